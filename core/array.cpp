@@ -1,0 +1,206 @@
+#include <spool/core/array.h>
+#include <spool/core/error.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+namespace spool::detail {
+namespace {
+
+Strides dense_strides(const Shape& shape, const AxisOrder& order) {
+  shape.numel();  // refuses a product that would overflow below
+  Strides strides(shape.size());
+  int64_t stride = 1;
+  for (size_t i = order.size(); i-- > 0;) {
+    strides[order[i]] = stride;
+    stride *= std::max<int64_t>(shape[order[i]], 1);
+  }
+  return strides;
+}
+
+bool lies_row_major(const Shape& shape, const Strides& strides) {
+  int64_t expected = 1;
+  for (int axis = shape.rank(); axis-- > 0;) {
+    if (shape[axis] != 1 && strides[axis] != expected) return false;
+    expected *= shape[axis];
+  }
+  return true;
+}
+
+// The addresses from the lowest element to just past the highest.
+std::pair<uintptr_t, uintptr_t> address_range(const Array& array) {
+  int64_t low = 0;
+  int64_t high = 1;
+  for (int axis = 0; axis < array.rank(); ++axis) {
+    const int64_t reach = (array.size(axis) - 1) * array.stride(axis);
+    (reach < 0 ? low : high) += reach;
+  }
+  const auto start = reinterpret_cast<uintptr_t>(array.bytes());
+  return {start + low * size_of(array.dtype()), start + high * size_of(array.dtype())};
+}
+
+}  // namespace
+
+AxisOrder row_major_order(int rank) {
+  AxisOrder order;
+  for (int axis = 0; axis < rank; ++axis) order.push_back(axis);
+  return order;
+}
+
+Array::Array(Ref<Storage> storage, std::byte* data, Shape shape, Strides strides, DType dtype)
+    : storage_(std::move(storage)),
+      data_(data),
+      shape_(std::move(shape)),
+      strides_(std::move(strides)),
+      numel_(shape_.numel()),
+      dtype_(dtype),
+      row_major_(numel_ == 0 || lies_row_major(shape_, strides_)) {}
+
+Array::Array(const Shape& shape, DType dtype)
+    : shape_(shape),
+      strides_(shape.size()),
+      numel_(shape.numel()),
+      dtype_(dtype),
+      row_major_(true) {
+  int64_t stride = 1;
+  for (int axis = rank(); axis-- > 0;) {
+    strides_[axis] = stride;
+    stride *= std::max<int64_t>(size(axis), 1);
+  }
+  allocate_storage();
+}
+
+Array::Array(const Shape& shape, DType dtype, const AxisOrder& order)
+    : Array({}, nullptr, shape, dense_strides(shape, order), dtype) {
+  allocate_storage();
+}
+
+void Array::allocate_storage() {
+  int64_t bytes = 0;
+  if (__builtin_mul_overflow(numel_, size_of(dtype_), &bytes)) {
+    throw MemoryError("cannot allocate {} of shape {}: its size in bytes overflows 64 bits", dtype_,
+                      shape_);
+  }
+  storage_ = Storage::make(static_cast<size_t>(bytes));
+  data_ = storage_->data();
+}
+
+Array Array::like(const Array& model, DType dtype) {
+  if (model.row_major_) return {model.shape_, dtype};
+  return {model.shape_, dtype, model.memory_order()};
+}
+
+Array Array::borrow(const void* data, const Shape& shape, DType dtype, bool read_only) {
+  return {Storage::make_borrowed(read_only), static_cast<std::byte*>(const_cast<void*>(data)),
+          shape, dense_strides(shape, row_major_order(shape.rank())), dtype};
+}
+
+bool Array::is_expanded() const {
+  if (row_major_) return false;
+  for (int axis = 0; axis < rank(); ++axis) {
+    if (size(axis) > 1 && stride(axis) == 0) return true;
+  }
+  return false;
+}
+
+bool Array::owns_storage() const {
+  return storage_->has_one_owner() && !storage_->borrowed() &&
+         std::cmp_equal(storage_->bytes(), numel_ * size_of(dtype_)) && is_dense();
+}
+
+bool Array::may_overlap(const Array& other) const {
+  if (numel_ == 0 || other.numel_ == 0) return false;
+  const auto [begin, end] = address_range(*this);
+  const auto [other_begin, other_end] = address_range(other);
+  return begin < other_end && other_begin < end;
+}
+
+AxisOrder Array::memory_order() const {
+  AxisOrder order = row_major_order(rank());
+  if (row_major_) return order;
+  // An axis that goes nowhere in memory keeps its place. The others are sorted around it.
+  const auto moves = [&](int axis) { return size(axis) > 1 && stride(axis) != 0; };
+  for (int i = 0; i < rank(); ++i) {
+    for (int j = i + 1; j < rank() && moves(order[i]); ++j) {
+      if (moves(order[j]) && std::abs(stride(order[j])) > std::abs(stride(order[i]))) {
+        std::swap(order[i], order[j]);
+      }
+    }
+  }
+  return order;
+}
+
+Array Array::view(Shape shape, Strides strides, int64_t offset) const {
+  Array result(storage_, data_, std::move(shape), std::move(strides), dtype_);
+  if (result.numel_ > 0) result.data_ += offset * size_of(dtype_);
+  return result;
+}
+
+Array Array::broadcast_to(const Shape& shape) const {
+  Strides strides(shape.size(), 0);
+  const int lead = shape.rank() - rank();
+  for (int axis = 0; axis < rank(); ++axis) {
+    if (size(axis) != 1) strides[lead + axis] = stride(axis);
+  }
+  return view(shape, std::move(strides));
+}
+
+Array Array::permute(const AxisOrder& order) const {
+  Shape shape;
+  Strides strides;
+  for (const int axis : order) {
+    shape.push_back(size(axis));
+    strides.push_back(stride(axis));
+  }
+  return view(std::move(shape), std::move(strides));
+}
+
+Array Array::transpose(int first, int second) const {
+  AxisOrder order = row_major_order(rank());
+  std::swap(order[first], order[second]);
+  return permute(order);
+}
+
+Array Array::slice(int axis, int64_t start, int64_t count, int64_t step) const {
+  Strides strides = strides_;
+  if (count > 1) strides[axis] *= step;
+  return view(shape_.with_size(axis, count), std::move(strides), start * stride(axis));
+}
+
+Array Array::select(int axis, int64_t index) const {
+  Strides strides = strides_;
+  strides.erase(axis);
+  return view(shape_.without_axis(axis), std::move(strides), index * stride(axis));
+}
+
+Array Array::expand_dims(int axis) const {
+  Strides strides = strides_;
+  strides.insert(axis, 0);
+  return view(shape_.with_axis(axis, 1), std::move(strides));
+}
+
+std::optional<Array> Array::try_reshape(const Shape& shape) const {
+  if (row_major_) return view(shape, dense_strides(shape, row_major_order(shape.rank())));
+
+  // From the last axis on, each new axis is cut from a run of evenly spaced elements. A run takes
+  // in the next old axis when it falls short, which works only if that axis continues it.
+  Strides strides(shape.size(), 0);
+  int old_axis = rank();
+  int64_t run = 1;
+  int64_t spacing = 0;
+  for (int axis = shape.rank(); axis-- > 0;) {
+    while (run % shape[axis] != 0) {
+      if (size(--old_axis) == 1) continue;
+      if (run == 1) spacing = stride(old_axis);
+      if (stride(old_axis) != run * spacing) return std::nullopt;
+      run *= size(old_axis);
+    }
+    strides[axis] = spacing;
+    spacing *= shape[axis];
+    run /= shape[axis];
+  }
+  return view(shape, std::move(strides));
+}
+
+}  // namespace spool::detail

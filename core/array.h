@@ -1,0 +1,96 @@
+#pragma once
+
+#include <spool/core/dtype.h>
+#include <spool/core/shape.h>
+#include <spool/core/storage.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+namespace spool::detail {
+
+/// Steps between neighbours along each axis, in elements.
+using Strides = Extents;
+
+/// A permutation of the axes. As a memory order, it runs from the slowest axis to the fastest.
+using AxisOrder = SmallVector<int, 8>;
+
+/// A strided window on a Storage. Copies and views share the elements.
+///
+/// Axes are non-negative here, and arguments are trusted: the ops check them.
+class Array {
+ public:
+  /// Uninitialized and row-major, or dense in the given order.
+  Array(const Shape& shape, DType dtype);
+  Array(const Shape& shape, DType dtype, const AxisOrder& order);
+
+  /// Uninitialized and dense, with the shape and the memory order of `model`.
+  static Array like(const Array& model, DType dtype);
+  static Array like(const Array& model) { return like(model, model.dtype_); }
+
+  /// Row-major, on the caller's memory.
+  static Array borrow(const void* data, const Shape& shape, DType dtype, bool read_only);
+
+  const Shape& shape() const { return shape_; }
+  const Strides& strides() const { return strides_; }
+  int rank() const { return shape_.rank(); }
+  int64_t size(int axis) const { return shape_.begin()[axis]; }
+  int64_t stride(int axis) const { return strides_[axis]; }
+  int64_t numel() const { return numel_; }
+  DType dtype() const { return dtype_; }
+  Storage& storage() const { return *storage_; }
+
+  /// The first element.
+  std::byte* bytes() const { return data_; }
+  template <class T>
+  T* data() const {
+    return reinterpret_cast<T*>(data_);
+  }
+
+  /// The elements of a row-major array.
+  template <class T>
+  std::span<T> elements() const {
+    return {data<T>(), static_cast<size_t>(numel_)};
+  }
+
+  bool is_row_major() const { return row_major_; }
+  /// Whether the elements fill one block without gaps, in any order of the axes.
+  bool is_dense() const { return row_major_ || permute(memory_order()).row_major_; }
+  /// Whether one element stands at several positions.
+  bool is_expanded() const;
+  /// Whether this is the only window on its storage, and shows all of it.
+  bool owns_storage() const;
+  /// Whether a write to one might change the other.
+  bool may_overlap(const Array& other) const;
+  AxisOrder memory_order() const;
+
+  /// Any window on the same storage, `offset` elements after this one's start.
+  Array view(Shape shape, Strides strides, int64_t offset = 0) const;
+  Array broadcast_to(const Shape& shape) const;
+  Array permute(const AxisOrder& order) const;
+  Array transpose(int first, int second) const;
+  Array slice(int axis, int64_t start, int64_t count, int64_t step = 1) const;
+  Array select(int axis, int64_t index) const;
+  Array expand_dims(int axis) const;
+  /// The same row-major sequence in another shape, where strides can express it.
+  std::optional<Array> try_reshape(const Shape& shape) const;
+
+ private:
+  Array(Ref<Storage> storage, std::byte* data, Shape shape, Strides strides, DType dtype);
+  void allocate_storage();
+
+  Ref<Storage> storage_;
+  std::byte* data_ = nullptr;
+  Shape shape_;
+  Strides strides_;
+  int64_t numel_;
+  DType dtype_;
+  bool row_major_;
+};
+
+/// 0, 1, ... up to `rank`.
+AxisOrder row_major_order(int rank);
+
+}  // namespace spool::detail

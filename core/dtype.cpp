@@ -1,0 +1,28 @@
+#include <spool/core/dtype.h>
+
+#include <ostream>
+
+namespace spool {
+
+std::string_view to_string(DType dtype) {
+  switch (dtype) {
+    case DType::f32: return "float32";
+    case DType::f64: return "float64";
+    case DType::i32: return "int32";
+    case DType::i64: return "int64";
+    case DType::u8: return "uint8";
+    case DType::boolean: break;
+  }
+  return "bool";
+}
+
+std::ostream& operator<<(std::ostream& stream, DType dtype) { return stream << to_string(dtype); }
+
+DType promote(DType a, DType b) {
+  for (const DType widest : {DType::f64, DType::f32, DType::i64, DType::i32, DType::u8}) {
+    if (a == widest || b == widest) return widest;
+  }
+  return DType::boolean;
+}
+
+}  // namespace spool

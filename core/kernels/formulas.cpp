@@ -1,0 +1,179 @@
+// The arithmetic of every elementwise op on float32 and float64.
+#include <spool/core/kernels/formula.h>
+
+#include <utility>
+
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "spool/core/kernels/formulas.cpp"
+#include <hwy/foreach_target.h>
+#include <spool/core/kernels/math-inl.h>
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace spool::detail::kernels::HWY_NAMESPACE {
+namespace {
+
+template <class V>
+struct Formulas {
+  static V number(double value) { return splat<V>(value); }
+
+  static V negate(V x) { return hn::Neg(x); }
+  static V abs(V x) { return hn::Abs(x); }
+  static V sign(V x) {
+    return hn::IfThenElseZero(hn::Abs(x) > number(0), hn::CopySign(number(1), x));
+  }
+  static V floor(V x) { return hn::Floor(x); }
+  static V ceil(V x) { return hn::Ceil(x); }
+  static V round(V x) {
+    return lane_by_lane([](auto value, auto) { return std::rint(value); }, x, x);
+  }
+  static V sqrt(V x) { return hn::Sqrt(x); }
+  static V rsqrt(V x) { return number(1) / hn::Sqrt(x); }
+
+  static V add(V a, V b) { return a + b; }
+  static V subtract(V a, V b) { return a - b; }
+  static V multiply(V a, V b) { return a * b; }
+  static V divide(V a, V b) { return a / b; }
+  static V pow(V a, V b) {
+    // A square and its derivative are by far the most common powers.
+    if (hn::AllTrue(hn::DFromV<V>(), b == number(2))) return a * a;
+    if (hn::AllTrue(hn::DFromV<V>(), b == number(1))) return a;
+    return lane_by_lane([](auto x, auto y) { return std::pow(x, y); }, a, b);
+  }
+  static V atan2(V a, V b) {
+    return lane_by_lane([](auto y, auto x) { return std::atan2(y, x); }, a, b);
+  }
+  static V clamp(V x, V low, V high) { return minimum(maximum(x, low), high); }
+
+  static V relu(V x) { return hn::IfThenZeroElse(x <= number(0), x); }
+  static V leaky_relu(V x, V slope) { return hn::IfThenElse(x > number(0), x, x * slope); }
+  static V elu(V x, V alpha) { return hn::IfThenElse(x > number(0), x, alpha * expm1(x)); }
+  static V silu(V x) { return x * sigmoid(x); }
+  static V softplus(V x) { return relu(x) + log1p(exp(hn::Neg(hn::Abs(x)))); }
+  static V normal_cdf(V x) {
+    return number(0.5) * (number(1) + erf(x * number(std::numbers::sqrt2 / 2)));
+  }
+  static V gelu(V x) { return x * normal_cdf(x); }
+
+  static V tanh_backward(V grad, V y) { return grad * hn::NegMulAdd(y, y, number(1)); }
+  static V sigmoid_backward(V grad, V y) { return grad * y * (number(1) - y); }
+  static V relu_backward(V grad, V y) { return hn::IfThenZeroElse(y <= number(0), grad); }
+
+  static V gelu_backward(V grad, V x) {
+    const V density =
+        exp(number(-0.5) * x * x) * number(std::numbers::inv_sqrtpi / std::numbers::sqrt2);
+    return grad * hn::MulAdd(x, density, normal_cdf(x));
+  }
+
+  static V silu_backward(V grad, V x) {
+    const V gate = sigmoid(x);
+    return grad * gate * hn::MulAdd(x, number(1) - gate, number(1));
+  }
+
+  // The parts of a softmax, given the row's `peak` and the `total` of its shifted exponentials.
+  // A row that is all masked has the peak -inf and the total 0, and must not turn into NaN.
+  static V shift(V peak) { return hn::IfThenZeroElse(hn::IsInf(peak), peak); }
+  static V shifted_exp(V x, V peak) { return exp(x - shift(peak)); }
+  static V shifted_log(V total, V peak) { return log(total) + shift(peak); }
+  static V divide_or_zero(V x, V total) {
+    return hn::IfThenZeroElse(total == number(0), x / total);
+  }
+  static V log_softmax(V x, V peak, V log_total) {
+    return hn::IfThenElse(peak == number(-infinity), peak, x - shift(peak) - log_total);
+  }
+  static V softmax_backward(V grad, V y, V sum) { return y * (grad - sum); }
+  static V log_softmax_backward(V grad, V y, V sum) { return hn::NegMulAdd(exp(y), sum, grad); }
+};
+
+template <auto Function, class T, class... Rows>
+HWY_INLINE void map_row(T* out, int64_t length, Rows... in) {
+  // The last vector is computed first, since the output may be one of the inputs.
+  const auto last = Function(in.last(length)...);
+  for (int64_t i = 0; i + lanes<T> < length; i += lanes<T>) store(Function(in.at(i)...), out + i);
+  store_last(last, out, length);
+}
+
+template <auto Function, class T, size_t... I>
+HWY_FLATTEN void map_tile(const Tile& tile) {
+  const int64_t rows = tile.rows;
+  const int64_t columns = tile.columns;
+  const Plane out = tile.planes[0];
+  const std::array in = {tile.planes[I + 1]...};
+  for (int64_t row = 0; row < rows; ++row) {
+    map_row<Function>(out.row<T>(row), columns, Row<T>(in[I], row)...);
+  }
+}
+
+template <class T>
+TileKernel find_kernel(Formula formula) {
+  using V = Vector<T>;
+  using F = Formulas<V>;
+  // After the type come the indices of the formula's inputs.
+  switch (formula) {
+    case Formula::negate: return map_tile<F::negate, T, 0>;
+    case Formula::abs: return map_tile<F::abs, T, 0>;
+    case Formula::sign: return map_tile<F::sign, T, 0>;
+    case Formula::floor: return map_tile<F::floor, T, 0>;
+    case Formula::ceil: return map_tile<F::ceil, T, 0>;
+    case Formula::round: return map_tile<F::round, T, 0>;
+    case Formula::exp: return map_tile<exp<V>, T, 0>;
+    case Formula::expm1: return map_tile<expm1<V>, T, 0>;
+    case Formula::log: return map_tile<log<V>, T, 0>;
+    case Formula::log1p: return map_tile<log1p<V>, T, 0>;
+    case Formula::sqrt: return map_tile<F::sqrt, T, 0>;
+    case Formula::rsqrt: return map_tile<F::rsqrt, T, 0>;
+    case Formula::sin: return map_tile<sin<V>, T, 0>;
+    case Formula::cos: return map_tile<cos<V>, T, 0>;
+    case Formula::tanh: return map_tile<tanh<V>, T, 0>;
+    case Formula::erf: return map_tile<erf<V>, T, 0>;
+    case Formula::sigmoid: return map_tile<sigmoid<V>, T, 0>;
+    case Formula::relu: return map_tile<F::relu, T, 0>;
+    case Formula::gelu: return map_tile<F::gelu, T, 0>;
+    case Formula::silu: return map_tile<F::silu, T, 0>;
+    case Formula::softplus: return map_tile<F::softplus, T, 0>;
+    case Formula::add: return map_tile<F::add, T, 0, 1>;
+    case Formula::subtract: return map_tile<F::subtract, T, 0, 1>;
+    case Formula::multiply: return map_tile<F::multiply, T, 0, 1>;
+    case Formula::divide: return map_tile<F::divide, T, 0, 1>;
+    case Formula::pow: return map_tile<F::pow, T, 0, 1>;
+    case Formula::atan2: return map_tile<F::atan2, T, 0, 1>;
+    case Formula::maximum: return map_tile<maximum<V>, T, 0, 1>;
+    case Formula::minimum: return map_tile<minimum<V>, T, 0, 1>;
+    case Formula::elu: return map_tile<F::elu, T, 0, 1>;
+    case Formula::leaky_relu: return map_tile<F::leaky_relu, T, 0, 1>;
+    case Formula::clamp: return map_tile<F::clamp, T, 0, 1, 2>;
+    case Formula::tanh_backward: return map_tile<F::tanh_backward, T, 0, 1>;
+    case Formula::sigmoid_backward: return map_tile<F::sigmoid_backward, T, 0, 1>;
+    case Formula::relu_backward: return map_tile<F::relu_backward, T, 0, 1>;
+    case Formula::gelu_backward: return map_tile<F::gelu_backward, T, 0, 1>;
+    case Formula::silu_backward: return map_tile<F::silu_backward, T, 0, 1>;
+    case Formula::shifted_exp: return map_tile<F::shifted_exp, T, 0, 1>;
+    case Formula::shifted_log: return map_tile<F::shifted_log, T, 0, 1>;
+    case Formula::divide_or_zero: return map_tile<F::divide_or_zero, T, 0, 1>;
+    case Formula::log_softmax: return map_tile<F::log_softmax, T, 0, 1, 2>;
+    case Formula::softmax_backward: return map_tile<F::softmax_backward, T, 0, 1, 2>;
+    case Formula::log_softmax_backward: return map_tile<F::log_softmax_backward, T, 0, 1, 2>;
+  }
+  return nullptr;
+}
+
+TileKernel find_formula(Formula formula, DType dtype) {
+  return dtype == DType::f32 ? find_kernel<float>(formula) : find_kernel<double>(formula);
+}
+
+}  // namespace
+}  // namespace spool::detail::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace spool::detail::kernels {
+
+HWY_EXPORT(find_formula);
+
+TileKernel vector_kernel(Formula formula, DType dtype) {
+  return HWY_DYNAMIC_DISPATCH(find_formula)(formula, dtype);
+}
+
+}  // namespace spool::detail::kernels
+#endif

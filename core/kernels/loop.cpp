@@ -1,0 +1,103 @@
+#include <spool/core/broadcast.h>
+#include <spool/core/kernels/loop.h>
+#include <spool/core/merge_axes.h>
+#include <spool/core/parallel.h>
+
+#include <algorithm>
+
+namespace spool::detail::kernels {
+
+Loop::Loop(const Shape& shape, const AxisOrder& order, const Array& out, Operands inputs)
+    : count(inputs.size() + 1) {
+  for (const int axis : order) axes.push_back({.size = shape[axis]});
+  for (size_t i = 0; i < count; ++i) {
+    const Array& operand = i == 0 ? out : *inputs[i - 1];
+    data[i] = operand.bytes();
+    widths[i] = size_of(operand.dtype());
+    for (size_t depth = 0; depth < order.size(); ++depth) {
+      const int axis = order[depth] - (shape.rank() - operand.rank());
+      if (axis >= 0 && operand.size(axis) != 1) axes[depth].strides[i] = operand.stride(axis);
+    }
+  }
+
+  merge_axes(axes, [](const Axis& outer, const Axis& inner) {
+    for (size_t i = 0; i < max_operands; ++i) {
+      if (outer.strides[i] != inner.strides[i] * inner.size) return false;
+    }
+    return true;
+  });
+  if (axes.empty()) axes.push_back({.strides = {1}});
+  if (axes.size() == 1) axes.insert(0, {});
+}
+
+int64_t Loop::parts(const Extents& box) const {
+  int64_t result = 1;
+  for (size_t depth = 0; depth < axes.size(); ++depth) {
+    if (axes[depth].is_reduced()) result *= divide_up(axes[depth].size, box[depth]);
+  }
+  return result;
+}
+
+void Loop::for_each_box(const Extents& box, FunctionRef<void(Loop&, int64_t)> visit) const {
+  Extents cuts;
+  int64_t boxes = 1;
+  int64_t volume = 1;
+  for (size_t depth = 0; depth < axes.size(); ++depth) {
+    cuts.push_back(divide_up(axes[depth].size, box[depth]));
+    boxes *= cuts.back();
+    volume *= box[depth];
+  }
+
+  const auto visit_box = [&](int64_t index) {
+    Loop piece = *this;
+    int64_t part = 0;
+    for (size_t depth = axes.size(); depth-- > 0;) {
+      Axis& axis = piece.axes[depth];
+      const int64_t cut = index % cuts[depth];
+      index /= cuts[depth];
+      if (axis.is_reduced()) part = part * cuts[depth] + cut;
+      for (size_t i = 0; i < count; ++i) piece.shift(i, cut * box[depth] * axis.strides[i]);
+      axis.size = std::min(box[depth], axis.size - cut * box[depth]);
+    }
+    visit(piece, part);
+  };
+  parallel_for(boxes, grain_for(volume), [&](int64_t begin, int64_t end) {
+    for (int64_t index = begin; index < end; ++index) visit_box(index);
+  });
+}
+
+void Loop::for_each_chunk(FunctionRef<void(const Loop&)> visit) const {
+  Extents box(axes.size());
+  int64_t room = chunk_elements;
+  bool whole = true;
+  for (size_t depth = axes.size(); depth-- > 0;) {
+    box[depth] = std::min(axes[depth].size, room);
+    room /= box[depth];
+    whole &= box[depth] == axes[depth].size;
+  }
+  if (whole) return visit(*this);
+  for_each_box(box, [&](const Loop& piece, int64_t /*part*/) { visit(piece); });
+}
+
+void for_each_element(const Array& out, Operands inputs, FunctionRef<void(const Tile&)> kernel) {
+  if (out.numel() == 0) return;
+  Loop(out, inputs).for_each_chunk([&](const Loop& chunk) { chunk.for_each_tile(kernel); });
+}
+
+AxisOrder leading_order(const Shape& shape, Operands inputs) {
+  for (const Array* input : inputs) {
+    if (input->shape() == shape && !input->is_expanded()) return input->memory_order();
+  }
+  return row_major_order(shape.rank());
+}
+
+Array make_result(Operands inputs, DType dtype) {
+  Shape shape = inputs[0]->shape();
+  for (const Array* input : inputs.subspan(1)) {
+    if (input->shape() != shape) shape = spool::broadcast_shapes(shape, input->shape());
+  }
+  if (std::ranges::all_of(inputs, &Array::is_row_major)) return {shape, dtype};
+  return {shape, dtype, leading_order(shape, inputs)};
+}
+
+}  // namespace spool::detail::kernels

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <spool/core/array.h>
+#include <spool/core/function_ref.h>
+#include <spool/core/kernels/tile.h>
+
+#include <span>
+
+namespace spool::detail::kernels {
+
+using Operands = std::span<const Array* const>;
+
+/// The one loop behind every elementwise op and reduction: a walk over a shape, to which an
+/// output and some inputs are broadcast, with its axes merged as far as all their strides allow.
+struct Loop {
+  struct Axis {
+    int64_t size = 1;
+    std::array<int64_t, max_operands> strides{};
+    bool is_reduced() const { return strides[0] == 0; }
+  };
+
+  /// `shape` has elements. Its axes nest as `order` says.
+  Loop(const Shape& shape, const AxisOrder& order, const Array& out, Operands inputs);
+  /// The walk over `out` in its memory order.
+  Loop(const Array& out, Operands inputs) : Loop(out.shape(), out.memory_order(), out, inputs) {}
+
+  const Axis& rows() const { return axes[axes.size() - 2]; }
+  const Axis& columns() const { return axes.back(); }
+
+  /// Cuts the loop into boxes of at most `box` along each axis, and visits them on the threads.
+  /// Boxes that write to the same outputs differ in `part`, which counts from 0 up to parts(box).
+  void for_each_box(const Extents& box, FunctionRef<void(Loop& box, int64_t part)> visit) const;
+  int64_t parts(const Extents& box) const;
+
+  /// The same for an elementwise op, with boxes of a size that suits threads.
+  void for_each_chunk(FunctionRef<void(const Loop&)> visit) const;
+
+  /// Visits the tiles in order, on the calling thread.
+  template <class Visit>
+  void for_each_tile(const Visit& visit) const {
+    Tile tile{rows().size, columns().size, {}};
+    for (size_t i = 0; i < count; ++i) {
+      tile.planes[i] = {data[i], rows().strides[i], columns().strides[i]};
+    }
+    walk(0, tile, visit);
+  }
+
+  /// Moves the start of one operand by some elements.
+  void shift(size_t operand, int64_t elements) { data[operand] += elements * widths[operand]; }
+
+  SmallVector<Axis, 6> axes;  ///< outermost first; at least two
+  size_t count;               ///< of operands
+  std::array<std::byte*, max_operands> data{};
+  std::array<int64_t, max_operands> widths{};  ///< the bytes in an element
+
+ private:
+  template <class Visit>
+  void walk(size_t depth, Tile& tile, const Visit& visit) const {
+    if (depth + 2 == axes.size()) return visit(tile);
+    const Axis& axis = axes[depth];
+    std::array<std::byte*, max_operands> start{};
+    for (size_t i = 0; i < max_operands; ++i) start[i] = tile.planes[i].data;
+    for (int64_t step = axis.size; step-- > 0;) {
+      // The step runs from the first index to the last; the tile is left where it started.
+      walk(depth + 1, tile, visit);
+      const int64_t next = step == 0 ? 0 : axis.size - step;
+      for (size_t i = 0; i < max_operands; ++i) {
+        tile.planes[i].data = start[i] + next * axis.strides[i] * widths[i];
+      }
+    }
+  }
+};
+
+/// Runs a kernel that takes any strides over all of `out`, on the threads.
+void for_each_element(const Array& out, Operands inputs, FunctionRef<void(const Tile&)> kernel);
+
+/// The memory order of the first input that has all of `shape`'s elements, or else row-major.
+AxisOrder leading_order(const Shape& shape, Operands inputs);
+
+/// An uninitialized result for an elementwise op: of the inputs' broadcast shape, in their order.
+Array make_result(Operands inputs, DType dtype);
+
+}  // namespace spool::detail::kernels

@@ -1,0 +1,117 @@
+// Vectors, and how they walk along a row. Highway includes this once for each instruction set.
+#if defined(SPOOL_SIMD_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef SPOOL_SIMD_INL_H
+#undef SPOOL_SIMD_INL_H
+#else
+#define SPOOL_SIMD_INL_H
+#endif
+
+#include <spool/core/kernels/tile.h>
+
+#include <hwy/highway.h>
+
+#include <array>
+#include <limits>
+
+HWY_BEFORE_NAMESPACE();
+namespace spool::detail::kernels::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class T>
+using Tag = hn::ScalableTag<T>;
+template <class T>
+using Vector = hn::Vec<Tag<T>>;
+template <class V>
+using Lane = hn::TFromV<V>;
+template <class T>
+inline constexpr auto lanes = static_cast<int64_t>(hn::MaxLanes(Tag<T>()));
+
+inline constexpr double infinity = std::numeric_limits<double>::infinity();
+
+template <class V>
+HWY_INLINE V splat(double value) {
+  return hn::Set(hn::DFromV<V>(), static_cast<Lane<V>>(value));
+}
+
+template <class T>
+HWY_INLINE Vector<T> load(const T* from) {
+  return hn::LoadU(Tag<T>(), from);
+}
+
+template <class T>
+HWY_INLINE void store(Vector<T> values, T* to) {
+  hn::StoreU(values, Tag<T>(), to);
+}
+
+/// The first `count` lanes, where fewer than a vector may be touched. The others load as 0.
+template <class T>
+HWY_INLINE Vector<T> load_first(const T* from, int64_t count) {
+#if HWY_MEM_OPS_MIGHT_FAULT
+  std::array<T, lanes<T>> buffer{};
+  for (int64_t i = 0; i < lanes<T>; ++i) buffer[i] = i < count ? from[i] : 0;
+  return load(buffer.data());
+#else
+  return hn::MaskedLoad(hn::FirstN(Tag<T>(), count), Tag<T>(), from);
+#endif
+}
+
+template <class T>
+HWY_INLINE void store_first(Vector<T> values, T* to, int64_t count) {
+#if HWY_MEM_OPS_MIGHT_FAULT
+  std::array<T, lanes<T>> buffer;
+  store(values, buffer.data());
+  for (int64_t i = 0; i < lanes<T>; ++i) {
+    if (i < count) to[i] = buffer[i];
+  }
+#else
+  hn::BlendedStore(values, hn::FirstN(Tag<T>(), count), Tag<T>(), to);
+#endif
+}
+
+/// The last vector of a row of `length` elements. Where the length is no multiple of the lanes, it
+/// overlaps the whole vectors before it, which is much cheaper than a partial access.
+template <class T>
+HWY_INLINE Vector<T> load_last(const T* row, int64_t length) {
+  return length >= lanes<T> ? load(row + length - lanes<T>) : load_first(row, length);
+}
+
+template <class T>
+HWY_INLINE void store_last(Vector<T> values, T* row, int64_t length) {
+  if (length >= lanes<T>) return store(values, row + length - lanes<T>);
+  store_first(values, row, length);
+}
+
+/// The last vector's lanes that no whole vector covers; `other` in the rest.
+template <class V>
+HWY_INLINE V leftover_lanes(V last, V other, int64_t length) {
+  constexpr int64_t count = lanes<Lane<V>>;
+  const hn::DFromV<V> tag;
+  if (length < count) return hn::IfThenElse(hn::FirstN(tag, length), last, other);
+  return hn::IfThenElse(hn::FirstN(tag, count - length % count), other, last);
+}
+
+/// One row of an input: dense, or one value all along.
+template <class T>
+class Row {
+ public:
+  HWY_INLINE Row(const Plane& plane, int64_t index)
+      : data_(plane.row<T>(index)), dense_(plane.column_stride != 0) {}
+
+  HWY_INLINE Vector<T> at(int64_t column) const {
+    return dense_ ? load(data_ + column) : hn::Set(Tag<T>(), *data_);
+  }
+
+  HWY_INLINE Vector<T> last(int64_t length) const {
+    return dense_ ? load_last(data_, length) : hn::Set(Tag<T>(), *data_);
+  }
+
+ private:
+  const T* data_;
+  bool dense_;
+};
+
+}  // namespace spool::detail::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

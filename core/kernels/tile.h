@@ -1,0 +1,43 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace spool::detail::kernels {
+
+/// An output and up to three inputs.
+inline constexpr size_t max_operands = 4;
+
+/// One operand of a tile. Strides are in elements.
+struct Plane {
+  std::byte* data;
+  int64_t row_stride;
+  int64_t column_stride;
+
+  template <class T>
+  T* row(int64_t index) const {
+    return reinterpret_cast<T*>(data) + index * row_stride;
+  }
+
+  template <class T>
+  T& at(int64_t row_index, int64_t column) const {
+    return row<T>(row_index)[column * column_stride];
+  }
+};
+
+/// The two innermost axes of a loop: the piece of work that a kernel is handed. Plane 0 is the
+/// output, and a stride of 0 in it means that the axis is reduced.
+struct Tile {
+  int64_t rows;
+  int64_t columns;
+  std::array<Plane, max_operands> planes;
+};
+
+using TileKernel = void (*)(const Tile&);
+
+/// Rows that are too short and too odd to fill vectors one by one, as in [N, 3] * [3].
+inline constexpr int64_t narrow_limit = 32;
+constexpr bool is_narrow(int64_t columns) { return columns < narrow_limit && columns % 8 != 0; }
+
+}  // namespace spool::detail::kernels

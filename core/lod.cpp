@@ -1,0 +1,87 @@
+#include <spool/core/error.h>
+#include <spool/core/lod.h>
+
+#include <fmt/ranges.h>
+
+#include <numeric>
+#include <ostream>
+
+namespace spool {
+namespace {
+
+std::string describe(std::span<const int64_t> level) {
+  constexpr size_t edge = 8;
+  if (level.size() <= 2 * edge) return fmt::format("[{}]", fmt::join(level, ", "));
+  return fmt::format("[{}, ..., {}]", fmt::join(level.first(edge), ", "),
+                     fmt::join(level.last(edge), ", "));
+}
+
+void check_level(size_t index, const std::vector<int64_t>& level) {
+  if (level.empty() || level.front() != 0) {
+    throw LodError("Lod: level {} must start at 0, but is {}", index, describe(level));
+  }
+  for (size_t i = 1; i < level.size(); ++i) {
+    if (level[i] < level[i - 1]) {
+      throw LodError("Lod: level {} decreases from {} to {} at position {}", index, level[i - 1],
+                     level[i], i);
+    }
+  }
+}
+
+}  // namespace
+
+Lod Lod::from_offsets(Levels offsets) {
+  for (size_t i = 0; i < offsets.size(); ++i) {
+    check_level(i, offsets[i]);
+    if (i > 0 && offsets[i - 1].back() != std::ssize(offsets[i]) - 1) {
+      throw LodError("Lod: level {} ends at {}, but level {} has {} sequences", i - 1,
+                     offsets[i - 1].back(), i, offsets[i].size() - 1);
+    }
+  }
+  Lod lod;
+  if (!offsets.empty()) lod.levels_ = std::make_shared<const Levels>(std::move(offsets));
+  return lod;
+}
+
+Lod Lod::from_lengths(Levels lengths) {
+  for (size_t i = 0; i < lengths.size(); ++i) {
+    int64_t total = 0;
+    for (int64_t& entry : lengths[i]) {
+      if (entry < 0) throw LodError("Lod: level {} has the negative length {}", i, entry);
+      if (__builtin_add_overflow(total, entry, &total)) {
+        throw LodError("Lod: the lengths of level {} add up to more than 64 bits hold", i);
+      }
+      entry = total;
+    }
+    lengths[i].insert(lengths[i].begin(), 0);
+  }
+  return from_offsets(std::move(lengths));
+}
+
+Lod::Levels Lod::offsets() const { return levels_ ? *levels_ : Levels(); }
+
+Lod::Levels Lod::lengths() const {
+  Levels result = offsets();
+  for (auto& level : result) {
+    std::adjacent_difference(level.begin(), level.end(), level.begin());
+    level.erase(level.begin());
+  }
+  return result;
+}
+
+std::span<const int64_t> Lod::level(int index) const {
+  if (index < -levels() || index >= levels()) {
+    throw LodError("the LoD {} has no level {}", *this, index);
+  }
+  return (*levels_)[index < 0 ? index + levels() : index];
+}
+
+std::string to_string(const Lod& lod) {
+  std::vector<std::string> levels(lod.levels());
+  for (int i = 0; i < lod.levels(); ++i) levels[i] = describe(lod.level(i));
+  return fmt::format("[{}]", fmt::join(levels, ", "));
+}
+
+std::ostream& operator<<(std::ostream& stream, const Lod& lod) { return stream << to_string(lod); }
+
+}  // namespace spool

@@ -1,0 +1,172 @@
+#include <spool/core/error.h>
+#include <spool/core/memory.h>
+
+#include <pthread.h>
+
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cstdlib>
+#include <mutex>
+#include <utility>
+
+namespace spool {
+namespace {
+
+using detail::block_alignment;
+
+// Reuse would hide a use after free from the sanitizers.
+constexpr bool reuse_blocks = !SPOOL_SANITIZED;
+
+// Sizes are rounded up to a class: the multiples of 64 up to 512, then four to each doubling.
+constexpr size_t class_of(size_t bytes) {
+  if (bytes <= 512) return bytes == 0 ? 0 : (bytes - 1) / block_alignment;
+  const size_t shift = std::bit_width(bytes - 1) - 3;
+  return 4 * (shift - 6) + ((bytes - 1) >> shift);
+}
+
+constexpr size_t class_size(size_t size_class) {
+  if (size_class < 8) return (size_class + 1) * block_alignment;
+  return (size_class % 4 + 5) << (size_class / 4 + 5);
+}
+
+constexpr size_t largest_small = size_t{16} << 10;
+constexpr size_t largest = size_t{1} << 60;
+constexpr int64_t thread_cache_limit = int64_t{4} << 20;
+
+// Free blocks, linked through their own first bytes.
+class FreeList {
+ public:
+  void push(void* block) { *static_cast<void**>(block) = std::exchange(head_, block); }
+  void* pop() { return head_ ? std::exchange(head_, *static_cast<void**>(head_)) : nullptr; }
+
+ private:
+  void* head_ = nullptr;
+};
+
+// Blocks by class, up to a limit in bytes.
+template <size_t Largest>
+struct Cache {
+  std::array<FreeList, class_of(Largest) + 1> lists{};
+  int64_t bytes = 0;
+  int64_t limit = 0;
+
+  void* take(size_t size_class) {
+    void* block = lists[size_class].pop();
+    if (block) bytes -= static_cast<int64_t>(class_size(size_class));
+    return block;
+  }
+
+  bool keep(void* block, size_t size_class) {
+    const auto size = static_cast<int64_t>(class_size(size_class));
+    if (!reuse_blocks || bytes + size > limit) return false;
+    lists[size_class].push(block);
+    bytes += size;
+    return true;
+  }
+
+  /// Returns the bytes freed.
+  int64_t clear() {
+    for (FreeList& list : lists) {
+      while (void* block = list.pop()) std::free(block);
+    }
+    return std::exchange(bytes, 0);
+  }
+};
+
+// None of these has a destructor, so tensors of static duration can be freed at any time.
+constinit thread_local Cache<largest_small> small_blocks;
+constinit Cache<largest> large_blocks{.limit = int64_t{512} << 20};
+constinit std::mutex large_mutex;
+constinit std::atomic<int64_t> in_use = 0;
+constinit std::atomic<int64_t> peak = 0;
+
+// A child must not inherit the lock from a thread that it does not have.
+[[maybe_unused]] const int fork_handlers = pthread_atfork(
+    [] { large_mutex.lock(); }, [] { large_mutex.unlock(); }, [] { large_mutex.unlock(); });
+
+// Opens a thread's cache on its first allocation, and closes it when the thread ends.
+struct ThreadCacheLease {
+  ThreadCacheLease() { small_blocks.limit = thread_cache_limit; }
+  ~ThreadCacheLease() {
+    small_blocks.limit = 0;
+    in_use -= small_blocks.clear();
+  }
+};
+
+[[noreturn]] void refuse(size_t bytes) {
+  throw MemoryError("cannot allocate {} bytes ({:.1f} GiB); {:.1f} MiB are in use", bytes,
+                    static_cast<double>(bytes) / (1 << 30),
+                    static_cast<double>(in_use) / (1 << 20));
+}
+
+[[gnu::noinline]] void* allocate_shared(size_t bytes) {
+  if (bytes > largest) refuse(bytes);
+  thread_local const ThreadCacheLease lease;
+  const size_t size_class = class_of(bytes);
+  const size_t size = class_size(size_class);
+
+  void* block = nullptr;
+  if (bytes > largest_small) {
+    const std::scoped_lock lock(large_mutex);
+    block = large_blocks.take(size_class);
+  }
+  if (!block) block = std::aligned_alloc(block_alignment, size);
+  if (!block) {
+    release_cached_memory();
+    block = std::aligned_alloc(block_alignment, size);
+  }
+  if (!block) refuse(bytes);
+
+  const int64_t now = in_use += static_cast<int64_t>(size);
+  int64_t highest = peak;
+  while (now > highest && !peak.compare_exchange_weak(highest, now)) {
+  }
+  return block;
+}
+
+[[gnu::noinline]] void deallocate_shared(void* block, size_t bytes) {
+  const size_t size_class = class_of(bytes);
+  in_use -= static_cast<int64_t>(class_size(size_class));
+  if (bytes > largest_small) {
+    const std::scoped_lock lock(large_mutex);
+    if (large_blocks.keep(block, size_class)) return;
+    // A full cache holds sizes from an earlier phase of the program: start afresh.
+    if (std::cmp_less_equal(bytes, large_blocks.limit)) large_blocks.clear();
+  }
+  std::free(block);
+}
+
+}  // namespace
+
+void* detail::allocate(size_t bytes) {
+  void* block = bytes <= largest_small ? small_blocks.take(class_of(bytes)) : nullptr;
+  return block ? block : allocate_shared(bytes);
+}
+
+void detail::deallocate(void* block, size_t bytes) noexcept {
+  if (bytes <= largest_small && small_blocks.keep(block, class_of(bytes))) return;
+  deallocate_shared(block, bytes);
+}
+
+MemoryUse memory_use() {
+  const std::scoped_lock lock(large_mutex);
+  return {.in_use = in_use, .cached = large_blocks.bytes, .peak = peak};
+}
+
+void reset_peak_memory() { peak = in_use.load(); }
+
+void release_cached_memory() {
+  in_use -= small_blocks.clear();
+  const std::scoped_lock lock(large_mutex);
+  large_blocks.clear();
+}
+
+void set_memory_cache_limit(int64_t bytes) {
+  if (bytes < 0) throw ValueError("set_memory_cache_limit: {} bytes is negative", bytes);
+  const std::scoped_lock lock(large_mutex);
+  large_blocks.limit = bytes;
+  if (large_blocks.bytes > bytes) large_blocks.clear();
+}
+
+}  // namespace spool

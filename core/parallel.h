@@ -1,0 +1,38 @@
+#pragma once
+
+#include <spool/core/function_ref.h>
+
+#include <cstdint>
+
+namespace spool {
+
+inline constexpr int max_threads = 1024;
+
+/// The default is SPOOL_NUM_THREADS, else OMP_NUM_THREADS, else the count of usable cores.
+/// Results have the same bits for every count. A forked child always has one thread.
+void set_num_threads(int count);
+int num_threads();
+
+/// Calls `body(begin, end)` for each chunk of `grain` indices from 0 up to `count`.
+///
+/// The chunks depend on `count` and `grain` alone, and may run at once. A single chunk, or a call
+/// from inside another, stays on the calling thread. If chunks throw, the earliest one's exception
+/// reaches the caller.
+void parallel_for(int64_t count, int64_t grain, detail::FunctionRef<void(int64_t, int64_t)> body);
+
+namespace detail {
+
+/// About the least count of elements whose simple arithmetic repays waking a thread.
+inline constexpr int64_t chunk_elements = int64_t{1} << 15;
+
+/// The grain for items that each cost about `elements` elements of work.
+constexpr int64_t grain_for(int64_t elements) {
+  return elements >= chunk_elements ? 1 : chunk_elements / (elements > 0 ? elements : 1);
+}
+
+constexpr int64_t divide_up(int64_t count, int64_t size) {
+  return count / size + (count % size != 0 ? 1 : 0);
+}
+
+}  // namespace detail
+}  // namespace spool

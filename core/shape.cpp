@@ -1,0 +1,72 @@
+#include <spool/core/error.h>
+#include <spool/core/shape.h>
+
+#include <fmt/ranges.h>
+
+#include <ostream>
+
+namespace spool {
+
+void detail::refuse_size(uint64_t size) {
+  throw ShapeError("the size {} does not fit in a signed 64-bit integer", size);
+}
+
+int64_t Shape::numel() const {
+  // The other axes of an empty shape must fit too: their product is a stride.
+  int64_t product = 1;
+  bool has_zero = false;
+  for (const int64_t size : sizes_) {
+    if (size < 0) throw ShapeError("the shape {} has a negative size", *this);
+    has_zero |= size == 0;
+    if (size > 0 && __builtin_mul_overflow(product, size, &product)) {
+      throw ShapeError("the shape {} is too large: its count of elements overflows 64 bits", *this);
+    }
+  }
+  return has_zero ? 0 : product;
+}
+
+void Shape::push_back(int64_t size) {
+  if (rank() == max_rank) throw ShapeError("a shape has at most {} axes", max_rank);
+  sizes_.push_back(size);
+}
+
+Shape Shape::with_size(int axis, int64_t size) const {
+  Shape result = *this;
+  result[axis] = size;
+  return result;
+}
+
+Shape Shape::with_axis(int axis, int64_t size) const {
+  Shape result = *this;
+  result.push_back(size);
+  std::rotate(result.sizes_.begin() + result.position(axis), result.sizes_.end() - 1,
+              result.sizes_.end());
+  return result;
+}
+
+Shape Shape::without_axis(int axis) const {
+  Shape result = *this;
+  result.sizes_.erase(position(axis));
+  return result;
+}
+
+Shape Shape::between(int first, int last) const {
+  if (first < 0 || first > last || last > rank()) {
+    throw ShapeError("the shape {} has no axes from {} up to {}", *this, first, last);
+  }
+  return {begin() + first, begin() + last};
+}
+
+void Shape::refuse_axis(int axis) const {
+  throw ShapeError("the shape {} has no axis {}", *this, axis);
+}
+
+std::string to_string(const Shape& shape) {
+  return fmt::format("[{}]", fmt::join(shape.begin(), shape.end(), ", "));
+}
+
+std::ostream& operator<<(std::ostream& stream, const Shape& shape) {
+  return stream << to_string(shape);
+}
+
+}  // namespace spool
