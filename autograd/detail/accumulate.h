@@ -1,0 +1,19 @@
+#pragma once
+
+#include <spool/autograd/tensor.h>
+
+namespace spool::detail {
+
+// How the engine sums gradients. Each of these is recorded where a graph is being created, and
+// otherwise reuses a buffer that nobody else can see.
+
+/// total += term, where `total` may still be undefined.
+void accumulate(Tensor& total, Tensor term);
+
+/// The same values in a row-major buffer that is shared with nothing.
+Tensor make_own(Tensor grad);
+
+/// Adds to the grad() that the notes hold.
+void deposit(Notes& notes, Tensor grad);
+
+}  // namespace spool::detail

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <spool/autograd/node.h>
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+namespace spool::detail {
+
+/// What is attached to a place on the tape. Most results never have any.
+struct Notes final : Counted {
+  std::string name;
+  std::vector<std::shared_ptr<Tensor::Hook>> hooks;  ///< a removed one leaves an empty slot
+  bool retains_grad = false;
+  Tensor grad;
+  std::mutex grad_mutex;  ///< passes on several threads may share a leaf
+};
+
+inline Ref<Notes>& notes_slot(const Edge& edge) {
+  return edge.node ? edge.node->outputs[edge.output].notes : edge.leaf->notes;
+}
+
+inline Ref<Notes>& notes_slot(const Tensor& tensor) {
+  TensorImpl& impl = tensor.impl();
+  return impl.edge ? notes_slot(impl.edge) : impl.notes;
+}
+
+/// Makes them where there are none yet.
+inline Notes& notes_of(const Tensor& tensor) {
+  Ref<Notes>& slot = notes_slot(tensor);
+  if (!slot) slot = Ref(new Notes);
+  return *slot;
+}
+
+/// The name of the tensor at the end of an edge, or "".
+inline std::string name_of(const Edge& edge) {
+  return edge && notes_slot(edge) ? notes_slot(edge)->name : "";
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,253 @@
+#include <spool/autograd/detail/accumulate.h>
+#include <spool/autograd/detail/notes.h>
+#include <spool/autograd/detail/pass.h>
+#include <spool/autograd/observer.h>
+#include <spool/autograd/operator.h>
+#include <spool/core/kernels/copy.h>
+
+#include <fmt/format.h>
+
+namespace spool::detail {
+namespace {
+
+Edge root_of(std::string_view caller, const Tensor& y) {
+  if (!y.requires_grad()) {
+    throw TapeError(
+        "{}: the tensor has no tape. Nothing that it was computed from requires a "
+        "gradient, or it was computed under NoGrad.",
+        caller);
+  }
+  return edge_to(y);
+}
+
+Tensor seed_for(std::string_view caller, const Tensor& y, const Tensor& seed) {
+  if (!seed.defined()) {
+    if (y.numel() == 1) return Tensor(kernels::full(y.shape(), 1, y.dtype()));
+    throw ShapeError(
+        "{}: y has shape {}, not one element. Reduce it with sum() or mean(), or pass "
+        "its gradient as {{.seed = ...}}.",
+        caller, y.shape());
+  }
+  if (seed.shape() != y.shape()) {
+    throw ShapeError("{}: the seed has shape {}, but y has {}", caller, seed.shape(), y.shape());
+  }
+  if (seed.dtype() == y.dtype()) return seed;
+  if (!seed.requires_grad()) return Tensor(kernels::cast(seed.array(), y.dtype()));
+  throw DTypeError("{}: the seed is {}, but y is {}", caller, seed.dtype(), y.dtype());
+}
+
+bool fits(const Tensor& grad, const Edge& edge) {
+  return grad.defined() && grad.shape() == shape_of(edge) && grad.dtype() == dtype_at(edge);
+}
+
+[[noreturn]] void refuse_gradient(Node& node, size_t input, const Tensor& grad) {
+  const Edge& edge = node.edges[input];
+  const std::string found =
+      grad.defined() ? fmt::format("{} {}", grad.dtype(), grad.shape()) : "no gradient";
+  const bool unreduced = grad.defined() && grad.numel() > shape_of(edge).numel();
+  throw TapeError("{}: backward returned {} for input {}, which is {} {}.{}", node.op().name(),
+                  found, input, dtype_at(edge), shape_of(edge),
+                  unreduced ? " If the input was broadcast, reduce with sum_to(grad, shape)." : "");
+}
+
+// Stands on the tape for a backward whose own derivative is unknown, and throws when it is asked.
+class FirstOrderOnly final : public Operator {
+ public:
+  explicit FirstOrderOnly(std::string_view op) : op_(op) {}
+
+  std::string_view name() const override { return op_; }
+  Tensor forward(Inputs in) override { return in[0]; }
+
+  Gradients backward(const Tensor& /*grad*/) override {
+    throw TapeError(
+        "{}: cannot be differentiated twice, because its backward reads elements "
+        "directly or uses a saved intermediate. Write it in ops, on saved inputs and outputs.",
+        op_);
+  }
+
+ private:
+  std::string op_;
+};
+
+void bar_second_derivative(Node& node, const TensorList& grad_outputs, Gradients& grad_inputs) {
+  const Ref<Node> bar(new NodeOf<FirstOrderOnly>(node.op().name()));
+  bar->edges = node.edges;
+  for (const Tensor& grad : grad_outputs) bar->edges.push_back(edge_to(grad));
+  bar->stamp();
+  for (Tensor& grad : grad_inputs) {
+    if (!grad.defined()) continue;
+    grad = grad.detach();
+    bar->add_output(grad);
+  }
+}
+
+void run_hooks(const Notes& notes, const Edge& edge, Tensor& grad) {
+  // On a copy of the list, since a hook may add or remove hooks.
+  for (const auto& hook : std::vector(notes.hooks)) {
+    if (!hook) continue;
+    Tensor replacement = (*hook)(grad);
+    if (!replacement.defined()) continue;
+    if (!fits(replacement, edge)) {
+      throw TapeError("a gradient hook returned {} {} for a tensor that is {} {}",
+                      replacement.dtype(), replacement.shape(), dtype_at(edge), shape_of(edge));
+    }
+    grad = std::move(replacement);
+  }
+}
+
+}  // namespace
+
+Pass::Pass(std::string_view caller, const Tensor& y, const BackwardOptions& options,
+           const Inputs* targets)
+    : root_(root_of(caller, y)),
+      schedule_(root_, targets),
+      seed_(seed_for(caller, y, options.seed)),
+      grads_(schedule_.grad_count()),
+      create_graph_(options.create_graph),
+      retain_graph_(options.retain_graph || options.create_graph) {
+  for (const uint32_t index : schedule_.order()) {
+    Node& node = *schedule_.vertices()[index].edge->node;
+    if (node.freed) {
+      throw TapeError(
+          "{}: an earlier backward pass freed the values that {} saved. To go through a "
+          "graph twice, give the first pass {{.retain_graph = true}}.",
+          caller, node.op().name());
+    }
+  }
+  if (!targets) return;
+  is_target_.resize(grads_.size(), false);
+  for (const Tensor& target : *targets) {
+    const Edge edge = edge_to(target);
+    const uint32_t index = schedule_.find(edge);
+    if (index != Schedule::nowhere)
+      is_target_[schedule_.vertices()[index].first_grad + edge.output] = true;
+  }
+}
+
+bool Pass::advance(Step* step) {
+  if (broken_) throw TapeError("this backward pass cannot go on: an earlier step threw");
+  const StateScope mode({.recording = create_graph_, .observer = tape_state().observer});
+  broken_ = true;  // unless the end is reached
+  if (seed_.defined() && schedule_.vertices()[0].wanted) {
+    schedule_.vertices()[0].senders = 1;
+    conform(seed_, root_);
+    send(0, root_, std::move(seed_), step);
+  }
+  const bool any_left = !remaining().empty();
+  if (any_left) run(schedule_.vertices()[schedule_.order()[position_++]], step);
+  broken_ = false;
+  return any_left;
+}
+
+void Pass::run(const Vertex& vertex, Step* step) {
+  Node& node = *vertex.edge->node;
+  TensorList grad_outputs;
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    const size_t place = vertex.first_grad + i;
+    const bool keep = !is_target_.empty() && is_target_[place];
+    Tensor& grad = grad_outputs.emplace_back(keep ? grads_[place] : std::move(grads_[place]));
+    const auto& [shape, lod, notes, dtype] = node.outputs[i];
+    if (!grad.defined()) grad = Tensor(kernels::full(shape, 0, dtype), lod);
+  }
+
+  Gradients grad_inputs = call_backward(vertex, grad_outputs, step);
+  if (Observer* observer = tape_state().observer) {
+    observer->notify([&](Observer& each) { each.after_backward(node, grad_outputs, grad_inputs); });
+  }
+  if (!retain_graph_) node.free_saved();
+  if (step) {
+    step->op = node.op().name();
+    step->where = node.trace ? node.trace->where : "";
+    step->grad_outputs = grad_outputs;
+    step->grad_inputs = grad_inputs;
+  }
+
+  grad_outputs.clear();  // so that a gradient which was passed through has one owner
+  for (size_t i = 0; i < node.edges.size(); ++i) {
+    const uint32_t index = schedule_.input_of(vertex, i);
+    if (index != Schedule::nowhere) send(index, node.edges[i], std::move(grad_inputs[i]), step);
+  }
+}
+
+// Returns the needed gradients, checked and labelled, and undefined tensors for the rest.
+Gradients Pass::call_backward(const Vertex& vertex, const TensorList& grad_outputs,
+                              Step* step) const {
+  Node& node = *vertex.edge->node;
+  const size_t count = node.edges.size();
+  Frame frame;
+  frame.node = &node;
+  for (size_t i = 0; i < count; ++i)
+    frame.needs.push_back(schedule_.input_of(vertex, i) != Schedule::nowhere);
+  if (step) {
+    step->reduced_axes.resize(count);
+    frame.reduced_axes = &step->reduced_axes;
+  }
+
+  const StateScope inside({create_graph_, create_graph_ ? tape_state().observer : nullptr, &frame});
+  Gradients grad_inputs = node.backward(grad_outputs);
+  if (grad_inputs.size() != count) {
+    throw TapeError("{}: backward returned {} gradients for {} inputs", node.op().name(),
+                    grad_inputs.size(), count);
+  }
+  for (size_t i = 0; i < count; ++i) {
+    Tensor& grad = grad_inputs[i];
+    if (!frame.needs[i]) {
+      grad = Tensor();
+    } else if (fits(grad, node.edges[i])) {
+      conform(grad, node.edges[i]);
+    } else {
+      refuse_gradient(node, i, grad);
+    }
+  }
+  if (create_graph_ && frame.left_the_tape) bar_second_derivative(node, grad_outputs, grad_inputs);
+  return grad_inputs;
+}
+
+// Gives a gradient its tensor's LoD, and takes it off the tape unless a graph is being created.
+void Pass::conform(Tensor& grad, const Edge& edge) const {
+  if (grad.lod() == lod_of(edge) && (create_graph_ || !grad.requires_grad())) return;
+  grad = attach(grad.array(), lod_of(edge), create_graph_ ? edge_to(grad) : Edge());
+}
+
+void Pass::send(uint32_t index, const Edge& edge, Tensor grad, Step* step) {
+  Vertex& vertex = schedule_.vertices()[index];
+  accumulate(grads_[vertex.first_grad + edge.output], std::move(grad));
+  if (--vertex.senders == 0) complete(vertex, step);
+}
+
+// The last of a vertex's gradients has come in.
+void Pass::complete(const Vertex& vertex, Step* step) {
+  const auto& [node, leaf, unused] = *vertex.edge;
+  const size_t count = node ? node->outputs.size() : 1;
+  for (uint32_t output = 0; output < count; ++output) {
+    const Ref<Notes>& notes = node ? node->outputs[output].notes : leaf->notes;
+    Tensor& grad = grads_[vertex.first_grad + output];
+    if (!notes || !grad.defined()) continue;
+    if (!notes->hooks.empty()) {
+      const Edge edge{node, leaf, output};
+      run_hooks(*notes, edge, grad);
+      conform(grad, edge);
+    }
+    if (!is_target_.empty()) continue;
+    if (leaf) {
+      deposit(*notes, std::move(grad));
+    } else if (notes->retains_grad) {
+      deposit(*notes, grad.detach());
+    }
+  }
+  if (step && leaf) step->finished.emplace_back(leaf);
+}
+
+Tensor Pass::gradient_of(const Tensor& target) {
+  const Edge edge = edge_to(target);
+  const uint32_t index = schedule_.find(edge);
+  Tensor* grad = index == Schedule::nowhere
+                     ? nullptr
+                     : &grads_[schedule_.vertices()[index].first_grad + edge.output];
+  if (!grad || !grad->defined())
+    return Tensor(kernels::full(target.shape(), 0, target.dtype()), target.lod());
+  if (!create_graph_) *grad = make_own(std::move(*grad));
+  return *grad;
+}
+
+}  // namespace spool::detail

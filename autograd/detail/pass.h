@@ -1,0 +1,47 @@
+#pragma once
+
+#include <spool/autograd/detail/schedule.h>
+#include <spool/autograd/engine.h>
+
+namespace spool::detail {
+
+/// The engine: one backward pass, which can stop after any node.
+class Pass {
+ public:
+  /// With `targets`, their gradients are kept for gradient_of() and no grad() is touched.
+  Pass(std::string_view caller, const Tensor& y, const BackwardOptions& options,
+       const Inputs* targets = nullptr);
+  Pass(const Pass&) = delete;
+  Pass& operator=(const Pass&) = delete;
+
+  /// Runs the next node, and describes it in `step` if there is one. False when none was left.
+  bool advance(Step* step = nullptr);
+
+  /// The nodes that have yet to run, as vertices of the schedule.
+  std::span<const uint32_t> remaining() const { return schedule_.order().subspan(position_); }
+  const Schedule& schedule() const { return schedule_; }
+
+  /// A target's gradient, once the pass is over.
+  Tensor gradient_of(const Tensor& target);
+
+ private:
+  using Vertex = Schedule::Vertex;
+
+  void run(const Vertex& vertex, Step* step);
+  Gradients call_backward(const Vertex& vertex, const TensorList& grad_outputs, Step* step) const;
+  void send(uint32_t index, const Edge& edge, Tensor grad, Step* step);
+  void complete(const Vertex& vertex, Step* step);
+  void conform(Tensor& grad, const Edge& edge) const;
+
+  Edge root_;  ///< keeps the whole graph alive
+  Schedule schedule_;
+  Tensor seed_;  ///< until the first advance()
+  SmallVector<Tensor, 32> grads_;
+  SmallVector<bool, 32> is_target_;  ///< for each of grads_; empty without targets
+  size_t position_ = 0;
+  bool create_graph_;
+  bool retain_graph_;
+  bool broken_ = false;
+};
+
+}  // namespace spool::detail

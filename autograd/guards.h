@@ -1,0 +1,28 @@
+#pragma once
+
+namespace spool {
+
+/// Whether ops on this thread are recorded. Inside a backward, this is `create_graph`.
+bool is_grad_enabled();
+
+/// Switches recording on or off on this thread, for as long as it lives.
+class GradMode {
+ public:
+  [[nodiscard]] explicit GradMode(bool enabled);
+  GradMode(const GradMode&) = delete;
+  GradMode& operator=(const GradMode&) = delete;
+  ~GradMode();
+
+ private:
+  bool previous_;
+};
+
+struct NoGrad : GradMode {
+  [[nodiscard]] NoGrad() : GradMode(false) {}
+};
+
+struct EnableGrad : GradMode {
+  [[nodiscard]] EnableGrad() : GradMode(true) {}
+};
+
+}  // namespace spool

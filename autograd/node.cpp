@@ -1,0 +1,45 @@
+#include <spool/autograd/node.h>
+
+#include <atomic>
+
+namespace spool::detail {
+
+void Node::stamp() {
+  static constinit std::atomic<uint64_t> clock = 0;
+  sequence = clock.fetch_add(1, std::memory_order_relaxed);
+}
+
+void Node::add_output(const Tensor& tensor) {
+  if (is_floating(tensor.dtype())) {
+    TensorImpl& impl = tensor.impl();
+    impl.edge.node = Ref<Node>::share(*this);
+    impl.edge.output = static_cast<uint32_t>(outputs.size());
+    impl.requires_grad = true;
+  }
+  outputs.emplace_back(tensor);
+}
+
+void Node::free_saved() {
+  freed |= !saved.empty();
+  saved.clear();
+}
+
+// Deleting a node drops its inputs' nodes, and a long tape would overflow the stack that way. So
+// only the outermost call on a thread deletes, and the inner ones add to its list.
+void Node::dispose() {
+  constinit thread_local Node* waiting = nullptr;
+  constinit thread_local bool deleting = false;
+  next_to_delete_ = std::exchange(waiting, this);
+  if (std::exchange(deleting, true)) return;
+  while (waiting) delete std::exchange(waiting, waiting->next_to_delete_);
+  deleting = false;
+}
+
+Tensor attach(Array values, Lod lod, Edge edge) {
+  Tensor result(std::move(values), std::move(lod));
+  result.impl().requires_grad = static_cast<bool>(edge);
+  result.impl().edge = std::move(edge);
+  return result;
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <spool/autograd/inputs.h>
+
+#include <cstdint>
+#include <string>
+
+namespace spool::detail {
+
+class OperatorBase;
+
+/// What a tool attaches to a node.
+struct Trace : Counted {
+  std::string where;  ///< the user's "file:line"
+};
+
+/// One recorded Operator. It holds the edges to its inputs and what its backward needs, and no
+/// more, so dropping a tensor frees its history.
+class Node : public Counted {
+ public:
+  /// All that the engine needs to know of a result, in order to check and label its gradient.
+  struct Output {
+    explicit Output(const Tensor& tensor)
+        : shape(tensor.shape()), lod(tensor.lod()), dtype(tensor.dtype()) {}
+
+    Shape shape;
+    Lod lod;
+    Ref<Notes> notes;
+    DType dtype;
+  };
+
+  struct Saved {
+    enum class Role : uint8_t { input, output, constant, intermediate };
+
+    Tensor value;  ///< an output is held without its node, which would be a cycle
+    uint64_t version = 0;
+    uint32_t output = 0;
+    Role role = Role::intermediate;
+  };
+
+  virtual OperatorBase& op() = 0;
+  /// A node with a copy of the Operator, and nothing else.
+  virtual Ref<Node> copy() const = 0;
+  virtual TensorList forward(const Inputs& inputs) = 0;
+  virtual Gradients backward(const TensorList& grad_outputs) = 0;
+
+  /// Puts the node on the tape, once `edges` is filled: after every node that it depends on.
+  void stamp();
+  /// Makes `tensor`, a handle that nobody else holds, this node's next output.
+  void add_output(const Tensor& tensor);
+  void free_saved();
+
+  SmallVector<Edge, 2> edges;  ///< one for each input; none if the call was not recorded
+  SmallVector<Output, 1> outputs;
+  SmallVector<Saved, 2> saved;
+  Ref<Trace> trace;
+  uint64_t sequence = 0;
+  bool freed = false;  ///< a backward pass took saved values away
+
+ private:
+  void dispose() final;
+
+  Node* next_to_delete_ = nullptr;
+};
+
+/// The edge that leads to `tensor`: empty unless it requires a gradient.
+inline Edge edge_to(const Tensor& tensor) {
+  TensorImpl& impl = tensor.impl();
+  if (impl.edge || !impl.requires_grad) return impl.edge;
+  return {.node = {}, .leaf = Ref<TensorImpl>::share(impl)};
+}
+
+/// A new handle whose gradient goes along `edge`.
+Tensor attach(Array values, Lod lod, Edge edge);
+
+// What lies at the end of an edge that is not empty.
+inline const Shape& shape_of(const Edge& edge) {
+  return edge.node ? edge.node->outputs[edge.output].shape : edge.leaf->array.shape();
+}
+inline DType dtype_at(const Edge& edge) {
+  return edge.node ? edge.node->outputs[edge.output].dtype : edge.leaf->array.dtype();
+}
+inline const Lod& lod_of(const Edge& edge) {
+  return edge.node ? edge.node->outputs[edge.output].lod : edge.leaf->lod;
+}
+
+}  // namespace spool::detail

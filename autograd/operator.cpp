@@ -1,0 +1,73 @@
+#include <spool/autograd/operator.h>
+#include <spool/autograd/state.h>
+#include <spool/core/broadcast.h>
+
+namespace spool::detail {
+namespace {
+
+Frame* frame_of(const Node* node) {
+  Frame* frame = tape_state().frame;
+  return frame && frame->node == node ? frame : nullptr;
+}
+
+}  // namespace
+
+Node& OperatorBase::node() const {
+  if (!node_)
+    throw TapeError("{}: an Operator is run through record<Op>(inputs), not directly", name());
+  return *node_;
+}
+
+void OperatorBase::keep(const Tensor& tensor, Node::Saved::Role role) {
+  if (!node().edges.empty()) node_->saved.push_back({.value = tensor, .role = role});
+}
+
+Tensor OperatorBase::saved(size_t index) const {
+  using Role = Node::Saved::Role;
+  if (node().freed) {
+    throw TapeError(
+        "{}: an earlier backward pass freed the saved values. Give that pass "
+        "{{.retain_graph = true}}.",
+        name());
+  }
+  if (index >= node_->saved.size()) {
+    throw TapeError("{}: backward asks for saved({}), but forward saved {} tensors", name(), index,
+                    node_->saved.size());
+  }
+  const auto& [value, version, output, role] = node_->saved[index];
+  if (!value.defined()) return value;
+  if (value.array().storage().version() != version) {
+    throw TapeError(
+        "{}: the tensor of shape {} that it saved for backward has been written to "
+        "since. Write after the backward pass, or into a clone().",
+        name(), value.shape());
+  }
+  if (role == Role::input || role == Role::constant || !is_floating(value.dtype())) return value;
+  if (role == Role::output && is_grad_enabled()) {
+    return attach(value.array(), value.lod(), {Ref<Node>::share(*node_), {}, output});
+  }
+  if (Frame* frame = frame_of(node_)) frame->left_the_tape = true;
+  return value;
+}
+
+bool OperatorBase::needs_grad(size_t input) const {
+  if (input >= node().edges.size()) return false;
+  const Frame* frame = frame_of(node_);
+  return frame ? frame->needs[input] : static_cast<bool>(node_->edges[input]);
+}
+
+const Shape& OperatorBase::input_shape(size_t input) const {
+  if (input >= node().edges.size() || !node_->edges[input]) {
+    throw TapeError("{}: input {} needs no gradient, so its shape was not kept", name(), input);
+  }
+  return shape_of(node_->edges[input]);
+}
+
+void OperatorBase::report_reduction(size_t input, const Shape& from) const {
+  const Frame* frame = frame_of(node_);
+  if (!frame || !frame->reduced_axes) return;
+  std::vector<int> axes = broadcast_backward_axes(input_shape(input), from).a;
+  (*frame->reduced_axes)[input] = std::move(axes);
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,94 @@
+// The forward half of the tape: running an Operator, and recording it.
+#include <spool/autograd/observer.h>
+#include <spool/autograd/operator.h>
+#include <spool/core/kernels/copy.h>
+
+#include <algorithm>
+
+namespace spool::detail {
+namespace {
+
+using Role = Node::Saved::Role;
+
+size_t position_in(const TensorList& list, const Tensor& tensor) {
+  return std::ranges::find_if(list, [&](const Tensor& entry) { return entry.is_same(tensor); }) -
+         list.begin();
+}
+
+// Works out what each saved tensor is, now that the outputs are known.
+void seal_saved(Node& node, const Inputs& inputs, const TensorList& outputs) {
+  for (auto& [value, version, output, role] : node.saved) {
+    if (!value.defined()) continue;
+    if (role != Role::constant) {
+      output = static_cast<uint32_t>(position_in(outputs, value));
+      if (output < outputs.size()) role = Role::output;
+      if (position_in(inputs, value) < inputs.size()) role = Role::input;
+    }
+    if (role != Role::input && value.requires_grad()) value = value.detach();
+    // The owner of borrowed memory can change or free it without a new version.
+    if (value.array().storage().borrowed()) {
+      value = attach(kernels::clone(value.array()), value.lod(), edge_to(value));
+    }
+    version = value.array().storage().version();
+  }
+}
+
+// Forward may return one of its inputs, or a tensor that it saved or keeps.
+void make_fresh(Tensor& output, const Inputs& inputs) {
+  const TensorImpl& impl = output.impl();
+  if (!impl.has_one_owner() || impl.requires_grad || impl.notes) output = output.detach();
+  output.impl().is_view = std::ranges::any_of(inputs, [&](const Tensor& input) {
+    return &input.array().storage() == &output.array().storage();
+  });
+}
+
+void require_defined(Node& node, const TensorList& tensors, std::string_view what) {
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (!tensors[i].defined())
+      throw ValueError("{}: {} {} is undefined", node.op().name(), what, i);
+  }
+}
+
+TensorList run_forward(Node& node, const Inputs& inputs, bool recording) {
+  require_defined(node, inputs, "input");
+  const bool recorded = recording && std::ranges::any_of(inputs, &Tensor::requires_grad);
+  if (recorded) {
+    for (const Tensor& input : inputs) node.edges.emplace_back(edge_to(input));
+    node.stamp();
+  }
+
+  const StateScope inside({.recording = false});
+  TensorList outputs = node.forward(inputs);
+  require_defined(node, outputs, "output");
+  seal_saved(node, inputs, outputs);
+  for (Tensor& output : outputs) {
+    make_fresh(output, inputs);
+    if (recorded) node.add_output(output);
+  }
+  return outputs;
+}
+
+[[gnu::noinline]] TensorList run_observed(Node& node, const Inputs& inputs, TapeState state) {
+  Call call{node.copy(), current_generator().state(), inputs, {}};
+  call.outputs = run_forward(node, inputs, state.recording);
+  state.observer->notify(
+      [&](Observer& observer) { observer.after_forward(node, call, state.frame != nullptr); });
+  return std::move(call.outputs);
+}
+
+}  // namespace
+
+TensorList run(const Ref<Node>& node, const Inputs& inputs) {
+  node->op().node_ = node.get();
+  const TapeState& state = tape_state();
+  if (state.observer) return run_observed(*node, inputs, state);
+  return run_forward(*node, inputs, state.recording);
+}
+
+TensorList Call::replay(const Inputs& others) const {
+  Generator generator(random);
+  const UseGenerator same_numbers(generator);
+  return run(blank->copy(), others);
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <spool/core/small_vector.h>
+
+#include <utility>
+#include <vector>
+
+namespace spool::detail {
+
+class Node;
+class Observer;
+
+/// One running call of an Operator's backward. It belongs to the pass and not to the node, so
+/// passes may nest, interleave and share nodes.
+struct Frame {
+  const Node* node = nullptr;
+  SmallVector<bool, 8> needs;                             ///< for each input
+  std::vector<std::vector<int>>* reduced_axes = nullptr;  ///< only where a Step is being built
+  bool left_the_tape = false;  ///< it used values whose own derivatives are unknown
+};
+
+/// All that a thread knows of autograd. There is no global tape.
+struct TapeState {
+  bool recording = true;
+  Observer* observer = nullptr;
+  Frame* frame = nullptr;
+};
+
+TapeState& tape_state();
+
+/// Replaces the thread's state for as long as it lives.
+class StateScope {
+ public:
+  explicit StateScope(TapeState inner)
+      : state_(tape_state()), outer_(std::exchange(state_, inner)) {}
+  StateScope(const StateScope&) = delete;
+  StateScope& operator=(const StateScope&) = delete;
+  ~StateScope() { state_ = outer_; }
+
+ private:
+  TapeState& state_;
+  TapeState outer_;
+};
+
+}  // namespace spool::detail

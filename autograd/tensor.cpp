@@ -1,0 +1,204 @@
+#include <spool/autograd/detail/notes.h>
+#include <spool/autograd/detail/write.h>
+#include <spool/autograd/operator.h>
+#include <spool/autograd/state.h>
+#include <spool/core/broadcast.h>
+#include <spool/core/kernels/copy.h>
+#include <spool/core/print.h>
+
+#include <fmt/format.h>
+
+#include <ostream>
+
+namespace spool {
+
+using detail::Array;
+using detail::notes_of;
+using detail::notes_slot;
+namespace kernels = detail::kernels;
+
+namespace {
+
+// What a backward computes from raw elements is off the tape, and the engine has to know.
+void note_raw_read(const Tensor& tensor) {
+  detail::Frame* frame = detail::tape_state().frame;
+  if (frame && tensor.requires_grad()) frame->left_the_tape = true;
+}
+
+void require_tape(std::string_view op, const Tensor& tensor) {
+  if (!tensor.requires_grad()) {
+    throw TapeError("{}: the tensor does not require a gradient, so it will never get one", op);
+  }
+}
+
+}  // namespace
+
+void detail::check_writable(std::string_view op, const Tensor& target, const Shape& source) {
+  if (target.array().is_expanded()) {
+    throw ValueError(
+        "{}: the target {} is an expanded view, whose elements share memory. "
+        "Write into a clone() of it.",
+        op, target.shape());
+  }
+  if (!broadcasts_to(source, target.shape())) {
+    throw ShapeError("{}: values of shape {} do not broadcast to the target's {}", op, source,
+                     target.shape());
+  }
+}
+
+Array detail::apart_from(const Array& target, const Array& source) {
+  return target.may_overlap(source) ? kernels::clone(source) : source;
+}
+
+void Tensor::refuse_undefined() {
+  throw ValueError(
+      "the tensor is undefined: it was never given a value, or it is the grad() of a "
+      "tensor that no backward pass has reached");
+}
+
+std::vector<int64_t> Tensor::strides() const {
+  return {array().strides().begin(), array().strides().end()};
+}
+
+Scalar Tensor::only_element() const {
+  if (numel() != 1) {
+    throw ShapeError("item: the tensor of shape {} has {} elements, not one", shape(), numel());
+  }
+  note_raw_read(*this);
+  return detail::dispatch(dtype(), [&]<class T>() { return Scalar(*array().data<T>()); });
+}
+
+Array Tensor::converted(DType dtype) const {
+  note_raw_read(*this);
+  if (dtype == this->dtype()) return kernels::contiguous(array());
+  Array result(shape(), dtype);
+  kernels::copy(result, array());
+  return result;
+}
+
+const Array& Tensor::exposed(std::string_view op, DType dtype) const {
+  if (dtype != this->dtype()) {
+    throw DTypeError("{}: the tensor holds {}, not {}. Use cast(x, dtype) or to_vector().", op,
+                     this->dtype(), dtype);
+  }
+  if (!is_contiguous()) {
+    throw ValueError(
+        "{}: the tensor of shape {} is a view with strides {}, not dense and row-major. "
+        "Use contiguous(x) first.",
+        op, shape(), Shape(strides()));
+  }
+  note_raw_read(*this);
+  return array();
+}
+
+void Tensor::assign(const Tensor& values) {
+  detail::check_writable("assign", *this, values.shape());
+  array().storage().begin_write();
+  kernels::copy(array(), detail::apart_from(array(), values.array()));
+}
+
+void Tensor::assign(Scalar value) { assign(Tensor(kernels::constant(value, array()))); }
+
+Tensor Tensor::set_requires_grad(bool on) {
+  if (!is_leaf()) {
+    throw TapeError(
+        "set_requires_grad: the tensor is the result of a recorded op, not a leaf. Use detach() "
+        "first.");
+  }
+  if (on && !is_floating(dtype())) {
+    throw DTypeError("set_requires_grad: only float32 and float64 have gradients, not {}", dtype());
+  }
+  notes_of(*this);  // now, so that passes on several threads need not race to make them
+  impl().requires_grad = on;
+  return *this;
+}
+
+Tensor Tensor::detach() const { return Tensor(array(), lod()); }
+
+Tensor Tensor::grad() const {
+  const auto& notes = notes_slot(*this);
+  if (!notes) return {};
+  const std::scoped_lock lock(notes->grad_mutex);
+  return notes->grad;
+}
+
+void Tensor::set_grad(const Tensor& grad) {
+  if (!grad.defined()) return zero_grad();
+  if (grad.shape() != shape()) {
+    throw ShapeError("set_grad: the gradient has shape {}, but the tensor has {}", grad.shape(),
+                     shape());
+  }
+  if (grad.dtype() != dtype()) {
+    throw DTypeError("set_grad: the gradient is {}, but the tensor is {}", grad.dtype(), dtype());
+  }
+  Tensor own(kernels::pack(grad.array()), lod());
+  detail::Notes& notes = notes_of(*this);
+  const std::scoped_lock lock(notes.grad_mutex);
+  std::swap(notes.grad, own);
+}
+
+void Tensor::zero_grad() {
+  const auto& notes = notes_slot(*this);
+  if (!notes) return;
+  const std::scoped_lock lock(notes->grad_mutex);
+  notes->grad = Tensor();
+}
+
+Tensor Tensor::set_name(std::string name) const {
+  notes_of(*this).name = std::move(name);
+  return *this;
+}
+
+std::string Tensor::name() const {
+  const auto& notes = notes_slot(*this);
+  return notes ? notes->name : "";
+}
+
+Tensor Tensor::retain_grad() const {
+  require_tape("retain_grad", *this);
+  notes_of(*this).retains_grad = true;
+  return *this;
+}
+
+int Tensor::add_hook(Hook hook) const {
+  require_tape("register_hook", *this);
+  if (!hook) throw ValueError("register_hook: the function is empty");
+  auto& hooks = notes_of(*this).hooks;
+  hooks.push_back(std::make_shared<Hook>(std::move(hook)));
+  return static_cast<int>(hooks.size()) - 1;
+}
+
+void Tensor::remove_hook(int number) const {
+  auto& hooks = notes_of(*this).hooks;
+  if (number < 0 || number >= std::ssize(hooks) || !hooks[number]) {
+    throw IndexError("remove_hook: the tensor has no hook {}", number);
+  }
+  hooks[number] = nullptr;
+}
+
+std::string to_string(const Tensor& tensor, int precision) {
+  if (precision < 0 || precision > 30) {
+    throw ValueError("to_string: the precision is {}; it must be in 0 .. 30", precision);
+  }
+  if (!tensor.defined()) return "tensor(undefined)";
+  std::string text = "tensor(";
+  text += detail::format_elements(tensor.array(), precision, static_cast<int>(text.size()));
+  if (tensor.numel() == 0 || text.find("...") != std::string::npos) {
+    text += fmt::format(", shape={}", tensor.shape());
+  }
+  if (tensor.dtype() != DType::f32) text += fmt::format(", dtype={}", tensor.dtype());
+  if (!tensor.lod().empty()) text += fmt::format(", lod={}", tensor.lod());
+  if (!tensor.name().empty()) text += fmt::format(", name={:?}", tensor.name());
+  if (const auto& node = tensor.impl().edge.node) {
+    text += fmt::format(", op={}", node->op().name());
+  } else if (tensor.requires_grad()) {
+    text += ", requires_grad=true";
+  }
+  return text + ")";
+}
+
+std::ostream& operator<<(std::ostream& stream, const Tensor& tensor) {
+  return stream << to_string(tensor);
+}
+
+}  // namespace spool

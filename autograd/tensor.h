@@ -1,0 +1,186 @@
+#pragma once
+
+#include <spool/core/array.h>
+#include <spool/core/error.h>
+#include <spool/core/lod.h>
+#include <spool/core/scalar.h>
+
+#include <functional>
+#include <iosfwd>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace spool {
+
+struct BackwardOptions;
+
+namespace detail {
+
+class Node;
+struct Notes;
+struct TensorImpl;
+
+/// Where a gradient goes: to one output of a node, to a leaf, or nowhere.
+struct Edge {
+  Ref<Node> node;
+  Ref<TensorImpl> leaf;
+  uint32_t output = 0;
+
+  explicit operator bool() const { return node || leaf; }
+};
+
+/// What the handles of one tensor share.
+struct TensorImpl final : Counted {
+  TensorImpl(Array&& values, Lod&& offsets) : array(std::move(values)), lod(std::move(offsets)) {}
+
+  Array array;
+  Lod lod;
+  Edge edge;         ///< empty for a leaf, which its consumers' edges point at
+  Ref<Notes> notes;  ///< a leaf's; a result's are on its node
+  bool requires_grad = false;
+  bool is_view = false;
+};
+
+}  // namespace detail
+
+/// Elements, an optional LoD, and a place on the tape. A Tensor is a handle: copies share all
+/// three.
+///
+/// Ops are free functions. Every member but defined() throws on an undefined tensor.
+class Tensor {
+ public:
+  /// Sees a gradient as soon as it is complete. A defined result replaces it.
+  using Hook = std::function<Tensor(const Tensor& grad)>;
+
+  Tensor() = default;
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) = default;
+  ~Tensor() = default;
+  // Only a named handle can be rebound. To write into a view, use `slice(x, ...).assign(y)`.
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & = default;
+
+  bool defined() const { return static_cast<bool>(impl_); }
+  /// Whether both are handles of one tensor.
+  bool is_same(const Tensor& other) const { return impl_ == other.impl_; }
+
+  const Shape& shape() const& { return array().shape(); }
+  Shape shape() const&& { return array().shape(); }
+  int64_t size(int axis) const { return shape()[axis]; }
+  int rank() const { return array().rank(); }
+  int64_t numel() const { return array().numel(); }
+  DType dtype() const { return array().dtype(); }
+  const Lod& lod() const& { return impl().lod; }
+  Lod lod() const&& { return impl().lod; }
+  /// The steps between neighbours along each axis, in elements.
+  std::vector<int64_t> strides() const;
+  /// Whether the elements are dense and row-major, as data() needs them.
+  bool is_contiguous() const { return array().is_row_major(); }
+
+  /// The only element, converted to T.
+  template <class T>
+  T item() const {
+    return static_cast<T>(only_element().template to<detail::ElementFor<T>>());
+  }
+
+  /// The elements in row-major order, converted to T.
+  template <class T>
+  std::vector<T> to_vector() const {
+    using Stored = detail::ElementFor<T>;
+    const detail::Array values = converted(dtype_of<Stored>);
+    return {values.data<Stored>(), values.data<Stored>() + values.numel()};
+  }
+
+  /// The elements in place. Refuses another dtype, and a tensor that is not contiguous.
+  template <Element T>
+  std::span<const T> data() const {
+    return exposed("data", dtype_of<T>).template elements<const T>();
+  }
+
+  /// The same for writing, off the tape. Each call counts as a write.
+  template <Element T>
+  std::span<T> mutable_data() {
+    const detail::Array& values = exposed("mutable_data", dtype_of<T>);
+    values.storage().begin_write();
+    return values.elements<T>();
+  }
+
+  /// Writes `values`, broadcast and converted, in place and off the tape. They may overlap this
+  /// tensor. Refuses an expanded target.
+  void assign(const Tensor& values);
+  void assign(Scalar value);
+
+  bool requires_grad() const { return impl().requires_grad; }
+  /// Whether no recorded op made this tensor.
+  bool is_leaf() const { return !impl().edge; }
+  /// For floating leaves only. Returns the same handle.
+  Tensor set_requires_grad(bool on = true);
+  /// The same elements and LoD, off the tape.
+  Tensor detach() const;
+
+  /// Undefined until a backward pass reaches this leaf, or this result after retain_grad().
+  Tensor grad() const;
+  /// Copies a gradient of this tensor's shape and dtype in.
+  void set_grad(const Tensor& grad);
+  /// Makes grad() undefined again.
+  void zero_grad();
+
+  /// Adds this tensor's gradient to the grad() of every leaf that it depends on.
+  void backward() const;
+  void backward(const BackwardOptions& options) const;
+
+  /// A label for messages, the Stepper and the pictures. Returns the same handle.
+  Tensor set_name(std::string name) const;
+  std::string name() const;
+  /// Has backward passes fill grad() for a result too. Returns the same handle.
+  Tensor retain_grad() const;
+
+  /// Adds a Hook, or one that returns nothing. Returns a number for remove_hook.
+  template <class Callable>
+  int register_hook(Callable hook) const {
+    if constexpr (std::is_void_v<std::invoke_result_t<Callable&, const Tensor&>>) {
+      return add_hook([hook = std::move(hook)](const Tensor& grad) mutable {
+        hook(grad);
+        return Tensor();
+      });
+    } else {
+      return add_hook(std::move(hook));
+    }
+  }
+  void remove_hook(int number) const;
+
+  // The rest is for the library's own use, like all that has a type from `detail`.
+  explicit Tensor(detail::Array values, Lod lod = {})
+      : impl_(new detail::TensorImpl(std::move(values), std::move(lod))) {}
+  explicit Tensor(detail::Ref<detail::TensorImpl> impl) : impl_(std::move(impl)) {}
+  const detail::Array& array() const { return impl().array; }
+  detail::TensorImpl& impl() const {
+    if (!impl_) refuse_undefined();
+    return *impl_;
+  }
+
+ private:
+  [[noreturn]] static void refuse_undefined();
+  Scalar only_element() const;
+  detail::Array converted(DType dtype) const;
+  const detail::Array& exposed(std::string_view op, DType dtype) const;
+  int add_hook(Hook hook) const;
+
+  detail::Ref<detail::TensorImpl> impl_;
+};
+
+struct BackwardOptions {
+  Tensor seed = {};           ///< the gradient of y; needed unless y has one element
+  bool create_graph = false;  ///< records the backward pass, so that it can be differentiated
+  bool retain_graph = false;  ///< keeps the saved values for another pass; create_graph implies it
+};
+
+/// The values as NumPy prints them, then the dtype, LoD, name and op where they say something.
+std::string to_string(const Tensor& tensor, int precision = 4);
+std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
+
+}  // namespace spool
+
+template <>
+struct fmt::formatter<spool::Tensor> : spool::detail::Formatter<spool::Tensor> {};
