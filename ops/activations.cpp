@@ -1,0 +1,140 @@
+#include <spool/ops/activations.h>
+#include <spool/ops/detail/elementwise.h>
+
+#include <numbers>
+
+namespace spool {
+namespace {
+
+using detail::fused;
+using detail::Keep;
+using detail::to_floating;
+using detail::Unary;
+
+struct Tanh final : Unary<Formula::tanh, Keep::output> {
+  std::string_view name() const override { return "Tanh"; }
+
+  Gradients backward(const Tensor& grad) override {
+    const Tensor y = saved(0);
+    if (!is_grad_enabled()) return {fused(Formula::tanh_backward, grad, y)};
+    return {grad * (1 - y * y)};
+  }
+};
+
+// y = 1 / (1 + e^-x)
+struct Sigmoid final : Unary<Formula::sigmoid, Keep::output> {
+  std::string_view name() const override { return "Sigmoid"; }
+
+  Gradients backward(const Tensor& grad) override {
+    const Tensor y = saved(0);
+    if (!is_grad_enabled()) return {fused(Formula::sigmoid_backward, grad, y)};
+    return {grad * y * (1 - y)};
+  }
+};
+
+struct Relu final : Unary<Formula::relu, Keep::output> {
+  std::string_view name() const override { return "Relu"; }
+
+  Gradients backward(const Tensor& grad) override {
+    const Tensor y = saved(0);
+    if (!is_grad_enabled()) return {fused(Formula::relu_backward, grad, y)};
+    return {where(y <= 0, 0, grad)};
+  }
+};
+
+// y = x * P(X <= x), for a standard normal X
+struct Gelu final : Unary<Formula::gelu, Keep::input> {
+  std::string_view name() const override { return "Gelu"; }
+
+  Gradients backward(const Tensor& grad) override {
+    using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
+    const Tensor x = saved(0);
+    if (!is_grad_enabled()) return {fused(Formula::gelu_backward, grad, x)};
+    const Tensor probability = (1 + erf(x / sqrt2)) / 2;
+    const Tensor density = exp(-0.5 * x * x) * (inv_sqrtpi / sqrt2);
+    return {grad * (probability + x * density)};
+  }
+};
+
+// y = x * sigmoid(x)
+struct Silu final : Unary<Formula::silu, Keep::input> {
+  std::string_view name() const override { return "Silu"; }
+
+  Gradients backward(const Tensor& grad) override {
+    const Tensor x = saved(0);
+    if (!is_grad_enabled()) return {fused(Formula::silu_backward, grad, x)};
+    const Tensor gate = sigmoid(x);
+    return {grad * gate * (1 + x * (1 - gate))};
+  }
+};
+
+struct Softplus final : Unary<Formula::softplus, Keep::input> {
+  std::string_view name() const override { return "Softplus"; }
+  Gradients backward(const Tensor& grad) override { return {grad * sigmoid(saved(0))}; }
+};
+
+// y = x where x > 0, and elsewhere a function of x that is scaled by a number.
+template <Formula Function>
+class Rectifier : public Operator {
+ public:
+  explicit Rectifier(double scale) : scale_(scale) {}
+
+  Tensor forward(Inputs in) final {
+    const Array& x = in[0].array();
+    save(in[0]);
+    return Tensor(kernels::map(Function, x, kernels::constant(scale_, x)), in[0].lod());
+  }
+
+ protected:
+  double scale_;
+};
+
+struct LeakyRelu final : Rectifier<Formula::leaky_relu> {
+  using Rectifier::Rectifier;
+  std::string_view name() const override { return "LeakyRelu"; }
+  Gradients backward(const Tensor& grad) override {
+    return {where(saved(0) > 0, grad, grad * scale_)};
+  }
+};
+
+struct Elu final : Rectifier<Formula::elu> {
+  using Rectifier::Rectifier;
+  std::string_view name() const override { return "Elu"; }
+
+  Gradients backward(const Tensor& grad) override {
+    const Tensor x = saved(0);
+    const Tensor positive = x > 0;
+    // The inner `where` keeps an overflow on the unused side out of the second derivative.
+    return {where(positive, grad, grad * scale_ * exp(where(positive, 0, x)))};
+  }
+};
+
+}  // namespace
+
+Tensor tanh(const Tensor& x) { return record<Tanh>({to_floating(x)}); }
+Tensor sigmoid(const Tensor& x) { return record<Sigmoid>({to_floating(x)}); }
+Tensor relu(const Tensor& x) { return record<Relu>({x}); }
+Tensor leaky_relu(const Tensor& x, double slope) {
+  return record<LeakyRelu>({to_floating(x)}, slope);
+}
+Tensor elu(const Tensor& x, double alpha) { return record<Elu>({to_floating(x)}, alpha); }
+Tensor gelu(const Tensor& x) { return record<Gelu>({to_floating(x)}); }
+Tensor silu(const Tensor& x) { return record<Silu>({to_floating(x)}); }
+Tensor softplus(const Tensor& x) { return record<Softplus>({to_floating(x)}); }
+
+detail::Entries detail::activation_ops() {
+  return {
+      {"Elu", "dx = where(x > 0, g, g * alpha * exp(x))",
+       unary_samples([](const Inputs& in) { return elu(in[0], 0.7); })},
+      {"Gelu", "dx = g * (cdf(x) + x * pdf(x)), of the standard normal", unary_samples(gelu)},
+      {"LeakyRelu", "dx = where(x > 0, g, g * slope)",
+       unary_samples([](const Inputs& in) { return leaky_relu(in[0], 0.1); })},
+      {"Relu", "dx = where(y > 0, g, 0)", unary_samples(relu)},
+      {"Sigmoid", "dx = g * y * (1 - y)", unary_samples(sigmoid)},
+      {"Silu", "dx = g * s * (1 + x * (1 - s)), with s = sigmoid(x)", unary_samples(silu)},
+      {"Softplus", "dx = g * sigmoid(x)", unary_samples(softplus)},
+      {"Tanh", "dx = g * (1 - y^2)", unary_samples(tanh)},
+  };
+}
+
+}  // namespace spool

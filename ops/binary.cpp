@@ -1,0 +1,253 @@
+#include <spool/core/kernels/compare.h>
+#include <spool/ops/detail/family.h>
+
+#include <optional>
+
+namespace spool {
+namespace {
+
+using detail::broadcast_lod;
+
+// formula(a, b), after the checks that every broadcasting op makes.
+Tensor combine(std::string_view op, Formula formula, const Inputs& in) {
+  if (in[0].shape() != in[1].shape()) detail::broadcast_shapes(op, in[0].shape(), in[1].shape());
+  Array result = kernels::map(formula, in[0].array(), in[1].array());
+  Lod lod = broadcast_lod(op, in, result.shape());
+  return Tensor(std::move(result), std::move(lod));
+}
+
+class Add final : public BroadcastOperator {
+ public:
+  std::string_view name() const override { return "Add"; }
+
+  Tensor forward(Inputs in) override { return combine("add", Formula::add, in); }
+
+  Gradients backward(const Tensor& grad) override {
+    return {unbroadcast(0, grad), unbroadcast(1, grad)};
+  }
+};
+
+class Sub final : public BroadcastOperator {
+ public:
+  std::string_view name() const override { return "Sub"; }
+
+  Tensor forward(Inputs in) override {
+    if (in[0].dtype() == DType::boolean)
+      throw DTypeError("sub: both operands are bool. Use logical_xor, or cast one.");
+    return combine("sub", Formula::subtract, in);
+  }
+
+  Gradients backward(const Tensor& grad) override {
+    return {unbroadcast(0, grad), needs_grad(1) ? -unbroadcast(1, grad) : Tensor()};
+  }
+};
+
+class Mul final : public BroadcastOperator {
+ public:
+  std::string_view name() const override { return "Mul"; }
+
+  Tensor forward(Inputs in) override {
+    save(needs_grad(1) ? in[0] : Tensor());
+    save(needs_grad(0) ? in[1] : Tensor());
+    return combine("mul", Formula::multiply, in);
+  }
+
+  Gradients backward(const Tensor& grad) override {
+    return {unbroadcast(0, grad, saved(1)), unbroadcast(1, grad, saved(0))};
+  }
+};
+
+class Div final : public BroadcastOperator {
+ public:
+  std::string_view name() const override { return "Div"; }
+
+  Tensor forward(Inputs in) override {
+    save(needs_grad(1) ? in[0] : Tensor());
+    save(in[1]);
+    return combine("div", Formula::divide, in);
+  }
+
+  Gradients backward(const Tensor& grad) override {
+    const Tensor a = saved(0);
+    const Tensor b = saved(1);
+    const Tensor scaled = grad / b;
+    return {unbroadcast(0, scaled), needs_grad(1) ? -unbroadcast(1, scaled, a / b) : Tensor()};
+  }
+};
+
+class Pow final : public BroadcastOperator {
+ public:
+  explicit Pow(std::optional<double> plain_exponent) : plain_exponent_(plain_exponent) {}
+
+  std::string_view name() const override { return "Pow"; }
+
+  Tensor forward(Inputs in) override {
+    save(in[0]);
+    save(in[1]);
+    return combine("pow", Formula::pow, in);
+  }
+
+  // At a = 0 the formulas meet 0 * infinity where the true derivatives are 0.
+  Gradients backward(const Tensor& grad) override {
+    const Tensor a = saved(0);
+    const Tensor b = saved(1);
+    if (plain_exponent_) {
+      const double power = *plain_exponent_;
+      return {unbroadcast(0, power == 0 ? zeros_like(grad) : grad * (power * pow(a, power - 1))),
+              {}};
+    }
+    const Tensor at_zero = equal(a, 0);
+    return {
+        unbroadcast(
+            0,
+            [&] { return grad * b * pow(where(logical_and(at_zero, equal(b, 0)), 1, a), b - 1); }),
+        unbroadcast(
+            1, [&] { return grad * pow(a, b) * log(where(logical_and(at_zero, b >= 0), 1, a)); })};
+  }
+
+ private:
+  std::optional<double> plain_exponent_;
+};
+
+class Atan2 final : public BroadcastOperator {
+ public:
+  std::string_view name() const override { return "Atan2"; }
+
+  Tensor forward(Inputs in) override {
+    save(in[0]);
+    save(in[1]);
+    return combine("atan2", Formula::atan2, in);
+  }
+
+  Gradients backward(const Tensor& grad) override {
+    const Tensor y = saved(0);
+    const Tensor x = saved(1);
+    const Tensor square = x * x + y * y;
+    const Tensor scaled = grad / where(equal(square, 0), 1, square);
+    return {unbroadcast(0, scaled, x), unbroadcast(1, scaled, -y)};
+  }
+};
+
+template <Formula Choice>
+class Extremum final : public BroadcastOperator {
+  static constexpr bool larger = Choice == Formula::maximum;
+
+ public:
+  std::string_view name() const override { return larger ? "Maximum" : "Minimum"; }
+
+  Tensor forward(Inputs in) override {
+    save(in[0]);
+    save(in[1]);
+    return combine(larger ? "maximum" : "minimum", Choice, in);
+  }
+
+  Gradients backward(const Tensor& grad) override {
+    const Tensor a = saved(0);
+    const Tensor b = saved(1);
+    const Tensor shared = where(equal(a, b), grad / 2, grad);
+    return {unbroadcast(0, [&] { return where(larger ? a < b : a > b, 0, shared); }),
+            unbroadcast(1, [&] { return where(larger ? a > b : a < b, 0, shared); })};
+  }
+};
+
+class Where final : public BroadcastOperator {
+ public:
+  std::string_view name() const override { return "Where"; }
+
+  Tensor forward(Inputs in) override {
+    const Tensor& condition = in[0];
+    if (condition.dtype() != DType::boolean) {
+      throw DTypeError("where: the condition is {}, not bool. Compare it, as in x > 0.",
+                       condition.dtype());
+    }
+    const Shape values = detail::broadcast_shapes("where", in[1].shape(), in[2].shape());
+    const Shape shape = detail::broadcast_shapes("where", condition.shape(), values);
+    save_constant(condition);
+    return Tensor(kernels::where(condition.array(), in[1].array(), in[2].array()),
+                  broadcast_lod("where", in, shape));
+  }
+
+  Gradients backward(const Tensor& grad) override {
+    const Tensor condition = saved(0);
+    return {{}, unbroadcast(1, [&] { return where(condition, grad, 0); }), unbroadcast(2, [&] {
+              return where(condition, 0, grad);
+            })};
+  }
+};
+
+enum class Result : uint8_t { promoted, floating };
+
+Inputs operands(std::string_view op, const Operand& a, const Operand& b,
+                Result result = Result::promoted) {
+  detail::require_defined(op, a);
+  detail::require_defined(op, b);
+  DType dtype = detail::common_dtype(a, b);
+  if (result == Result::floating) dtype = detail::floating(dtype);
+  return {detail::to_tensor(a, dtype), detail::to_tensor(b, dtype)};
+}
+
+}  // namespace
+
+Tensor operator+(Operand a, Operand b) { return record<Add>(operands("add", a, b)); }
+Tensor operator-(Operand a, Operand b) { return record<Sub>(operands("sub", a, b)); }
+Tensor operator*(Operand a, Operand b) { return record<Mul>(operands("mul", a, b)); }
+Tensor operator/(Operand a, Operand b) {
+  return record<Div>(operands("div", a, b, Result::floating));
+}
+
+Tensor pow(Operand base, Operand exponent) {
+  const Inputs in = operands("pow", base, exponent);
+  if (exponent.is_tensor()) return record<Pow>(in, std::nullopt);
+  const auto power = exponent.number().to<double>();
+  if (power < 0 && !is_floating(in[0].dtype())) {
+    throw ValueError("pow: {} cannot be raised to the negative power {}. Use cast(x, DType::f32).",
+                     in[0].dtype(), power);
+  }
+  return record<Pow>(in, power);
+}
+
+Tensor atan2(Operand y, Operand x) {
+  return record<Atan2>(operands("atan2", y, x, Result::floating));
+}
+
+Tensor maximum(Operand a, Operand b) {
+  return record<Extremum<Formula::maximum>>(operands("maximum", a, b));
+}
+
+Tensor minimum(Operand a, Operand b) {
+  return record<Extremum<Formula::minimum>>(operands("minimum", a, b));
+}
+
+Tensor where(const Tensor& condition, Operand a, Operand b) {
+  Inputs in = operands("where", a, b);
+  in.insert(0, condition);
+  return record<Where>(in);
+}
+
+detail::Entries detail::binary_ops() {
+  const auto samples = [](Tensor (*op)(Operand, Operand), Sample::Range range = {-2, 2}) {
+    const auto call = [op](const Tensor& a, const Tensor& b) { return op(a, b); };
+    return std::vector<Sample>{{call, {{2, 1, 3}, {4, 1}}, range},
+                               {call, {{3, 6}, {3, 6}}, range},
+                               {call, {{}, {}}, range},
+                               {call, {{2, 0}, {2, 1}}, range},
+                               {[op](const Tensor& a) { return op(a, 1.25); }, {{5}}, range}};
+  };
+  const auto choose = [](Operand a, Operand b) { return where(a > 0, a, b); };
+  return {
+      {"Add", "da = sum_to(g, a), db = sum_to(g, b)", samples(spool::operator+)},
+      {"Sub", "da = sum_to(g, a), db = -sum_to(g, b)", samples(spool::operator-)},
+      {"Mul", "da = sum_to(g * b, a), db = sum_to(g * a, b)", samples(spool::operator*)},
+      {"Div", "da = sum_to(g / b, a), db = -sum_to(g * a / b^2, b)",
+       samples(spool::operator/, {0.5, 2})},
+      {"Pow", "da = sum_to(g * b * a^(b - 1), a), db = sum_to(g * a^b * log(a), b)",
+       samples(pow, {0.5, 2})},
+      {"Atan2", "dy = sum_to(g * x / r^2, y), dx = -sum_to(g * y / r^2, x), with r^2 = x^2 + y^2",
+       samples(atan2, {0.5, 2})},
+      {"Maximum", "g goes to the larger operand, and half to each in a tie", samples(maximum)},
+      {"Minimum", "g goes to the smaller operand, and half to each in a tie", samples(minimum)},
+      {"Where", "da = sum_to(where(c, g, 0), a), db = sum_to(where(c, 0, g), b)", samples(choose)},
+  };
+}
+
+}  // namespace spool

@@ -1,0 +1,29 @@
+#pragma once
+
+// What the source file of every family of ops starts from: the tape, the common kernels, and the
+// ops in which backward passes are written.
+
+#include <spool/autograd/engine.h>
+#include <spool/autograd/operator.h>
+#include <spool/core/broadcast.h>
+#include <spool/core/kernels/copy.h>
+#include <spool/core/kernels/map.h>
+#include <spool/ops/binary.h>
+#include <spool/ops/broadcast_operator.h>
+#include <spool/ops/compare.h>
+#include <spool/ops/copies.h>
+#include <spool/ops/detail/families.h>
+#include <spool/ops/detail/rules.h>
+#include <spool/ops/expand.h>
+#include <spool/ops/factories.h>
+#include <spool/ops/reductions.h>
+#include <spool/ops/unary.h>
+#include <spool/ops/views.h>
+
+namespace spool {
+
+namespace kernels = detail::kernels;
+using detail::Array;
+using detail::kernels::Formula;
+
+}  // namespace spool

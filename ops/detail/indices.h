@@ -1,0 +1,10 @@
+#pragma once
+
+#include <spool/autograd/tensor.h>
+
+namespace spool::detail {
+
+/// The indices as int64. Refuses other kinds of number, and any index outside `axis` of `shape`.
+Tensor checked_indices(std::string_view op, const Tensor& indices, const Shape& shape, int axis);
+
+}  // namespace spool::detail

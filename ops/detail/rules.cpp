@@ -1,0 +1,79 @@
+#include <spool/core/kernels/copy.h>
+#include <spool/ops/copies.h>
+#include <spool/ops/detail/rules.h>
+
+namespace spool::detail {
+namespace {
+
+int kind_of(DType dtype) { return is_floating(dtype) ? 2 : is_integer(dtype) ? 1 : 0; }
+
+int standing_of(const Operand& operand) {
+  return !operand.is_tensor() ? 0 : operand.tensor().rank() == 0 ? 1 : 2;
+}
+
+}  // namespace
+
+DType common_dtype(const Operand& a, const Operand& b) {
+  const DType first = a.dtype();
+  const DType second = b.dtype();
+  if (first == second) return first;
+  if (is_floating(first) || kind_of(first) != kind_of(second) || standing_of(a) == standing_of(b)) {
+    return promote(first, second);
+  }
+  return standing_of(a) > standing_of(b) ? first : second;
+}
+
+Tensor to_tensor(const Operand& operand, DType dtype) {
+  if (operand.is_tensor()) return cast(operand.tensor(), dtype);
+  return Tensor(kernels::full({}, operand.number(), dtype));
+}
+
+Tensor to_floating(const Tensor& x) { return cast(x, floating(x.dtype())); }
+
+Inputs promote_all(std::string_view op, const Inputs& tensors) {
+  DType dtype = DType::boolean;
+  for (const Tensor& tensor : tensors) {
+    require_defined(op, tensor);
+    dtype = promote(dtype, tensor.dtype());
+  }
+  Inputs promoted;
+  for (const Tensor& tensor : tensors) promoted.push_back(cast(tensor, dtype));
+  return promoted;
+}
+
+void require_defined(std::string_view op, const Operand& operand) {
+  if (operand.is_tensor() && !operand.tensor().defined()) {
+    throw ValueError(
+        "{}: an operand is undefined: it was never given a value, or it is the grad() "
+        "of a tensor that no backward pass has reached",
+        op);
+  }
+}
+
+void require_floating(std::string_view op, const Tensor& x) {
+  require_defined(op, x);
+  if (!is_floating(x.dtype())) {
+    throw DTypeError("{}: the tensor is {}, not floating. Use cast(x, DType::f32).", op, x.dtype());
+  }
+}
+
+const Lod& paired_lod(std::string_view op, const Lod& a, const Lod& b) {
+  if (a.empty()) return b;
+  if (b.empty() || a == b) return a;
+  throw LodError(
+      "{}: the operands' rows are paired up, but their LoDs differ: {} and {}.\nIf that "
+      "is meant, give one the other's LoD with with_lod().",
+      op, a, b);
+}
+
+Lod broadcast_lod(std::string_view op, const Inputs& operands, const Shape& shape) {
+  Lod lod;
+  for (const Tensor& operand : operands) {
+    if (operand.lod().empty() || operand.rank() != shape.rank() || operand.size(0) != shape[0])
+      continue;
+    lod = paired_lod(op, lod, operand.lod());
+  }
+  return lod;
+}
+
+}  // namespace spool::detail

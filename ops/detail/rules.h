@@ -1,0 +1,38 @@
+#pragma once
+
+// The rules that all ops share: which dtype a result has, and which LoD.
+
+#include <spool/autograd/inputs.h>
+#include <spool/ops/operand.h>
+
+namespace spool::detail {
+
+/// The dtype of `a + b`. Among dtypes of one kind (boolean, integer, floating) a tensor with axes
+/// outranks one of rank 0, and that outranks a plain number; but float64 always beats float32.
+DType common_dtype(const Operand& a, const Operand& b);
+
+/// float32 for a dtype that is not floating.
+inline DType floating(DType dtype) { return is_floating(dtype) ? dtype : DType::f32; }
+
+/// An operand as a tensor of `dtype`: cast on the tape, or made at rank 0.
+Tensor to_tensor(const Operand& operand, DType dtype);
+
+/// x, or x in float32 if it is not floating.
+Tensor to_floating(const Tensor& x);
+
+/// All the tensors in the widest of their dtypes.
+Inputs promote_all(std::string_view op, const Inputs& tensors);
+
+void require_defined(std::string_view op, const Operand& operand);
+void require_floating(std::string_view op, const Tensor& x);
+
+/// The LoD for a result whose rows pair up rows with the LoDs `a` and `b`. Either may be empty.
+const Lod& paired_lod(std::string_view op, const Lod& a, const Lod& b);
+
+/// The LoD of the operands whose axis 0 is, after broadcasting to `shape`, still axis 0.
+Lod broadcast_lod(std::string_view op, const Inputs& operands, const Shape& shape);
+
+/// x's LoD, if the op leaves x's rows as they are.
+inline Lod lod_if(bool rows_unchanged, const Tensor& x) { return rows_unchanged ? x.lod() : Lod(); }
+
+}  // namespace spool::detail

@@ -1,0 +1,205 @@
+#include <spool/core/kernels/index.h>
+#include <spool/ops/detail/family.h>
+#include <spool/ops/detail/indices.h>
+#include <spool/ops/indexing.h>
+
+namespace spool {
+namespace {
+
+using detail::checked_indices;
+using detail::lod_if;
+using detail::paired_lod;
+using detail::resolve_axis;
+
+// Zeros that take no memory, for a gradient to be scattered into.
+Tensor blank(const Shape& shape, DType dtype) { return broadcast_to(zeros({}, dtype), shape); }
+
+// A list of indices along `axis`, as one index for each element of `shape`.
+Array spread(const Tensor& list, int axis, const Shape& shape) {
+  detail::Strides strides(shape.size(), 0);
+  strides[axis] = list.rank() == 0 ? 0 : list.array().stride(0);
+  return list.array().view(shape, strides);
+}
+
+Tensor checked_list(std::string_view op, const Tensor& x, int axis, const Tensor& indices) {
+  if (indices.rank() > 1)
+    throw ShapeError("{}: the indices must be a list, but their shape is {}", op, indices.shape());
+  return checked_indices(op, indices, x.shape(), axis);
+}
+
+Tensor checked_grid(std::string_view op, const Tensor& x, int axis, const Tensor& indices) {
+  bool fits = indices.rank() == x.rank();
+  for (int other = 0; fits && other < x.rank(); ++other)
+    fits = other == axis || indices.size(other) <= x.size(other);
+  if (!fits) {
+    throw ShapeError(
+        "{}: indices of shape {} must have the rank of {}, and be no larger on any axis but {}", op,
+        indices.shape(), x.shape(), axis);
+  }
+  return checked_indices(op, indices, x.shape(), axis);
+}
+
+void require_values(std::string_view op, const Tensor& values, const Shape& shape) {
+  if (values.shape() != shape) {
+    throw ShapeError("{}: the values have shape {}, but the indices call for {}", op,
+                     values.shape(), shape);
+  }
+}
+
+// The Operators below take (x, indices) or (x, indices, values), and work along one axis.
+class Indexed : public Operator {
+ public:
+  explicit Indexed(int axis) : axis_(axis) {}
+
+ protected:
+  int axis_;
+};
+
+struct IndexSelect final : Indexed {
+  using Indexed::Indexed;
+  std::string_view name() const override { return "IndexSelect"; }
+
+  Tensor forward(Inputs in) override {
+    const Tensor& x = in[0];
+    const Tensor indices = checked_list("index_select", x, axis_, in[1]);
+    save_constant(indices);
+    const Shape shape = x.shape().with_size(axis_, indices.numel());
+    return Tensor(kernels::gather(x.array(), axis_, spread(indices, axis_, shape)),
+                  axis_ == 0 ? indices.lod() : x.lod());
+  }
+
+  Gradients backward(const Tensor& grad) override {
+    return {index_add(blank(input_shape(0), grad.dtype()), axis_, saved(0), grad), {}};
+  }
+};
+
+struct IndexAdd final : Indexed {
+  using Indexed::Indexed;
+  std::string_view name() const override { return "IndexAdd"; }
+
+  Tensor forward(Inputs in) override {
+    const Tensor& x = in[0];
+    const Tensor& values = in[2];
+    const Tensor indices = checked_list("index_add", x, axis_, in[1]);
+    require_values("index_add", values, x.shape().with_size(axis_, indices.numel()));
+    save_constant(indices);
+    Tensor y(kernels::pack(x.array()),
+             paired_lod("index_add", x.lod(), lod_if(axis_ != 0, values)));
+    kernels::scatter_add(y.array(), axis_, spread(indices, axis_, values.shape()), values.array());
+    return y;
+  }
+
+  Gradients backward(const Tensor& grad) override {
+    return {grad, {}, needs_grad(2) ? index_select(grad, axis_, saved(0)) : Tensor()};
+  }
+};
+
+struct Gather final : Indexed {
+  using Indexed::Indexed;
+  std::string_view name() const override { return "Gather"; }
+
+  Tensor forward(Inputs in) override {
+    const Tensor& x = in[0];
+    const Tensor indices = checked_grid("gather", x, axis_, in[1]);
+    save_constant(indices);
+    const bool same_rows = axis_ != 0 && indices.size(0) == x.size(0);
+    return Tensor(kernels::gather(x.array(), axis_, indices.array()),
+                  paired_lod("gather", lod_if(same_rows, x), indices.lod()));
+  }
+
+  Gradients backward(const Tensor& grad) override {
+    return {scatter_add(blank(input_shape(0), grad.dtype()), axis_, saved(0), grad), {}};
+  }
+};
+
+struct ScatterAdd final : Indexed {
+  using Indexed::Indexed;
+  std::string_view name() const override { return "ScatterAdd"; }
+
+  Tensor forward(Inputs in) override {
+    const Tensor& x = in[0];
+    const Tensor& values = in[2];
+    const Tensor indices = checked_grid("scatter_add", x, axis_, in[1]);
+    require_values("scatter_add", values, indices.shape());
+    save_constant(indices);
+    const Lod sources = paired_lod("scatter_add", indices.lod(), values.lod());
+    const bool same_rows = axis_ != 0 && indices.size(0) == x.size(0);
+    Tensor y(kernels::pack(x.array()),
+             paired_lod("scatter_add", x.lod(), same_rows ? sources : Lod()));
+    kernels::scatter_add(y.array(), axis_, indices.array(), values.array());
+    return y;
+  }
+
+  Gradients backward(const Tensor& grad) override {
+    return {grad, {}, needs_grad(2) ? gather(grad, axis_, saved(0)) : Tensor()};
+  }
+};
+
+template <class Op>
+Tensor record_addition(std::string_view op, const Tensor& x, int axis, const Tensor& indices,
+                       const Tensor& values) {
+  const Inputs promoted = detail::promote_all(op, {x, values});
+  return record<Op>({promoted[0], indices, promoted[1]}, resolve_axis(op, axis, x.rank()));
+}
+
+}  // namespace
+
+Tensor detail::checked_indices(std::string_view op, const Tensor& indices, const Shape& shape,
+                               int axis) {
+  if (!is_integer(indices.dtype())) {
+    throw DTypeError("{}: the indices are {}, not integers. Use cast(indices, DType::i64).", op,
+                     indices.dtype());
+  }
+  Tensor wide = cast(indices, DType::i64);
+  if (const auto index = kernels::find_out_of_range(wide.array(), shape[axis])) {
+    throw IndexError("{}: index {} is out of range for axis {} of {}", op, *index, axis, shape);
+  }
+  return wide;
+}
+
+Tensor index_select(const Tensor& x, int axis, const Tensor& indices) {
+  return record<IndexSelect>({x, indices}, resolve_axis("index_select", axis, x.rank()));
+}
+
+Tensor index_add(const Tensor& x, int axis, const Tensor& indices, const Tensor& values) {
+  return record_addition<IndexAdd>("index_add", x, axis, indices, values);
+}
+
+Tensor gather(const Tensor& x, int axis, const Tensor& indices) {
+  return record<Gather>({x, indices}, resolve_axis("gather", axis, x.rank()));
+}
+
+Tensor scatter_add(const Tensor& x, int axis, const Tensor& indices, const Tensor& values) {
+  return record_addition<ScatterAdd>("scatter_add", x, axis, indices, values);
+}
+
+detail::Entries detail::index_ops() {
+  static const auto list = [] { return tensor({2, 0, 2, 1}, DType::i64); };
+  static const auto grid = [](const Tensor& x) {
+    return broadcast_to(list(), x.shape().with_size(-1, 4));
+  };
+  const auto selected = [](const Tensor& x) { return index_select(x, 0, list()); };
+  const auto added = [](const Tensor& x, const Tensor& values) {
+    return index_add(x, 0, list(), values);
+  };
+  const auto gathered = [](const Tensor& x) { return gather(x, -1, grid(x)); };
+  const auto scattered = [](const Tensor& x, const Tensor& values) {
+    return scatter_add(x, -1, grid(x), values);
+  };
+  return {
+      {"Gather",
+       "dx = scatter_add(zeros, axis, indices, g)",
+       {{gathered, {{2, 3}}}, {gathered, {{0, 3}}}}},
+      {"IndexAdd",
+       "dx = g, dvalues = index_select(g, axis, indices)",
+       {{added, {{3, 2}, {4, 2}}}, {added, {{3, 0}, {4, 0}}}}},
+      {"IndexSelect",
+       "dx = index_add(zeros, axis, indices, g)",
+       {{selected, {{4, 3}}}, {selected, {{3, 0}}}}},
+      {"ScatterAdd",
+       "dx = g, dvalues = gather(g, axis, indices)",
+       {{scattered, {{2, 3}, {2, 4}}}, {scattered, {{0, 3}, {0, 4}}}}},
+  };
+}
+
+}  // namespace spool

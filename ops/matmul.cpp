@@ -1,0 +1,141 @@
+#include <spool/core/kernels/matmul.h>
+#include <spool/ops/detail/family.h>
+#include <spool/ops/matmul.h>
+
+namespace spool {
+namespace {
+
+using detail::lod_if;
+
+Tensor transposed(const Tensor& matrices) { return transpose(matrices, -1, -2); }
+
+// [..., n] as [rows, n].
+Shape as_rows(const Shape& shape) { return {shape.without_axis(-1).numel(), shape[-1]}; }
+
+// The outer products of a's and b's rows, summed over all the leading axes in one product.
+Tensor sum_outer(const Tensor& a, const Tensor& b) {
+  if (a.rank() == 2) return matmul(transposed(a), b);
+  return sum_outer(reshape(a, as_rows(a.shape())), reshape(b, as_rows(b.shape())));
+}
+
+class MatMul final : public BroadcastOperator {
+ public:
+  std::string_view name() const override { return "MatMul"; }
+
+  Tensor forward(Inputs in) override {
+    const Tensor& a = in[0];
+    const Tensor& b = in[1];
+    save(needs_grad(1) ? a : Tensor());
+    save(needs_grad(0) ? b : Tensor());
+    Array product = kernels::matmul(a.array(), b.array());
+    // The rows of a plain matrix on the right are summed over, not kept.
+    Lod lod = detail::broadcast_lod("matmul", b.rank() > 2 ? in : Inputs{a}, product.shape());
+    return Tensor(std::move(product), std::move(lod));
+  }
+
+  Gradients backward(const Tensor& grad) override {
+    const Tensor a = saved(0);
+    const Tensor b = saved(1);
+    const Tensor da = unbroadcast(0, [&] { return matmul(grad, transposed(b)); });
+    if (needs_grad(1) && input_shape(1).rank() == 2) {
+      report_reduction(1, grad.shape().with_size(-2, a.size(-1)));
+      return {da, sum_outer(a, grad)};
+    }
+    return {da, unbroadcast(1, [&] { return matmul(transposed(a), grad); })};
+  }
+};
+
+class Linear final : public BroadcastOperator {
+ public:
+  std::string_view name() const override { return "Linear"; }
+
+  Tensor forward(Inputs in) override {
+    const Tensor& x = in[0];
+    const Tensor& weight = in[1];
+    has_bias_ = in.size() == 3;
+    if (x.rank() == 0 || weight.rank() != 2 || x.size(-1) != weight.size(1)) {
+      throw ShapeError(
+          "linear: the input {} and the weight {} do not fit: they must be [..., in] and [out, in]",
+          x.shape(), weight.shape());
+    }
+    if (has_bias_ && in[2].shape() != Shape{weight.size(0)}) {
+      throw ShapeError("linear: the bias is {}, but the weight {} needs [{}]", in[2].shape(),
+                       weight.shape(), weight.size(0));
+    }
+    save(needs_grad(1) ? x : Tensor());
+    save(needs_grad(0) ? weight : Tensor());
+
+    const Shape shape = x.shape().with_size(-1, weight.size(0));
+    const Array rows = kernels::reshape(x.array(), as_rows(x.shape()));
+    const Array columns = weight.array().transpose(0, 1);
+    const Array y = has_bias_ ? kernels::pack(in[2].array().broadcast_to(as_rows(shape)))
+                              : kernels::matmul(rows, columns);
+    if (has_bias_) kernels::add_matmul(y, rows, columns);
+    return Tensor(kernels::reshape(y, shape), lod_if(x.rank() > 1, x));
+  }
+
+  Gradients backward(const Tensor& grad) override {
+    Gradients grads = {needs_grad(0) ? matmul(grad, saved(1)) : Tensor(),
+                       needs_grad(1) ? sum_outer(grad, saved(0)) : Tensor()};
+    if (has_bias_) grads.push_back(unbroadcast(2, grad));
+    return grads;
+  }
+
+ private:
+  bool has_bias_ = false;
+};
+
+void check_product(const Shape& a, const Shape& b) {
+  if (a.rank() == 0 || b.rank() == 0) {
+    throw ShapeError("matmul: shapes {} and {} must each have an axis. To scale, use *.", a, b);
+  }
+  const int64_t inner = b.rank() == 1 ? b[0] : b[-2];
+  if (a[-1] != inner) {
+    throw ShapeError("matmul: shapes {} and {} do not multiply: the inner sizes are {} and {}", a,
+                     b, a[-1], inner);
+  }
+  for (int axis = -3; axis >= -std::min(a.rank(), b.rank()); --axis) {
+    if (a[axis] != b[axis] && a[axis] != 1 && b[axis] != 1) {
+      throw ShapeError(
+          "matmul: the leading axes of {} and {} do not broadcast: axis {} has sizes {} and {}", a,
+          b, axis, a[axis], b[axis]);
+    }
+  }
+}
+
+}  // namespace
+
+Tensor matmul(const Tensor& a, const Tensor& b) {
+  const Inputs in = detail::promote_all("matmul", {a, b});
+  check_product(a.shape(), b.shape());
+  if (b.rank() == 1) return squeeze(matmul(a, expand_dims(b, 1)), -1);
+  if (a.rank() == 1) return squeeze(matmul(expand_dims(a, 0), b), -2);
+  return record<MatMul>(in);
+}
+
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  const Inputs in =
+      detail::promote_all("linear", bias.defined() ? Inputs{x, weight, bias} : Inputs{x, weight});
+  detail::require_floating("linear", in[1]);
+  return record<Linear>(in);
+}
+
+detail::Entries detail::matmul_ops() {
+  const auto unbiased = [](const Tensor& x, const Tensor& weight) { return linear(x, weight); };
+  return {
+      {"Linear",
+       "dx = g @ w, dw = g^T @ x, db = sum_to(g, b)",
+       {{linear, {{2, 3, 4}, {5, 4}, {5}}},
+        {unbiased, {{4}, {2, 4}}},
+        {linear, {{0, 4}, {2, 4}, {2}}}}},
+      {"MatMul",
+       "da = sum_to(g @ b^T, a), db = sum_to(a^T @ g, b)",
+       {{matmul, {{3, 4}, {4, 2}}},
+        {matmul, {{2, 1, 3, 2}, {3, 2, 2}}},
+        {matmul, {{2, 3, 4}, {4}}},
+        {matmul, {{4}, {2, 4, 3}}},
+        {matmul, {{2, 0}, {0, 3}}}}},
+  };
+}
+
+}  // namespace spool

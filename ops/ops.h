@@ -1,0 +1,20 @@
+#pragma once
+
+#include <spool/ops/activations.h>
+#include <spool/ops/binary.h>
+#include <spool/ops/broadcast_operator.h>
+#include <spool/ops/compare.h>
+#include <spool/ops/copies.h>
+#include <spool/ops/expand.h>
+#include <spool/ops/factories.h>
+#include <spool/ops/indexing.h>
+#include <spool/ops/joins.h>
+#include <spool/ops/losses.h>
+#include <spool/ops/matmul.h>
+#include <spool/ops/random.h>
+#include <spool/ops/reductions.h>
+#include <spool/ops/registry.h>
+#include <spool/ops/sequence_expand.h>
+#include <spool/ops/softmax.h>
+#include <spool/ops/unary.h>
+#include <spool/ops/views.h>

@@ -1,0 +1,92 @@
+#include <spool/ops/detail/family.h>
+#include <spool/ops/random.h>
+
+#include <algorithm>
+#include <mutex>
+
+namespace spool {
+namespace {
+
+using detail::Entries;
+
+// The engine's own Operator shows on the tape of a gradient that is the sum of two.
+Entries engine_ops() {
+  const auto doubled_gradient = [](const Tensor& x) {
+    const EnableGrad recording;
+    const Tensor leaf = x.requires_grad() ? x : x.detach().set_requires_grad();
+    return grad(sum(leaf * leaf), {leaf}, {.create_graph = true})[0];
+  };
+  return {{"Accumulate",
+           "da = g, db = g",
+           {{doubled_gradient, {{2, 3}}}, {doubled_gradient, {{0, 3}}}}}};
+}
+
+// Listed by hand: a static link would drop a file that only registered itself.
+Entries built_in_ops() {
+  Entries all;
+  for (const auto family : {
+           engine_ops,
+           detail::activation_ops,
+           detail::binary_ops,
+           detail::copy_ops,
+           detail::expand_ops,
+           detail::index_ops,
+           detail::join_ops,
+           detail::loss_ops,
+           detail::matmul_ops,
+           detail::reduction_ops,
+           detail::sequence_ops,
+           detail::softmax_ops,
+           detail::unary_ops,
+           detail::view_ops,
+       }) {
+    std::ranges::move(family(), std::back_inserter(all));
+  }
+  std::ranges::sort(all, {}, &OpEntry::name);
+  return all;
+}
+
+std::mutex registry_mutex;
+
+Entries& registry() {
+  static Entries entries = built_in_ops();
+  return entries;
+}
+
+}  // namespace
+
+std::vector<Tensor> Sample::draw(DType dtype) const {
+  std::vector<Tensor> inputs;
+  inputs.reserve(shapes.size());
+  for (const Shape& shape : shapes) {
+    inputs.push_back(
+        (rand(shape, dtype) * (range.high - range.low) + range.low).set_requires_grad());
+  }
+  return inputs;
+}
+
+std::vector<OpEntry> registered_ops() {
+  const std::scoped_lock lock(registry_mutex);
+  return registry();
+}
+
+std::optional<OpEntry> find_op(std::string_view name) {
+  const std::scoped_lock lock(registry_mutex);
+  const auto found = std::ranges::find(registry(), name, &OpEntry::name);
+  return found == registry().end() ? std::nullopt : std::optional(*found);
+}
+
+void register_op(OpEntry entry) {
+  if (entry.name.empty() || entry.samples.empty()) {
+    throw ValueError("register_op: the entry {:?} needs a name and at least one sample",
+                     entry.name);
+  }
+  const std::scoped_lock lock(registry_mutex);
+  const auto place = std::ranges::lower_bound(registry(), entry.name, {}, &OpEntry::name);
+  if (place != registry().end() && place->name == entry.name) {
+    throw ValueError("register_op: {:?} is registered already", entry.name);
+  }
+  registry().insert(place, std::move(entry));
+}
+
+}  // namespace spool

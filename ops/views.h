@@ -1,0 +1,31 @@
+#pragma once
+
+#include <spool/autograd/tensor.h>
+#include <spool/core/axes.h>
+
+#include <vector>
+
+namespace spool {
+
+// These share x's elements. Negative axes and indices count from the end.
+
+/// One size may be -1, and is then worked out. It copies where strides cannot express the result.
+Tensor reshape(const Tensor& x, const Shape& shape);
+/// Merges the axes from `first_axis` through `last_axis` into one.
+Tensor flatten(const Tensor& x, int first_axis = 0, int last_axis = -1);
+/// Removes axes of size 1, and refuses any other.
+Tensor squeeze(const Tensor& x, const Axes& axes);
+
+/// Axis i of the result is axis order[i] of x.
+Tensor permute(const Tensor& x, const std::vector<int>& order);
+Tensor transpose(const Tensor& x, int first, int second);
+
+/// Python's x[start:stop:step] on one axis: the bounds are clipped, and the step is positive.
+Tensor slice(const Tensor& x, int axis, int64_t start, int64_t stop, int64_t step = 1);
+/// One index of an axis, without the axis.
+Tensor select(const Tensor& x, int axis, int64_t index);
+
+/// Reverses the axes. Unlike the others, it copies.
+Tensor flip(const Tensor& x, const Axes& axes);
+
+}  // namespace spool
