@@ -1,0 +1,3 @@
+#pragma once
+
+#include <spool/debug/gradcheck.h>

@@ -1,0 +1,141 @@
+#include <spool/autograd/detail/notes.h>
+#include <spool/autograd/operator.h>
+#include <spool/debug/detail/check.h>
+#include <spool/debug/detail/diagnosis.h>
+#include <spool/debug/detail/recording.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace spool::detail {
+namespace {
+
+using Verdict = GradcheckReport::Verdict;
+
+std::vector<int64_t> unravel(int64_t index, const Shape& shape) {
+  std::vector<int64_t> position(shape.size());
+  for (int axis = shape.rank(); axis-- > 0; index /= shape[axis])
+    position[axis] = index % shape[axis];
+  return position;
+}
+
+GradcheckReport compare(const Problem& problem, const GradcheckOptions& options,
+                        Generator& generator, bool create_graph) {
+  const Comparison comparison(problem, options, generator, create_graph);
+  GradcheckReport report;
+  report.verdict = Verdict::failed;
+  if (const auto& failure = comparison.failure()) {
+    report.diagnosis = "The backward pass threw. " + *failure;
+    return report;
+  }
+
+  bool any_slope = false;
+  for (size_t input = 0; input < problem.inputs.size(); ++input) {
+    if (!problem.inputs[input].checked) continue;
+    const std::vector<Probe> probes = comparison.survey(input);
+    any_slope |=
+        std::ranges::any_of(probes, [](const Probe& probe) { return probe.analytic != 0; });
+    if (std::ranges::all_of(probes, &Probe::agrees)) continue;
+
+    const auto worst = std::ranges::max_element(
+        probes, {}, [](const Probe& probe) { return probe.agrees() ? 0 : probe.error(); });
+    const auto [index, probe] = comparison.narrow_down(input, *worst);
+    report.input = static_cast<int>(input);
+    report.input_label = problem.inputs[input].label;
+    report.element = unravel(index, probe.direction.shape());
+    report.analytic = probe.analytic;
+    report.numeric = probe.numeric;
+    report.diagnosis = diagnose(comparison, input, probes);
+    return report;
+  }
+  report.verdict = any_slope ? Verdict::passed : Verdict::nothing_to_check;
+  if (!any_slope)
+    report.diagnosis = "Every gradient is zero or empty, both by the tape and numerically.";
+  return report;
+}
+
+// On a kink there is no derivative to be right about. A fault is still there a small step away, and
+// a kink is not; but a gradient that is not finite is wrong even on a kink.
+GradcheckReport compare_beside_kinks(const Problem& problem, const GradcheckOptions& options,
+                                     Generator& generator, bool create_graph) {
+  GradcheckReport here = compare(problem, options, generator, create_graph);
+  if (here.verdict != Verdict::failed || here.input < 0 || !std::isfinite(here.analytic))
+    return here;
+  GradcheckReport beside = compare(problem.nudged(generator), options, generator, create_graph);
+  if (beside.verdict == Verdict::failed) {
+    // Kinks blur the form of an error, which may be plain to see without them.
+    const bool clearer = here.diagnosis != beside.diagnosis && !beside.diagnosis.empty() &&
+                         std::isfinite(beside.analytic);
+    if (clearer) here.diagnosis = beside.diagnosis;
+    return here;
+  }
+  if (beside.verdict == Verdict::nothing_to_check)
+    beside.notes.push_back("On the point itself the function has a kink or a jump.");
+  beside.at_kink = true;
+  return beside;
+}
+
+}  // namespace
+
+GradcheckReport check_whole(const Problem& problem, const GradcheckOptions& options) {
+  const StateScope unobserved({});
+  // A stream that no seed of the user's shares, or the weights could equal the inputs.
+  Generator generator(RandomState{.seed = options.seed, .counter = uint64_t{1} << 63});
+  GradcheckReport first = compare_beside_kinks(problem, options, generator, false);
+  if (first.verdict == Verdict::failed || options.order == 1) return first;
+
+  // A backward may take another path when it is being recorded.
+  GradcheckReport recorded = compare_beside_kinks(problem, options, generator, true);
+  if (recorded.verdict == Verdict::failed) {
+    recorded.notes.emplace_back("It is wrong only under create_graph.");
+    return recorded;
+  }
+  GradcheckReport second =
+      compare_beside_kinks(problem.differentiated(generator), options, generator, false);
+  second.order = 2;
+  second.at_kink |= first.at_kink;
+  if (second.verdict == Verdict::nothing_to_check) second.verdict = first.verdict;
+  if (second.verdict == Verdict::failed && second.input >= 0) {
+    second.diagnosis =
+        "First derivatives are right, but backward itself is not differentiated rightly: look in "
+        "it for a detach(), a save_constant() or a tensor kept in a member, where saved() is due.";
+  }
+  if (second) second.diagnosis.clear();
+  return second;
+}
+
+GradcheckReport check_widened(const std::function<GradcheckReport(bool)>& check) {
+  try {
+    return check(true);
+  } catch (const DTypeError& error) {
+    GradcheckReport report = check(false);
+    report.notes.push_back(
+        std::string("It was checked in float32, to 1% only, because float64 was refused. ") +
+        error.what());
+    return report;
+  }
+}
+
+GradcheckReport check_alone(Node& node, const GradcheckOptions& options) {
+  const Recording& recording = *recording_of(node);
+  Inputs inputs;
+  for (size_t i = 0; i < node.edges.size(); ++i) {
+    Tensor input = recording.call.inputs[i].detach().set_name(name_of(node.edges[i]));
+    inputs.push_back(node.edges[i] ? input.set_requires_grad() : input);
+  }
+
+  GradcheckReport report = check_widened([&](bool widen) {
+    const StateScope unobserved({});
+    Problem problem([&](const Inputs& at) { return recording.call.replay(at); }, inputs, widen);
+    for (const Tensor& output : problem.evaluate(problem.values()))
+      problem.single_precision |= output.dtype() == DType::f32;
+    return check_whole(problem, options);
+  });
+  if (report.verdict == Verdict::failed) {
+    report.culprit = node.op().name();
+    report.where = recording.where;
+  }
+  return report;
+}
+
+}  // namespace spool::detail

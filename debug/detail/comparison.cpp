@@ -1,0 +1,146 @@
+#include <spool/debug/detail/comparison.h>
+#include <spool/ops/ops.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+namespace spool::detail {
+namespace {
+
+constexpr int random_directions = 4;
+
+// The first step suits most functions. The others are tried where it disagrees: a longer one for
+// much rounding, and a shorter one for a sharp bend or a kink close by.
+struct Precision {
+  std::array<double, 3> steps;
+  double epsilon;
+  double least_tolerance;
+};
+constexpr Precision double_precision = {
+    {1e-6, 1e-4, 1e-8}, std::numeric_limits<double>::epsilon(), 0};
+constexpr Precision single_precision = {
+    {3e-3, 3e-2, 3e-4}, std::numeric_limits<float>::epsilon(), 1e-2};
+
+Tensor finite_part(const Tensor& x) { return where(isfinite(x), cast(x, DType::f64), 0); }
+
+// An element with no weight counts for nothing, even if it is not finite.
+double weighted_sum(const Tensor& x, const Tensor& weights) {
+  return sum(where(equal(weights, 0), 0, cast(x, DType::f64) * weights)).item<double>();
+}
+
+// `direction` with only the elements from `first` up to `last` left.
+Tensor part_of(const Tensor& direction, int64_t first, int64_t last) {
+  const Tensor index = reshape(arange(direction.numel()), direction.shape());
+  return where(logical_and(index >= first, index < last), direction, 0);
+}
+
+}  // namespace
+
+double Probe::error() const {
+  const double gap = std::abs(analytic - numeric);
+  return std::isnan(gap) ? std::numeric_limits<double>::infinity() : gap;
+}
+
+Comparison::Comparison(const Problem& problem, const GradcheckOptions& options,
+                       Generator& generator, bool create_graph)
+    : problem_(problem), options_(options), generator_(generator) {
+  const Inputs leaves = problem.leaves();
+  outputs_ = problem.evaluate(leaves);
+  seeds_ = draw_seeds(outputs_, generator);
+  try {
+    grads_ = pull_back(outputs_, seeds_, leaves, create_graph);
+  } catch (const Error& error) {
+    failure_ = error.what();
+  }
+  for (Tensor& grad : grads_) grad = grad.detach();
+  for (Tensor& output : outputs_) {
+    output = output.detach();
+    output_size_ = std::hypot(output_size_, norm(finite_part(output)).item<double>());
+  }
+}
+
+// The change in the outputs' weighted sum between one step back and one step on.
+double Comparison::difference(size_t input, const Tensor& step) const {
+  const auto outputs_at = [&](const Tensor& value) {
+    Inputs at = problem_.leaves();
+    at[input] = cast(value, at[input].dtype()).set_requires_grad();
+    TensorList outputs = problem_.evaluate(at);
+    for (Tensor& output : outputs) output = output.detach();
+    return outputs;
+  };
+  const Tensor& value = problem_.inputs[input].value;
+  const TensorList ahead = outputs_at(value + step);
+  const TensorList behind = outputs_at(value - step);
+  double total = 0;
+  for (size_t i = 0; i < seeds_.size(); ++i) {
+    if (ahead[i].shape() != seeds_[i].shape() || behind[i].shape() != seeds_[i].shape())
+      return std::nan("");
+    total += weighted_sum(ahead[i] - behind[i], seeds_[i]);
+  }
+  return total;
+}
+
+Probe Comparison::probe(size_t input, const Tensor& direction) const {
+  const Precision& precision = problem_.single_precision ? single_precision : double_precision;
+  const Tensor sizes = abs(finite_part(problem_.inputs[input].value)) * not_equal(direction, 0);
+  const double scale = std::max(1.0, (sum(sizes) / sum(not_equal(direction, 0))).item<double>());
+  const auto smallest = min(where(equal(sizes, 0), 1, sizes)).item<double>();
+
+  Probe best{direction, weighted_sum(grads_[input], direction), std::nan("")};
+  const double rounding = 16 * precision.epsilon * output_size_ / (precision.steps[0] * scale);
+  const double tolerance = std::max(options_.tolerance, precision.least_tolerance);
+  // A gradient that cancels to nearly 0 carries the rounding of its larger neighbours.
+  const Tensor grad = finite_part(grads_[input]);
+  const double size = norm(grad * direction).item<double>() + 1e-3 * max(abs(grad)).item<double>();
+  best.slack = rounding + tolerance * size;
+
+  // The last step is for values so small that the others would leave the function's domain.
+  const auto [usual, longer, shorter] = precision.steps;
+  for (const double step : {usual * scale, longer * scale, shorter * scale, usual * smallest}) {
+    Probe attempt = best;
+    attempt.numeric = difference(input, direction * step) / (2 * step);
+    if (attempt.agrees()) return attempt;
+    if (!std::isfinite(best.numeric)) best = attempt;
+  }
+  return best;
+}
+
+std::vector<Probe> Comparison::survey(size_t input) const {
+  const Shape& shape = problem_.inputs[input].value.shape();
+  std::vector<Probe> probes;
+  if (shape.numel() <= options_.max_elements) {
+    const Tensor everywhere = ones(shape, DType::f64);
+    for (int64_t i = 0; i < shape.numel(); ++i)
+      probes.push_back(probe(input, part_of(everywhere, i, i + 1)));
+  } else {
+    for (int i = 0; i < random_directions; ++i) {
+      probes.push_back(probe(input, draw_seeds({zeros(shape, DType::f64)}, generator_)[0]));
+    }
+  }
+  return probes;
+}
+
+// By halves, always into the half with the larger error.
+std::pair<int64_t, Probe> Comparison::narrow_down(size_t input, const Probe& wrong) const {
+  const Tensor used = flatten(not_equal(wrong.direction, 0));
+  auto first = argmax(used).item<int64_t>();
+  int64_t last = used.numel() - argmax(flip(used, 0)).item<int64_t>();
+  while (last - first > 1) {
+    const int64_t middle = first + (last - first) / 2;
+    const double left = probe(input, part_of(wrong.direction, first, middle)).error();
+    const double right = probe(input, part_of(wrong.direction, middle, last)).error();
+    (left >= right ? last : first) = middle;
+  }
+  return {first, probe(input, part_of(ones_like(wrong.direction), first, last))};
+}
+
+bool Comparison::ignores_seed(size_t input) const {
+  const Inputs leaves = problem_.leaves();
+  const TensorList outputs = problem_.evaluate(leaves);
+  const Tensor other = pull_back(outputs, draw_seeds(outputs, generator_), leaves, false)[input];
+  return all(equal(other, grads_[input])).item<bool>();
+}
+
+}  // namespace spool::detail
