@@ -1,0 +1,3 @@
+#pragma once
+
+#include <spool/io/idx.h>

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <spool/autograd/tensor.h>
+
+#include <array>
+#include <iterator>
+#include <span>
+
+namespace spool::nn {
+
+struct LoaderOptions {
+  int64_t batch_size = 1;
+  bool shuffle = false;    ///< anew in each epoch
+  bool drop_last = false;  ///< leaves out a last batch that is short
+};
+
+/// Walks through the samples of some tensors in batches. DataLoader is the form for a range-for.
+class Batcher {
+ public:
+  /// Sample i is row i of each tensor. A shuffling one takes its seed from the current generator.
+  Batcher(std::vector<Tensor> tensors, LoaderOptions options);
+
+  /// The count of batches in an epoch.
+  int64_t size() const;
+  int64_t samples() const { return samples_; }
+
+ protected:
+  void start_epoch();
+  /// Fills in one tensor for each of the data's. False at the end of the epoch.
+  bool next(std::span<Tensor> batch);
+
+ private:
+  std::vector<Tensor> tensors_;
+  LoaderOptions options_;
+  int64_t samples_ = 0;
+  uint64_t seed_ = 0;
+  int64_t epoch_ = -1;
+  int64_t batch_ = 0;
+  Tensor order_;
+};
+
+/// Each loop over it is one epoch:
+///
+///     nn::DataLoader loader({images, labels}, {.batch_size = 128, .shuffle = true});
+///     for (const auto& [x, y] : loader) ...
+template <size_t N>
+class DataLoader : public Batcher {
+ public:
+  using Batch = std::array<Tensor, N>;
+
+  class Iterator {
+   public:
+    using value_type = Batch;
+    using difference_type = std::ptrdiff_t;
+
+    explicit Iterator(DataLoader& loader) : loader_(&loader) { ++*this; }
+
+    const Batch& operator*() const { return batch_; }
+    Iterator& operator++() {
+      done_ = !loader_->next(batch_);
+      return *this;
+    }
+    void operator++(int) { ++*this; }
+    bool operator==(std::default_sentinel_t /*end*/) const { return done_; }
+
+   private:
+    DataLoader* loader_;
+    Batch batch_;
+    bool done_ = false;
+  };
+
+  // An array parameter, so that N follows from a braced list.
+  explicit DataLoader(const Tensor (&tensors)[N], LoaderOptions options = {})
+      : Batcher({std::begin(tensors), std::end(tensors)}, options) {}
+
+  Iterator begin() {
+    start_epoch();
+    return Iterator(*this);
+  }
+  std::default_sentinel_t end() const { return {}; }
+};
+
+}  // namespace spool::nn

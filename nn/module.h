@@ -1,0 +1,76 @@
+#pragma once
+
+#include <spool/io/tensor_map.h>
+
+#include <concepts>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace spool::nn {
+
+/// A tree of named parameters. Names and weight layouts are PyTorch's.
+///
+///     struct Net : nn::Layer {
+///       nn::Linear& hidden = add("hidden", nn::Linear(784, 256));
+///       nn::Linear& out = add("out", nn::Linear(256, 10));
+///       Tensor forward(const Tensor& x) override { return out(relu(hidden(x))); }
+///     };
+///
+/// Children live on the heap, so such references survive a move. There are no copies: one would
+/// share its weights in silence.
+class Module {
+ public:
+  Module() = default;
+  Module(Module&&) = default;
+  Module& operator=(Module&&) = default;
+  virtual ~Module() = default;
+
+  /// This module's, then its children's, in the order of their adding. A tied one appears once.
+  std::vector<Tensor> parameters() const;
+  /// The same with their paths, such as "hidden.weight".
+  std::vector<std::pair<std::string, Tensor>> named_parameters() const;
+
+  /// The live values by path, detached. Clone it for a snapshot.
+  TensorMap state_dict() const;
+
+  void zero_grad();
+
+  /// Sets the mode of this module and all below it. Modules start in training mode.
+  void train(bool on = true);
+  void eval() { train(false); }
+  bool is_training() const { return training_; }
+
+ protected:
+  /// Takes a child in. A name is not empty, has no dot, and is used once.
+  template <std::derived_from<Module> M>
+  M& add(std::string name, M module) {
+    auto child = std::make_unique<M>(std::move(module));
+    M& added = *child;
+    adopt(std::move(name), std::move(child));
+    return added;
+  }
+
+  /// Makes a floating leaf a parameter, and returns it. Giving two modules one tensor ties them.
+  Tensor parameter(std::string name, Tensor initial);
+
+ private:
+  using Named = std::vector<std::pair<std::string, Tensor>>;
+
+  void adopt(std::string name, std::unique_ptr<Module> child);
+  void check_name(const std::string& name) const;
+  void collect(const std::string& prefix, Named& all) const;
+
+  Named parameters_;
+  std::vector<std::pair<std::string, std::unique_ptr<Module>>> children_;
+  bool training_ = true;
+};
+
+/// A module that maps one tensor to another.
+struct Layer : Module {
+  virtual Tensor forward(const Tensor& x) = 0;
+  Tensor operator()(const Tensor& x) { return forward(x); }
+};
+
+}  // namespace spool::nn

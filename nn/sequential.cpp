@@ -1,0 +1,16 @@
+#include <spool/nn/sequential.h>
+
+namespace spool::nn {
+
+Layer& Sequential::operator[](size_t index) {
+  if (index >= size()) throw IndexError("Sequential: there is no layer {} among {}", index, size());
+  return *layers_[index];
+}
+
+Tensor Sequential::forward(const Tensor& x) {
+  Tensor result = x;
+  for (Layer* layer : layers_) result = (*layer)(result);
+  return result;
+}
+
+}  // namespace spool::nn

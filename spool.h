@@ -1,0 +1,17 @@
+#pragma once
+
+// All of spool, but for the opt-in headers that bring in another library.
+
+#include <spool/autograd/engine.h>
+#include <spool/autograd/guards.h>
+#include <spool/autograd/operator.h>
+#include <spool/autograd/tensor.h>
+#include <spool/core/backend.h>
+#include <spool/core/broadcast.h>
+#include <spool/core/memory.h>
+#include <spool/core/parallel.h>
+#include <spool/core/random.h>
+#include <spool/debug/debug.h>
+#include <spool/io/io.h>
+#include <spool/nn/nn.h>
+#include <spool/ops/ops.h>
