@@ -1,0 +1,51 @@
+#pragma once
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <cstdio>
+#include <string>
+
+namespace example {
+
+/// One stretch of training: a bar that redraws on a terminal, and just its last line in a pipe.
+class Progress {
+ public:
+  Progress(std::string label, int64_t steps) : label_(std::move(label)), steps_(steps) {}
+
+  void step(double loss) {
+    total_loss_ += loss;
+    ++done_;
+    if (!terminal_ || seconds() < next_draw_) return;
+    next_draw_ = seconds() + 0.05;
+    constexpr int64_t width = 30;
+    const int64_t filled = std::min(width, width * done_ / steps_);
+    fmt::print("\r{}  [{:=<{}}{:<{}}] {}/{}  loss {:.4f}\x1b[K", label_, "", filled, "",
+               width - filled, done_, steps_, mean_loss());
+    std::fflush(stdout);
+  }
+
+  /// Replaces the bar with the mean loss, the time, and whatever else there is to say.
+  void finish(const std::string& remark = "") const {
+    fmt::print("{}{}  loss {:.4f}  {:.1f} s{}{}\n", terminal_ ? "\r\x1b[K" : "", label_,
+               mean_loss(), seconds(), remark.empty() ? "" : "  ", remark);
+    std::fflush(stdout);
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+  double mean_loss() const { return done_ == 0 ? 0 : total_loss_ / static_cast<double>(done_); }
+
+  std::string label_;
+  int64_t steps_;
+  int64_t done_ = 0;
+  double total_loss_ = 0;
+  double next_draw_ = 0;
+  bool terminal_ = isatty(STDOUT_FILENO) != 0;
+  Clock::time_point start_ = Clock::now();
+};
+
+}  // namespace example

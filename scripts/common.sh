@@ -1,0 +1,41 @@
+# shellcheck shell=bash
+# What the scripts share. Everything here reports on stderr, and leaves stdout to the program.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+# install_packages GROUP...: installs what packages.txt lists for the groups, and is missing.
+install_packages() {
+  local group names package wanted=() missing=() as_root=()
+  while read -r group names; do
+    [[ " $* " == *" $group "* ]] && read -ra names <<<"$names" && wanted+=("${names[@]}")
+  done < <(grep -vE '^(#|$)' "$root/scripts/packages.txt")
+
+  if ! command -v apt-get >/dev/null; then
+    echo "This is not Debian or Ubuntu. If the build fails, install your system's equivalents of:" >&2
+    echo "  ${wanted[*]}" >&2
+    return
+  fi
+  for package in "${wanted[@]}"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+
+  echo "Installing with apt-get: ${missing[*]}" >&2
+  ((EUID == 0)) || as_root=(sudo)
+  if ! { "${as_root[@]}" apt-get update -qq &&
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"; } >&2; then
+    echo "That failed. Install those packages as root, then run this again." >&2
+    return 1
+  fi
+}
+
+# configure PRESET [CMAKE OPTION]...: shows CMake's output only if it fails.
+configure() {
+  local log
+  log=$(cd "$root" && cmake --preset "$@" 2>&1) || { echo "$log" >&2; return 1; }
+}
+
+# build PRESET [TARGET]...
+build() {
+  ninja -C "$root/build/$1" -j "$(nproc)" "${@:2}" >&2
+}

@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# Checks the format of all the code, and runs clang-tidy on it: scripts/lint.sh
+set -euo pipefail
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/common.sh"
+cd "$root"
+
+install_packages build test lint bench
+files() { git ls-files -z --cached --others --exclude-standard "$@"; }
+
+files '*.h' '*.cpp' | xargs -0 clang-format-19 --dry-run --Werror
+files '*.sh' .ci/run | xargs -0 shellcheck --external-sources
+
+configure lint
+run-clang-tidy-19 -p build/lint -j "$(nproc)" -quiet 2>&1 | { grep -vE 'warnings? generated|^$' || true; }

@@ -1,0 +1,36 @@
+find_package(Catch2 REQUIRED)
+find_package(Eigen3 REQUIRED NO_MODULE)
+
+set(SPOOL_TESTS "." CACHE STRING "Build only the test files whose paths match this expression")
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
+list(FILTER sources INCLUDE REGEX "${SPOOL_TESTS}")
+file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
+add_executable(spool_tests ${sources} ${support})
+target_include_directories(spool_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(spool_tests PRIVATE spool::spool Catch2::Catch2WithMain Eigen3::Eigen ZLIB::ZLIB)
+target_compile_definitions(spool_tests PRIVATE
+  SPOOL_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}" SPOOL_SANITIZED=$<BOOL:${SPOOL_SANITIZE}>)
+# The time goes into the library, so optimizing the tests would only slow the build. The line
+# tables are for the tests of call sites.
+target_compile_options(spool_tests PRIVATE -O0 -g1)
+
+target_precompile_headers(spool_tests PRIVATE support/testing.h)
+set_source_files_properties(support/testing.cpp PROPERTIES
+  SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
+
+# One CTest entry for each file, such as core/shape.
+foreach(source ${sources})
+  cmake_path(GET source STEM stem)
+  cmake_path(RELATIVE_PATH source OUTPUT_VARIABLE name)
+  string(REPLACE _test.cpp "" name ${name})
+  add_test(NAME ${name} COMMAND spool_tests --filenames-as-tags "[#${stem}]" --warn NoAssertions)
+  # Some tests ask for more memory than there is, and expect an error.
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT ASAN_OPTIONS=allocator_may_return_null=1)
+endforeach()
+
+# Tests of whole programs: the examples, the installed package, and what must not compile.
+file(GLOB scripts CONFIGURE_DEPENDS programs/*.cmake)
+foreach(script ${scripts})
+  include(${script})
+endforeach()
