@@ -1,4 +1,7 @@
 #include <spool/nn/module.h>
+#include <spool/ops/copies.h>
+
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <unordered_set>
@@ -10,7 +13,8 @@ void Module::check_name(const std::string& name) const {
     throw ValueError("Module: {:?} cannot be a name: it must not be empty or have a dot", name);
   }
   const auto taken = [&](const auto& entry) { return entry.first == name; };
-  if (std::ranges::any_of(parameters_, taken) || std::ranges::any_of(children_, taken)) {
+  if (std::ranges::any_of(parameters_, taken) || std::ranges::any_of(buffers_, taken) ||
+      std::ranges::any_of(children_, taken)) {
     throw ValueError("Module: the name {:?} is used twice", name);
   }
 }
@@ -27,14 +31,23 @@ Tensor Module::parameter(std::string name, Tensor initial) {
   return initial;
 }
 
-void Module::collect(const std::string& prefix, Named& all) const {
+Tensor Module::buffer(std::string name, const Tensor& initial) {
+  check_name(name);
+  return buffers_.emplace_back(std::move(name), initial.detach()).second;
+}
+
+void Module::collect(const std::string& prefix, bool with_buffers, Named& all) const {
   for (const auto& [name, tensor] : parameters_) all.emplace_back(prefix + name, tensor);
-  for (const auto& [name, child] : children_) child->collect(prefix + name + ".", all);
+  if (with_buffers) {
+    for (const auto& [name, tensor] : buffers_) all.emplace_back(prefix + name, tensor);
+  }
+  for (const auto& [name, child] : children_)
+    child->collect(prefix + name + ".", with_buffers, all);
 }
 
 Module::Named Module::named_parameters() const {
   Named all;
-  collect("", all);
+  collect("", false, all);
   std::unordered_set<const void*> seen;
   std::erase_if(all, [&](const auto& entry) { return !seen.insert(&entry.second.impl()).second; });
   return all;
@@ -48,10 +61,41 @@ std::vector<Tensor> Module::parameters() const {
 
 TensorMap Module::state_dict() const {
   Named all;
-  collect("", all);
+  collect("", true, all);
   TensorMap state;
   for (const auto& [name, tensor] : all) state.emplace(name, tensor.detach());
   return state;
+}
+
+void Module::load_state_dict(const TensorMap& state) {
+  TensorMap own = state_dict();
+  std::string faults;
+  for (const auto& [name, tensor] : own) {
+    const auto found = state.find(name);
+    if (found == state.end() || !found->second.defined()) {
+      faults += fmt::format("\n  missing: {:?}", name);
+    } else if (found->second.shape() != tensor.shape()) {
+      faults += fmt::format("\n  {:?} is {}, but must be {}", name, found->second.shape(),
+                            tensor.shape());
+    }
+  }
+  for (const auto& [name, tensor] : state) {
+    if (!own.contains(name)) faults += fmt::format("\n  unexpected: {:?}", name);
+  }
+  if (!faults.empty()) throw ValueError("load_state_dict: nothing was loaded.{}", faults);
+  for (auto& [name, tensor] : own) tensor.assign(state.at(name));
+}
+
+void Module::to(DType dtype) {
+  if (!is_floating(dtype)) throw DTypeError("Module::to: the dtype is {}, not floating", dtype);
+  Named all;
+  collect("", true, all);
+  for (auto& [name, tensor] : all) {
+    if (!is_floating(tensor.dtype()) || tensor.dtype() == dtype) continue;
+    const Tensor grad = tensor.grad();
+    tensor.impl().array = cast(tensor.detach(), dtype).array();
+    if (grad.defined()) tensor.set_grad(cast(grad.detach(), dtype));
+  }
 }
 
 void Module::zero_grad() {

@@ -32,8 +32,14 @@ class Module {
   /// The same with their paths, such as "hidden.weight".
   std::vector<std::pair<std::string, Tensor>> named_parameters() const;
 
-  /// The live values by path, detached. Clone it for a snapshot.
+  /// The live values of the parameters and buffers by path, detached. Clone it for a snapshot.
   TensorMap state_dict() const;
+  /// Copies values in, converting their dtypes. It is all or nothing: the error lists every key
+  /// that is missing, unexpected or of the wrong shape.
+  void load_state_dict(const TensorMap& state);
+
+  /// Converts the floating parameters, their gradients and the buffers. Handles stay valid.
+  void to(DType dtype);
 
   void zero_grad();
 
@@ -55,14 +61,18 @@ class Module {
   /// Makes a floating leaf a parameter, and returns it. Giving two modules one tensor ties them.
   Tensor parameter(std::string name, Tensor initial);
 
+  /// Keeps state that is saved but not trained, such as a running mean. Write to it with assign().
+  Tensor buffer(std::string name, const Tensor& initial);
+
  private:
   using Named = std::vector<std::pair<std::string, Tensor>>;
 
   void adopt(std::string name, std::unique_ptr<Module> child);
   void check_name(const std::string& name) const;
-  void collect(const std::string& prefix, Named& all) const;
+  void collect(const std::string& prefix, bool with_buffers, Named& all) const;
 
   Named parameters_;
+  Named buffers_;
   std::vector<std::pair<std::string, std::unique_ptr<Module>>> children_;
   bool training_ = true;
 };
