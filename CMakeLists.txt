@@ -46,6 +46,10 @@ endforeach()
 include(cmake/dependencies.cmake)
 target_link_libraries(spool PUBLIC fmt::fmt PRIVATE ${SPOOL_PRIVATE_DEPENDENCIES})
 
+# Eigen is all headers, so only the build needs it.
+find_package(Eigen3 REQUIRED NO_MODULE)
+target_link_libraries(spool PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen>)
+
 include(cmake/install.cmake)
 
 if(BUILD_TESTING AND PROJECT_IS_TOP_LEVEL)

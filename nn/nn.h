@@ -1,9 +1,24 @@
 #pragma once
 
 #include <spool/nn/activations.h>
+#include <spool/nn/adagrad.h>
 #include <spool/nn/adam.h>
+#include <spool/nn/attention.h>
+#include <spool/nn/clipping.h>
+#include <spool/nn/convolution.h>
 #include <spool/nn/data_loader.h>
+#include <spool/nn/dropout.h>
+#include <spool/nn/embedding.h>
+#include <spool/nn/init.h>
+#include <spool/nn/lbfgs.h>
 #include <spool/nn/linear.h>
 #include <spool/nn/module.h>
+#include <spool/nn/module_list.h>
+#include <spool/nn/normalization.h>
+#include <spool/nn/pooling.h>
+#include <spool/nn/recurrent.h>
+#include <spool/nn/rmsprop.h>
+#include <spool/nn/schedules.h>
 #include <spool/nn/sequential.h>
 #include <spool/nn/sgd.h>
+#include <spool/nn/transformer.h>

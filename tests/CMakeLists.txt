@@ -1,5 +1,4 @@
 find_package(Catch2 REQUIRED)
-find_package(Eigen3 REQUIRED NO_MODULE)
 
 set(SPOOL_TESTS "." CACHE STRING "Build only the test files whose paths match this expression")
 
