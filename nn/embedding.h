@@ -1,1 +1,21 @@
 #pragma once
+
+#include <spool/nn/module.h>
+#include <spool/ops/embedding.h>
+
+namespace spool::nn {
+
+/// Integer ids [...] to [..., features], with their LoD. The table starts standard normal, and its
+/// padding row at zero.
+class Embedding : public Layer {
+ public:
+  Embedding(int64_t count, int64_t features, EmbeddingOptions options = {});
+  Tensor forward(const Tensor& ids) override;
+
+  Tensor weight;  ///< [count, features]
+
+ private:
+  EmbeddingOptions options_;
+};
+
+}  // namespace spool::nn
