@@ -1,1 +1,18 @@
 #pragma once
+
+#include <spool/nn/module.h>
+#include <spool/ops/dropout.h>
+
+namespace spool::nn {
+
+/// dropout() in training mode, and nothing in eval mode.
+class Dropout : public Layer {
+ public:
+  explicit Dropout(double p = 0.5) : p_(spool::detail::checked_dropout("Dropout", p)) {}
+  Tensor forward(const Tensor& x) override { return dropout(x, p_, is_training()); }
+
+ private:
+  double p_;
+};
+
+}  // namespace spool::nn

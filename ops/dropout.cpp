@@ -1,7 +1,48 @@
-#include <spool/ops/detail/families.h>
+#include <spool/core/kernels/dropout.h>
+#include <spool/ops/detail/family.h>
+#include <spool/ops/dropout.h>
 
 namespace spool {
+namespace {
 
-detail::Entries detail::dropout_ops() { return {}; }
+class Dropout final : public Operator {
+ public:
+  explicit Dropout(double p) : p_(p) {}
+
+  std::string_view name() const override { return "Dropout"; }
+
+  Tensor forward(Inputs in) override {
+    const Tensor& x = in[0];
+    const kernels::DropoutFactors run(current_generator(), x.numel(), p_);
+    const Tensor factors(run.array(0, x.shape(), x.dtype()));
+    save_constant(factors);
+    return x * factors;
+  }
+
+  Gradients backward(const Tensor& grad) override { return {grad * saved(0)}; }
+
+ private:
+  double p_;
+};
+
+}  // namespace
+
+double detail::checked_dropout(std::string_view op, double p) {
+  if (p >= 0 && p <= 1) return p;
+  throw ValueError("{}: the dropout probability is {}; it must be in 0 .. 1", op, p);
+}
+
+Tensor dropout(const Tensor& x, double p, bool training) {
+  detail::require_floating("dropout", x);
+  if (detail::checked_dropout("dropout", p) == 0 || !training) return x;
+  return record<Dropout>({x}, p);
+}
+
+detail::Entries detail::dropout_ops() {
+  const auto dropped = [](const Tensor& x) { return dropout(x, 0.3); };
+  return {{"Dropout",
+           "dx = g / (1 - p) where x was kept, and 0 elsewhere",
+           {{dropped, {{3, 7}}}, {dropped, {Shape()}}, {dropped, {{2, 0}}}}}};
+}
 
 }  // namespace spool
