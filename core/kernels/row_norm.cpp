@@ -1,0 +1,172 @@
+#include <spool/core/kernels/copy.h>
+#include <spool/core/kernels/reduce.h>
+#include <spool/core/kernels/row_norm.h>
+#include <spool/core/parallel.h>
+
+#include <algorithm>
+#include <cmath>
+
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "spool/core/kernels/row_norm.cpp"
+#include <hwy/foreach_target.h>
+#include <spool/core/kernels/simd-inl.h>
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace spool::detail::kernels::HWY_NAMESPACE {
+namespace {
+
+// A term is a formula on rows of n elements. It gets one of these, to load the same vector of each.
+struct At {
+  int64_t column;
+
+  template <class T>
+  HWY_INLINE Vector<T> operator()(const T* row) const {
+    return load(row + column);
+  }
+};
+
+struct AtEnd {
+  int64_t n;
+
+  template <class T>
+  HWY_INLINE Vector<T> operator()(const T* row) const {
+    return load_last(row, n);
+  }
+};
+
+// The last vector overlaps the others and is worked out first, so the term may read `out`.
+template <class T, class Term>
+HWY_INLINE void write_row(T* out, int64_t n, const Term& term) {
+  const Vector<T> last = term(AtEnd{n});
+  for (int64_t i = 0; i + lanes<T> < n; i += lanes<T>) store(term(At{i}), out + i);
+  store_last(last, out, n);
+}
+
+template <class T, class Term>
+HWY_INLINE T row_mean(int64_t n, const Term& term) {
+  constexpr int64_t block = 64 * lanes<T>;
+  const Vector<T> zero = hn::Zero(Tag<T>());
+  const int64_t whole = n - n % lanes<T>;
+  Vector<T> sum = whole < n ? leftover_lanes(term(AtEnd{n}), zero, n) : zero;
+  double total = 0;
+  for (int64_t start = 0; start < n; start += block, sum = zero) {
+    const int64_t end = std::min(start + block, whole);
+    for (int64_t i = start; i < end; i += lanes<T>) sum = sum + term(At{i});
+    total += hn::GetLane(hn::SumOfLanes(Tag<T>(), sum));
+  }
+  return static_cast<T>(total / static_cast<double>(n));
+}
+
+// A row's mean is kept in two parts: as it was summed, and what rounding left over. Taking them off
+// one after the other keeps the deviations exact where the mean is far larger than they are.
+template <class T>
+struct Standardizer {
+  T mean = 0;
+  T leftover = 0;
+  T scale = 1;
+
+  HWY_INLINE Vector<T> deviation(Vector<T> x) const {
+    return x - hn::Set(Tag<T>(), mean) - hn::Set(Tag<T>(), leftover);
+  }
+  HWY_INLINE Vector<T> operator()(Vector<T> x) const {
+    return deviation(x) * hn::Set(Tag<T>(), scale);
+  }
+};
+
+template <class T>
+void normalize_row(T* y, T* statistics, const T* x, const T* weight, const T* bias, int64_t n,
+                   bool centred, T eps) {
+  Standardizer<T> standard;
+  if (centred) {
+    standard.mean = row_mean<T>(n, [&](auto at) HWY_ATTR { return at(x); });
+    standard.leftover = row_mean<T>(n, [&](auto at) HWY_ATTR { return standard.deviation(at(x)); });
+  }
+  const T variance = row_mean<T>(n, [&](auto at) HWY_ATTR {
+    const Vector<T> deviation = standard.deviation(at(x));
+    return deviation * deviation;
+  });
+  standard.scale = 1 / std::sqrt(variance + eps);
+  write_row(y, n,
+            [=](auto at) HWY_ATTR { return hn::MulAdd(standard(at(x)), at(weight), at(bias)); });
+  std::ranges::copy(std::array{standard.mean, standard.leftover, standard.scale}, statistics);
+}
+
+template <class T>
+void differentiate_row(T* dx, T* dweight, T* dbias, const T* grad, const T* x, const T* weight,
+                       const T* statistics, int64_t n, bool centred) {
+  const Standardizer<T> standard{statistics[0], statistics[1], statistics[2]};
+  const auto pull = [=](auto at) HWY_ATTR { return at(grad) * at(weight); };
+  const T shift = centred ? row_mean<T>(n, pull) : 0;
+  const T stretch = row_mean<T>(n, [=](auto at) HWY_ATTR { return pull(at) * standard(at(x)); });
+  write_row(dx, n, [=](auto at) HWY_ATTR {
+    const Tag<T> tag;
+    return hn::NegMulAdd(standard(at(x)), hn::Set(tag, stretch), pull(at) - hn::Set(tag, shift)) *
+           hn::Set(tag, standard.scale);
+  });
+  write_row(dweight, n,
+            [=](auto at) HWY_ATTR { return hn::MulAdd(at(grad), standard(at(x)), at(dweight)); });
+  write_row(dbias, n, [=](auto at) HWY_ATTR { return at(grad) + at(dbias); });
+}
+
+RowNorm run_row_norm(const Array& x, const Array& weight, const Array& bias, bool centred,
+                     double eps) {
+  const int64_t n = x.size(1);
+  const int64_t rows = n == 0 ? 0 : x.size(0);
+  RowNorm out{Array(x.shape(), x.dtype()), Array({rows, 3}, x.dtype())};
+  parallel_for(rows, grain_for(2 * n), [&](int64_t begin, int64_t end) {
+    dispatch_floating(x.dtype(), [&]<class T>() {
+      for (int64_t row = begin; row < end; ++row) {
+        normalize_row<T>(out.y.data<T>() + row * n, out.statistics.data<T>() + row * 3,
+                         x.data<T>() + row * n, weight.data<T>(), bias.data<T>(), n, centred, eps);
+      }
+    });
+  });
+  return out;
+}
+
+RowNormGradients run_row_norm_backward(const Array& grad, const Array& x, const Array& weight,
+                                       const Array& statistics, bool centred) {
+  const int64_t n = x.size(1);
+  const int64_t rows = statistics.size(0);
+  // Each block of rows sums the parameters' gradients by itself.
+  const int64_t block = std::clamp<int64_t>(grain_for(2 * n), 8, 128);
+  const Shape sums = {divide_up(rows, block), n};
+  const Array dx(x.shape(), x.dtype());
+  const Array dweight = full(sums, 0, x.dtype());
+  const Array dbias = full(sums, 0, x.dtype());
+  parallel_for(rows, block * grain_for(2 * n * block), [&](int64_t begin, int64_t end) {
+    dispatch_floating(x.dtype(), [&]<class T>() {
+      for (int64_t row = begin; row < end; ++row) {
+        const int64_t own = row / block * n;
+        differentiate_row<T>(dx.data<T>() + row * n, dweight.data<T>() + own, dbias.data<T>() + own,
+                             grad.data<T>() + row * n, x.data<T>() + row * n, weight.data<T>(),
+                             statistics.data<T>() + row * 3, n, centred);
+      }
+    });
+  });
+  return {dx, reduce(Reducer::sum, dweight, {n}), reduce(Reducer::sum, dbias, {n})};
+}
+
+}  // namespace
+}  // namespace spool::detail::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace spool::detail::kernels {
+
+HWY_EXPORT(run_row_norm);
+HWY_EXPORT(run_row_norm_backward);
+
+RowNorm row_norm(const Array& x, const Array& weight, const Array& bias, bool centred, double eps) {
+  return HWY_DYNAMIC_DISPATCH(run_row_norm)(x, weight, bias, centred, eps);
+}
+
+RowNormGradients row_norm_backward(const Array& grad, const Array& x, const Array& weight,
+                                   const Array& statistics, bool centred) {
+  return HWY_DYNAMIC_DISPATCH(run_row_norm_backward)(grad, x, weight, statistics, centred);
+}
+
+}  // namespace spool::detail::kernels
+#endif

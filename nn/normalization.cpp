@@ -1,0 +1,105 @@
+#include <spool/nn/normalization.h>
+#include <spool/ops/factories.h>
+#include <spool/ops/normalization.h>
+
+#include <algorithm>
+#include <limits>
+
+namespace spool::nn {
+namespace {
+
+const Shape& checked_norm_features(std::string_view module, const Shape& features) {
+  if (features.empty() || std::ranges::min(features) < 0) {
+    throw ShapeError("{}: the features are {}; they need an axis, and no negative size", module,
+                     features);
+  }
+  return features;
+}
+
+void require_last_axes(std::string_view module, const Tensor& x, const Shape& features) {
+  const int first = x.rank() - features.rank();
+  if (first < 0 || x.shape().between(first, x.rank()) != features)
+    throw ShapeError("{}: the input is {}, but must end in {}", module, x.shape(), features);
+}
+
+// The ops tell by the weight which axes are meant.
+Tensor weight_or_ones(const Tensor& weight, const Tensor& x, const Shape& features) {
+  return weight.defined() ? weight : ones(features, x.dtype());
+}
+
+}  // namespace
+
+LayerNorm::LayerNorm(const Shape& features, LayerNormOptions options)
+    : features_(checked_norm_features("LayerNorm", features)), eps_(options.eps) {
+  if (!options.elementwise_affine) return;
+  weight = parameter("weight", ones(features));
+  if (options.bias) bias = parameter("bias", zeros(features));
+}
+
+Tensor LayerNorm::forward(const Tensor& x) {
+  require_last_axes("LayerNorm", x, features_);
+  return layer_norm(x, weight_or_ones(weight, x, features_), bias, eps_);
+}
+
+RMSNorm::RMSNorm(const Shape& features, RMSNormOptions options)
+    : features_(checked_norm_features("RMSNorm", features)), eps_(options.eps) {
+  if (options.elementwise_affine) weight = parameter("weight", ones(features));
+}
+
+Tensor RMSNorm::forward(const Tensor& x) {
+  require_last_axes("RMSNorm", x, features_);
+  const double machine = x.dtype() == DType::f64 ? std::numeric_limits<double>::epsilon()
+                                                 : std::numeric_limits<float>::epsilon();
+  return rms_norm(x, weight_or_ones(weight, x, features_), eps_.value_or(machine));
+}
+
+GroupNorm::GroupNorm(int64_t groups, int64_t channels, GroupNormOptions options)
+    : groups_(groups), channels_(channels), eps_(options.eps) {
+  if (groups < 1 || channels < 0 || channels % groups != 0)
+    throw ShapeError("GroupNorm: {} channels do not divide into {} groups", channels, groups);
+  if (!options.affine) return;
+  weight = parameter("weight", ones({channels}));
+  bias = parameter("bias", zeros({channels}));
+}
+
+Tensor GroupNorm::forward(const Tensor& x) {
+  if (x.rank() < 2 || x.size(1) != channels_) {
+    throw ShapeError("GroupNorm: the input is {}, but must be [batch, {}, ...]", x.shape(),
+                     channels_);
+  }
+  return group_norm(x, groups_, weight, bias, eps_);
+}
+
+BatchNorm::BatchNorm(int dimensions, int64_t channels, BatchNormLayerOptions options)
+    : dimensions_(dimensions), channels_(channels), options_(options) {
+  if (channels < 0)
+    throw ShapeError("BatchNorm{}d: the count of channels, {}, is negative", dimensions, channels);
+  if (options.affine) {
+    weight = parameter("weight", ones({channels}));
+    bias = parameter("bias", zeros({channels}));
+  }
+  if (options.track_running_stats) {
+    running_mean = buffer("running_mean", zeros({channels}));
+    running_var = buffer("running_var", ones({channels}));
+    num_batches_tracked = buffer("num_batches_tracked", zeros({}, DType::i64));
+  }
+}
+
+Tensor BatchNorm::forward(const Tensor& x) {
+  const bool right_rank = x.rank() == dimensions_ + 2 || (dimensions_ == 1 && x.rank() == 2);
+  if (!right_rank || x.size(1) != channels_) {
+    throw ShapeError("BatchNorm{}d: the input is {}, but must be [batch, {}, {}", dimensions_,
+                     x.shape(), channels_,
+                     dimensions_ == 1 ? "length], or without the length" : "height, width]");
+  }
+  const bool tracking = is_training() && options_.track_running_stats;
+  const int64_t batches = tracking ? num_batches_tracked.item<int64_t>() + 1 : 1;
+  Tensor y = batch_norm(x, running_mean, running_var, weight, bias,
+                        {.training = is_training() || !options_.track_running_stats,
+                         .momentum = options_.momentum.value_or(1 / static_cast<double>(batches)),
+                         .eps = options_.eps});
+  if (tracking) num_batches_tracked.assign(batches);
+  return y;
+}
+
+}  // namespace spool::nn
