@@ -1,1 +1,46 @@
 #pragma once
+
+#include <spool/nn/attention.h>
+#include <spool/nn/linear.h>
+#include <spool/nn/normalization.h>
+#include <spool/ops/activations.h>
+
+#include <functional>
+
+namespace spool::nn {
+
+struct TransformerEncoderLayerOptions {
+  int64_t dim_feedforward = 2048;
+  double dropout = 0.1;  ///< on the attention weights, the hidden layer and both branches
+  std::function<Tensor(const Tensor&)> activation = relu;
+  double layer_norm_eps = 1e-5;
+  bool batch_first = false;  ///< dense inputs are [batch, time, features]
+  bool norm_first = false;   ///< each norm comes before its branch, not after the sum
+  bool bias = true;
+  bool causal = false;  ///< step i sees the steps 0 .. i only, as in a GPT
+};
+
+/// A transformer block: self-attention and then a two-layer network, each added to its input and
+/// with a layer norm. It takes the inputs and the mask that MultiheadAttention takes.
+class TransformerEncoderLayer : public Layer {
+ public:
+  TransformerEncoderLayer(int64_t features, int64_t heads,
+                          TransformerEncoderLayerOptions options = {});
+
+  Tensor forward(const Tensor& x) override { return forward(x, {}); }
+  Tensor forward(const Tensor& x, const Tensor& mask);
+
+  using Layer::operator();
+  Tensor operator()(const Tensor& x, const Tensor& mask) { return forward(x, mask); }
+
+  MultiheadAttention& self_attn;
+  Linear& linear1;
+  Linear& linear2;
+  LayerNorm& norm1;
+  LayerNorm& norm2;
+
+ private:
+  TransformerEncoderLayerOptions options_;
+};
+
+}  // namespace spool::nn

@@ -1,7 +1,246 @@
-#include <spool/ops/detail/families.h>
+#include <spool/core/kernels/attention.h>
+#include <spool/ops/attention.h>
+#include <spool/ops/detail/family.h>
+#include <spool/ops/dropout.h>
+#include <spool/ops/joins.h>
+#include <spool/ops/matmul.h>
+#include <spool/ops/sequence_expand.h>
+#include <spool/ops/softmax.h>
+
+#include <cmath>
+#include <limits>
 
 namespace spool {
+namespace {
 
-detail::Entries detail::attention_ops() { return {}; }
+using kernels::AttentionSpan;
+
+// Takes q, k, v and perhaps a mask. Dense attention has one span, and ragged attention has one for
+// each sequence.
+class Attention final : public BroadcastOperator {
+ public:
+  Attention(Shape leading, std::vector<AttentionSpan> spans, Lod lod, bool causal, double scale,
+            double dropout)
+      : leading_(std::move(leading)),
+        spans_(std::move(spans)),
+        lod_(std::move(lod)),
+        causal_(causal),
+        scale_(scale),
+        dropout_(dropout) {}
+
+  std::string_view name() const override { return "Attention"; }
+
+  Tensor forward(Inputs in) override {
+    const Tensor mask = in.size() == 4 ? in[3] : Tensor();
+    for (size_t i = 0; i < 3; ++i) save(in[i]);
+    save_constant(mask);
+    int64_t weights = 0;
+    for (const AttentionSpan& span : spans_) weights += stacked(span.queries, span.keys).numel();
+    if (dropout_ > 0) factors_.emplace(current_generator(), weights, dropout_);
+    return Tensor(kernels::attention(problem(in[0], in[1], in[2], mask)), lod_);
+  }
+
+  Gradients backward(const Tensor& grad) override {
+    const Tensor mask = saved(3);
+    Gradients grads;
+    if (is_grad_enabled()) {
+      grads = composed_backward(grad, mask);
+    } else {
+      const auto [dq, dk, dv] =
+          kernels::attention_backward(problem(saved(0), saved(1), saved(2), mask), grad.array());
+      grads = {Tensor(dq), Tensor(dk), Tensor(dv)};
+    }
+    for (size_t i = 0; i < 3; ++i) grads[i] = unbroadcast(i, grads[i]);
+    if (mask.defined()) grads.emplace_back();
+    return grads;
+  }
+
+ private:
+  Shape stacked(int64_t rows, int64_t columns) const {
+    return leading_.with_axis(-1, rows).with_axis(-1, columns);
+  }
+
+  kernels::AttentionProblem problem(const Tensor& q, const Tensor& k, const Tensor& v,
+                                    const Tensor& mask) const {
+    const auto spread = [&](const Tensor& x) {
+      return x.array().broadcast_to(stacked(x.size(-2), x.size(-1)));
+    };
+    std::optional<Array> allowed;
+    if (mask.defined()) allowed = mask.array().broadcast_to(stacked(q.size(-2), k.size(-2)));
+    return {spread(q), spread(k), spread(v), allowed, causal_, scale_, spans_, factors_};
+  }
+
+  // x's rows for each span, with all the leading axes and no LoD.
+  std::vector<Tensor> cut(const Tensor& x, int64_t AttentionSpan::* rows) const {
+    std::vector<int64_t> sizes;
+    sizes.reserve(spans_.size());
+    for (const AttentionSpan& span : spans_) sizes.push_back(span.*rows);
+    return split(broadcast_to(with_lod(x, {}), stacked(x.size(-2), x.size(-1))), sizes, -2);
+  }
+
+  Tensor weights_of(const Tensor& q, const Tensor& k, const Tensor& mask) const {
+    constexpr double hidden = -std::numeric_limits<double>::infinity();
+    Tensor scores = matmul(q, transpose(k, -1, -2)) * scale_;
+    if (mask.defined()) scores = where(with_lod(mask, {}), scores, hidden);
+    if (causal_)
+      scores = where(arange(k.size(-2)) <= expand_dims(arange(q.size(-2)), 1), scores, hidden);
+    return softmax(scores, -1);
+  }
+
+  Gradients composed_backward(const Tensor& grad, const Tensor& mask) const {
+    const std::vector<Tensor> g = cut(grad, &AttentionSpan::queries);
+    const std::vector<Tensor> q = cut(saved(0), &AttentionSpan::queries);
+    const std::vector<Tensor> k = cut(saved(1), &AttentionSpan::keys);
+    const std::vector<Tensor> v = cut(saved(2), &AttentionSpan::keys);
+    Inputs dq;
+    Inputs dk;
+    Inputs dv;
+    int64_t first_weight = 0;
+    for (size_t i = 0; i < spans_.size(); ++i) {
+      const Tensor weights = weights_of(q[i], k[i], mask);
+      const Tensor kept =
+          factors_ ? weights * Tensor(factors_->array(first_weight, weights.shape(), grad.dtype()))
+                   : weights;
+      first_weight += weights.numel();
+      const Tensor pull = kept * matmul(g[i], transpose(v[i], -1, -2));
+      const Tensor dscores = (pull - weights * sum(pull, -1, true)) * scale_;
+      dq.push_back(matmul(dscores, k[i]));
+      dk.push_back(matmul(transpose(dscores, -1, -2), q[i]));
+      dv.push_back(matmul(transpose(kept, -1, -2), g[i]));
+    }
+    return {concat(dq, -2), concat(dk, -2), concat(dv, -2)};
+  }
+
+  Shape leading_;
+  std::vector<AttentionSpan> spans_;
+  Lod lod_;
+  bool causal_;
+  double scale_;
+  double dropout_;
+  std::optional<kernels::DropoutFactors> factors_;
+};
+
+Inputs attention_inputs(std::string_view op, const Tensor& q, const Tensor& k, const Tensor& v) {
+  for (const Tensor* x : {&q, &k, &v}) detail::require_floating(op, *x);
+  return detail::promote_all(op, {q, k, v});
+}
+
+// The leading axes of q, k and v together, or nothing if the three do not fit.
+std::optional<Shape> leading_axes_of_attention(const Inputs& in) {
+  if (std::ranges::any_of(in, [](const Tensor& x) { return x.rank() < 2; }) ||
+      in[0].size(-1) != in[1].size(-1) || in[1].size(-2) != in[2].size(-2)) {
+    return std::nullopt;
+  }
+  Shape leading;
+  try {
+    for (const Tensor& x : in)
+      leading = broadcast_shapes(leading, x.shape().between(0, x.rank() - 2));
+  } catch (const ShapeError&) {
+    return std::nullopt;
+  }
+  return leading;
+}
+
+Tensor record_attention(std::string_view op, const Inputs& in, const Shape& leading,
+                        std::vector<AttentionSpan> spans, const Lod& lod,
+                        const AttentionOptions& options) {
+  const double scale = options.scale.value_or(1 / std::sqrt(std::max<int64_t>(in[0].size(-1), 1)));
+  if (!std::isfinite(scale)) throw ValueError("{}: the scale is {}; it must be finite", op, scale);
+  return record<Attention>(in, leading, std::move(spans), lod, options.causal, scale,
+                           detail::checked_dropout(op, options.dropout));
+}
+
+std::vector<AttentionSpan> pair_sequences(const Lod& queries, const Lod& keys) {
+  if (queries.sequences() != keys.sequences()) {
+    throw LodError("sequence_attention: q has {} sequences, in {}, but k has {}, in {}",
+                   queries.sequences(), queries, keys.sequences(), keys);
+  }
+  const std::span<const int64_t> q = queries.level(-1);
+  const std::span<const int64_t> k = keys.level(-1);
+  std::vector<AttentionSpan> spans;
+  for (size_t i = 0; i + 1 < q.size(); ++i)
+    spans.push_back({q[i], q[i + 1] - q[i], k[i], k[i + 1] - k[i]});
+  if (spans.empty()) spans.emplace_back();
+  return spans;
+}
+
+}  // namespace
+
+Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
+                 const AttentionOptions& options) {
+  Inputs in = attention_inputs("attention", q, k, v);
+  const std::optional<Shape> leading = leading_axes_of_attention(in);
+  if (!leading) {
+    throw ShapeError(
+        "attention: q {}, k {} and v {} do not fit: they must be [..., queries, features], [..., "
+        "keys, features] and [..., keys, outputs], with leading axes that broadcast",
+        q.shape(), k.shape(), v.shape());
+  }
+  const Shape scores = leading->with_axis(-1, q.size(-2)).with_axis(-1, k.size(-2));
+  // Without leading axes, the rows of k and v are summed over, not kept.
+  const Lod lod = detail::broadcast_lod("attention", leading->empty() ? Inputs{q} : in, scores);
+  if (const Tensor& mask = options.mask; mask.defined()) {
+    if (mask.dtype() != DType::boolean) {
+      throw DTypeError("attention: the mask is {}, not bool. It is true where a query may attend.",
+                       mask.dtype());
+    }
+    if (!detail::broadcasts_to(mask.shape(), scores)) {
+      throw ShapeError("attention: the mask {} does not broadcast to the scores {}", mask.shape(),
+                       scores);
+    }
+    in.push_back(mask);
+  }
+  return record_attention("attention", in, *leading, {{0, q.size(-2), 0, k.size(-2)}}, lod,
+                          options);
+}
+
+Tensor sequence_attention(const Tensor& q, const Tensor& k, const Tensor& v,
+                          const AttentionOptions& options) {
+  constexpr std::string_view op = "sequence_attention";
+  Inputs in = attention_inputs(op, q, k, v);
+  for (size_t i = 0; i < 3; ++i) {
+    if (in[i].lod().empty())
+      throw LodError("{}: {} has no LoD. Give it one with with_lod().", op, "qkv"[i]);
+    if (in[i].rank() == 3) in[i] = transpose(in[i], 0, 1);
+  }
+  const std::optional<Shape> heads = leading_axes_of_attention(in);
+  if (!heads || q.rank() != 3 || k.rank() != 3 || v.rank() != 3) {
+    throw ShapeError(
+        "{}: q {}, k {} and v {} do not fit: they must be [queries, heads, features], [keys, "
+        "heads, features] and [keys, heads, outputs]",
+        op, q.shape(), k.shape(), v.shape());
+  }
+  if (options.mask.defined())
+    throw ValueError("{}: it takes no mask, because the LoDs say which rows meet", op);
+  std::vector<AttentionSpan> spans =
+      pair_sequences(q.lod(), detail::paired_lod(op, k.lod(), v.lod()));
+  return with_lod(transpose(record_attention(op, in, *heads, std::move(spans), {}, options), 0, 1),
+                  q.lod());
+}
+
+Tensor sequence_attention(const Tensor& q, const Tensor& k, const Tensor& v, bool causal) {
+  return sequence_attention(q, k, v, AttentionOptions{.causal = causal});
+}
+
+detail::Entries detail::attention_ops() {
+  const auto plain = [](const Inputs& in) { return attention(in[0], in[1], in[2]); };
+  // The first query may see nothing.
+  const auto restricted = [](const Inputs& in) {
+    return attention(in[0], in[1], in[2], {.causal = true, .mask = arange(4) > 0, .dropout = 0.2});
+  };
+  const auto ragged = [](const Inputs& in) {
+    const Lod keys = Lod::from_lengths({{3, 1, 0, 2}});
+    return sequence_attention(with_lod(in[0], Lod::from_lengths({{2, 0, 1, 2}})),
+                              with_lod(in[1], keys), with_lod(in[2], keys),
+                              AttentionOptions{.dropout = 0.2});
+  };
+  return {{"Attention",
+           "dv = p^T @ g, dq = ds @ k, dk = ds^T @ q, with the weights p, dp = g @ v^T and "
+           "ds = scale * p * (dp - sum(dp * p, -1))",
+           {{plain, {{2, 1, 3, 2}, {2, 4, 2}, {4, 3}}},
+            {restricted, {{2, 5, 2}, {2, 4, 2}, {2, 4, 2}}},
+            {ragged, {{5, 2, 2}, {6, 2, 2}, {6, 2, 1}}},
+            {plain, {{3, 2}, {0, 2}, {0, 2}}}}}};
+}
 
 }  // namespace spool
