@@ -1,1 +1,30 @@
 #pragma once
+
+#include <spool/autograd/tensor.h>
+
+namespace spool {
+
+// These are stable: equal elements keep their order. NaN counts as larger than everything.
+
+/// Elements of x, and the int64 places along the axis that they came from.
+struct Sorted {
+  Tensor values;
+  Tensor indices;
+};
+
+struct SortOptions {
+  bool descending = false;
+};
+
+Sorted sort(const Tensor& x, int axis = -1, SortOptions options = {});
+/// The indices of sort() alone.
+Tensor argsort(const Tensor& x, int axis = -1, SortOptions options = {});
+
+struct TopkOptions {
+  bool largest = true;  ///< false takes the smallest
+};
+
+/// The k most extreme elements along an axis, the most extreme first. Refuses a k past the axis.
+Sorted topk(const Tensor& x, int64_t k, int axis = -1, TopkOptions options = {});
+
+}  // namespace spool

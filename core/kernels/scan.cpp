@@ -1,0 +1,57 @@
+#include <spool/core/kernels/copy.h>
+#include <spool/core/kernels/scan.h>
+#include <spool/core/parallel.h>
+
+#include <algorithm>
+#include <array>
+
+namespace spool::detail::kernels {
+namespace {
+
+constexpr int64_t scan_width = 256;
+
+// Scans `width` neighbouring columns at once, down `length` rows that lie `step` apart.
+template <class T>
+void scan_columns(const T* in, T* out, int64_t length, int64_t step, int64_t width) {
+  using Total = std::conditional_t<std::floating_point<T>, double, uint64_t>;
+  if (width == 1) {  // apart, so that the total stays in a register
+    Total total = 0;
+    for (int64_t row = 0; row < length; ++row)
+      out[row * step] = static_cast<T>(total += in[row * step]);
+    return;
+  }
+  std::array<Total, scan_width> totals;
+  std::fill_n(totals.begin(), width, 0);
+  for (int64_t row = 0; row < length; ++row) {
+    for (int64_t i = 0; i < width; ++i)
+      out[row * step + i] = static_cast<T>(totals[i] += in[row * step + i]);
+  }
+}
+
+}  // namespace
+
+Array running_sum(const Array& x, int axis, bool from_end) {
+  Array sums(x.shape(), x.dtype());
+  if (x.numel() == 0) return sums;
+  const Array terms = contiguous(x);
+  const int64_t length = x.size(axis);
+  const int64_t inner = sums.stride(axis);
+  const int64_t strips = divide_up(inner, scan_width);
+  const auto scan = [&]<class T>(int64_t task) {
+    const int64_t column = task % strips * scan_width;
+    const int64_t start = (task / strips * length + (from_end ? length - 1 : 0)) * inner + column;
+    scan_columns(terms.data<T>() + start, sums.data<T>() + start, length, from_end ? -inner : inner,
+                 std::min(scan_width, inner - column));
+  };
+  parallel_for(x.numel() / (length * inner) * strips,
+               grain_for(length * std::min(inner, scan_width)), [&](int64_t begin, int64_t end) {
+                 for (int64_t task = begin; task < end; ++task) {
+                   if (x.dtype() == DType::f32) scan.operator()<float>(task);
+                   if (x.dtype() == DType::f64) scan.operator()<double>(task);
+                   if (x.dtype() == DType::i64) scan.operator()<int64_t>(task);
+                 }
+               });
+  return sums;
+}
+
+}  // namespace spool::detail::kernels

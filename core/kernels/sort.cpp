@@ -1,0 +1,79 @@
+#include <spool/core/kernels/copy.h>
+#include <spool/core/kernels/sort.h>
+#include <spool/core/parallel.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <vector>
+
+namespace spool::detail::kernels {
+namespace {
+
+// An element's key, then its index, which breaks ties and so makes any sort stable.
+using SortEntry = __uint128_t;
+
+// An unsigned number that is ordered as the values are, so that one sort serves every dtype.
+template <class T>
+uint64_t sort_key(T value) {
+  constexpr uint64_t sign = uint64_t{1} << 63;
+  if constexpr (std::floating_point<T>) {
+    if (std::isnan(value)) return ~uint64_t{0};
+    const auto bits = std::bit_cast<uint64_t>(value + 0.0);  // -0 + 0 is 0
+    return (bits & sign) != 0 ? ~bits : bits | sign;
+  } else {
+    return static_cast<uint64_t>(static_cast<int64_t>(value)) ^ sign;
+  }
+}
+
+void sort_front(std::vector<SortEntry>& entries, int64_t count) {
+  const auto middle = entries.begin() + count;
+  // A heap wins while most entries need only be compared with its top.
+  if (count <= std::ssize(entries) / 64)
+    return std::partial_sort(entries.begin(), middle, entries.end());
+  std::nth_element(entries.begin(), middle, entries.end());
+  std::sort(entries.begin(), middle);
+}
+
+}  // namespace
+
+Array sorted_indices(const Array& x, int axis, int64_t count, bool descending) {
+  const int last = x.rank() - 1;
+  const Array rows = contiguous(x.transpose(axis, last));
+  const Array order(rows.shape().with_size(last, count), DType::i64);
+  const int64_t length = rows.size(last);
+  const uint64_t reversal = descending ? ~uint64_t{0} : 0;
+  const int64_t row_count = count == 0 ? 0 : order.numel() / count;
+  parallel_for(row_count, divide_up(grain_for(length), 8), [&](int64_t begin, int64_t end) {
+    std::vector<SortEntry> entries(length);
+    for (int64_t row = begin; row < end; ++row) {
+      dispatch(rows.dtype(), [&]<class T>() {
+        const T* values = rows.data<T>() + row * length;
+        for (int64_t i = 0; i < length; ++i)
+          entries[i] = SortEntry{sort_key(values[i]) ^ reversal} << 64 | static_cast<uint64_t>(i);
+      });
+      sort_front(entries, count);
+      int64_t* out = order.data<int64_t>() + row * count;
+      for (int64_t i = 0; i < count; ++i) out[i] = static_cast<int64_t>(entries[i]);
+    }
+  });
+  return contiguous(order.transpose(axis, last));
+}
+
+Array count_up_to(const Array& sorted, const Array& points) {
+  const Array rows = contiguous(sorted);
+  const Array wanted = contiguous(points);
+  const int64_t length = sorted.shape()[-1];
+  const int64_t per_row = points.shape()[-1];
+  Array counts(points.shape(), DType::i64);
+  parallel_for(counts.numel(), grain_for(16), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const double* row = rows.data<double>() + i / per_row * length;
+      counts.data<int64_t>()[i] =
+          std::upper_bound(row, row + length, wanted.data<double>()[i]) - row;
+    }
+  });
+  return counts;
+}
+
+}  // namespace spool::detail::kernels

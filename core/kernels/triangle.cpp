@@ -1,0 +1,28 @@
+#include <spool/core/kernels/copy.h>
+#include <spool/core/kernels/triangle.h>
+#include <spool/core/parallel.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace spool::detail::kernels {
+
+Array triangle(const Array& matrices, int64_t diagonal, bool lower) {
+  Array result = pack(matrices);
+  if (result.numel() == 0) return result;
+  const int64_t rows = result.shape()[-2];
+  const int64_t columns = result.shape()[-1];
+  const int64_t width = size_of(result.dtype());
+  const int64_t shift = std::clamp(diagonal, -rows, columns) + (lower ? 1 : 0);
+  parallel_for(result.numel() / columns, grain_for(columns), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      const int64_t border = std::clamp<int64_t>(row % rows + shift, 0, columns);
+      const int64_t first = lower ? border : 0;
+      const int64_t last = lower ? columns : border;
+      std::memset(result.bytes() + (row * columns + first) * width, 0, (last - first) * width);
+    }
+  });
+  return result;
+}
+
+}  // namespace spool::detail::kernels

@@ -1,0 +1,102 @@
+#include <spool/core/kernels/sort.h>
+#include <spool/ops/detail/family.h>
+#include <spool/ops/random.h>
+#include <spool/ops/sampling.h>
+#include <spool/ops/scans.h>
+#include <spool/ops/sorting.h>
+
+#include <cmath>
+#include <limits>
+
+namespace spool {
+namespace {
+
+void require_drawable(std::string_view op, DType dtype) {
+  if (!is_floating(dtype)) throw DTypeError("{}: the dtype is {}, not floating", op, dtype);
+}
+
+// Refuses an element that is negative, NaN or above `limit`.
+void require_up_to(std::string_view op, std::string_view what, const Tensor& x, double limit) {
+  detail::require_floating(op, x);
+  if (x.numel() == 0) return;
+  for (const double value : {min(x.detach()).item<double>(), max(x.detach()).item<double>()}) {
+    if (value >= 0 && value <= limit && std::isfinite(value)) continue;
+    throw ValueError("{}: a {} is {}; each must be finite and in 0 .. {}", op, what, value, limit);
+  }
+}
+
+constexpr double no_upper_limit = std::numeric_limits<double>::infinity();
+
+void require_enough_classes(const Tensor& weights, int64_t needed) {
+  const Tensor available = sum(weights > 0, -1);
+  if (available.numel() == 0 || min(available).item<int64_t>() >= needed) return;
+  throw ValueError("multinomial: row {} of {} has {} positive weights, but needs {}.{}",
+                   argmin(available).item<int64_t>(), weights.shape(),
+                   min(available).item<int64_t>(), needed,
+                   needed > 1 ? " To draw a class again, pass {.replacement = true}." : "");
+}
+
+// Each draw is a point on a line, on which each class takes up its weight.
+Tensor draw_independently(const Tensor& weights, int64_t count) {
+  const Tensor ends = cumsum(weights / max(weights, -1, true), -1);  // the sum cannot overflow
+  const Tensor points =
+      rand(weights.shape().with_size(-1, count), DType::f64) * max(ends, -1, true);
+  return Tensor(kernels::count_up_to(ends.array(), points.array()), points.lod());
+}
+
+// With Gumbel noise on the log weights, their order is that of successive draws.
+Tensor draw_distinct(const Tensor& weights, int64_t count) {
+  const Tensor noise = -log(-log(maximum(rand_like(weights), 0x1p-54)));
+  return topk(log(weights) + noise, count).indices;
+}
+
+}  // namespace
+
+Tensor uniform(double low, double high, const Shape& shape, DType dtype) {
+  require_drawable("uniform", dtype);
+  if (!(low <= high && full({}, high - low, dtype).item<double>() < no_upper_limit))
+    throw ValueError("uniform: {} .. {} is no finite range of {}", low, high, dtype);
+  const Tensor x = low + (high - low) * rand(shape, dtype);
+  return where(x < high, x, low);  // rounding can reach the upper end
+}
+
+Tensor normal(double mean, double stddev, const Shape& shape, DType dtype) {
+  require_drawable("normal", dtype);
+  if (!(stddev >= 0 && std::isfinite(stddev) && std::isfinite(mean))) {
+    throw ValueError(
+        "normal: the mean is {} and the stddev {}; both must be finite, and the stddev at least 0",
+        mean, stddev);
+  }
+  return mean + stddev * randn(shape, dtype);
+}
+
+Tensor normal(const Tensor& mean, const Tensor& stddev) {
+  detail::require_floating("normal", mean);
+  require_up_to("normal", "stddev", stddev, no_upper_limit);
+  const Shape shape = detail::broadcast_shapes("normal", mean.shape(), stddev.shape());
+  return mean + stddev * randn(shape, promote(mean.dtype(), stddev.dtype()));
+}
+
+Tensor bernoulli(const Tensor& probabilities) {
+  require_up_to("bernoulli", "probability", probabilities, 1);
+  // In float32, the smallest probabilities would all come true once in 2^24 draws.
+  return cast(rand(probabilities.shape(), DType::f64) < probabilities.detach(),
+              probabilities.dtype());
+}
+
+Tensor multinomial(const Tensor& weights, int64_t count, MultinomialOptions options) {
+  require_up_to("multinomial", "weight", weights, no_upper_limit);
+  if (weights.rank() == 0)
+    throw ShapeError("multinomial: the weights have rank 0, so no axis of classes");
+  if (count < 0) throw ValueError("multinomial: the count is {}; it must be at least 0", count);
+  const Tensor wide(cast(weights.detach(), DType::f64).array(),
+                    detail::lod_if(weights.rank() > 1, weights));
+  const Shape shape = weights.shape().with_size(-1, count);
+  if (shape.numel() == 0) return Tensor(Array(shape, DType::i64), wide.lod());
+
+  const bool independent = options.replacement || count == 1;
+  require_enough_classes(wide, independent ? 1 : count);
+  return independent ? draw_independently(wide, count) : draw_distinct(wide, count);
+}
+
+}  // namespace spool
