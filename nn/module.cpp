@@ -1,3 +1,5 @@
+#include <spool/nn/detail/state_reader.h>
+#include <spool/nn/detail/type_name.h>
 #include <spool/nn/module.h>
 #include <spool/ops/copies.h>
 
@@ -27,20 +29,40 @@ void Module::adopt(std::string name, std::unique_ptr<Module> child) {
 Tensor Module::parameter(std::string name, Tensor initial) {
   check_name(name);
   if (!initial.is_leaf()) initial = initial.detach();
+  if (initial.array().is_expanded()) initial = clone(initial.detach());
   parameters_.emplace_back(std::move(name), initial.set_requires_grad());
   return initial;
 }
 
 Tensor Module::buffer(std::string name, const Tensor& initial) {
   check_name(name);
-  return buffers_.emplace_back(std::move(name), initial.detach()).second;
+  const Tensor own = initial.array().is_expanded() ? clone(initial.detach()) : initial.detach();
+  return buffers_.emplace_back(std::move(name), own).second;
+}
+
+// spool's own modules keep a handle of all that they register, so where the register is the only
+// owner, that handle has been assigned to. A user's module is free to keep none.
+void Module::check_in_use(const std::string& path, const Tensor& registered) const {
+  if (!registered.impl().has_one_owner() ||
+      !detail::qualified_name(typeid(*this)).starts_with("spool::"))
+    return;
+  throw ValueError(
+      "{}: the member for {:?} was assigned another tensor, which would not be trained or saved "
+      "under that name. To share a parameter, use tie(member, other). To set its values, use "
+      "member.assign(values).",
+      detail::short_name(typeid(*this)), path);
 }
 
 void Module::collect(const std::string& prefix, bool with_buffers, Named& all) const {
-  for (const auto& [name, tensor] : parameters_) all.emplace_back(prefix + name, tensor);
-  if (with_buffers) {
-    for (const auto& [name, tensor] : buffers_) all.emplace_back(prefix + name, tensor);
-  }
+  const auto take = [&](const Named& entries) {
+    for (const auto& [name, tensor] : entries) {
+      std::string path = prefix + name;
+      check_in_use(path, tensor);
+      all.emplace_back(std::move(path), tensor);
+    }
+  };
+  take(parameters_);
+  if (with_buffers) take(buffers_);
   for (const auto& [name, child] : children_)
     child->collect(prefix + name + ".", with_buffers, all);
 }
@@ -59,6 +81,12 @@ std::vector<Tensor> Module::parameters() const {
   return tensors;
 }
 
+int64_t Module::parameter_count() const {
+  int64_t count = 0;
+  for (const Tensor& tensor : parameters()) count += tensor.numel();
+  return count;
+}
+
 TensorMap Module::state_dict() const {
   Named all;
   collect("", true, all);
@@ -69,20 +97,9 @@ TensorMap Module::state_dict() const {
 
 void Module::load_state_dict(const TensorMap& state) {
   TensorMap own = state_dict();
-  std::string faults;
-  for (const auto& [name, tensor] : own) {
-    const auto found = state.find(name);
-    if (found == state.end() || !found->second.defined()) {
-      faults += fmt::format("\n  missing: {:?}", name);
-    } else if (found->second.shape() != tensor.shape()) {
-      faults += fmt::format("\n  {:?} is {}, but must be {}", name, found->second.shape(),
-                            tensor.shape());
-    }
-  }
-  for (const auto& [name, tensor] : state) {
-    if (!own.contains(name)) faults += fmt::format("\n  unexpected: {:?}", name);
-  }
-  if (!faults.empty()) throw ValueError("load_state_dict: nothing was loaded.{}", faults);
+  detail::StateReader reader(state);
+  for (const auto& [name, tensor] : own) reader.tensor(name, tensor.shape());
+  reader.finish();
   for (auto& [name, tensor] : own) tensor.assign(state.at(name));
 }
 
@@ -100,6 +117,51 @@ void Module::to(DType dtype) {
 
 void Module::zero_grad() {
   for (Tensor& tensor : parameters()) tensor.zero_grad();
+}
+
+void Module::freeze() {
+  for (Tensor& tensor : parameters()) tensor.set_requires_grad(false).zero_grad();
+}
+
+void Module::unfreeze() {
+  for (Tensor& tensor : parameters()) tensor.set_requires_grad();
+}
+
+void Module::find_entries(const Tensor& tensor, std::vector<Tensor*>& entries) {
+  for (auto& [name, entry] : parameters_) {
+    if (entry.is_same(tensor)) entries.push_back(&entry);
+  }
+  for (const auto& [name, child] : children_) child->find_entries(tensor, entries);
+}
+
+void Module::tie(Tensor& member, const Tensor& shared) {
+  std::vector<Tensor*> entries;
+  find_entries(member, entries);
+  if (entries.empty())
+    throw ValueError("tie: the first tensor is no parameter of this module, or of one below it");
+  if (member.is_same(shared)) return;
+  if (entries.size() > 1) {
+    throw ValueError("tie: the first tensor is tied already, in {} places. Pass it second.",
+                     entries.size());
+  }
+  if (member.shape() != shared.shape())
+    throw ShapeError("tie: the shapes {} and {} differ", member.shape(), shared.shape());
+  if (member.dtype() != shared.dtype())
+    throw DTypeError("tie: the dtypes {} and {} differ", member.dtype(), shared.dtype());
+  if (!shared.is_leaf() || shared.array().is_expanded())
+    throw ValueError("tie: the second tensor must be a parameter, not the result of an op");
+
+  Tensor replaced = std::exchange(member, shared);
+  *entries.front() = shared;
+  // If the caller passed a copy of the member, the module goes on using the old tensor.
+  if (!replaced.impl().has_one_owner()) {
+    replaced.zero_grad();
+    replaced.set_requires_grad().register_hook([](const Tensor& /*grad*/) {
+      throw TapeError(
+          "backward: a gradient reached a parameter that tie() has replaced. Pass tie the module's "
+          "member itself, not a copy of it or one that is tied already, before the forward pass.");
+    });
+  }
 }
 
 void Module::train(bool on) {

@@ -3,6 +3,7 @@
 #include <spool/io/tensor_map.h>
 
 #include <concepts>
+#include <iosfwd>
 #include <memory>
 #include <string>
 #include <utility>
@@ -31,6 +32,10 @@ class Module {
   std::vector<Tensor> parameters() const;
   /// The same with their paths, such as "hidden.weight".
   std::vector<std::pair<std::string, Tensor>> named_parameters() const;
+  /// The count of their elements.
+  int64_t parameter_count() const;
+  /// A table of the modules, with their parameters' shapes and counts. Printing a module gives it.
+  std::string summary() const;
 
   /// The live values of the parameters and buffers by path, detached. Clone it for a snapshot.
   TensorMap state_dict() const;
@@ -42,6 +47,18 @@ class Module {
   void to(DType dtype);
 
   void zero_grad();
+
+  /// Stops training the parameters here and below: they lose their gradients and get no more, so
+  /// optimizers pass over them. It leaves the mode alone.
+  void freeze();
+  void unfreeze();
+
+  /// Makes a module here or below use `shared` for one of its parameters, which is passed as the
+  /// member itself: `tie(head.weight, embedding.weight)`. Both have one shape and dtype.
+  ///
+  /// Assigning to such a member would leave the old parameter registered. For spool's own modules,
+  /// parameters() and state_dict() then throw, as soon as nothing else holds the old one.
+  void tie(Tensor& member, const Tensor& shared);
 
   /// Sets the mode of this module and all below it. Modules start in training mode.
   void train(bool on = true);
@@ -70,12 +87,17 @@ class Module {
   void adopt(std::string name, std::unique_ptr<Module> child);
   void check_name(const std::string& name) const;
   void collect(const std::string& prefix, bool with_buffers, Named& all) const;
+  void check_in_use(const std::string& path, const Tensor& registered) const;
+  void find_entries(const Tensor& tensor, std::vector<Tensor*>& entries);
 
   Named parameters_;
   Named buffers_;
   std::vector<std::pair<std::string, std::unique_ptr<Module>>> children_;
   bool training_ = true;
 };
+
+inline std::string to_string(const Module& module) { return module.summary(); }
+std::ostream& operator<<(std::ostream& stream, const Module& module);
 
 /// A module that maps one tensor to another.
 struct Layer : Module {
@@ -84,3 +106,6 @@ struct Layer : Module {
 };
 
 }  // namespace spool::nn
+
+template <std::derived_from<spool::nn::Module> M>
+struct fmt::formatter<M> : spool::detail::Formatter<spool::nn::Module> {};
