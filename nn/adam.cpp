@@ -1,25 +1,51 @@
-#include <spool/core/kernels/optimizer_steps.h>
 #include <spool/nn/adam.h>
-#include <spool/ops/factories.h>
+#include <spool/nn/detail/updating.h>
 
 namespace spool::optim {
+namespace {
 
-Adam::Adam(std::vector<Tensor> parameters, AdamOptions options)
-    : Optimizer("Adam", std::move(parameters)), options_(options), states_(size()) {
-  check_option("lr", options.lr);
-  check_option("beta1", options.beta1, 1);
-  check_option("beta2", options.beta2, 1);
-  check_option("eps", options.eps);
-  check_option("weight_decay", options.weight_decay);
+void check_adam_options(std::string_view name, const auto& options) {
+  detail::check_option(name, "beta1", options.beta1, 1);
+  detail::check_option(name, "beta2", options.beta2, 1);
+  detail::check_option(name, "eps", options.eps);
+  detail::check_option(name, "weight_decay", options.weight_decay);
 }
 
-void Adam::update(size_t index, const Tensor& parameter, const Tensor& grad) {
-  State& state = states_[index];
-  if (state.steps == 0) state = {zeros_like(parameter), zeros_like(parameter)};
-  const auto& [lr, beta1, beta2, eps, weight_decay] = options_;
-  detail::kernels::adam_step({lr, beta1, beta2, eps, weight_decay, 1, ++state.steps},
-                             parameter.array(), grad.array(), state.mean.array(),
-                             state.mean_square.array());
+}  // namespace
+
+Adam::Adam(std::vector<Tensor> parameters, AdamOptions options) : Optimizer("Adam") {
+  add_group(std::move(parameters), options);
+}
+
+void Adam::add_group(std::vector<Tensor> parameters, AdamOptions options) {
+  check_adam_options("Adam", options);
+  add_parameters(std::move(parameters), options.lr, {"exp_avg", "exp_avg_sq"});
+  options_.push_back(options);
+}
+
+void Adam::update(const Update& update) {
+  const AdamOptions& options = options_[update.group];
+  detail::kernels::adam_step(
+      {update.lr, options.beta1, options.beta2, options.eps, options.weight_decay, 1, update.count},
+      detail::arrays_of(update));
+}
+
+AdamW::AdamW(std::vector<Tensor> parameters, AdamWOptions options) : Optimizer("AdamW") {
+  add_group(std::move(parameters), options);
+}
+
+void AdamW::add_group(std::vector<Tensor> parameters, AdamWOptions options) {
+  check_adam_options("AdamW", options);
+  add_parameters(std::move(parameters), options.lr, {"exp_avg", "exp_avg_sq"});
+  options_.push_back(options);
+}
+
+void AdamW::update(const Update& update) {
+  const AdamWOptions& options = options_[update.group];
+  const double shrink = 1 - update.lr * options.weight_decay;
+  detail::kernels::adam_step(
+      {update.lr, options.beta1, options.beta2, options.eps, 0, shrink, update.count},
+      detail::arrays_of(update));
 }
 
 }  // namespace spool::optim

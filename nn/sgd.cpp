@@ -1,23 +1,26 @@
-#include <spool/core/kernels/optimizer_steps.h>
+#include <spool/nn/detail/updating.h>
 #include <spool/nn/sgd.h>
-#include <spool/ops/factories.h>
 
 namespace spool::optim {
 
-SGD::SGD(std::vector<Tensor> parameters, SGDOptions options)
-    : Optimizer("SGD", std::move(parameters)), options_(options), velocities_(size()) {
-  check_option("lr", options.lr);
-  check_option("momentum", options.momentum);
-  check_option("weight_decay", options.weight_decay);
-  if (options.nesterov && options.momentum == 0) throw ValueError("SGD: nesterov needs a momentum");
+SGD::SGD(std::vector<Tensor> parameters, SGDOptions options) : Optimizer("SGD") {
+  add_group(std::move(parameters), options);
 }
 
-void SGD::update(size_t index, const Tensor& parameter, const Tensor& grad) {
-  Tensor& velocity = velocities_[index];
-  if (options_.momentum != 0 && !velocity.defined()) velocity = zeros_like(parameter);
-  detail::kernels::sgd_step(
-      {options_.lr, options_.momentum, options_.weight_decay, options_.nesterov}, parameter.array(),
-      grad.array(), velocity.defined() ? &velocity.array() : nullptr);
+void SGD::add_group(std::vector<Tensor> parameters, SGDOptions options) {
+  detail::check_option("SGD", "momentum", options.momentum);
+  detail::check_option("SGD", "weight_decay", options.weight_decay);
+  if (options.nesterov && options.momentum == 0) throw ValueError("SGD: nesterov needs a momentum");
+  std::vector<std::string> state;
+  if (options.momentum != 0) state.emplace_back("momentum_buffer");
+  add_parameters(std::move(parameters), options.lr, std::move(state));
+  options_.push_back(options);
+}
+
+void SGD::update(const Update& update) {
+  const SGDOptions& options = options_[update.group];
+  detail::kernels::sgd_step({update.lr, options.momentum, options.weight_decay, options.nesterov},
+                            detail::arrays_of(update));
 }
 
 }  // namespace spool::optim
