@@ -1,7 +1,209 @@
-#include <spool/ops/detail/families.h>
+#include <spool/core/kernels/segments.h>
+#include <spool/ops/detail/family.h>
+#include <spool/ops/detail/sequences.h>
+#include <spool/ops/joins.h>
+#include <spool/ops/sequence_edit.h>
+#include <spool/ops/sequence_expand.h>
+
+#include <numeric>
 
 namespace spool {
+namespace {
 
-detail::Entries detail::sequence_edit_ops() { return {}; }
+using detail::outer_levels;
+using detail::pick_rows;
+using detail::sequence_offsets;
+
+class PickRows final : public Operator {
+ public:
+  PickRows(Lod lod, Scalar fill) : lod_(std::move(lod)), fill_(fill) {}
+
+  std::string_view name() const override { return "PickRows"; }
+
+  Tensor forward(Inputs in) override {
+    save_constant(in[1]);
+    return Tensor(kernels::pick_rows(in[0].array(), in[1].data<int64_t>(), fill_), lod_);
+  }
+
+  Gradients backward(const Tensor& grad) override {
+    return {pick_rows(grad, detail::undo_picks(saved(0), input_shape(0)[0])), {}};
+  }
+
+ private:
+  Lod lod_;
+  Scalar fill_;
+};
+
+// Puts new sequences together from runs of old rows.
+class Splice {
+ public:
+  void take(int64_t first, int64_t count) {
+    for (int64_t row = first; row < first + count; ++row) picks_.push_back(row);
+  }
+  void end_sequence() { offsets_.push_back(std::ssize(picks_)); }
+
+  Tensor apply(const Tensor& rows, const Lod& outer) const {
+    return pick_rows(rows, from_vector(picks_), detail::with_last_level(outer, offsets_));
+  }
+
+ private:
+  std::vector<int64_t> picks_;
+  std::vector<int64_t> offsets_ = {0};
+};
+
+// Integers that are not negative.
+std::vector<int64_t> read_counts(std::string_view op, std::string_view what, const Tensor& counts) {
+  if (!is_integer(counts.dtype())) {
+    throw DTypeError("{}: the {} are {}, not integers. Use cast({}, DType::i64).", op, what,
+                     counts.dtype(), what);
+  }
+  std::vector<int64_t> values = counts.to_vector<int64_t>();
+  for (const int64_t value : values) {
+    if (value < 0) throw ValueError("{}: {} is among the {}, and negative", op, value, what);
+  }
+  return values;
+}
+
+std::vector<int64_t> read_counts(std::string_view op, std::string_view what, const Tensor& counts,
+                                 int64_t sequences) {
+  if (counts.shape() != Shape{sequences}) {
+    throw ShapeError("{}: the {} are {}, but must be a list with one for each of {} sequences", op,
+                     what, counts.shape(), sequences);
+  }
+  return read_counts(op, what, counts);
+}
+
+}  // namespace
+
+Tensor detail::pick_rows(const Tensor& x, const Tensor& picks, const Lod& lod, Scalar fill) {
+  return record<PickRows>({x, picks}, lod, fill);
+}
+
+Tensor detail::undo_picks(const Tensor& picks, int64_t rows) {
+  Tensor undone = full({rows}, -1, DType::i64);
+  const std::span<int64_t> places = undone.mutable_data<int64_t>();
+  for (int64_t place = 0; const int64_t row : picks.data<int64_t>()) {
+    if (row >= 0) places[row] = place;
+    ++place;
+  }
+  return undone;
+}
+
+Tensor sequence_lengths(const Tensor& x) {
+  const std::span<const int64_t> offsets = sequence_offsets("sequence_lengths", x);
+  std::vector<int64_t> lengths(offsets.size() - 1);
+  for (size_t i = 0; i < lengths.size(); ++i) lengths[i] = offsets[i + 1] - offsets[i];
+  return Tensor(from_vector(lengths).array(), outer_levels(x.lod()));
+}
+
+Tensor sequence_reverse(const Tensor& x) {
+  const std::span<const int64_t> offsets = sequence_offsets("sequence_reverse", x);
+  Tensor picks = arange(x.size(0));
+  const auto rows = picks.mutable_data<int64_t>().begin();
+  for (size_t i = 0; i + 1 < offsets.size(); ++i)
+    std::reverse(rows + offsets[i], rows + offsets[i + 1]);
+  return pick_rows(x, picks, x.lod());
+}
+
+Tensor sequence_concat(const Inputs& tensors) {
+  if (tensors.empty()) throw ValueError("sequence_concat: the list of tensors is empty");
+  const Tensor& first = tensors[0];
+  const int64_t sequences = std::ssize(sequence_offsets("sequence_concat", first)) - 1;
+  const Lod outer = outer_levels(first.lod());
+  for (const Tensor& part : tensors) {
+    if (std::ssize(sequence_offsets("sequence_concat", part)) - 1 != sequences ||
+        outer_levels(part.lod()) != outer) {
+      throw LodError(
+          "sequence_concat: the LoDs {} and {} must have the same count of sequences in their last "
+          "level, and the same levels above it",
+          first.lod(), part.lod());
+    }
+    if (part.shape().without_axis(0) != first.shape().without_axis(0)) {
+      throw ShapeError("sequence_concat: shapes {} and {} must agree on every axis but 0",
+                       first.shape(), part.shape());
+    }
+  }
+
+  Splice splice;
+  for (int64_t i = 0; i < sequences; ++i) {
+    int64_t base = 0;
+    for (const Tensor& part : tensors) {
+      const std::span<const int64_t> offsets = part.lod().level(-1);
+      splice.take(base + offsets[i], offsets[i + 1] - offsets[i]);
+      base += part.size(0);
+    }
+    splice.end_sequence();
+  }
+  return splice.apply(concat(tensors), outer);
+}
+
+Tensor sequence_slice(const Tensor& x, const Tensor& starts, const Tensor& lengths) {
+  const std::span<const int64_t> offsets = sequence_offsets("sequence_slice", x);
+  const auto firsts = read_counts("sequence_slice", "starts", starts, x.lod().sequences());
+  const auto counts = read_counts("sequence_slice", "lengths", lengths, x.lod().sequences());
+  Splice splice;
+  for (size_t i = 0; i < counts.size(); ++i) {
+    const int64_t length = offsets[i + 1] - offsets[i];
+    if (counts[i] > length - firsts[i]) {
+      throw IndexError("sequence_slice: {} rows from row {} on leave sequence {}, which has {}",
+                       counts[i], firsts[i], i, length);
+    }
+    splice.take(offsets[i] + firsts[i], counts[i]);
+    splice.end_sequence();
+  }
+  return splice.apply(x, outer_levels(x.lod()));
+}
+
+Tensor sequence_pad(const Tensor& x, Scalar value) {
+  const std::span<const int64_t> offsets = sequence_offsets("sequence_pad", x);
+  const int64_t sequences = x.lod().sequences();
+  int64_t longest = 0;
+  for (int64_t i = 0; i < sequences; ++i) longest = std::max(longest, offsets[i + 1] - offsets[i]);
+  Tensor picks = full({sequences, longest}, -1, DType::i64);
+  const auto places = picks.mutable_data<int64_t>().begin();
+  for (int64_t i = 0; i < sequences; ++i)
+    std::iota(places + i * longest, places + i * longest + offsets[i + 1] - offsets[i], offsets[i]);
+  const Shape shape = x.shape().with_size(0, longest).with_axis(0, sequences);
+  return with_lod(reshape(pick_rows(x, flatten(picks), {}, value), shape), outer_levels(x.lod()));
+}
+
+Tensor sequence_unpad(const Tensor& x, const Tensor& lengths) {
+  if (x.rank() < 2)
+    throw ShapeError("sequence_unpad: x is {}, not [sequences, width, ...]", x.shape());
+  const int64_t width = x.size(1);
+  Splice splice;
+  for (int64_t i = 0;
+       const int64_t length : read_counts("sequence_unpad", "lengths", lengths, x.size(0))) {
+    if (length > width) {
+      throw IndexError("sequence_unpad: sequence {} has length {}, but {} is only {} wide", i,
+                       length, x.shape(), width);
+    }
+    splice.take(i++ * width, length);
+    splice.end_sequence();
+  }
+  return splice.apply(flatten(x, 0, 1),
+                      detail::paired_lod("sequence_unpad", x.lod(), lengths.lod()));
+}
+
+Tensor sequence_mask(const Tensor& lengths, int64_t width) {
+  const std::vector<int64_t> counts = read_counts("sequence_mask", "lengths", lengths);
+  if (width < -1)
+    throw ValueError("sequence_mask: the width is {}; it must be a count, or -1", width);
+  if (width == -1) width = counts.empty() ? 0 : std::ranges::max(counts);
+  return arange(width) < expand_dims(cast(lengths, DType::i64), -1);
+}
+
+detail::Entries detail::sequence_edit_ops() {
+  const auto padded = [](const Tensor& x) {
+    const int64_t few = x.size(0) / 3;
+    return sequence_pad(with_lod(x, Lod::from_lengths({{few, 0, x.size(0) - few}})), 0.5);
+  };
+  const auto unpadded = [](const Tensor& x) {
+    return sequence_unpad(x, tensor({2, 0, 1}, DType::i64));
+  };
+  return {{"PickRows",
+           "each row of g goes back to where it was picked; the other rows of dx are 0",
+           {{padded, {{4, 2}}}, {unpadded, {{3, 2}}}, {padded, {{0, 2}}}}}};
+}
 
 }  // namespace spool

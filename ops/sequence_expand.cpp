@@ -1,5 +1,6 @@
 #include <spool/core/kernels/segments.h>
 #include <spool/ops/detail/family.h>
+#include <spool/ops/detail/sequences.h>
 #include <spool/ops/indexing.h>
 #include <spool/ops/sequence_expand.h>
 
@@ -58,7 +59,7 @@ class SequenceSum final : public Operator {
   std::string_view name() const override { return "SequenceSum"; }
 
   Tensor forward(Inputs in) override {
-    return Tensor(kernels::sum_segments(in[0].array(), lod_.level(-1)));
+    return Tensor(kernels::reduce_segments(kernels::Reducer::sum, in[0].array(), lod_.level(-1)));
   }
 
   Gradients backward(const Tensor& grad) override { return {sequence_expand(grad, lod_)}; }
@@ -72,6 +73,10 @@ Gradients SequenceExpand::backward(const Tensor& grad) {
 }
 
 }  // namespace
+
+Tensor detail::sum_sequences(const Tensor& x, const Lod& lod) {
+  return record<SequenceSum>({x}, lod);
+}
 
 Tensor with_lod(const Tensor& x, const Lod& lod) { return record<WithLod>({x}, lod); }
 

@@ -1,7 +1,127 @@
-#include <spool/ops/detail/families.h>
+#include <spool/core/kernels/index.h>
+#include <spool/core/kernels/segments.h>
+#include <spool/ops/detail/family.h>
+#include <spool/ops/detail/sequences.h>
+#include <spool/ops/indexing.h>
+#include <spool/ops/sequence_edit.h>
+#include <spool/ops/sequence_expand.h>
+#include <spool/ops/sequence_pool.h>
 
 namespace spool {
+namespace {
 
-detail::Entries detail::sequence_pool_ops() { return {}; }
+class SequenceSoftmax final : public Operator {
+ public:
+  std::string_view name() const override { return "SequenceSoftmax"; }
+
+  Tensor forward(Inputs in) override {
+    const Array& x = in[0].array();
+    const std::span<const int64_t> offsets = detail::sequence_offsets("sequence_softmax", in[0]);
+    const auto beside_each_row = [&](kernels::Reducer reducer, const Array& values) {
+      return kernels::repeat_rows(kernels::reduce_segments(reducer, values, offsets), offsets);
+    };
+    const Array weights =
+        kernels::map(Formula::shifted_exp, x, beside_each_row(kernels::Reducer::max, x));
+    kernels::update(weights, Formula::divide_or_zero,
+                    beside_each_row(kernels::Reducer::sum, weights));
+    Tensor y(weights, in[0].lod());
+    save(y);
+    return y;
+  }
+
+  Gradients backward(const Tensor& grad) override {
+    const Tensor y = saved(0);
+    return {y * (grad - sequence_expand(detail::sum_sequences(grad * y, y.lod()), y))};
+  }
+};
+
+// The lengths of x's sequences, in a shape that broadcasts against their pooled rows.
+Tensor pooled_lengths(const Tensor& x) {
+  std::vector<int64_t> sizes(x.rank(), 1);
+  sizes[0] = x.lod().sequences();
+  return reshape(with_lod(sequence_lengths(x), {}), sizes);
+}
+
+Tensor pool_average(const Tensor& x, Pool pool) {
+  const Tensor count = cast(maximum(pooled_lengths(x), 1), x.dtype());
+  return detail::sum_sequences(x, x.lod()) / (pool == Pool::mean ? count : sqrt(count));
+}
+
+Tensor pool_end(const Tensor& x, Pool pool) {
+  const std::span<const int64_t> offsets = x.lod().level(-1);
+  std::vector<int64_t> picks(offsets.size() - 1, -1);
+  for (size_t i = 0; i < picks.size(); ++i) {
+    if (offsets[i + 1] > offsets[i])
+      picks[i] = pool == Pool::first ? offsets[i] : offsets[i + 1] - 1;
+  }
+  return detail::pick_rows(x, from_vector(picks));
+}
+
+Tensor pool_peak(const Tensor& x) {
+  if (x.size(0) == 0) return pool_end(x, Pool::first);
+  const Tensor rows(kernels::find_segment_peaks(x.array(), x.lod().level(-1)));
+  return where(pooled_lengths(x) > 0, gather(x, 0, rows), zeros({}, x.dtype()));
+}
+
+Tensor pool_rows(const Tensor& x, Pool pool) {
+  switch (pool) {
+    case Pool::sum:
+      return detail::sum_sequences(is_floating(x.dtype()) ? x : cast(x, DType::i64), x.lod());
+    case Pool::mean:
+    case Pool::sqrt: return pool_average(detail::to_floating(x), pool);
+    case Pool::max: return pool_peak(x);
+    case Pool::first:
+    case Pool::last: return pool_end(x, pool);
+  }
+  throw ValueError("sequence_pool: there is no Pool number {}", static_cast<int>(pool));
+}
+
+}  // namespace
+
+Tensor sequence_pool(const Tensor& x, Pool pool) {
+  detail::sequence_offsets("sequence_pool", x);
+  const Tensor pooled = pool_rows(x, pool);
+  return x.lod().levels() == 1 ? pooled : with_lod(pooled, detail::outer_levels(x.lod()));
+}
+
+Tensor segment_pool(const Tensor& x, const Tensor& ids, int64_t count, Pool pool) {
+  if (x.rank() == 0 || ids.shape() != Shape{x.size(0)}) {
+    throw ShapeError("segment_pool: the ids {} must be a list with one for each row of {}",
+                     ids.shape(), x.shape());
+  }
+  if (!is_integer(ids.dtype())) {
+    throw DTypeError("segment_pool: the ids are {}, not integers. Use cast(ids, DType::i64).",
+                     ids.dtype());
+  }
+  if (count < 0) throw ValueError("segment_pool: the count is {}; it must not be negative", count);
+  detail::paired_lod("segment_pool", x.lod(), ids.lod());
+  const Tensor wide = contiguous(cast(ids, DType::i64));
+  if (const auto id = kernels::find_out_of_range(wide.array(), count))
+    throw IndexError("segment_pool: id {} is out of range for {} segments", *id, count);
+
+  // A counting sort makes each segment a sequence.
+  Tensor tally = zeros({count}, DType::i64);
+  const std::span<int64_t> places = tally.mutable_data<int64_t>();
+  for (const int64_t id : wide.data<int64_t>()) ++places[id];
+  const Lod lod = Lod::from_lengths({tally.to_vector<int64_t>()});
+  std::ranges::copy(lod.level(0).first(count), places.begin());
+  std::vector<int64_t> picks(x.size(0));
+  for (int64_t row = 0; const int64_t id : wide.data<int64_t>()) picks[places[id]++] = row++;
+  return pool_rows(detail::pick_rows(x, from_vector(picks), lod), pool);
+}
+
+Tensor sequence_softmax(const Tensor& x) {
+  return record<SequenceSoftmax>({detail::to_floating(x)});
+}
+
+detail::Entries detail::sequence_pool_ops() {
+  const auto weights = [](const Tensor& x) {
+    const int64_t half = x.size(0) / 2;
+    return sequence_softmax(with_lod(x, Lod::from_lengths({{half, 0, x.size(0) - half}})));
+  };
+  return {{"SequenceSoftmax",
+           "dx = y * (g - the sum of g * y over the sequence)",
+           {{weights, {{5, 2}}}, {weights, {{19}}}, {weights, {{0, 2}}}}}};
+}
 
 }  // namespace spool

@@ -3,6 +3,9 @@
 #include <spool/core/kernels/segments.h>
 #include <spool/core/parallel.h>
 
+#include <cmath>
+#include <cstring>
+
 namespace spool::detail::kernels {
 namespace {
 
@@ -36,26 +39,69 @@ Array repeat_rows(const Array& x, std::span<const int64_t> offsets) {
   const Array to = as_matrix(result);
   const TileKernel kernel = copy_kernel(size_of(x.dtype()));
   for_each_segment(offsets, from.size(1), [&](int64_t segment, int64_t first, int64_t rows) {
-    kernel({rows, from.size(1), {rows_from(to, first, 1), rows_from(from, segment, 0)}});
+    const Plane source = rows_from(from, segment, 0);
+    if (from.size(1) == 1) {
+      kernel({1, rows, {rows_from(to, first, 0), Plane{source.data, 0, 0}}});
+    } else {
+      kernel({rows, from.size(1), {rows_from(to, first, 1), source}});
+    }
   });
   return result;
 }
 
-Array sum_segments(const Array& x, std::span<const int64_t> offsets) {
+Array reduce_segments(Reducer reducer, const Array& x, std::span<const int64_t> offsets) {
   constexpr int64_t longest_unblocked = 512;
-  Array result = full(x.shape().with_size(0, std::ssize(offsets) - 1), 0, x.dtype());
+  const Scalar neutral =
+      dispatch(x.dtype(), [&]<class T>() { return Scalar(identity<T>(reducer)); });
+  Array result = full(x.shape().with_size(0, std::ssize(offsets) - 1), neutral, x.dtype());
   const Array from = as_matrix(x);
   const Array to = as_matrix(result);
   const int64_t width = from.size(1);
-  const TileKernel kernel = vector_kernel(Reducer::sum, x.dtype());
+  const TileKernel kernel = is_floating(x.dtype()) ? vector_kernel(reducer, x.dtype()) : nullptr;
   for_each_segment(offsets, width, [&](int64_t segment, int64_t first, int64_t rows) {
     const Plane total = rows_from(to, segment, 0);
-    if (rows > longest_unblocked) {
-      copy(to.select(0, segment), reduce(Reducer::sum, from.slice(0, first, rows), {width}));
+    if (!kernel || rows > longest_unblocked) {
+      copy(to.select(0, segment), reduce(reducer, from.slice(0, first, rows), {width}));
     } else if (width == 1) {
       kernel({1, rows, {Plane{total.data, 0, 0}, rows_from(from, first, 0)}});
     } else {
       kernel({rows, width, {total, rows_from(from, first, 1)}});
+    }
+  });
+  return result;
+}
+
+Array find_segment_peaks(const Array& x, std::span<const int64_t> offsets) {
+  const Array values = contiguous(x);
+  const Array peaks = reduce_segments(Reducer::max, values, offsets);
+  const int64_t width = x.shape().without_axis(0).numel();
+  Array result = full(peaks.shape(), 0, DType::i64);
+  dispatch(x.dtype(), [&]<class T>() {
+    for_each_segment(offsets, width, [&](int64_t segment, int64_t first, int64_t rows) {
+      const T* peak = peaks.data<T>() + segment * width;
+      int64_t* place = result.data<int64_t>() + segment * width;
+      // From the last row up, so that the first of equals stays.
+      for (int64_t row = first + rows; row-- > first;) {
+        const T* value = values.data<T>() + row * width;
+        for (int64_t i = 0; i < width; ++i) {
+          if (value[i] == peak[i] || std::isnan(value[i])) place[i] = row;
+        }
+      }
+    });
+  });
+  return result;
+}
+
+Array pick_rows(const Array& x, std::span<const int64_t> picks, Scalar fill) {
+  Array result(x.shape().with_size(0, std::ssize(picks)), x.dtype());
+  if (result.numel() == 0) return result;
+  const Array from = as_matrix(x);
+  const Array filler = full({from.size(1)}, fill, x.dtype());
+  const int64_t bytes = from.size(1) * size_of(x.dtype());
+  parallel_for(std::ssize(picks), grain_for(from.size(1)), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const std::byte* row = picks[i] < 0 ? filler.bytes() : from.bytes() + picks[i] * bytes;
+      std::memcpy(result.bytes() + i * bytes, row, bytes);
     }
   });
   return result;
