@@ -17,7 +17,8 @@ struct LoaderOptions {
 /// Walks through the samples of some tensors in batches. DataLoader is the form for a range-for.
 class Batcher {
  public:
-  /// Sample i is row i of each tensor. A shuffling one takes its seed from the current generator.
+  /// Sample i is row i of each dense tensor, and sequence i of the outermost level of each one with
+  /// a LoD, whose batches have LoDs too. A shuffling one takes its seed from the current generator.
   Batcher(std::vector<Tensor> tensors, LoaderOptions options);
 
   /// The count of batches in an epoch.

@@ -1,0 +1,67 @@
+#include "support/ragged.h"
+
+namespace {
+
+std::vector<int64_t> one_epoch(nn::DataLoader<1>& loader) {
+  Inputs batches;
+  for (const auto& [batch] : loader) batches.push_back(batch);
+  return concat(batches).to_vector<int64_t>();
+}
+
+}  // namespace
+
+TEST_CASE("a loader goes through its samples in order, and may drop a short last batch") {
+  for (const bool drop_last : {false, true}) {
+    nn::DataLoader loader({arange(7)}, {.batch_size = 3, .drop_last = drop_last});
+    CHECK(loader.samples() == 7);
+    CHECK(loader.size() == (drop_last ? 2 : 3));
+    for (int epoch = 0; epoch < 2; ++epoch)
+      CHECK(one_epoch(loader) == arange(drop_last ? 6 : 7).to_vector<int64_t>());
+  }
+  nn::DataLoader empty({zeros({0, 3})}, {.batch_size = 3, .shuffle = true});
+  CHECK(empty.size() == 0);
+  CHECK(empty.begin() == empty.end());
+}
+
+TEST_CASE("a shuffling loader gives each sample once, in an order that follows seed and epoch") {
+  const auto make = [](uint64_t seed) {
+    manual_seed(seed);
+    return nn::DataLoader({arange(50)}, {.batch_size = 8, .shuffle = true});
+  };
+  nn::DataLoader loader = make(1);
+  const std::vector<int64_t> first = one_epoch(loader);
+  CHECK(std::ranges::is_permutation(first, arange(50).to_vector<int64_t>()));
+  CHECK(one_epoch(loader) != first);
+  nn::DataLoader again = make(1);
+  CHECK(one_epoch(again) == first);
+  nn::DataLoader other = make(2);
+  CHECK(one_epoch(other) != first);
+}
+
+TEST_CASE("a loader keeps dense, ragged and nested tensors in step") {
+  const Tensor dense = randn({5, 2});
+  const Tensor flat = ragged_variable({{2, 0, 3, 1, 0}}, {2}).detach();
+  const Tensor nested = ragged_variable({{0, 2, 1, 0, 3}, {1, 0, 4, 2, 0, 2}}, {}).detach();
+  int64_t seen = 0;
+  for (const auto& [ids, x, y, z] :
+       nn::DataLoader({arange(5), dense, flat, nested}, {.batch_size = 2, .shuffle = true})) {
+    REQUIRE(y.lod().sequences(0) == ids.numel());
+    REQUIRE(z.lod().sequences(0) == ids.numel());
+    for (int64_t i = 0; const int64_t id : ids.to_vector<int64_t>()) {
+      CHECK(same(select(x, 0, i), select(dense, 0, id)));
+      CHECK(same(to_sequences(y)[i], to_sequences(flat)[id]));
+      CHECK(same(to_sequences(z)[i], to_sequences(nested)[id]));
+      CHECK(to_sequences(z)[i++].lod() == to_sequences(nested)[id].lod());
+      ++seen;
+    }
+  }
+  CHECK(seen == 5);
+}
+
+TEST_CASE("a loader refuses tensors with different counts of samples, and an empty batch") {
+  const Tensor words = ragged_variable({{2, 3}}, {});
+  CHECK(refuses<ShapeError>([&] { nn::DataLoader({words, zeros({5})}); },
+                            {"DataLoader", "2 sequences", "5 rows"}));
+  CHECK(refuses<ShapeError>([] { nn::DataLoader({tensor(1)}); }, {"DataLoader", "[]"}));
+  CHECK(refuses<ValueError>([&] { nn::DataLoader({words}, {.batch_size = 0}); }, {"is 0"}));
+}
