@@ -1,0 +1,94 @@
+#include <spool/core/kernels/panels.h>
+#include <spool/core/kernels/recurrence.h>
+#include <spool/core/parallel.h>
+
+#include <algorithm>
+
+namespace spool::detail::kernels {
+namespace {
+
+Plane plane_at(const Array& matrix, int64_t row) {
+  return {matrix.bytes() + row * matrix.size(1) * size_of(matrix.dtype()), matrix.size(1), 1};
+}
+
+// Neighbouring sequences, which one thread takes through all their steps.
+struct Convoy {
+  std::span<const int64_t> steps;
+  int64_t first;
+  int64_t count;
+
+  // Where their rows start in step t, and how many are still going.
+  int64_t row(int64_t t) const { return steps[t] + first; }
+  int64_t rows(int64_t t) const { return std::min(count, steps[t + 1] - row(t)); }
+
+  int64_t length() const {
+    int64_t t = 0;
+    while (t + 1 < std::ssize(steps) && rows(t) > 0) ++t;
+    return t;
+  }
+};
+
+// Sequences do not depend on each other, so the threads need not meet after each step.
+void for_each_convoy(const Recurrence& recurrence, const Panels& weight,
+                     FunctionRef<void(const Convoy&)> visit) {
+  constexpr int64_t smallest = 16;
+  const std::span<const int64_t> steps = recurrence.steps;
+  if (steps.back() == 0) return;
+  const int64_t sequences = steps[1];
+  const int64_t work = steps.back() / sequences * divide_up(recurrence.weight.numel(), 16);
+  const int64_t size = weight.packed() ? std::max(smallest, grain_for(work)) : sequences;
+  const int64_t convoys = divide_up(sequences, size);
+  parallel_for(convoys, 1, [&](int64_t i, int64_t /*end*/) {
+    // Long and short ones take turns, so that each thread gets some of both.
+    const int64_t first = (i % 2 == 0 ? i / 2 : convoys - 1 - i / 2) * size;
+    visit({steps, first, std::min(size, sequences - first)});
+  });
+}
+
+}  // namespace
+
+Array Recurrence::forward(const Array& from_input, const Array& bias, const Array& state,
+                          const Array* trace) const {
+  const int64_t size = weight.size(1);
+  const Panels panels(weight.transpose(0, 1), std::ssize(steps) - 1);
+  const auto kernel = cell_kernels(cell, weight.dtype()).forward;
+  Array output({steps.back(), size}, weight.dtype());
+  for_each_convoy(*this, panels, [&](const Convoy& convoy) {
+    const Array from_hidden({convoy.count, weight.size(0)}, weight.dtype());
+    const Array biases = bias.broadcast_to(from_hidden.shape());
+    const Array hidden = state.slice(1, 0, size);
+    for (int64_t t = 0, length = convoy.length(); t < length; ++t) {
+      const int64_t row = convoy.row(t);
+      const int64_t rows = convoy.rows(t);
+      panels.multiply(from_hidden.slice(0, 0, rows), biases.slice(0, 0, rows),
+                      hidden.slice(0, convoy.first, rows));
+      kernel({rows, size, plane_at(from_input, row), plane_at(from_hidden, 0),
+              plane_at(state, convoy.first), plane_at(output, row),
+              trace ? plane_at(*trace, row) : Plane{}});
+    }
+  });
+  return output;
+}
+
+Recurrence::GateGradients Recurrence::backward(const Array& output_grad, const Array& state_grad,
+                                               const Array& trace) const {
+  const int64_t size = weight.size(1);
+  const Panels panels(weight, std::ssize(steps) - 1);
+  const auto kernel = cell_kernels(cell, weight.dtype()).backward;
+  const Array from_input({steps.back(), weight.size(0)}, weight.dtype());
+  const Array from_hidden = cell == Cell::gru ? Array::like(from_input) : from_input;
+  for_each_convoy(*this, panels, [&](const Convoy& convoy) {
+    for (int64_t t = convoy.length(); t-- > 0;) {
+      const int64_t row = convoy.row(t);
+      const int64_t rows = convoy.rows(t);
+      kernel({rows, size, plane_at(from_input, row), plane_at(from_hidden, row),
+              plane_at(state_grad, convoy.first), plane_at(output_grad, row),
+              plane_at(trace, row)});
+      const Array hidden_grad = state_grad.slice(0, convoy.first, rows).slice(1, 0, size);
+      panels.multiply(hidden_grad, hidden_grad, from_hidden.slice(0, row, rows));
+    }
+  });
+  return {from_input, from_hidden};
+}
+
+}  // namespace spool::detail::kernels
