@@ -80,11 +80,13 @@ Array find_segment_peaks(const Array& x, std::span<const int64_t> offsets) {
     for_each_segment(offsets, width, [&](int64_t segment, int64_t first, int64_t rows) {
       const T* peak = peaks.data<T>() + segment * width;
       int64_t* place = result.data<int64_t>() + segment * width;
+      const int64_t columns = width;  // a copy, which no store can change
       // From the last row up, so that the first of equals stays.
       for (int64_t row = first + rows; row-- > first;) {
         const T* value = values.data<T>() + row * width;
-        for (int64_t i = 0; i < width; ++i) {
-          if (value[i] == peak[i] || std::isnan(value[i])) place[i] = row;
+        for (int64_t i = 0; i < columns; ++i) {  // without a branch, so that it vectorizes
+          const bool is_peak = (value[i] == peak[i]) | std::isnan(value[i]);
+          place[i] += (row - place[i]) & -int64_t{is_peak};
         }
       }
     });

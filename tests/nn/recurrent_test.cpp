@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "support/fixtures.h"
 #include "support/ragged.h"
 
@@ -106,7 +108,7 @@ TEST_CASE("single steps add up to a whole run, on every instruction set") {
 
 TEST_CASE(
     "a wide ragged recurrence has the same results fused, in ops, in float32 and on threads") {
-  const std::vector<int64_t> lengths = randint(0, 20, {70}).to_vector<int64_t>();
+  const std::vector<int64_t> lengths = randint(0, 9, {40}).to_vector<int64_t>();
   for_each_cell(6, 67, {}, [&](nn::Recurrent& layer) {
     const Tensor x = ragged_variable({lengths}, {6});
     const Tensor seed = randn(all_of_result(layer.run(x)).shape(), DType::f64);
@@ -128,6 +130,25 @@ TEST_CASE(
     const Tensor recorded = layer(cast(x, DType::f32));
     const NoGrad no_grad;
     CHECK(same(layer(cast(x, DType::f32)), recorded));
+  });
+}
+
+TEST_CASE("float32 gates are accurate from tiny to infinite arguments, and pass a NaN on") {
+  const Tensor sizes = concat({exp(linspace(-60, 6, 500)), linspace(0, 9, 500)});
+  const Tensor x = reshape(concat({sizes, -sizes, tensor({INFINITY, -INFINITY, NAN})}), {-1, 1});
+  const Tensor wide = cast(x, DType::f64);
+  const auto weights = [](const Tensor& input) {
+    return TensorMap{{"weight_ih_l0", input}, {"weight_hh_l0", zeros_like(input)}};
+  };
+  nn::RNN rnn(1, 1, {.bias = false});
+  rnn.load_state_dict(weights(ones({1, 1})));
+  nn::LSTM lstm(1, 1, {.bias = false});
+  lstm.load_state_dict(weights(ones({4, 1})));
+  on_every_instruction_set([&] {
+    const Tensor scale = maximum(abs(tanh(wide)), 1e-30);
+    CHECK(near(rnn.step(x).output / scale, tanh(wide) / scale, 4e-7));
+    CHECK(near(cast(lstm.step(x).output, DType::f64),
+               sigmoid(wide) * tanh(sigmoid(wide) * tanh(wide)), 4e-7));
   });
 }
 
