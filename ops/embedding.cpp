@@ -2,6 +2,7 @@
 #include <spool/ops/detail/indices.h>
 #include <spool/ops/embedding.h>
 #include <spool/ops/indexing.h>
+#include <spool/ops/sequence_pool.h>
 
 namespace spool {
 namespace {
@@ -26,7 +27,7 @@ class EmbeddingLookup final : public Operator {
     const Tensor list = saved(0);
     Tensor rows = reshape(grad, {list.numel(), grad.size(-1)});
     if (padding_) rows = where(expand_dims(equal(list, *padding_), 1), 0, rows);
-    return {index_add(broadcast_to(zeros({}, grad.dtype()), input_shape(0)), 0, list, rows), {}};
+    return {segment_pool(rows, list, input_shape(0)[0], Pool::sum), {}};
   }
 
  private:
@@ -52,7 +53,7 @@ detail::Entries detail::embedding_ops() {
     return embedding(table, tensor({{2, 0}, {2, 1}}, DType::i64));
   };
   return {{"Embedding",
-           "dtable = index_add(zeros, 0, ids, g), with nothing for the padding row",
+           "dtable[i] = the sum of g where the id is i, and 0 for the padding row",
            {{looked_up, {{4, 3}}}, {looked_up, {{3, 0}}}}}};
 }
 

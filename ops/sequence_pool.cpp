@@ -7,6 +7,8 @@
 #include <spool/ops/sequence_expand.h>
 #include <spool/ops/sequence_pool.h>
 
+#include <numeric>
+
 namespace spool {
 namespace {
 
@@ -99,14 +101,15 @@ Tensor segment_pool(const Tensor& x, const Tensor& ids, int64_t count, Pool pool
   if (const auto id = kernels::find_out_of_range(wide.array(), count))
     throw IndexError("segment_pool: id {} is out of range for {} segments", *id, count);
 
-  // A counting sort makes each segment a sequence.
-  Tensor tally = zeros({count}, DType::i64);
+  // A counting sort makes each segment a sequence. It is filled from its end down to its offset.
+  const std::span<const int64_t> list = wide.data<int64_t>();
+  Tensor tally = zeros({static_cast<uint64_t>(count) + 1}, DType::i64);
   const std::span<int64_t> places = tally.mutable_data<int64_t>();
-  for (const int64_t id : wide.data<int64_t>()) ++places[id];
-  const Lod lod = Lod::from_lengths({tally.to_vector<int64_t>()});
-  std::ranges::copy(lod.level(0).first(count), places.begin());
-  std::vector<int64_t> picks(x.size(0));
-  for (int64_t row = 0; const int64_t id : wide.data<int64_t>()) picks[places[id]++] = row++;
+  for (const int64_t id : list) ++places[id];
+  std::partial_sum(places.begin(), places.end(), places.begin());
+  std::vector<int64_t> picks(list.size());
+  for (int64_t row = std::ssize(list); row-- > 0;) picks[--places[list[row]]] = row;
+  const Lod lod = detail::with_last_level({}, tally.to_vector<int64_t>());
   return pool_rows(detail::pick_rows(x, from_vector(picks), lod), pool);
 }
 
