@@ -1,4 +1,5 @@
 #include <spool/core/kernels/attention.h>
+#include <spool/core/random.h>
 #include <spool/ops/attention.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/dropout.h>
@@ -34,9 +35,7 @@ class Attention final : public BroadcastOperator {
     const Tensor mask = in.size() == 4 ? in[3] : Tensor();
     for (size_t i = 0; i < 3; ++i) save(in[i]);
     save_constant(mask);
-    int64_t weights = 0;
-    for (const AttentionSpan& span : spans_) weights += stacked(span.queries, span.keys).numel();
-    if (dropout_ > 0) factors_.emplace(current_generator(), weights, dropout_);
+    if (dropout_ > 0) factors_.emplace(detail::draw_seed(), dropout_);
     return Tensor(kernels::attention(problem(in[0], in[1], in[2], mask)), lod_);
   }
 

@@ -1,4 +1,5 @@
 #include <spool/core/kernels/dropout.h>
+#include <spool/core/random.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/dropout.h>
 
@@ -13,7 +14,7 @@ class Dropout final : public Operator {
 
   Tensor forward(Inputs in) override {
     const Tensor& x = in[0];
-    const kernels::DropoutFactors run(current_generator(), x.numel(), p_);
+    const kernels::DropoutFactors run(detail::draw_seed(), p_);
     const Tensor factors(run.array(0, x.shape(), x.dtype()));
     save_constant(factors);
     return x * factors;

@@ -1,16 +1,15 @@
 #pragma once
 
 #include <spool/core/array.h>
-#include <spool/core/random.h>
 
 namespace spool::detail::kernels {
 
-/// A run of factors that are 0 with probability p, and else 1 / (1 - p). Each comes from 32 random
-/// bits of its own, whatever the dtype, so any stretch of the run can be worked out again.
+/// An endless run of factors that are 0 with probability p, and else 1 / (1 - p). Each is a
+/// function of a seed and its own number, whatever the dtype, so any stretch can be worked out
+/// again.
 class DropoutFactors {
  public:
-  /// Takes the bits for `count` factors out of the generator.
-  DropoutFactors(Generator& generator, int64_t count, double p);
+  DropoutFactors(uint64_t seed, double p) : seed_(seed), p_(p) {}
 
   /// The factors from number `first` on, as a row-major array.
   Array array(int64_t first, const Shape& shape, DType dtype) const;
@@ -20,7 +19,7 @@ class DropoutFactors {
   void write(int64_t first, int64_t count, T* out, int64_t stride) const;
 
  private:
-  RandomState start_;
+  uint64_t seed_;
   double p_;
 };
 
