@@ -18,7 +18,13 @@ class Normalizing : public BroadcastOperator {
   Gradients backward(const Tensor& grad) final {
     const Tensor x = saved(0);
     const Tensor weight = saved(1);
-    if (!is_grad_enabled()) return fused_backward(grad, x, weight);
+    if (!is_grad_enabled()) {
+      Gradients grads = fused_backward(grad, x, weight);
+      for (const size_t input : {1, 2}) {
+        if (needs_grad(input)) report_reduction(input, x.shape());
+      }
+      return grads;
+    }
 
     const auto centre = [&](const Tensor& t) { return centred_ ? t - average(t, x) : t; };
     const Tensor deviation = centre(centre(x));  // the second takes off what rounding left
@@ -66,9 +72,6 @@ class RowNormalizing final : public Normalizing {
     const auto [dx, dweight, dbias] =
         kernels::row_norm_backward(packed(grad, rows(weight)), packed(x, rows(weight)),
                                    packed(weight, {weight.numel()}), saved(2).array(), centred_);
-    for (const size_t input : {1, 2}) {
-      if (needs_grad(input)) report_reduction(input, x.shape());
-    }
     return {Tensor(kernels::reshape(dx, x.shape())),
             Tensor(kernels::reshape(dweight, weight.shape())),
             Tensor(kernels::reshape(dbias, weight.shape()))};
@@ -99,10 +102,13 @@ class ChannelNormalizing final : public Normalizing {
   // As in the row kernel, the mean has two parts: as it was summed, and what rounding left over.
   Tensor forward(Inputs in) override {
     const Tensor x(in[0].array());
-    const Tensor mean = average(x, x);
+    // Each pass over x works by channel. By group, its runs in a channels-last image would be
+    // short.
+    const Shape channels = broadcast_shapes(collapsed_, in[1].shape());
+    const Tensor mean = contiguous(broadcast_to(average(sum_to(x, channels), x), channels));
     Tensor y = x - mean;
-    const Tensor leftover = average(y, x);
-    const Tensor squares(kernels::multiply_and_sum(y.array(), y.array(), collapsed_));
+    const Tensor leftover = average(sum_to(y, channels), x);
+    const Tensor squares(kernels::multiply_and_sum(y.array(), y.array(), channels));
     const Tensor variance = maximum(average(squares, x) - square(leftover), 0);
     const Tensor scale = rsqrt(variance + eps_);
     const Tensor gain = scale * in[1];
@@ -126,8 +132,9 @@ class ChannelNormalizing final : public Normalizing {
     const Tensor sum_standard = (sum_product - leftover * sum_grad) * scale;
     if (needs_grad(0)) {
       const Tensor stretch = average(sum_standard * gain, x) * scale;
-      dx *= -stretch;
-      dx += stretch * leftover - average(sum_grad * gain, x);
+      const Tensor shift = stretch * leftover - average(sum_grad * gain, x);
+      dx *= contiguous(broadcast_to(-stretch, gain.shape()));
+      dx += contiguous(broadcast_to(shift, gain.shape()));
       dx += grad * gain;
     }
     return {dx, unbroadcast(1, sum_standard), unbroadcast(2, sum_grad)};

@@ -48,15 +48,52 @@ struct Matrix {
   Matrix transposed() const { return {data, column_stride, row_stride}; }
 };
 
+// Copies four rows of four elements, from dense rows to dense columns.
+template <class T>
+HWY_INLINE void turn_square(Matrix<T> to, Matrix<T> from) {
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (std::same_as<T, float>) {
+    const hn::Full128<T> tag;
+    std::array<hn::Vec<hn::Full128<T>>, 4> v = {
+        hn::LoadU(tag, from.at(0)), hn::LoadU(tag, from.at(1)), hn::LoadU(tag, from.at(2)),
+        hn::LoadU(tag, from.at(3))};
+#pragma GCC unroll 2
+    for (int round = 0; round < 2; ++round) {
+      v = {hn::InterleaveLower(tag, v[0], v[2]), hn::InterleaveUpper(tag, v[0], v[2]),
+           hn::InterleaveLower(tag, v[1], v[3]), hn::InterleaveUpper(tag, v[1], v[3])};
+    }
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; ++i) hn::StoreU(v[i], tag, to.data + i * to.column_stride);
+    return;
+  }
+#endif
+  for (int row = 0; row < 4; ++row) {
+    for (int i = 0; i < 4; ++i) *to.at(row, i) = *from.at(row, i);
+  }
+}
+
 template <class T>
 HWY_NOINLINE void copy_matrix(Matrix<T> to, Matrix<T> from, int64_t rows, int64_t columns) {
-  const bool dense = to.column_stride == 1 && from.column_stride == 1;
-  for (int64_t row = 0; row < rows; ++row) {
-    int64_t i = 0;
-    for (; dense && i + lanes<T> <= columns; i += lanes<T>)
-      store(load(from.at(row) + i), to.at(row) + i);
-#pragma GCC unroll 4
-    for (; i < columns; ++i) *to.at(row, i) = *from.at(row, i);
+  if (from.column_stride != 1 && from.row_stride == 1)
+    return copy_matrix(to.transposed(), from.transposed(), columns, rows);
+  // Vectors take a corner of this size, and the rest goes one element at a time.
+  int64_t height = 0;
+  int64_t width = 0;
+  if (from.column_stride == 1 && to.column_stride == 1) {
+    height = rows;
+    width = columns - columns % lanes<T>;
+    for (int64_t row = 0; row < height; ++row) {
+      for (int64_t i = 0; i < width; i += lanes<T>) store(load(from.at(row) + i), to.at(row) + i);
+    }
+  } else if (from.column_stride == 1 && to.row_stride == 1) {
+    height = rows - rows % 4;
+    width = columns - columns % 4;
+    for (int64_t row = 0; row < height; row += 4) {
+      for (int64_t i = 0; i < width; i += 4) turn_square(to.from(row, i), from.from(row, i));
+    }
+  }
+  for (int64_t row = width == columns ? height : 0; row < rows; ++row) {
+    for (int64_t i = row < height ? width : 0; i < columns; ++i) *to.at(row, i) = *from.at(row, i);
   }
 }
 

@@ -66,6 +66,7 @@ TEST_CASE("attention broadcasts its leading axes and its mask") {
 
 TEST_CASE("one long head is shared among threads, with the same bits on any number") {
   check_attention({variable({530, 3}), variable({40, 3}), variable({40, 2})}, {.dropout = 0.1});
+  check_attention({variable({530, 3}), variable({0, 3}), variable({0, 2})}, {});
   CHECK(same_on_any_threads([] {
     const Tensor x = variable({2, 520, 4}, DType::f32);
     const Tensor y = attention(x, x, x, {.causal = true});
