@@ -1,0 +1,125 @@
+// Trains a small GPT to predict the next byte of a text, and lets it write some of its own.
+#include <spool/spool.h>
+
+#include "support/command_line.h"
+#include "support/progress.h"
+#include "support/text.h"
+
+using namespace spool;
+
+constexpr int64_t symbols = 256;
+constexpr int64_t context = 64;
+constexpr int64_t batch_size = 8;
+constexpr int64_t width = 96;
+
+nn::TransformerEncoderLayer block() {
+  return {width,
+          4,
+          {.dim_feedforward = 3 * width,
+           .dropout = 0,
+           .activation = gelu,
+           .batch_first = true,
+           .norm_first = true,
+           .causal = true}};
+}
+
+// Bytes [batch, time] to the logits of each one's successor, [batch * time, symbols].
+struct Gpt : nn::Layer {
+  nn::Embedding& bytes = add("bytes", nn::Embedding(symbols, width));
+  nn::Embedding& positions = add("positions", nn::Embedding(context, width));
+  nn::Sequential& blocks = add("blocks", nn::Sequential(block(), block(), nn::LayerNorm(width)));
+  nn::Linear& head = add("head", nn::Linear(width, symbols));
+
+  Gpt() {
+    // Small embeddings leave room for what the blocks add to them.
+    for (nn::Embedding* table : {&bytes, &positions}) table->weight.assign(table->weight * 0.1);
+  }
+
+  Tensor forward(const Tensor& text) override {
+    return head(flatten(blocks(bytes(text) + positions(arange(text.size(1)))), 0, 1));
+  }
+};
+
+// The loss on the windows of a text that begin at `starts`.
+Tensor loss_on(const std::function<Tensor(const Tensor&)>& model, const Tensor& text,
+               const Tensor& starts) {
+  const Tensor places = expand_dims(starts, 1) + arange(context + 1);
+  const Tensor windows = reshape(index_select(text, 0, flatten(places)), places.shape());
+  return cross_entropy(model(slice(windows, 1, 0, context)),
+                       flatten(slice(windows, 1, 1, context + 1)));
+}
+
+// Row i holds the logits of the byte after i, from smoothed counts of pairs.
+Tensor bigram_logits(const Tensor& text) {
+  const Tensor pairs = slice(text, 0, 0, -1) * symbols + slice(text, 0, 1, text.numel());
+  const Tensor counts =
+      index_add(zeros({symbols * symbols}, DType::i64), 0, pairs, ones_like(pairs));
+  return log(reshape(counts, {symbols, symbols}) + 0.05);
+}
+
+std::string write_sample(Gpt& gpt, size_t length) {
+  std::vector<uint8_t> text = {'\n'};
+  while (text.size() <= length) {
+    const Tensor recent = slice(from_vector(text), 0, -context, std::ssize(text));
+    const Tensor logits = select(gpt(expand_dims(recent, 0)), 0, -1);
+    text.push_back(multinomial(softmax(logits / 0.7, 0), 1).item<uint8_t>());
+  }
+  return {text.begin() + 1, text.end()};
+}
+
+int main(int argc, char** argv) try {
+  std::string data = example::fortunes_folder;
+  int64_t steps = 0;
+  size_t length = 400;
+  uint64_t seed = 0;
+  int threads = num_threads();
+  example::CommandLine("Trains a small transformer on the bytes of a text, and writes a sample.")
+      .option("--data", data, "a text file, or a folder of fortunes")
+      .option("--steps", steps, "batches to train on; 0 chooses by the text's size")
+      .option("--length", length, "of the sample, in bytes")
+      .option("--seed", seed, "for the weights, the batches and the sample")
+      .option("--threads", threads, "the result is the same for any count", 1)
+      .parse(argc, argv);
+  set_num_threads(threads);
+  manual_seed(seed);
+  fmt::print("{}\n", describe_backend());
+
+  const auto [train, held_out] = example::load_text(data, context + 1);
+  fmt::print("{} bytes to train on, {} held out\n", train.numel(), held_out.numel());
+  // After about eight passes over a text, the model would start to learn it by heart.
+  if (steps == 0) steps = std::clamp<int64_t>(8 * train.numel() / (batch_size * context), 30, 5000);
+
+  Gpt gpt;
+  optim::AdamW adam(gpt.parameters(), {.lr = 5e-3, .beta2 = 0.99});
+  adam.set_schedule(optim::warm_up(steps / 20, optim::cosine_decay(steps - steps / 20)));
+  for (int64_t done = 0; done < steps;) {
+    const int64_t count = std::min<int64_t>(500, steps - done);
+    done += count;
+    example::Progress progress(fmt::format("step {}/{}", done, steps), count);
+    for (int64_t step = 0; step < count; ++step) {
+      adam.zero_grad();
+      const Tensor loss =
+          loss_on(std::ref(gpt), train, randint(0, train.numel() - context, {batch_size}));
+      loss.backward();
+      optim::clip_grad_norm(gpt.parameters(), 1);
+      adam.step();
+      progress.step(loss.item<double>());
+    }
+    progress.finish();
+  }
+
+  const NoGrad no_grad;
+  const Tensor table = bigram_logits(train);
+  const auto bigram = [&](const Tensor& text) { return embedding(table, flatten(text)); };
+  const int64_t windows = std::min((held_out.numel() - 1) / context, steps * batch_size);
+  Tensor losses = zeros({2}, DType::f64);
+  for (const Tensor& starts : split(arange(windows) * context, batch_size)) {
+    losses += stack({loss_on(std::ref(gpt), held_out, starts), loss_on(bigram, held_out, starts)}) *
+              starts.numel() / windows;
+  }
+  fmt::print("\n{}\n\n", example::printable(write_sample(gpt, length)));
+  fmt::print("held-out loss {:.3f} nats per byte; a bigram model's {:.3f}\n",
+             select(losses, 0, 0).item<double>(), select(losses, 0, 1).item<double>());
+} catch (const std::exception& error) {
+  return example::report(error);
+}
