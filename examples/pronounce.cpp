@@ -111,7 +111,7 @@ int main(int argc, char** argv) try {
 
   Pronouncer model(std::ssize(dictionary.phonemes));
   optim::Adam adam(model.parameters(), {.lr = 5e-3});
-  int64_t left = steps > 0 ? steps : epochs * loader.size();
+  int64_t left = std::min(epochs * loader.size(), steps > 0 ? steps : INT64_MAX);
   adam.set_schedule(optim::cosine_decay(left));
   for (int epoch = 1; epoch <= epochs && left > 0; ++epoch) {
     example::Progress progress(fmt::format("epoch {}/{}", epoch, epochs), loader.size());
