@@ -1,3 +1,4 @@
+#include <spool/autograd/detail/write.h>
 #include <spool/core/kernels/index.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/detail/indices.h>
@@ -112,32 +113,63 @@ struct Gather final : Indexed {
   }
 };
 
-struct ScatterAdd final : Indexed {
+// A copy of x, into which a kernel scatters the values.
+class Scattering : public Indexed {
+ public:
   using Indexed::Indexed;
-  std::string_view name() const override { return "ScatterAdd"; }
 
-  Tensor forward(Inputs in) override {
+ protected:
+  Tensor scattered(std::string_view op, const Inputs& in, decltype(kernels::scatter)& kernel) {
     const Tensor& x = in[0];
     const Tensor& values = in[2];
-    const Tensor indices = checked_grid("scatter_add", x, axis_, in[1]);
-    require_values("scatter_add", values, indices.shape());
+    const Tensor indices = checked_grid(op, x, axis_, in[1]);
+    require_values(op, values, indices.shape());
     save_constant(indices);
-    const Lod sources = paired_lod("scatter_add", indices.lod(), values.lod());
+    const Lod sources = paired_lod(op, indices.lod(), values.lod());
     const bool same_rows = axis_ != 0 && indices.size(0) == x.size(0);
-    Tensor y(kernels::pack(x.array()),
-             paired_lod("scatter_add", x.lod(), same_rows ? sources : Lod()));
-    kernels::scatter_add(y.array(), axis_, indices.array(), values.array());
+    Tensor y(kernels::pack(x.array()), paired_lod(op, x.lod(), same_rows ? sources : Lod()));
+    kernel(y.array(), axis_, indices.array(), values.array());
     return y;
   }
+};
+
+struct ScatterAdd final : Scattering {
+  using Scattering::Scattering;
+  std::string_view name() const override { return "ScatterAdd"; }
+
+  Tensor forward(Inputs in) override { return scattered("scatter_add", in, kernels::scatter_add); }
 
   Gradients backward(const Tensor& grad) override {
     return {grad, {}, needs_grad(2) ? gather(grad, axis_, saved(0)) : Tensor()};
   }
 };
 
+struct Scatter final : Scattering {
+  using Scattering::Scattering;
+  std::string_view name() const override { return "Scatter"; }
+
+  Tensor forward(Inputs in) override { return scattered("scatter", in, kernels::scatter); }
+
+  Gradients backward(const Tensor& grad) override {
+    const Tensor indices = saved(0);
+    return {needs_grad(0) ? scatter(grad, axis_, indices, 0) : Tensor(),
+            {},
+            needs_grad(2) ? where(stayed(indices, grad.shape()), gather(grad, axis_, indices), 0)
+                          : Tensor()};
+  }
+
+  // Which values were not overwritten: each writes its place along the axis, and reads it back.
+  Tensor stayed(const Tensor& indices, const Shape& shape) const {
+    const Array places = spread(arange(indices.size(axis_)), axis_, indices.shape());
+    const Array board(shape, DType::i64);
+    kernels::scatter(board, axis_, indices.array(), places);
+    return equal(Tensor(kernels::gather(board, axis_, indices.array())), Tensor(places));
+  }
+};
+
 template <class Op>
-Tensor record_addition(std::string_view op, const Tensor& x, int axis, const Tensor& indices,
-                       const Tensor& values) {
+Tensor record_with_values(std::string_view op, const Tensor& x, int axis, const Tensor& indices,
+                          const Tensor& values) {
   const Inputs promoted = detail::promote_all(op, {x, values});
   return record<Op>({promoted[0], indices, promoted[1]}, resolve_axis(op, axis, x.rank()));
 }
@@ -162,7 +194,7 @@ Tensor index_select(const Tensor& x, int axis, const Tensor& indices) {
 }
 
 Tensor index_add(const Tensor& x, int axis, const Tensor& indices, const Tensor& values) {
-  return record_addition<IndexAdd>("index_add", x, axis, indices, values);
+  return record_with_values<IndexAdd>("index_add", x, axis, indices, values);
 }
 
 Tensor gather(const Tensor& x, int axis, const Tensor& indices) {
@@ -170,7 +202,46 @@ Tensor gather(const Tensor& x, int axis, const Tensor& indices) {
 }
 
 Tensor scatter_add(const Tensor& x, int axis, const Tensor& indices, const Tensor& values) {
-  return record_addition<ScatterAdd>("scatter_add", x, axis, indices, values);
+  return record_with_values<ScatterAdd>("scatter_add", x, axis, indices, values);
+}
+
+Tensor scatter(const Tensor& x, int axis, const Tensor& indices, Operand values) {
+  const Tensor each = values.is_tensor()
+                          ? values.tensor()
+                          : broadcast_to(detail::to_tensor(values, detail::common_dtype(x, values)),
+                                         indices.shape());
+  return record_with_values<Scatter>("scatter", x, axis, indices, each);
+}
+
+void index_assign(Tensor target, int axis, const Tensor& indices, Operand values) {
+  constexpr std::string_view op = "index_assign";
+  axis = resolve_axis(op, axis, target.rank());
+  detail::require_defined(op, values);
+  if (is_grad_enabled() && values.is_tensor() && values.tensor().requires_grad()) {
+    throw TapeError(
+        "{}: the values require a gradient, which a write in place would lose. Use scatter or "
+        "index_add, or pass values.detach().",
+        op);
+  }
+  const Array& array = target.array();
+  const Tensor list(detail::apart_from(array, checked_list(op, target, axis, indices).array()));
+  const Array source = detail::apart_from(array, detail::to_tensor(values, array.dtype()).array());
+  const Shape shape = target.shape().with_size(axis, list.numel());
+  detail::check_writable(op, target, Shape());
+  if (!detail::broadcasts_to(source.shape(), shape)) require_values(op, Tensor(source), shape);
+  array.storage().begin_write();
+  kernels::scatter(array, axis, spread(list, axis, shape), source.broadcast_to(shape));
+}
+
+Tensor one_hot(const Tensor& indices, int64_t classes, DType dtype) {
+  if (classes < 0) throw ValueError("one_hot: the count of classes is {}, below 0", classes);
+  const int axis = indices.rank();
+  const Shape shape = indices.shape().with_axis(axis, classes);
+  const Array hot = checked_indices("one_hot", indices, shape, axis).array().expand_dims(axis);
+  Tensor result(kernels::full(shape, 0, dtype), indices.lod());
+  kernels::scatter(result.array(), axis, hot,
+                   kernels::full({}, 1, dtype).broadcast_to(hot.shape()));
+  return result;
 }
 
 detail::Entries detail::index_ops() {
@@ -186,6 +257,9 @@ detail::Entries detail::index_ops() {
   const auto scattered = [](const Tensor& x, const Tensor& values) {
     return scatter_add(x, -1, grid(x), values);
   };
+  const auto replaced = [](const Tensor& x, const Tensor& values) {
+    return scatter(x, -1, grid(x), values);
+  };
   return {
       {"Gather",
        "dx = scatter_add(zeros, axis, indices, g)",
@@ -196,6 +270,9 @@ detail::Entries detail::index_ops() {
       {"IndexSelect",
        "dx = index_add(zeros, axis, indices, g)",
        {{selected, {{4, 3}}}, {selected, {{3, 0}}}}},
+      {"Scatter",
+       "dx = scatter(g, axis, indices, 0), dvalues = gather(g, axis, indices) where they stayed",
+       {{replaced, {{2, 5}, {2, 4}}}, {replaced, {{0, 3}, {0, 4}}}}},
       {"ScatterAdd",
        "dx = g, dvalues = gather(g, axis, indices)",
        {{scattered, {{2, 3}, {2, 4}}}, {scattered, {{0, 3}, {0, 4}}}}},

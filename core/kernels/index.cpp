@@ -89,4 +89,15 @@ void scatter_add(const Array& target, int axis, const Array& indices, const Arra
   copy(target, totals);
 }
 
+void scatter(const Array& target, int axis, const Array& indices, const Array& values) {
+  if (indices.numel() == 0) return;
+  const Array starts = origins(target, axis, indices.shape());
+  const Loop loop(values, std::array{&starts, &indices});
+  dispatch(target.dtype(), [&]<class T>() {
+    loop.for_each_tile([&](const Tile& tile) {
+      visit_indexed<T>(tile, target.stride(axis), [](const T& value, T& place) { place = value; });
+    });
+  });
+}
+
 }  // namespace spool::detail::kernels

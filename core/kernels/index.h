@@ -18,4 +18,7 @@ Array gather(const Array& x, int axis, const Array& indices);
 /// On axis 0, target[indices[i][j]][j] += values[i][j]. The values have the indices' shape.
 void scatter_add(const Array& target, int axis, const Array& indices, const Array& values);
 
+/// The same with = for +=. Where an index repeats, the last value stays.
+void scatter(const Array& target, int axis, const Array& indices, const Array& values);
+
 }  // namespace spool::detail::kernels
