@@ -1,47 +1,48 @@
+// The classification losses. The others are in elementwise_losses.cpp.
 #include <spool/core/kernels/index.h>
+#include <spool/core/kernels/targets.h>
 #include <spool/ops/detail/family.h>
+#include <spool/ops/detail/loss_terms.h>
 #include <spool/ops/indexing.h>
-#include <spool/ops/losses.h>
 #include <spool/ops/softmax.h>
 
 namespace spool {
 namespace {
 
+using detail::reduce_terms;
+
 int class_axis(const Tensor& scores) { return scores.rank() == 1 ? 0 : 1; }
 
-Tensor reduce(const Tensor& terms, Reduction reduction) {
-  if (reduction == Reduction::none) return terms;
-  return reduction == Reduction::sum || terms.numel() == 0 ? sum(terms) : mean(terms);
-}
+int64_t class_count(const Tensor& scores) { return scores.size(class_axis(scores)); }
 
-void require_same_shape(std::string_view op, const Tensor& prediction, const Tensor& target) {
-  if (prediction.shape() != target.shape()) {
-    throw ShapeError(
-        "{}: the prediction is {} but the target is {}. Reshape one: broadcasting would "
-        "compare each row with every other.",
-        op, prediction.shape(), target.shape());
-  }
-  detail::paired_lod(op, prediction.lod(), target.lod());
-}
-
-// -share * log_probabilities[class], for each target. A target with no share is left out, not
+// factor * log_probabilities[class], for each target. A target whose factor is 0 is left out, not
 // multiplied, since its log probability may be -inf.
 class NllLoss final : public Operator {
  public:
   std::string_view name() const override { return "NllLoss"; }
 
   Tensor forward(Inputs in) override {
-    const Tensor& share = in[2];
+    const Tensor& factors = in[2];
     axis_ = class_axis(in[0]);
-    const Tensor classes = expand_dims(in[1], axis_);
-    save_constant(classes);
-    save_constant(share);
-    return where(equal(share, 0), 0, -share * squeeze(gather(in[0], axis_, classes), axis_));
+    const Array classes = in[1].array().expand_dims(axis_);
+    save_constant(Tensor(classes));
+    save_constant(factors);
+    const Array picked = kernels::gather(in[0].array(), axis_, classes).select(axis_, 0);
+    return Tensor(kernels::scale_or_drop(picked, factors.array()), factors.lod());
   }
 
   Gradients backward(const Tensor& grad) override {
-    const Tensor blank = broadcast_to(zeros({}, grad.dtype()), input_shape(0));
-    return {scatter_add(blank, axis_, saved(0), expand_dims(-saved(1) * grad, axis_)), {}, {}};
+    const Tensor classes = saved(0);
+    const Tensor factors = saved(1);
+    if (is_grad_enabled()) {
+      const Tensor blank = broadcast_to(zeros({}, grad.dtype()), input_shape(0));
+      const Tensor scaled = factors * where(equal(factors, 0), 0, grad);
+      return {scatter_add(blank, axis_, classes, expand_dims(scaled, axis_)), {}, {}};
+    }
+    const Array result = kernels::full(input_shape(0), 0, grad.dtype());
+    kernels::scatter(result, axis_, classes.array(),
+                     kernels::scale_or_drop(grad.array(), factors.array()).expand_dims(axis_));
+    return {Tensor(result), {}, {}};
   }
 
  private:
@@ -49,89 +50,98 @@ class NllLoss final : public Operator {
 };
 
 // -sum(weight * amount * log_probabilities) over the classes, in which 0 * -inf is 0.
-Tensor expected_surprise(const Tensor& log_probabilities, const Operand& amount,
+Tensor expected_surprise(const Tensor& log_probabilities, const Tensor& amount,
                          const Tensor& weight) {
   const int axis = class_axis(log_probabilities);
-  const Tensor scale = amount * (weight.defined() ? align_axis(weight, log_probabilities, axis)
-                                                  : ones({}, log_probabilities.dtype()));
+  const Tensor scale =
+      weight.defined() ? amount * align_axis(cast(weight, amount.dtype()), log_probabilities, axis)
+                       : amount;
   const Tensor impossible = logical_and(equal(scale, 0), isinf(log_probabilities));
   return -sum(scale * where(impossible, 0, log_probabilities), axis);
 }
 
-Tensor soft_cross_entropy(const Tensor& log_probabilities, const Tensor& targets,
-                          const CrossEntropyOptions& options) {
+Tensor soft_target_loss(const Tensor& log_probabilities, const Tensor& targets,
+                        const CrossEntropyOptions& options) {
   const double smoothing = options.label_smoothing;
-  const auto classes = static_cast<double>(log_probabilities.size(class_axis(targets)));
+  const auto classes = static_cast<double>(class_count(targets));
   const Tensor smoothed =
       smoothing == 0 ? targets : targets * (1 - smoothing) + smoothing / classes;
-  return reduce(expected_surprise(log_probabilities, smoothed, options.weight), options.reduction);
+  return reduce_terms(expected_surprise(log_probabilities, smoothed, options.weight),
+                      options.reduction);
 }
 
-Tensor hard_cross_entropy(const Tensor& log_probabilities, const Tensor& targets,
-                          const CrossEntropyOptions& options) {
-  const int64_t count = log_probabilities.size(class_axis(log_probabilities));
-  const Tensor counted = not_equal(targets, options.ignore_index);
-  const Tensor classes = where(counted, cast(targets, DType::i64), 0);
-  if (const auto stray = kernels::find_out_of_range(classes.array(), count)) {
-    throw IndexError("cross_entropy: the target {} is not one of the {} classes of the logits {}",
-                     *stray, count, log_probabilities.shape());
+Tensor class_target_loss(std::string_view op, const Tensor& log_probabilities,
+                         const Tensor& targets, const CrossEntropyOptions& options) {
+  const int64_t count = class_count(log_probabilities);
+  const DType dtype = log_probabilities.dtype();
+  const Tensor wide = cast(targets, DType::i64);
+  const bool average = options.reduction == Reduction::mean;
+  const auto [classes, factors, divisor, stray] = kernels::weigh_targets(
+      wide.array(),
+      options.weight.defined() ? cast(options.weight, dtype).array()
+                               : kernels::full({}, 1, dtype).broadcast_to({count}),
+      options.ignore_index, average);
+  if (stray) {
+    throw IndexError("{}: the target {} is not one of the {} classes of the scores {}", op, *stray,
+                     count, log_probabilities.shape());
   }
 
-  Tensor share = cast(counted, log_probabilities.dtype());
-  if (options.weight.defined()) {
-    share = share * reshape(index_select(cast(options.weight, share.dtype()), 0, flatten(classes)),
-                            classes.shape());
-  }
-  Tensor terms = record<NllLoss>({log_probabilities, classes, share});
+  const Lod& lod = detail::paired_lod(op, log_probabilities.lod(), targets.lod());
+  Tensor terms = record<NllLoss>({log_probabilities, Tensor(classes), Tensor(factors, lod)});
   if (const double smoothing = options.label_smoothing; smoothing > 0) {
-    const Tensor uniform = expected_surprise(
-        log_probabilities, smoothing / static_cast<double>(count), options.weight);
-    terms = terms * (1 - smoothing) + where(counted, uniform, 0);
+    const Tensor each = full({}, smoothing / static_cast<double>(count) / divisor, dtype);
+    const Tensor spread_out = expected_surprise(log_probabilities, each, options.weight);
+    terms = terms * (1 - smoothing) + where(equal(wide, options.ignore_index), 0, spread_out);
   }
-  if (options.reduction != Reduction::mean) return reduce(terms, options.reduction);
-  const auto total = sum(share).item<double>();
-  return sum(terms) / (total == 0 ? 1 : total);
+  return average ? sum(terms) : reduce_terms(terms, options.reduction);
 }
 
-void check_cross_entropy(const Tensor& logits, const CrossEntropyOptions& options) {
-  detail::require_floating("cross_entropy", logits);
-  if (logits.rank() == 0)
-    throw ShapeError("cross_entropy: the logits have rank 0, so no axis of classes");
-  if (!(options.label_smoothing >= 0 && options.label_smoothing <= 1)) {
-    throw ValueError("cross_entropy: label_smoothing is {}; it must be in 0 .. 1",
-                     options.label_smoothing);
+void check_classification(std::string_view op, const Tensor& scores, const Tensor& targets,
+                          const Tensor& weight, bool takes_soft) {
+  detail::require_floating(op, scores);
+  detail::require_defined(op, targets);
+  if (scores.rank() == 0) throw ShapeError("{}: the scores have rank 0, so no axis of classes", op);
+  const Shape rows = scores.shape().without_axis(class_axis(scores));
+  if (class_count(scores) == 0 && rows.numel() > 0)
+    throw ShapeError("{}: the scores {} have no classes", op, scores.shape());
+  const bool soft = takes_soft && is_floating(targets.dtype());
+  if (soft ? targets.shape() != scores.shape()
+           : targets.shape() != rows || !is_integer(targets.dtype())) {
+    throw ShapeError(
+        "{}: the targets are {} {}, but the scores {} take integer classes {}{}", op,
+        targets.dtype(), targets.shape(), scores.shape(), rows,
+        takes_soft ? fmt::format(" or floating probabilities {}", scores.shape()) : "");
   }
-  if (!options.weight.defined()) return;
-  if (options.weight.shape() != Shape{logits.size(class_axis(logits))}) {
-    throw ShapeError("cross_entropy: the weight is {}, but the logits {} have {} classes",
-                     options.weight.shape(), logits.shape(), logits.size(class_axis(logits)));
+  detail::paired_lod(op, scores.lod(), targets.lod());
+
+  if (!weight.defined()) return;
+  if (weight.shape() != Shape{class_count(scores)}) {
+    throw ShapeError("{}: the weight is {}, but the scores {} have {} classes", op, weight.shape(),
+                     scores.shape(), class_count(scores));
   }
-  if (options.weight.requires_grad())
-    throw TapeError("cross_entropy: the class weights have no gradient. Pass weight.detach().");
+  if (weight.requires_grad())
+    throw TapeError("{}: the class weights have no gradient. Pass weight.detach().", op);
 }
 
 }  // namespace
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& targets,
                      const CrossEntropyOptions& options) {
-  check_cross_entropy(logits, options);
-  const int axis = class_axis(logits);
-  const bool soft = is_floating(targets.dtype());
-  if (targets.dtype() == DType::boolean ||
-      targets.shape() != (soft ? logits.shape() : logits.shape().without_axis(axis))) {
-    throw ShapeError(
-        "cross_entropy: the targets are {0} {1}, but the logits {2} take integer classes {3} or "
-        "floating probabilities {2}",
-        targets.dtype(), targets.shape(), logits.shape(), logits.shape().without_axis(axis));
+  check_classification("cross_entropy", logits, targets, options.weight, true);
+  if (!(options.label_smoothing >= 0 && options.label_smoothing <= 1)) {
+    throw ValueError("cross_entropy: label_smoothing is {}; it must be in 0 .. 1",
+                     options.label_smoothing);
   }
-  detail::paired_lod("cross_entropy", logits.lod(), targets.lod());
-  return (soft ? soft_cross_entropy : hard_cross_entropy)(log_softmax(logits, axis), targets,
-                                                          options);
+  const Tensor log_probabilities = log_softmax(logits, class_axis(logits));
+  if (is_floating(targets.dtype())) return soft_target_loss(log_probabilities, targets, options);
+  return class_target_loss("cross_entropy", log_probabilities, targets, options);
 }
 
-Tensor mse_loss(const Tensor& prediction, const Tensor& target, LossOptions options) {
-  require_same_shape("mse_loss", prediction, target);
-  return reduce(square(detail::to_floating(prediction) - target), options.reduction);
+Tensor nll_loss(const Tensor& log_probabilities, const Tensor& targets,
+                const NllLossOptions& options) {
+  check_classification("nll_loss", log_probabilities, targets, options.weight, false);
+  return class_target_loss("nll_loss", log_probabilities, targets,
+                           {options.ignore_index, 0, options.reduction, options.weight});
 }
 
 detail::Entries detail::loss_ops() {
@@ -140,7 +150,7 @@ detail::Entries detail::loss_ops() {
     return cross_entropy(logits, targets, {.ignore_index = 1, .reduction = Reduction::none});
   };
   return {{"NllLoss",
-           "dx = zeros, with -g * share at each target's class",
+           "dx = zeros, with -g * weight at each target's class",
            {{classified, {{4, 3}}}, {classified, {{0, 3}}}}}};
 }
 

@@ -4,12 +4,21 @@
 
 namespace spool {
 
-/// What a loss does with its terms: averages them, adds them, or returns them all.
-enum class Reduction : uint8_t { mean, sum, none };
+/// What a loss does with its terms. A mean over no terms is 0.
+enum class Reduction : uint8_t {
+  mean,
+  sum,
+  none,        ///< returns them all
+  batch_mean,  ///< their sum over the size of axis 0
+};
 
 struct LossOptions {
   Reduction reduction = Reduction::mean;
 };
+
+// Classification. Scores are [classes], [batch, classes] or [batch, classes, ...], and class
+// numbers have that shape without the class axis. For class numbers, the mean divides by the total
+// weight of the targets that count.
 
 struct CrossEntropyOptions {
   int64_t ignore_index = -100;  ///< targets of this class count for nothing
@@ -18,13 +27,52 @@ struct CrossEntropyOptions {
   Tensor weight = {};  ///< one for each class; it must not require a gradient
 };
 
-/// Logits are [classes], [batch, classes] or [batch, classes, ...]. Targets are class numbers, in
-/// that shape without the class axis, or probabilities in that very shape. The mean over no targets
-/// is 0.
+/// The targets are class numbers, or probabilities in the logits' shape.
 Tensor cross_entropy(const Tensor& logits, const Tensor& targets,
                      const CrossEntropyOptions& options = {});
 
-/// The squared difference. It refuses shapes that differ, even if they would broadcast.
+struct NllLossOptions {
+  int64_t ignore_index = -100;
+  Reduction reduction = Reduction::mean;
+  Tensor weight = {};
+};
+
+/// cross_entropy for class numbers, where log_softmax has been taken already.
+Tensor nll_loss(const Tensor& log_probabilities, const Tensor& targets,
+                const NllLossOptions& options = {});
+
+// The others have a term for each element. They refuse a prediction and a target whose shapes
+// differ, even if they would broadcast.
+
+/// The squared difference.
 Tensor mse_loss(const Tensor& prediction, const Tensor& target, LossOptions options = {});
+
+/// The absolute difference.
+Tensor l1_loss(const Tensor& prediction, const Tensor& target, LossOptions options = {});
+
+struct HuberOptions {
+  double delta = 1;
+  Reduction reduction = Reduction::mean;
+};
+
+/// Half the squared difference up to delta, and a straight line from there.
+Tensor huber_loss(const Tensor& prediction, const Tensor& target, HuberOptions options = {});
+
+struct BceOptions {
+  Reduction reduction = Reduction::mean;
+  Tensor weight = {};      ///< a factor on each term; it broadcasts to the logits
+  Tensor pos_weight = {};  ///< the same, on the part that the positive target contributes
+};
+
+/// The binary cross-entropy of sigmoid(logits), without overflow. Targets are in 0 .. 1.
+Tensor bce_with_logits(const Tensor& logits, const Tensor& target, const BceOptions& options = {});
+
+struct KlDivOptions {
+  Reduction reduction = Reduction::mean;  ///< batch_mean gives the mean divergence of the rows
+  bool log_target = false;                ///< the target holds log probabilities too
+};
+
+/// target * (log(target) - log_probabilities). A target of 0 gives 0, with zero gradient.
+Tensor kl_div(const Tensor& log_probabilities, const Tensor& target, KlDivOptions options = {});
 
 }  // namespace spool
