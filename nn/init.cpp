@@ -127,7 +127,9 @@ Tensor trunc_normal(Tensor tensor, double mean, double stddev, double low, doubl
   detail::require_floating("init::trunc_normal", tensor);
   const double first = (low - mean) / stddev;
   const double last = (high - mean) / stddev;
-  if (!(stddev > 0 && first < last)) {
+  // Further out than this, float64 could no longer tell the likely values apart.
+  constexpr double farthest = 1e6;
+  if (!(stddev > 0 && first < last && first < farthest && last > -farthest)) {
     throw ValueError("init::trunc_normal: a mean of {} and a stddev of {} put nothing in {} .. {}",
                      mean, stddev, low, high);
   }

@@ -39,9 +39,9 @@ Tensor triu(const Tensor& x, int64_t diagonal) {
 
 detail::Entries detail::triangle_ops() {
   const auto samples = [](Tensor (*op)(const Tensor&, int64_t)) {
-    const auto main = [op](const Tensor& x) { return op(x, 0); };
+    const auto central = [op](const Tensor& x) { return op(x, 0); };
     const auto shifted = [op](const Tensor& x) { return op(x, -1); };
-    return std::vector<Sample>{{main, {{3, 4}}}, {shifted, {{2, 4, 2}}}, {main, {{3, 0}}}};
+    return std::vector<Sample>{{central, {{3, 4}}}, {shifted, {{2, 4, 2}}}, {central, {{3, 0}}}};
   };
   return {
       {"Tril", "dx = tril(g, diagonal)", samples(tril)},

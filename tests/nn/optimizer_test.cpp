@@ -5,12 +5,12 @@
 
 namespace {
 
-using Parameters = std::vector<Tensor>;
-using MakeOptimizer = std::function<std::unique_ptr<optim::Optimizer>(const Parameters&)>;
+using Trainables = std::vector<Tensor>;
+using MakeOptimizer = std::function<std::unique_ptr<optim::Optimizer>(const Trainables&)>;
 
 // The problem of record_optimizers.py.
-struct Regression : nn::Module {
-  explicit Regression(DType dtype = DType::f64, Layout layout = Layout::dense) {
+struct RobustFit : nn::Module {
+  explicit RobustFit(DType dtype = DType::f64, Layout layout = Layout::dense) {
     static const TensorMap problem = load_fixture("optimizers", "problem");
     x = buffer("x", cast(problem.at("x"), dtype));
     y = buffer("y", cast(problem.at("y"), dtype));
@@ -43,65 +43,65 @@ struct Regression : nn::Module {
   }
 
   Tensor x, y, weight, bias;
-  std::function<void(const Parameters&)> clip;
+  std::function<void(const Trainables&)> clip;
   int calls = 0;
 };
 
 template <class Kind, class Options>
 MakeOptimizer maker(Options options) {
-  return [=](const Parameters& parameters) { return std::make_unique<Kind>(parameters, options); };
+  return [=](const Trainables& parameters) { return std::make_unique<Kind>(parameters, options); };
 }
 
-MakeOptimizer sgd(optim::SGDOptions options) { return maker<optim::SGD>(options); }
-MakeOptimizer adam(optim::AdamOptions options) { return maker<optim::Adam>(options); }
-MakeOptimizer adamw(optim::AdamWOptions options) { return maker<optim::AdamW>(options); }
-MakeOptimizer rmsprop(optim::RMSpropOptions options) { return maker<optim::RMSprop>(options); }
-MakeOptimizer adagrad(optim::AdagradOptions options) { return maker<optim::Adagrad>(options); }
-MakeOptimizer lbfgs(optim::LBFGSOptions options) { return maker<optim::LBFGS>(options); }
+MakeOptimizer make_sgd(optim::SGDOptions options) { return maker<optim::SGD>(options); }
+MakeOptimizer make_adam(optim::AdamOptions options) { return maker<optim::Adam>(options); }
+MakeOptimizer make_adamw(optim::AdamWOptions options) { return maker<optim::AdamW>(options); }
+MakeOptimizer make_rmsprop(optim::RMSpropOptions options) { return maker<optim::RMSprop>(options); }
+MakeOptimizer make_adagrad(optim::AdagradOptions options) { return maker<optim::Adagrad>(options); }
+MakeOptimizer make_lbfgs(optim::LBFGSOptions options) { return maker<optim::LBFGS>(options); }
 
-MakeOptimizer wolfe(double lr, int64_t max_iter, int64_t max_eval) {
-  return lbfgs({.lr = lr,
-                .max_iter = max_iter,
-                .max_eval = max_eval,
-                .line_search = optim::LineSearch::strong_wolfe});
+MakeOptimizer make_wolfe(double lr, int64_t max_iter, int64_t max_eval) {
+  return make_lbfgs({.lr = lr,
+                     .max_iter = max_iter,
+                     .max_eval = max_eval,
+                     .line_search = optim::LineSearch::strong_wolfe});
 }
 
 std::map<std::string, MakeOptimizer> elementwise_optimizers() {
   return {
-      {"sgd", sgd({})},
-      {"sgd_decay", sgd({.lr = 0.1, .weight_decay = 0.1})},
-      {"momentum", sgd({.lr = 0.1, .momentum = 0.9})},
-      {"nesterov", sgd({.lr = 0.1, .momentum = 0.8, .weight_decay = 0.1, .nesterov = true})},
-      {"adam", adam({})},
-      {"adam_options", adam({0.1, 0.8, 0.9, 1e-3, 0.1})},
-      {"adamw", adamw({})},
-      {"adamw_options", adamw({0.1, 0.8, 0.9, 1e-3, 0.3})},
-      {"rmsprop", rmsprop({})},
-      {"rmsprop_centered", rmsprop({.centered = true})},
-      {"rmsprop_momentum", rmsprop({.momentum = 0.5})},
-      {"rmsprop_options", rmsprop({0.02, 0.9, 1e-3, 0.1, 0.5, true})},
-      {"adagrad", adagrad({})},
-      {"adagrad_options", adagrad({0.1, 0.2, 0.1, 0.5, 1e-3})},
+      {"sgd", make_sgd({})},
+      {"sgd_decay", make_sgd({.lr = 0.1, .weight_decay = 0.1})},
+      {"momentum", make_sgd({.lr = 0.1, .momentum = 0.9})},
+      {"nesterov", make_sgd({.lr = 0.1, .momentum = 0.8, .weight_decay = 0.1, .nesterov = true})},
+      {"adam", make_adam({})},
+      {"adam_options", make_adam({0.1, 0.8, 0.9, 1e-3, 0.1})},
+      {"adamw", make_adamw({})},
+      {"adamw_options", make_adamw({0.1, 0.8, 0.9, 1e-3, 0.3})},
+      {"rmsprop", make_rmsprop({})},
+      {"rmsprop_centered", make_rmsprop({.centered = true})},
+      {"rmsprop_momentum", make_rmsprop({.momentum = 0.5})},
+      {"rmsprop_options", make_rmsprop({0.02, 0.9, 1e-3, 0.1, 0.5, true})},
+      {"adagrad", make_adagrad({})},
+      {"adagrad_options", make_adagrad({0.1, 0.2, 0.1, 0.5, 1e-3})},
   };
 }
 
 std::map<std::string, MakeOptimizer> all_optimizers() {
   auto all = elementwise_optimizers();
-  all["lbfgs"] = lbfgs({.lr = 0.3, .max_iter = 3, .history_size = 4});
-  all["wolfe"] = wolfe(1, 3, 20);
-  all["wolfe_short"] = wolfe(0.001, 2, 20);
-  all["wolfe_long"] = wolfe(50, 2, 20);
-  all["wolfe_budget"] = wolfe(20, 2, 4);
+  all["lbfgs"] = make_lbfgs({.lr = 0.3, .max_iter = 3, .history_size = 4});
+  all["wolfe"] = make_wolfe(1, 3, 20);
+  all["wolfe_short"] = make_wolfe(0.001, 2, 20);
+  all["wolfe_long"] = make_wolfe(50, 2, 20);
+  all["wolfe_budget"] = make_wolfe(20, 2, 4);
   return all;
 }
 
-bool same_state(const TensorMap& a, const TensorMap& b) {
+bool same_optimizer_state(const TensorMap& a, const TensorMap& b) {
   return std::ranges::equal(a, b, [](const auto& first, const auto& second) {
     return first.first == second.first && same(first.second, second.second);
   });
 }
 
-Tensor with_grad(const Tensor& grad) {
+Tensor zeros_with_grad(const Tensor& grad) {
   Tensor parameter = zeros_like(grad).set_requires_grad();
   parameter.set_grad(grad);
   return parameter;
@@ -120,7 +120,7 @@ optim::Optimizer::Closure closure_of(const std::function<Tensor()>& compute) {
 TEST_CASE("ten steps of each optimizer agree with PyTorch, in every layout") {
   for (const auto& [name, make] : all_optimizers()) {
     for (const Layout layout : {Layout::dense, Layout::column_major, Layout::strided}) {
-      Regression model(DType::f64, layout);
+      RobustFit model(DType::f64, layout);
       model.check(name, *make(model.parameters()));
     }
   }
@@ -130,7 +130,7 @@ TEST_CASE("the fused optimizer steps agree with PyTorch in both dtypes, on every
   on_every_instruction_set([] {
     for (const auto& [name, make] : elementwise_optimizers()) {
       for (const DType dtype : {DType::f32, DType::f64}) {
-        Regression model(dtype);
+        RobustFit model(dtype);
         model.check(name, *make(model.parameters()), dtype == DType::f32 ? 1e-4 : 1e-8);
       }
     }
@@ -138,7 +138,7 @@ TEST_CASE("the fused optimizer steps agree with PyTorch in both dtypes, on every
 }
 
 TEST_CASE("groups keep their own options under one schedule, as in PyTorch") {
-  Regression model;
+  RobustFit model;
   optim::AdamW optimizer({model.weight}, {.lr = 0.1, .weight_decay = 0.2});
   optimizer.add_group({model.bias}, {.lr = 0.01, .beta1 = 0.5, .weight_decay = 0});
   optimizer.set_schedule(optim::step_decay(4, 0.5));
@@ -150,7 +150,7 @@ TEST_CASE("groups keep their own options under one schedule, as in PyTorch") {
 }
 
 TEST_CASE("a warm-up followed by a cosine agrees with PyTorch") {
-  Regression model;
+  RobustFit model;
   optim::SGD optimizer(model.parameters(), {.lr = 0.1});
   optimizer.set_schedule(optim::warm_up(3, optim::cosine_decay(7, 0.1)));
   model.check("warm_cosine", optimizer);
@@ -166,7 +166,7 @@ TEST_CASE("schedules hold their last value, and refuse what makes no sense") {
   CHECK(refuses<ValueError>([] { optim::cosine_decay(-1); }, {"cosine_decay", "-1"}));
   CHECK(refuses<ValueError>([] { optim::warm_up(-1); }, {"warm_up", "-1"}));
 
-  const Tensor parameter = with_grad(ones({2}));
+  const Tensor parameter = zeros_with_grad(ones({2}));
   optim::SGD optimizer({parameter});
   optimizer.set_schedule([](int64_t /*step*/) { return NAN; });
   CHECK(refuses<ValueError>([&] { optimizer.step(); }, {"SGD", "schedule", "nan"}));
@@ -174,8 +174,8 @@ TEST_CASE("schedules hold their last value, and refuse what makes no sense") {
 }
 
 TEST_CASE("set_lr changes one group or all of them") {
-  const Tensor first = with_grad(tensor(1));
-  const Tensor second = with_grad(tensor(1));
+  const Tensor first = zeros_with_grad(tensor(1));
+  const Tensor second = zeros_with_grad(tensor(1));
   optim::SGD optimizer({first});
   optimizer.add_group({second}, {});
   optimizer.set_lr(2);
@@ -190,28 +190,28 @@ TEST_CASE("set_lr changes one group or all of them") {
 
 TEST_CASE("clipping by norm and by value agree with PyTorch") {
   for (const bool by_norm : {true, false}) {
-    Regression model;
-    model.clip = [&](const Parameters& parameters) {
+    RobustFit model;
+    model.clip = [&](const Trainables& parameters) {
       if (by_norm) optim::clip_grad_norm(parameters, 0.3);
       if (!by_norm) optim::clip_grad_value(parameters, 0.05);
     };
-    model.check(by_norm ? "clip_norm" : "clip_value", *sgd({.lr = 1})(model.parameters()));
+    model.check(by_norm ? "clip_norm" : "clip_value", *make_sgd({.lr = 1})(model.parameters()));
   }
 }
 
 TEST_CASE("clip_grad_norm returns the norm, counts a parameter once, and survives huge gradients") {
-  const Tensor a = with_grad(tensor({3}));
-  const Tensor b = with_grad(tensor({4}, DType::f64));
+  const Tensor a = zeros_with_grad(tensor({3}));
+  const Tensor b = zeros_with_grad(tensor({4}, DType::f64));
   CHECK(optim::clip_grad_norm({a, b, a, variable({2})}, 10) == 5);
   CHECK(same(a.grad(), tensor({3})));
   CHECK(optim::clip_grad_norm({a, b, a}, 1) == 5);
   CHECK(near(a.grad(), tensor({0.6})));
   CHECK(optim::clip_grad_norm({}, 1) == 0);
 
-  const Tensor huge = with_grad(tensor({3e30, 4e30}));
+  const Tensor huge = zeros_with_grad(tensor({3e30, 4e30}));
   CHECK(std::isfinite(optim::clip_grad_norm({huge}, 1)));
   CHECK(near(huge.grad(), tensor({0.6, 0.8})));
-  CHECK(std::isnan(optim::clip_grad_norm({with_grad(tensor({NAN}))}, 1)));
+  CHECK(std::isnan(optim::clip_grad_norm({zeros_with_grad(tensor({NAN}))}, 1)));
   CHECK(refuses<ValueError>([&] { optim::clip_grad_norm({a}, -1); }, {"clip_grad_norm", "-1"}));
   CHECK(refuses<ValueError>([&] { optim::clip_grad_value({a}, NAN); }, {"clip_grad_value"}));
 }
@@ -219,12 +219,12 @@ TEST_CASE("clip_grad_norm returns the norm, counts a parameter once, and survive
 TEST_CASE("optimizers pass over a frozen parameter, and take it up again") {
   for (const auto& [name, make] : all_optimizers()) {
     INFO(name);
-    Regression model;
+    RobustFit model;
     const auto optimizer = make(model.parameters());
     model.train(*optimizer, 1);
     const TensorMap before = clone(model.state_dict());
     model.weight.set_requires_grad(false);
-    model.clip = [&](const Parameters& /*all*/) { model.weight.set_grad(ones_like(model.weight)); };
+    model.clip = [&](const Trainables& /*all*/) { model.weight.set_grad(ones_like(model.weight)); };
     model.train(*optimizer, 1);
     CHECK(same(model.weight, before.at("weight")));
     CHECK_FALSE(allclose(model.bias, before.at("bias"), {.rtol = 0}));
@@ -239,7 +239,7 @@ TEST_CASE("optimizers pass over a frozen parameter, and take it up again") {
 TEST_CASE("an optimizer's state follows a module that is cast half way") {
   for (const char* name : {"momentum", "adam_options", "rmsprop_options", "adagrad", "lbfgs"}) {
     INFO(name);
-    Regression model(DType::f32);
+    RobustFit model(DType::f32);
     const auto optimizer = all_optimizers().at(name)(model.parameters());
     model.train(*optimizer, 3);
     model.to(DType::f64);
@@ -254,8 +254,8 @@ TEST_CASE("an optimizer's state follows a module that is cast half way") {
 TEST_CASE("training resumes from a state dict with the same bits") {
   for (const auto& [name, make] : all_optimizers()) {
     INFO(name);
-    Regression model;
-    Regression resumed;
+    RobustFit model;
+    RobustFit resumed;
     const auto optimizer = make(model.parameters());
     const auto restored = make(resumed.parameters());
     for (optim::Optimizer* each : {optimizer.get(), restored.get()})
@@ -269,14 +269,14 @@ TEST_CASE("training resumes from a state dict with the same bits") {
     CHECK(same(model.train(*optimizer, 3), resumed.train(*restored, 3)));
     CHECK(same(model.weight, resumed.weight));
     restored->load_state_dict(fresh);
-    CHECK(same_state(restored->state_dict(), fresh));
+    CHECK(same_optimizer_state(restored->state_dict(), fresh));
   }
 }
 
 TEST_CASE("an optimizer loads all of a state dict or nothing") {
   const std::string name = GENERATE("adam", "lbfgs");
   const std::string key = name == "adam" ? "state.1.exp_avg_sq" : "history.0.grad_change";
-  Regression model;
+  RobustFit model;
   const auto optimizer = all_optimizers().at(name)(model.parameters());
   model.train(*optimizer, 1);
   const TensorMap earlier = clone(optimizer->state_dict());
@@ -288,7 +288,7 @@ TEST_CASE("an optimizer loads all of a state dict or nothing") {
     TensorMap state = earlier;
     state[changed] = value;
     return refuses<ValueError>([&] { optimizer->load_state_dict(state); }, {changed, fault}) &&
-           same_state(optimizer->state_dict(), before);
+           same_optimizer_state(optimizer->state_dict(), before);
   };
   CHECK(refuses_with(key, {}, "missing"));
   CHECK(refuses_with(key, zeros({99}), "[99]"));
@@ -299,16 +299,17 @@ TEST_CASE("an optimizer loads all of a state dict or nothing") {
 
 TEST_CASE("optimizers refuse bad parameters and options") {
   const Tensor w = variable({2});
-  CHECK(refuses<ValueError>([&] { sgd({})({}); }, {"SGD", "empty"}));
-  CHECK(refuses<ValueError>([&] { sgd({})({w, w}); }, {"parameter 1", "twice"}));
-  CHECK(refuses<ValueError>([&] { sgd({})({w * 2}); }, {"parameter 0", "leaf"}));
-  CHECK(refuses<ValueError>([&] { sgd({})({w, Tensor()}); }, {"parameter 1"}));
-  CHECK(refuses<ValueError>([&] { sgd({.nesterov = true})({w}); }, {"momentum"}));
-  CHECK(refuses<ValueError>([&] { adam({.beta1 = 1})({w}); }, {"Adam", "beta1 is 1"}));
-  CHECK(refuses<ValueError>([&] { adamw({.lr = NAN})({w}); }, {"AdamW", "lr"}));
-  CHECK(refuses<ValueError>([&] { rmsprop({.alpha = 2})({w}); }, {"RMSprop", "alpha is 2"}));
-  CHECK(refuses<ValueError>([&] { adagrad({.eps = -1})({w}); }, {"Adagrad", "eps is -1"}));
-  CHECK(refuses<ValueError>([&] { lbfgs({.history_size = 0})({w}); }, {"LBFGS", "history_size"}));
+  CHECK(refuses<ValueError>([&] { make_sgd({})({}); }, {"SGD", "empty"}));
+  CHECK(refuses<ValueError>([&] { make_sgd({})({w, w}); }, {"parameter 1", "twice"}));
+  CHECK(refuses<ValueError>([&] { make_sgd({})({w * 2}); }, {"parameter 0", "leaf"}));
+  CHECK(refuses<ValueError>([&] { make_sgd({})({w, Tensor()}); }, {"parameter 1"}));
+  CHECK(refuses<ValueError>([&] { make_sgd({.nesterov = true})({w}); }, {"momentum"}));
+  CHECK(refuses<ValueError>([&] { make_adam({.beta1 = 1})({w}); }, {"Adam", "beta1 is 1"}));
+  CHECK(refuses<ValueError>([&] { make_adamw({.lr = NAN})({w}); }, {"AdamW", "lr"}));
+  CHECK(refuses<ValueError>([&] { make_rmsprop({.alpha = 2})({w}); }, {"RMSprop", "alpha is 2"}));
+  CHECK(refuses<ValueError>([&] { make_adagrad({.eps = -1})({w}); }, {"Adagrad", "eps is -1"}));
+  CHECK(refuses<ValueError>([&] { make_lbfgs({.history_size = 0})({w}); },
+                            {"LBFGS", "history_size"}));
 
   optim::Adam optimizer({w});
   CHECK(refuses<ValueError>([&] { optimizer.add_group({variable({1}), w}, {}); }, {"twice"}));
@@ -317,7 +318,7 @@ TEST_CASE("optimizers refuse bad parameters and options") {
 }
 
 TEST_CASE("an optimizer's step makes a graph that saved the parameter stale") {
-  const Tensor w = with_grad(ones({2}));
+  const Tensor w = zeros_with_grad(ones({2}));
   const Tensor loss = sum(w * w);
   optim::Adam({w}).step();
   CHECK(refuses<TapeError>([&] { loss.backward(); }, {"Mul"}));
@@ -325,9 +326,9 @@ TEST_CASE("an optimizer's step makes a graph that saved the parameter stale") {
 
 TEST_CASE("optimizer steps give the same bits on any number of threads") {
   CHECK(same_on_any_threads([] {
-    Parameters results;
+    Trainables results;
     for (const char* name : {"nesterov", "adamw", "rmsprop_options", "adagrad"}) {
-      results.push_back(with_grad(rand({40'003})));
+      results.push_back(zeros_with_grad(rand({40'003})));
       optim::clip_grad_norm({results.back()}, 1);
       elementwise_optimizers().at(name)({results.back()})->step();
     }
@@ -336,7 +337,7 @@ TEST_CASE("optimizer steps give the same bits on any number of threads") {
 }
 
 TEST_CASE("centered RMSprop stays finite under a steady gradient") {
-  const Tensor w = with_grad(rand({64}));
+  const Tensor w = zeros_with_grad(rand({64}));
   optim::RMSprop optimizer({w}, {.alpha = 0.7, .centered = true});
   for (int step = 0; step < 200; ++step) optimizer.step();
   CHECK(all(isfinite(w)).item<bool>());
@@ -355,7 +356,7 @@ TEST_CASE("L-BFGS finds the floor of Rosenbrock's valley") {
 
 TEST_CASE("the line search backs away from where the loss is NaN") {
   const Tensor x = tensor({3}, DType::f64).set_requires_grad();
-  wolfe(100, 20, 200)({x})->step(closure_of([&] { return sum(x - log(x)); }));
+  make_wolfe(100, 20, 200)({x})->step(closure_of([&] { return sum(x - log(x)); }));
   CHECK(near(x, ones({1}, DType::f64), 1e-3));
 }
 
@@ -375,7 +376,7 @@ TEST_CASE("L-BFGS refuses a closure that is missing or incomplete, and undoes a 
 TEST_CASE("a user's optimizer needs only an update rule") {
   class Signum : public optim::Optimizer {
    public:
-    explicit Signum(Parameters parameters) : Optimizer("Signum") {
+    explicit Signum(Trainables parameters) : Optimizer("Signum") {
       add_parameters(std::move(parameters), 0.5, {"total"});
     }
 
@@ -386,7 +387,7 @@ TEST_CASE("a user's optimizer needs only an update rule") {
     }
   };
 
-  const Tensor w = with_grad(tensor({3, -2}));
+  const Tensor w = zeros_with_grad(tensor({3, -2}));
   Signum optimizer({w});
   optimizer.step();
   optimizer.step();
