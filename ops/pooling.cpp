@@ -1,7 +1,234 @@
-#include <spool/ops/detail/families.h>
+#include <spool/core/kernels/pooling.h>
+#include <spool/ops/detail/family.h>
+#include <spool/ops/indexing.h>
+#include <spool/ops/pooling.h>
+
+#include <algorithm>
+#include <limits>
 
 namespace spool {
+namespace {
 
-detail::Entries detail::pooling_ops() { return {}; }
+using kernels::PoolGeometry;
+using kernels::PoolSpan;
+
+// The Operators below take [batch, channels, height, width].
+class ImagePooling : public Operator {
+ public:
+  explicit ImagePooling(PoolGeometry geometry) : geometry_(std::move(geometry)) {}
+
+ protected:
+  PoolGeometry geometry_;
+};
+
+struct MaxPool final : ImagePooling {
+  using ImagePooling::ImagePooling;
+  std::string_view name() const override { return "MaxPool"; }
+
+  Tensor forward(Inputs in) override {
+    auto [values, winners] = kernels::max_pool(in[0].array(), geometry_);
+    save_constant(Tensor(std::move(winners)));
+    return Tensor(std::move(values), in[0].lod());
+  }
+
+  Gradients backward(const Tensor& grad) override {
+    const Tensor winners = saved(0);
+    if (!is_grad_enabled()) {
+      return {Tensor(kernels::max_unpool(grad.array(), winners.array(), geometry_))};
+    }
+    const Tensor blank = flatten(zeros(input_shape(0), grad.dtype()), 2);
+    return {reshape(scatter_add(blank, 2, flatten(winners, 2), flatten(grad, 2)), input_shape(0))};
+  }
+};
+
+struct AvgPool final : ImagePooling {
+  using ImagePooling::ImagePooling;
+  std::string_view name() const override { return "AvgPool"; }
+
+  Tensor forward(Inputs in) override {
+    return Tensor(kernels::average_pool(in[0].array(), geometry_), in[0].lod());
+  }
+
+  Gradients backward(const Tensor& grad) override;
+};
+
+// The transpose of AvgPool.
+struct AvgUnpool final : ImagePooling {
+  using ImagePooling::ImagePooling;
+  std::string_view name() const override { return "AvgUnpool"; }
+
+  Tensor forward(Inputs in) override {
+    return Tensor(kernels::average_unpool(in[0].array(), geometry_), in[0].lod());
+  }
+
+  Gradients backward(const Tensor& grad) override { return {record<AvgPool>({grad}, geometry_)}; }
+};
+
+Gradients AvgPool::backward(const Tensor& grad) { return {record<AvgUnpool>({grad}, geometry_)}; }
+
+// A checked input of one or two image axes.
+class PoolInput {
+ public:
+  PoolInput(std::string_view op, const Tensor& x, int image_axes)
+      : op_(op), x_(x), is_line_(image_axes == 1) {
+    detail::require_floating(op, x);
+    if (x.rank() != image_axes + 1 && x.rank() != image_axes + 2) {
+      throw ShapeError("{}: the input {} must be [batch, channels, {}], with or without the batch",
+                       op, x.shape(), is_line_ ? "length" : "height, width");
+    }
+    // A float32's winner is an int32.
+    constexpr int64_t most = std::numeric_limits<int32_t>::max();
+    const int64_t pixels = x.shape().between(x.rank() - image_axes, x.rank()).numel();
+    if (pixels < 1 || pixels > most) {
+      throw ShapeError("{}: the input {} has {} elements in a channel; it must have 1 .. {}", op,
+                       x.shape(), pixels, most);
+    }
+    if (x.rank() == image_axes + 1) missing_.push_back(1);
+    if (is_line_) missing_.push_back(2);
+  }
+
+  template <class Op>
+  Tensor slide(Pair kernel, const Pool2dOptions& options) const {
+    const Pair stride = options.stride.value_or(kernel);
+    const Pair padding = options.padding;
+    detail::check_setting(op_, "kernel size", kernel, 1);
+    detail::check_setting(op_, "stride", stride, 1);
+    detail::check_setting(op_, "padding", padding, 0);
+    if (padding.height > kernel.height / 2 || padding.width > kernel.width / 2) {
+      throw ValueError("{}: the padding is {}; it must be at most half the kernel size, {}", op_,
+                       padding, kernel);
+    }
+    return pool<Op>(
+        is_line_ ? one_row()
+                 : sliding(-2, kernel.height, stride.height, padding.height, options.ceil_mode),
+        sliding(-1, kernel.width, stride.width, padding.width, options.ceil_mode));
+  }
+
+  Tensor adapt(Pair size) const {
+    detail::check_setting(op_, "size", size, 1);
+    if (size == 1) return average(true);
+    return pool<AvgPool>(is_line_ ? one_row() : adaptive(-2, size.height),
+                         adaptive(-1, size.width));
+  }
+
+  Tensor average(bool keepdims) const {
+    return mean(x_, is_line_ ? Axes(-1) : Axes{-2, -1}, keepdims);
+  }
+
+ private:
+  using Spans = std::vector<PoolSpan>;
+
+  static Spans one_row() { return {{0, 1, 1}}; }
+
+  Spans sliding(int axis, int64_t kernel, int64_t stride, int64_t padding, bool ceil_mode) const {
+    const int64_t size = x_.size(axis);
+    // A window that overhangs must still start inside the input.
+    const int64_t last_fit = size + padding - kernel;
+    const int64_t last = ceil_mode ? std::min(last_fit + stride - 1, size - 1) : last_fit;
+    Spans spans;
+    for (int64_t start = -padding; start <= last; start += stride) {
+      spans.push_back({std::max<int64_t>(start, 0), std::min(start + kernel, size),
+                       std::min(kernel, size + padding - start)});
+    }
+    if (spans.empty()) {
+      throw ShapeError(
+          "{}: the kernel is larger than the input {}: it spans {} on axis {}, which has size {} "
+          "and a padding of {}",
+          op_, x_.shape(), kernel, axis, size, padding);
+    }
+    return spans;
+  }
+
+  Spans adaptive(int axis, int64_t count) const {
+    const int64_t size = x_.size(axis);
+    Spans spans;
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t begin = i * size / count;
+      const int64_t end = ((i + 1) * size + count - 1) / count;
+      spans.push_back({begin, end, end - begin});
+    }
+    return spans;
+  }
+
+  template <class Op>
+  Tensor pool(Spans rows, Spans columns) const {
+    const Tensor images = missing_.empty() ? x_ : expand_dims(x_, missing_);
+    const bool channels_last = images.size(1) > 1 && images.array().stride(1) == 1;
+    const Tensor y =
+        record<Op>({images}, PoolGeometry{images.size(2), images.size(3), std::move(rows),
+                                          std::move(columns), !channels_last});
+    return missing_.empty() ? y : squeeze(y, missing_);
+  }
+
+  std::string_view op_;
+  Tensor x_;
+  bool is_line_;
+  std::vector<int> missing_;  // the axes that x lacks to be a batch of images
+};
+
+Pool2dOptions widened(const Pool1dOptions& options) {
+  return {options.stride, options.padding, options.ceil_mode};
+}
+
+}  // namespace
+
+Tensor max_pool1d(const Tensor& x, int64_t kernel, Pool1dOptions options) {
+  return PoolInput("max_pool1d", x, 1).slide<MaxPool>(kernel, widened(options));
+}
+
+Tensor max_pool2d(const Tensor& x, Pair kernel, Pool2dOptions options) {
+  return PoolInput("max_pool2d", x, 2).slide<MaxPool>(kernel, options);
+}
+
+Tensor avg_pool1d(const Tensor& x, int64_t kernel, Pool1dOptions options) {
+  return PoolInput("avg_pool1d", x, 1).slide<AvgPool>(kernel, widened(options));
+}
+
+Tensor avg_pool2d(const Tensor& x, Pair kernel, Pool2dOptions options) {
+  return PoolInput("avg_pool2d", x, 2).slide<AvgPool>(kernel, options);
+}
+
+Tensor adaptive_avg_pool1d(const Tensor& x, int64_t size) {
+  return PoolInput("adaptive_avg_pool1d", x, 1).adapt(size);
+}
+
+Tensor adaptive_avg_pool2d(const Tensor& x, Pair size) {
+  return PoolInput("adaptive_avg_pool2d", x, 2).adapt(size);
+}
+
+Tensor global_avg_pool1d(const Tensor& x) {
+  return PoolInput("global_avg_pool1d", x, 1).average(false);
+}
+
+Tensor global_avg_pool2d(const Tensor& x) {
+  return PoolInput("global_avg_pool2d", x, 2).average(false);
+}
+
+detail::Entries detail::pooling_ops() {
+  const auto largest = [](const Tensor& x) {
+    return max_pool2d(x, 3, {.stride = 2, .padding = 1});
+  };
+  const auto largest_in_line = [](const Tensor& x) { return max_pool1d(x, 2); };
+  const auto averaged = [](const Tensor& x) { return avg_pool2d(x, {2, 3}, {.padding = 1}); };
+  const auto adapted = [](const Tensor& x) { return adaptive_avg_pool2d(x, {3, 2}); };
+  // Only a backward pass records an AvgUnpool.
+  const auto shared_out = [](const Tensor& g) {
+    const EnableGrad recording;
+    const Tensor x = zeros(g.shape(), g.dtype()).set_requires_grad();
+    const Tensor y = avg_pool2d(x, 3, {.stride = 1, .padding = 1});
+    return grad(y, {x}, {.seed = g, .create_graph = true})[0];
+  };
+  return {
+      {"AvgPool",
+       "dx = each g, shared out evenly over its window",
+       {{averaged, {{2, 2, 4, 5}}}, {adapted, {{2, 4, 5}}}, {averaged, {{0, 2, 4, 5}}}}},
+      {"AvgUnpool",
+       "dx = avg_pool(g)",
+       {{shared_out, {{2, 2, 3, 4}}}, {shared_out, {{0, 2, 3, 4}}}}},
+      {"MaxPool",
+       "dx = zeros, with each g added to the first largest element of its window",
+       {{largest, {{2, 2, 4, 5}}}, {largest_in_line, {{3, 5}}}, {largest, {{0, 2, 4, 5}}}}},
+  };
+}
 
 }  // namespace spool

@@ -1,0 +1,236 @@
+#include <spool/core/kernels/copy.h>
+#include <spool/core/kernels/pooling.h>
+#include <spool/core/parallel.h>
+
+#include <algorithm>
+
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "spool/core/kernels/pooling.cpp"
+#include <hwy/foreach_target.h>
+#include <spool/core/kernels/simd-inl.h>
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace spool::detail::kernels::HWY_NAMESPACE {
+namespace {
+
+// Some channels of one window, and of the pixel that it is pooled to.
+template <class T>
+struct Window {
+  T* image;
+  T* pooled;
+  hwy::MakeSigned<T>* winner;
+  PoolSpan rows, columns;
+  int64_t width, channels;
+
+  HWY_INLINE T* at(int64_t position) const { return image + position * channels; }
+  HWY_INLINE T divisor() const { return static_cast<T>(rows.divisor * columns.divisor); }
+};
+
+// A rule handles as many channels as its tag has lanes. One that `spreads` adds to the image.
+struct MaxRule {
+  static constexpr bool spreads = false;
+
+  template <class D, class T>
+  static HWY_INLINE void apply(D tag, const Window<T>& window) {
+    const hn::RebindToSigned<D> indices;
+    const int64_t first = window.rows.begin * window.width + window.columns.begin;
+    auto best = hn::LoadU(tag, window.at(first));
+    auto winner = hn::Set(indices, first);
+    for (int64_t row = window.rows.begin; row < window.rows.end; ++row) {
+      for (int64_t column = window.columns.begin; column < window.columns.end; ++column) {
+        const int64_t position = row * window.width + column;
+        const auto value = hn::LoadU(tag, window.at(position));
+        const auto wins = hn::Or(value > best, hn::IsNaN(value));
+        best = hn::IfThenElse(wins, value, best);
+        winner = hn::IfThenElse(hn::RebindMask(indices, wins), hn::Set(indices, position), winner);
+      }
+    }
+    hn::StoreU(best, tag, window.pooled);
+    hn::StoreU(winner, indices, window.winner);
+  }
+};
+
+struct MaxSpreadRule {
+  static constexpr bool spreads = true;
+
+  template <class D, class T>
+  static HWY_INLINE void apply(D tag, const Window<T>& window) {
+    if constexpr (hn::MaxLanes(D()) == 1) {
+      *window.at(*window.winner) += *window.pooled;
+    } else {
+      const hn::RebindToSigned<D> indices;
+      const auto value = hn::LoadU(tag, window.pooled);
+      const auto winner = hn::LoadU(indices, window.winner);
+      for (int64_t row = window.rows.begin; row < window.rows.end; ++row) {
+        for (int64_t column = window.columns.begin; column < window.columns.end; ++column) {
+          const int64_t position = row * window.width + column;
+          const auto won = hn::RebindMask(tag, winner == hn::Set(indices, position));
+          T* to = window.at(position);
+          hn::StoreU(hn::LoadU(tag, to) + hn::IfThenElseZero(won, value), tag, to);
+        }
+      }
+    }
+  }
+};
+
+struct AverageRule {
+  static constexpr bool spreads = false;
+
+  template <class D, class T>
+  static HWY_INLINE void apply(D tag, const Window<T>& window) {
+    constexpr int64_t block = 256;  // keeps the rounding error of a long sum small
+    auto total = hn::Zero(tag);
+    for (int64_t row = window.rows.begin; row < window.rows.end; ++row) {
+      for (int64_t column = window.columns.begin; column < window.columns.end;) {
+        auto part = hn::Zero(tag);
+        for (const int64_t end = std::min(column + block, window.columns.end); column < end;
+             ++column) {
+          part += hn::LoadU(tag, window.at(row * window.width + column));
+        }
+        total += part;
+      }
+    }
+    hn::StoreU(total / hn::Set(tag, window.divisor()), tag, window.pooled);
+  }
+};
+
+struct AverageSpreadRule {
+  static constexpr bool spreads = true;
+
+  template <class D, class T>
+  static HWY_INLINE void apply(D tag, const Window<T>& window) {
+    const auto share = hn::LoadU(tag, window.pooled) / hn::Set(tag, window.divisor());
+    for (int64_t row = window.rows.begin; row < window.rows.end; ++row) {
+      for (int64_t column = window.columns.begin; column < window.columns.end; ++column) {
+        T* to = window.at(row * window.width + column);
+        hn::StoreU(hn::LoadU(tag, to) + share, tag, to);
+      }
+    }
+  }
+};
+
+// All are dense, as [images, height, width, channels]. An average has no winners.
+struct Pixels {
+  const Array& images;
+  const Array& pooled;
+  const Array* winners;
+};
+
+// The rows of the pooled images are counted through, from one image to the next.
+template <class Rule, class T>
+void pool_rows(const Pixels& pixels, const PoolGeometry& geometry, int64_t begin, int64_t end) {
+  const int64_t width = geometry.width;
+  const int64_t channels = pixels.images.size(3);
+  const int64_t image_size = geometry.height * width * channels;
+  const int64_t height = std::ssize(geometry.rows);
+  T* const pooled = pixels.pooled.data<T>();
+  auto* const winners = pixels.winners ? pixels.winners->data<hwy::MakeSigned<T>>() : nullptr;
+  int64_t pixel = begin * std::ssize(geometry.columns) * channels;
+
+  for (int64_t row = begin; row < end; ++row) {
+    T* const image = pixels.images.data<T>() + row / height * image_size;
+    const PoolSpan rows = geometry.rows[row % height];
+    if (Rule::spreads && row % height == 0) std::fill_n(image, image_size, T{0});
+    for (const PoolSpan columns : geometry.columns) {
+      const auto window = [&](int64_t channel) {
+        const int64_t at = pixel + channel;
+        return Window<T>{
+            image + channel, pooled + at, winners ? winners + at : nullptr, rows, columns,
+            width,           channels};
+      };
+      int64_t channel = 0;
+      for (; channel + lanes<T> <= channels; channel += lanes<T>) {
+        Rule::apply(Tag<T>(), window(channel));
+      }
+      for (; channel < channels; ++channel) Rule::apply(hn::CappedTag<T, 1>(), window(channel));
+      pixel += channels;
+    }
+  }
+}
+
+template <class Rule>
+void pool(const Pixels& pixels, const PoolGeometry& geometry) {
+  if (pixels.images.numel() == 0) return;
+  // Windows may overlap, so a thread that adds to an image must have all of it.
+  const int64_t height = std::ssize(geometry.rows);
+  const int64_t rows = pixels.images.size(0) * height;
+  const int64_t unit = Rule::spreads ? height : 1;
+  const int64_t grain = unit * grain_for(pixels.images.numel() / (rows / unit));
+  parallel_for(rows, grain, [&](int64_t begin, int64_t end) {
+    dispatch_floating(pixels.images.dtype(),
+                      [&]<class T>() { pool_rows<Rule, T>(pixels, geometry, begin, end); });
+  });
+}
+
+void run_pool(const Array& images, const Array& pooled, const Array* winners,
+              const PoolGeometry& geometry) {
+  (winners ? pool<MaxRule> : pool<AverageRule>)({images, pooled, winners}, geometry);
+}
+
+void run_unpool(const Array& images, const Array& pooled, const Array* winners,
+                const PoolGeometry& geometry) {
+  (winners ? pool<MaxSpreadRule> : pool<AverageSpreadRule>)({images, pooled, winners}, geometry);
+}
+
+}  // namespace
+}  // namespace spool::detail::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace spool::detail::kernels {
+namespace {
+
+HWY_EXPORT(run_pool);
+HWY_EXPORT(run_unpool);
+
+// Dense, as [images, height, width, channels]. Each channel of a planar image is an image itself.
+Array pixels_of(const Array& x, const PoolGeometry& geometry) {
+  if (!geometry.planar) return contiguous(x.permute({0, 2, 3, 1}));
+  return reshape(contiguous(x), {x.size(0) * x.size(1), x.size(2), x.size(3), 1});
+}
+
+Array resized(const Array& x, int64_t height, int64_t width, const PoolGeometry& geometry) {
+  return {{x.size(0), x.size(1), height, width},
+          x.dtype(),
+          geometry.planar ? row_major_order(4) : AxisOrder{0, 2, 3, 1}};
+}
+
+Array blank_pooled(const Array& x, const PoolGeometry& geometry) {
+  return resized(x, std::ssize(geometry.rows), std::ssize(geometry.columns), geometry);
+}
+
+Array unpool(const Array& y, const Array* winners, const PoolGeometry& geometry) {
+  Array x = resized(y, geometry.height, geometry.width, geometry);
+  HWY_DYNAMIC_DISPATCH(run_unpool)(pixels_of(x, geometry), pixels_of(y, geometry), winners,
+                                   geometry);
+  return x;
+}
+
+}  // namespace
+
+Maxima max_pool(const Array& x, const PoolGeometry& geometry) {
+  const Array y = blank_pooled(x, geometry);
+  const Array winners = Array::like(y, x.dtype() == DType::f32 ? DType::i32 : DType::i64);
+  HWY_DYNAMIC_DISPATCH(run_pool)(pixels_of(x, geometry), pixels_of(y, geometry), &winners,
+                                 geometry);
+  return {y, winners};
+}
+
+Array max_unpool(const Array& y, const Array& winners, const PoolGeometry& geometry) {
+  return unpool(y, &winners, geometry);
+}
+
+Array average_pool(const Array& x, const PoolGeometry& geometry) {
+  Array y = blank_pooled(x, geometry);
+  HWY_DYNAMIC_DISPATCH(run_pool)(pixels_of(x, geometry), pixels_of(y, geometry), nullptr, geometry);
+  return y;
+}
+
+Array average_unpool(const Array& y, const PoolGeometry& geometry) {
+  return unpool(y, nullptr, geometry);
+}
+
+}  // namespace spool::detail::kernels
+#endif

@@ -1,0 +1,6 @@
+if(SPOOL_BUILD_EXAMPLES)
+  example_test(fashion_cnn "epoch 1/5  loss 2\\..*test accuracy [0-9.]+%\n$" fashion_cnn --steps 2)
+  if(CMAKE_BUILD_TYPE STREQUAL Release)
+    example_test(fashion_cnn_learns "test accuracy [6-8][0-9]\\.[0-9]%\n$" fashion_cnn --steps 60)
+  endif()
+endif()
