@@ -9,13 +9,13 @@
 namespace spool {
 namespace {
 
+using kernels::PoolAxis;
 using kernels::PoolGeometry;
-using kernels::PoolSpan;
 
 // The Operators below take [batch, channels, height, width].
 class ImagePooling : public Operator {
  public:
-  explicit ImagePooling(PoolGeometry geometry) : geometry_(std::move(geometry)) {}
+  explicit ImagePooling(const PoolGeometry& geometry) : geometry_(geometry) {}
 
  protected:
   PoolGeometry geometry_;
@@ -99,7 +99,7 @@ class PoolInput {
                        padding, kernel);
     }
     return pool<Op>(
-        is_line_ ? one_row()
+        is_line_ ? PoolAxis()
                  : sliding(-2, kernel.height, stride.height, padding.height, options.ceil_mode),
         sliding(-1, kernel.width, stride.width, padding.width, options.ceil_mode));
   }
@@ -107,8 +107,8 @@ class PoolInput {
   Tensor adapt(Pair size) const {
     detail::check_setting(op_, "size", size, 1);
     if (size == 1) return average(true);
-    return pool<AvgPool>(is_line_ ? one_row() : adaptive(-2, size.height),
-                         adaptive(-1, size.width));
+    return pool<AvgPool>(is_line_ ? PoolAxis() : PoolAxis{x_.size(-2), size.height},
+                         {x_.size(-1), size.width});
   }
 
   Tensor average(bool keepdims) const {
@@ -116,47 +116,26 @@ class PoolInput {
   }
 
  private:
-  using Spans = std::vector<PoolSpan>;
-
-  static Spans one_row() { return {{0, 1, 1}}; }
-
-  Spans sliding(int axis, int64_t kernel, int64_t stride, int64_t padding, bool ceil_mode) const {
+  PoolAxis sliding(int axis, int64_t kernel, int64_t stride, int64_t padding,
+                   bool ceil_mode) const {
     const int64_t size = x_.size(axis);
-    // A window that overhangs must still start inside the input.
-    const int64_t last_fit = size + padding - kernel;
-    const int64_t last = ceil_mode ? std::min(last_fit + stride - 1, size - 1) : last_fit;
-    Spans spans;
-    for (int64_t start = -padding; start <= last; start += stride) {
-      spans.push_back({std::max<int64_t>(start, 0), std::min(start + kernel, size),
-                       std::min(kernel, size + padding - start)});
-    }
-    if (spans.empty()) {
+    // The last start in the padded axis. A window that overhangs must still start inside the input.
+    int64_t last = size + 2 * padding - kernel;
+    if (ceil_mode) last = std::min(last + stride - 1, padding + size - 1);
+    if (last < 0) {
       throw ShapeError(
           "{}: the kernel is larger than the input {}: it spans {} on axis {}, which has size {} "
           "and a padding of {}",
           op_, x_.shape(), kernel, axis, size, padding);
     }
-    return spans;
-  }
-
-  Spans adaptive(int axis, int64_t count) const {
-    const int64_t size = x_.size(axis);
-    Spans spans;
-    for (int64_t i = 0; i < count; ++i) {
-      const int64_t begin = i * size / count;
-      const int64_t end = ((i + 1) * size + count - 1) / count;
-      spans.push_back({begin, end, end - begin});
-    }
-    return spans;
+    return {size, last / stride + 1, kernel, stride, padding};
   }
 
   template <class Op>
-  Tensor pool(Spans rows, Spans columns) const {
+  Tensor pool(const PoolAxis& rows, const PoolAxis& columns) const {
     const Tensor images = missing_.empty() ? x_ : expand_dims(x_, missing_);
     const bool channels_last = images.size(1) > 1 && images.array().stride(1) == 1;
-    const Tensor y =
-        record<Op>({images}, PoolGeometry{images.size(2), images.size(3), std::move(rows),
-                                          std::move(columns), !channels_last});
+    const Tensor y = record<Op>({images}, PoolGeometry{rows, columns, !channels_last});
     return missing_.empty() ? y : squeeze(y, missing_);
   }
 
@@ -166,14 +145,14 @@ class PoolInput {
   std::vector<int> missing_;  // the axes that x lacks to be a batch of images
 };
 
-Pool2dOptions widened(const Pool1dOptions& options) {
+Pool2dOptions on_both_axes(const Pool1dOptions& options) {
   return {options.stride, options.padding, options.ceil_mode};
 }
 
 }  // namespace
 
 Tensor max_pool1d(const Tensor& x, int64_t kernel, Pool1dOptions options) {
-  return PoolInput("max_pool1d", x, 1).slide<MaxPool>(kernel, widened(options));
+  return PoolInput("max_pool1d", x, 1).slide<MaxPool>(kernel, on_both_axes(options));
 }
 
 Tensor max_pool2d(const Tensor& x, Pair kernel, Pool2dOptions options) {
@@ -181,7 +160,7 @@ Tensor max_pool2d(const Tensor& x, Pair kernel, Pool2dOptions options) {
 }
 
 Tensor avg_pool1d(const Tensor& x, int64_t kernel, Pool1dOptions options) {
-  return PoolInput("avg_pool1d", x, 1).slide<AvgPool>(kernel, widened(options));
+  return PoolInput("avg_pool1d", x, 1).slide<AvgPool>(kernel, on_both_axes(options));
 }
 
 Tensor avg_pool2d(const Tensor& x, Pair kernel, Pool2dOptions options) {

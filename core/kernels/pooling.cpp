@@ -121,19 +121,21 @@ struct Pixels {
 // The rows of the pooled images are counted through, from one image to the next.
 template <class Rule, class T>
 void pool_rows(const Pixels& pixels, const PoolGeometry& geometry, int64_t begin, int64_t end) {
-  const int64_t width = geometry.width;
+  const PoolAxis across = geometry.columns;
+  const int64_t width = across.size;
   const int64_t channels = pixels.images.size(3);
-  const int64_t image_size = geometry.height * width * channels;
-  const int64_t height = std::ssize(geometry.rows);
+  const int64_t image_size = geometry.rows.size * width * channels;
+  const int64_t height = geometry.rows.count;
   T* const pooled = pixels.pooled.data<T>();
   auto* const winners = pixels.winners ? pixels.winners->data<hwy::MakeSigned<T>>() : nullptr;
-  int64_t pixel = begin * std::ssize(geometry.columns) * channels;
+  int64_t pixel = begin * geometry.columns.count * channels;
 
   for (int64_t row = begin; row < end; ++row) {
     T* const image = pixels.images.data<T>() + row / height * image_size;
     const PoolSpan rows = geometry.rows[row % height];
     if (Rule::spreads && row % height == 0) std::fill_n(image, image_size, T{0});
-    for (const PoolSpan columns : geometry.columns) {
+    for (int64_t column = 0; column < across.count; ++column) {
+      const PoolSpan columns = across[column];
       const auto window = [&](int64_t channel) {
         const int64_t at = pixel + channel;
         return Window<T>{
@@ -154,7 +156,7 @@ template <class Rule>
 void pool(const Pixels& pixels, const PoolGeometry& geometry) {
   if (pixels.images.numel() == 0) return;
   // Windows may overlap, so a thread that adds to an image must have all of it.
-  const int64_t height = std::ssize(geometry.rows);
+  const int64_t height = geometry.rows.count;
   const int64_t rows = pixels.images.size(0) * height;
   const int64_t unit = Rule::spreads ? height : 1;
   const int64_t grain = unit * grain_for(pixels.images.numel() / (rows / unit));
@@ -198,11 +200,11 @@ Array resized(const Array& x, int64_t height, int64_t width, const PoolGeometry&
 }
 
 Array blank_pooled(const Array& x, const PoolGeometry& geometry) {
-  return resized(x, std::ssize(geometry.rows), std::ssize(geometry.columns), geometry);
+  return resized(x, geometry.rows.count, geometry.columns.count, geometry);
 }
 
 Array unpool(const Array& y, const Array* winners, const PoolGeometry& geometry) {
-  Array x = resized(y, geometry.height, geometry.width, geometry);
+  Array x = resized(y, geometry.rows.size, geometry.columns.size, geometry);
   HWY_DYNAMIC_DISPATCH(run_unpool)(pixels_of(x, geometry), pixels_of(y, geometry), winners,
                                    geometry);
   return x;

@@ -2,7 +2,7 @@
 
 #include <spool/core/array.h>
 
-#include <vector>
+#include <algorithm>
 
 namespace spool::detail::kernels {
 
@@ -12,10 +12,26 @@ struct PoolSpan {
   int64_t divisor;  ///< for an average: the span's length, with the padding that it covers
 };
 
-/// Pools images of [batch, channels, height, width] down to one pixel for each row and column.
+/// `count` windows along an axis of `size`. Without a kernel they adapt: each takes an even share
+/// of the axis, rounded outwards.
+struct PoolAxis {
+  int64_t size = 1, count = 1, kernel = 0, stride = 0, padding = 0;
+
+  PoolSpan operator[](int64_t index) const {
+    if (kernel == 0) {
+      const int64_t begin = index * size / count;
+      const int64_t end = ((index + 1) * size + count - 1) / count;
+      return {begin, end, end - begin};
+    }
+    const int64_t start = index * stride - padding;
+    return {std::max<int64_t>(start, 0), std::min(start + kernel, size),
+            std::min(kernel, size + padding - start)};
+  }
+};
+
+/// For images of [batch, channels, rows, columns].
 struct PoolGeometry {
-  int64_t height, width;
-  std::vector<PoolSpan> rows, columns;
+  PoolAxis rows, columns;
   bool planar;  ///< whether the results lie row-major, or else channels-last
 };
 

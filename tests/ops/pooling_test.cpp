@@ -102,5 +102,6 @@ TEST_CASE("pooling names what does not fit") {
   CHECK(refuses<ValueError>([&] { max_pool2d(x, 2, {.stride = 0}); }, {"stride is 0"}));
   CHECK(refuses<ValueError>([&] { avg_pool2d(x, 3, {.padding = 2}); }, {"padding is 2", "half"}));
   CHECK(refuses<ValueError>([&] { adaptive_avg_pool2d(x, -1); }, {"size is -1"}));
+  CHECK(refuses([&] { adaptive_avg_pool2d(x, 2000000000); }));
   CHECK(refuses<DTypeError>([&] { max_pool2d(cast(x, DType::u8), 2); }, {"uint8"}));
 }
