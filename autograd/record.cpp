@@ -42,16 +42,16 @@ void make_fresh(Tensor& output, const Inputs& inputs) {
   });
 }
 
-void require_defined(Node& node, const TensorList& tensors, std::string_view what) {
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    if (!tensors[i].defined())
-      throw ValueError("{}: {} {} is undefined", node.op().name(), what, i);
-  }
+[[noreturn]] void refuse_undefined(Node& node, std::string_view what, ptrdiff_t position) {
+  throw ValueError("{}: {} {} is undefined", node.op().name(), what, position);
 }
 
 TensorList run_forward(Node& node, const Inputs& inputs, bool recording) {
-  require_defined(node, inputs, "input");
-  const bool recorded = recording && std::ranges::any_of(inputs, &Tensor::requires_grad);
+  bool recorded = false;
+  for (const Tensor& input : inputs) {
+    if (!input.defined()) refuse_undefined(node, "input", &input - inputs.begin());
+    recorded |= recording && input.requires_grad();
+  }
   if (recorded) {
     for (const Tensor& input : inputs) node.edges.emplace_back(edge_to(input));
     node.stamp();
@@ -59,9 +59,9 @@ TensorList run_forward(Node& node, const Inputs& inputs, bool recording) {
 
   const StateScope inside({.recording = false});
   TensorList outputs = node.forward(inputs);
-  require_defined(node, outputs, "output");
   seal_saved(node, inputs, outputs);
   for (Tensor& output : outputs) {
+    if (!output.defined()) refuse_undefined(node, "output", &output - outputs.begin());
     make_fresh(output, inputs);
     if (recorded) node.add_output(output);
   }

@@ -151,7 +151,9 @@ class Tensor {
   void remove_hook(int number) const;
 
   // The rest is for the library's own use, like all that has a type from `detail`.
-  explicit Tensor(detail::Array values, Lod lod = {})
+  explicit Tensor(const detail::Array& values, Lod lod = {})
+      : Tensor(detail::Array(values), std::move(lod)) {}
+  explicit Tensor(detail::Array&& values, Lod lod = {})
       : impl_(new detail::TensorImpl(std::move(values), std::move(lod))) {}
   explicit Tensor(detail::Ref<detail::TensorImpl> impl) : impl_(std::move(impl)) {}
   const detail::Array& array() const { return impl().array; }

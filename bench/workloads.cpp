@@ -1,7 +1,8 @@
 // The benchmark's rows, written as a user would write them. One iteration is the forward pass and
 // all the gradients, from a random seed; for the `train` rows it is a whole step.
-#include <benchmark/benchmark.h>
 #include <spool/spool.h>
+
+#include <benchmark/benchmark.h>
 
 using namespace spool;
 
@@ -9,12 +10,15 @@ namespace {
 
 Tensor random_leaf(const Shape& shape) { return randn(shape).set_requires_grad(); }
 
-void time_gradients(benchmark::State& state, const Inputs& inputs, const std::function<Tensor()>& forward) {
+void time_gradients(benchmark::State& state, const Inputs& inputs,
+                    const std::function<Tensor()>& forward) {
   const Tensor seed = randn(forward().shape());
-  for ([[maybe_unused]] auto iteration : state) benchmark::DoNotOptimize(grad(forward(), inputs, {.seed = seed}));
+  for ([[maybe_unused]] auto iteration : state)
+    benchmark::DoNotOptimize(grad(forward(), inputs, {.seed = seed}));
 }
 
-void time_training(benchmark::State& state, nn::Sequential net, const Shape& batch, int64_t classes) {
+void time_training(benchmark::State& state, nn::Sequential net, const Shape& batch,
+                   int64_t classes) {
   const Tensor x = randn(batch);
   const Tensor labels = randint(0, classes, {batch[0]});
   optim::Adam adam(net.parameters());
@@ -58,11 +62,17 @@ void ragged_expand(benchmark::State& state) {
 }
 
 void train_tiny(benchmark::State& state) {
-  time_training(state, nn::Sequential(nn::Linear(2, 16), nn::Tanh(), nn::Linear(16, 16), nn::Tanh(), nn::Linear(16, 2)), {32, 2}, 2);
+  time_training(state,
+                nn::Sequential(nn::Linear(2, 16), nn::Tanh(), nn::Linear(16, 16), nn::Tanh(),
+                               nn::Linear(16, 2)),
+                {32, 2}, 2);
 }
 
 void train_mlp(benchmark::State& state) {
-  time_training(state, nn::Sequential(nn::Linear(784, 256), nn::ReLU(), nn::Linear(256, 128), nn::ReLU(), nn::Linear(128, 10)), {128, 784}, 10);
+  time_training(state,
+                nn::Sequential(nn::Linear(784, 256), nn::ReLU(), nn::Linear(256, 128), nn::ReLU(),
+                               nn::Linear(128, 10)),
+                {128, 784}, 10);
 }
 
 void row(const char* name, const std::function<void(benchmark::State&)>& body) {

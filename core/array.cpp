@@ -28,6 +28,11 @@ bool lies_row_major(const Shape& shape, const Strides& strides) {
   return true;
 }
 
+[[noreturn]] void refuse_bytes(const Shape& shape, DType dtype) {
+  throw MemoryError("cannot allocate {} of shape {}: its size in bytes overflows 64 bits", dtype,
+                    shape);
+}
+
 // The addresses from the lowest element to just past the highest.
 std::pair<uintptr_t, uintptr_t> address_range(const Array& array) {
   int64_t low = 0;
@@ -76,18 +81,26 @@ Array::Array(const Shape& shape, DType dtype, const AxisOrder& order)
   allocate_storage();
 }
 
-void Array::allocate_storage() {
+inline Array::Array(const Array& row_major, DType dtype, std::nullptr_t /*new storage*/)
+    : shape_(row_major.shape_),
+      strides_(row_major.strides_),
+      numel_(row_major.numel_),
+      dtype_(dtype),
+      row_major_(true) {
+  allocate_storage();
+}
+
+inline void Array::allocate_storage() {
   int64_t bytes = 0;
   if (__builtin_mul_overflow(numel_, size_of(dtype_), &bytes)) {
-    throw MemoryError("cannot allocate {} of shape {}: its size in bytes overflows 64 bits", dtype_,
-                      shape_);
+    refuse_bytes(shape_, dtype_);
   }
   storage_ = Storage::make(static_cast<size_t>(bytes));
   data_ = storage_->data();
 }
 
 Array Array::like(const Array& model, DType dtype) {
-  if (model.row_major_) return {model.shape_, dtype};
+  if (model.row_major_) return {model, dtype, nullptr};
   return {model.shape_, dtype, model.memory_order()};
 }
 

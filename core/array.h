@@ -79,6 +79,7 @@ class Array {
 
  private:
   Array(Ref<Storage> storage, std::byte* data, Shape shape, Strides strides, DType dtype);
+  Array(const Array& row_major, DType dtype, std::nullptr_t /*new storage*/);
   void allocate_storage();
 
   Ref<Storage> storage_;

@@ -39,7 +39,9 @@ Lod Lod::from_offsets(Levels offsets) {
     }
   }
   Lod lod;
-  if (!offsets.empty()) lod.levels_ = std::make_shared<const Levels>(std::move(offsets));
+  if (offsets.empty()) return lod;
+  lod.shared_ = detail::Ref(new Shared);
+  lod.shared_->levels = std::move(offsets);
   return lod;
 }
 
@@ -58,7 +60,7 @@ Lod Lod::from_lengths(Levels lengths) {
   return from_offsets(std::move(lengths));
 }
 
-Lod::Levels Lod::offsets() const { return levels_ ? *levels_ : Levels(); }
+Lod::Levels Lod::offsets() const { return shared_ ? shared_->levels : Levels(); }
 
 Lod::Levels Lod::lengths() const {
   Levels result = offsets();
@@ -73,7 +75,7 @@ std::span<const int64_t> Lod::level(int index) const {
   if (index < -levels() || index >= levels()) {
     throw LodError("the LoD {} has no level {}", *this, index);
   }
-  return (*levels_)[index < 0 ? index + levels() : index];
+  return shared_->levels[index < 0 ? index + levels() : index];
 }
 
 std::string to_string(const Lod& lod) {

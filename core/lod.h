@@ -1,10 +1,10 @@
 #pragma once
 
 #include <spool/core/formatter.h>
+#include <spool/core/ref.h>
 
 #include <cstdint>
 #include <iosfwd>
-#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -30,8 +30,8 @@ class Lod {
   Levels offsets() const;
   Levels lengths() const;
 
-  bool empty() const { return !levels_; }
-  int levels() const { return levels_ ? static_cast<int>(levels_->size()) : 0; }
+  bool empty() const { return !shared_; }
+  int levels() const { return shared_ ? static_cast<int>(shared_->levels.size()) : 0; }
 
   /// The offsets of one level, valid as long as a copy of this Lod lives.
   std::span<const int64_t> level(int index) const;
@@ -41,11 +41,16 @@ class Lod {
   int64_t rows() const { return level(-1).back(); }
 
   bool operator==(const Lod& other) const {
-    return levels_ == other.levels_ || (levels_ && other.levels_ && *levels_ == *other.levels_);
+    return shared_ == other.shared_ ||
+           (shared_ && other.shared_ && shared_->levels == other.shared_->levels);
   }
 
  private:
-  std::shared_ptr<const Levels> levels_;
+  struct Shared final : detail::Counted {
+    Levels levels;
+  };
+
+  detail::Ref<Shared> shared_;
 };
 
 /// The offsets, as in "[[0, 2, 5]]". The middle of a long level is left out.

@@ -19,7 +19,7 @@ inline constexpr int max_rank = 32;
 namespace detail {
 
 /// One number for each axis.
-using Extents = SmallVector<int64_t, 6>;
+using Extents = SmallVector<int64_t, 4>;
 
 [[noreturn]] void refuse_size(uint64_t size);
 

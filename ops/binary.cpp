@@ -12,6 +12,7 @@ using detail::broadcast_lod;
 Tensor combine(std::string_view op, Formula formula, const Inputs& in) {
   if (in[0].shape() != in[1].shape()) detail::broadcast_shapes(op, in[0].shape(), in[1].shape());
   Array result = kernels::map(formula, in[0].array(), in[1].array());
+  if (in[0].lod().empty() && in[1].lod().empty()) return Tensor(std::move(result));
   Lod lod = broadcast_lod(op, in, result.shape());
   return Tensor(std::move(result), std::move(lod));
 }
@@ -179,6 +180,10 @@ enum class Result : uint8_t { promoted, floating };
 
 Inputs operands(std::string_view op, const Operand& a, const Operand& b,
                 Result result = Result::promoted) {
+  const auto is_ready = [](const Operand& x) {
+    return x.is_tensor() && x.tensor().defined() && is_floating(x.dtype());
+  };
+  if (is_ready(a) && is_ready(b) && a.dtype() == b.dtype()) return {a.tensor(), b.tensor()};
   detail::require_defined(op, a);
   detail::require_defined(op, b);
   DType dtype = detail::common_dtype(a, b);

@@ -36,11 +36,11 @@ Tensor seed_for(std::string_view caller, const Tensor& y, const Tensor& seed) {
   throw DTypeError("{}: the seed is {}, but y is {}", caller, seed.dtype(), y.dtype());
 }
 
-bool fits(const Tensor& grad, const Edge& edge) {
+inline bool fits(const Tensor& grad, const Edge& edge) {
   return grad.defined() && grad.shape() == shape_of(edge) && grad.dtype() == dtype_at(edge);
 }
 
-[[noreturn]] void refuse_gradient(Node& node, size_t input, const Tensor& grad) {
+[[noreturn, gnu::cold]] void refuse_gradient(Node& node, size_t input, const Tensor& grad) {
   const Edge& edge = node.edges[input];
   const std::string found =
       grad.defined() ? fmt::format("{} {}", grad.dtype(), grad.shape()) : "no gradient";
@@ -69,7 +69,8 @@ class FirstOrderOnly final : public Operator {
   std::string op_;
 };
 
-void bar_second_derivative(Node& node, const TensorList& grad_outputs, Gradients& grad_inputs) {
+[[gnu::cold]] void bar_second_derivative(Node& node, const TensorList& grad_outputs,
+                                         Gradients& grad_inputs) {
   const Ref<Node> bar(new NodeOf<FirstOrderOnly>(node.op().name()));
   bar->edges = node.edges;
   for (const Tensor& grad : grad_outputs) bar->edges.push_back(edge_to(grad));
@@ -81,7 +82,7 @@ void bar_second_derivative(Node& node, const TensorList& grad_outputs, Gradients
   }
 }
 
-void run_hooks(const Notes& notes, const Edge& edge, Tensor& grad) {
+[[gnu::cold]] void run_hooks(const Notes& notes, const Edge& edge, Tensor& grad) {
   // On a copy of the list, since a hook may add or remove hooks.
   for (const auto& hook : std::vector(notes.hooks)) {
     if (!hook) continue;
@@ -204,7 +205,7 @@ Gradients Pass::call_backward(const Vertex& vertex, const TensorList& grad_outpu
 }
 
 // Gives a gradient its tensor's LoD, and takes it off the tape unless a graph is being created.
-void Pass::conform(Tensor& grad, const Edge& edge) const {
+inline void Pass::conform(Tensor& grad, const Edge& edge) const {
   if (grad.lod() == lod_of(edge) && (create_graph_ || !grad.requires_grad())) return;
   grad = attach(grad.array(), lod_of(edge), create_graph_ ? edge_to(grad) : Edge());
 }

@@ -86,7 +86,7 @@ void feed(const Loop& loop, TileKernel kernel) {
     const int64_t stride = loop.columns().strides[i];
     packed[i] = (stride != 0 && stride != 1) || (join && !is_flat(loop, i));
   }
-  if (packed == Flags{}) return loop.for_each_tile(run);
+  if (packed == Flags{}) return flatten ? loop.for_each_tile(run) : loop.for_each_tile(kernel);
   feed_packed(loop, packed, run);
 }
 

@@ -86,22 +86,33 @@ struct Formulas {
   static V log_softmax_backward(V grad, V y, V sum) { return hn::NegMulAdd(exp(y), sum, grad); }
 };
 
-template <auto Function, class T, class... Rows>
-HWY_INLINE void map_row(T* out, int64_t length, Rows... in) {
-  // The last vector is computed first, since the output may be one of the inputs.
-  const auto last = Function(in.last(length)...);
-  for (int64_t i = 0; i + lanes<T> < length; i += lanes<T>) store(Function(in.at(i)...), out + i);
-  store_last(last, out, length);
-}
-
 template <auto Function, class T, size_t... I>
 HWY_FLATTEN void map_tile(const Tile& tile) {
-  const int64_t rows = tile.rows;
-  const int64_t columns = tile.columns;
-  const Plane out = tile.planes[0];
-  const std::array in = {tile.planes[I + 1]...};
+  using Input = Row<T, Along::either>;
+  const auto [rows, columns, planes] = tile;
   for (int64_t row = 0; row < rows; ++row) {
-    map_row<Function>(out.row<T>(row), columns, Row<T>(in[I], row)...);
+    T* out = planes[0].template row<T>(row);
+    const std::array in = {Input(planes[I + 1], row)...};
+    // The last vector is computed first, since the output may be one of the inputs.
+    const auto last = Function(in[I].last(columns)...);
+    for (int64_t i = 0; i + lanes<T> < columns; i += lanes<T>)
+      store(Function(in[I].at(i)...), out + i);
+    store_last(last, out, columns);
+  }
+}
+
+// For the formulas that are so cheap that the loop around them shows.
+template <auto Function, class T>
+HWY_FLATTEN void map_arithmetic(const Tile& tile) {
+  using Input = Row<T, Along::dense>;
+  const auto [rows, columns, planes] = tile;
+  const auto [out, a, b, unused] = planes;
+  if (!is_short<T>(columns) || a.column_stride == 0 || b.column_stride == 0)
+    return map_tile<Function, T, 0, 1>(tile);
+  for (int64_t i = 0; i < columns; i += lanes<T>) {
+    for (int64_t row = 0; row < rows; ++row) {
+      store(Function(Input(a, row).at(i), Input(b, row).at(i)), out.template row<T>(row) + i);
+    }
   }
 }
 
@@ -132,9 +143,9 @@ TileKernel find_kernel(Formula formula) {
     case Formula::gelu: return map_tile<F::gelu, T, 0>;
     case Formula::silu: return map_tile<F::silu, T, 0>;
     case Formula::softplus: return map_tile<F::softplus, T, 0>;
-    case Formula::add: return map_tile<F::add, T, 0, 1>;
-    case Formula::subtract: return map_tile<F::subtract, T, 0, 1>;
-    case Formula::multiply: return map_tile<F::multiply, T, 0, 1>;
+    case Formula::add: return map_arithmetic<F::add, T>;
+    case Formula::subtract: return map_arithmetic<F::subtract, T>;
+    case Formula::multiply: return map_arithmetic<F::multiply, T>;
     case Formula::divide: return map_tile<F::divide, T, 0, 1>;
     case Formula::pow: return map_tile<F::pow, T, 0, 1>;
     case Formula::atan2: return map_tile<F::atan2, T, 0, 1>;

@@ -92,11 +92,16 @@ AxisOrder leading_order(const Shape& shape, Operands inputs) {
 }
 
 Array make_result(Operands inputs, DType dtype) {
-  Shape shape = inputs[0]->shape();
-  for (const Array* input : inputs.subspan(1)) {
-    if (input->shape() != shape) shape = spool::broadcast_shapes(shape, input->shape());
-  }
-  if (std::ranges::all_of(inputs, &Array::is_row_major)) return {shape, dtype};
+  const Array& first = *inputs[0];
+  const auto adds_nothing = [&](const Array* input) {
+    return input->rank() == 0 || input->shape() == first.shape();
+  };
+  if (first.is_row_major() && std::ranges::all_of(inputs.subspan(1), adds_nothing))
+    return Array::like(first, dtype);
+
+  Shape shape = first.shape();
+  for (const Array* input : inputs.subspan(1))
+    shape = spool::broadcast_shapes(shape, input->shape());
   return {shape, dtype, leading_order(shape, inputs)};
 }
 

@@ -42,7 +42,7 @@ struct Loop {
     for (size_t i = 0; i < count; ++i) {
       tile.planes[i] = {data[i], rows().strides[i], columns().strides[i]};
     }
-    walk(0, tile, visit);
+    axes.size() == 2 ? visit(tile) : walk(0, tile, visit);
   }
 
   /// Moves the start of one operand by some elements.
@@ -55,18 +55,15 @@ struct Loop {
 
  private:
   template <class Visit>
-  void walk(size_t depth, Tile& tile, const Visit& visit) const {
-    if (depth + 2 == axes.size()) return visit(tile);
+  void walk(size_t depth, Tile tile, const Visit& visit) const {
     const Axis& axis = axes[depth];
-    std::array<std::byte*, max_operands> start{};
-    for (size_t i = 0; i < max_operands; ++i) start[i] = tile.planes[i].data;
-    for (int64_t step = axis.size; step-- > 0;) {
-      // The step runs from the first index to the last; the tile is left where it started.
-      walk(depth + 1, tile, visit);
-      const int64_t next = step == 0 ? 0 : axis.size - step;
-      for (size_t i = 0; i < max_operands; ++i) {
-        tile.planes[i].data = start[i] + next * axis.strides[i] * widths[i];
-      }
+    const bool innermost = depth + 3 == axes.size();
+    std::array<int64_t, max_operands> steps{};
+    for (size_t i = 0; i < max_operands; ++i) steps[i] = axis.strides[i] * widths[i];
+    for (int64_t left = axis.size; true;) {
+      innermost ? visit(tile) : walk(depth + 1, tile, visit);
+      if (--left == 0) return;
+      for (size_t i = 0; i < max_operands; ++i) tile.planes[i].data += steps[i];
     }
   }
 };

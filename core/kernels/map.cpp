@@ -24,14 +24,17 @@ bool run_as_one_row(TileKernel kernel, const Array& out, Operands inputs) {
   return true;
 }
 
+[[gnu::noinline]] void run_as_loop(TileKernel kernel, const Array& out, Operands inputs) {
+  Loop(out, inputs).for_each_chunk([&](const Loop& chunk) { feed(chunk, kernel); });
+}
+
 void map_into(const Array& out, Formula formula, Operands inputs) {
   if (out.numel() == 0) return;
   if (!is_floating(out.dtype())) {
     return for_each_element(out, inputs, integer_kernel(formula, out.dtype()));
   }
   const TileKernel kernel = vector_kernel(formula, out.dtype());
-  if (run_as_one_row(kernel, out, inputs)) return;
-  Loop(out, inputs).for_each_chunk([&](const Loop& chunk) { feed(chunk, kernel); });
+  if (!run_as_one_row(kernel, out, inputs)) run_as_loop(kernel, out, inputs);
 }
 
 }  // namespace

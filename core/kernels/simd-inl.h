@@ -91,12 +91,16 @@ HWY_INLINE V leftover_lanes(V last, V other, int64_t length) {
   return hn::IfThenElse(hn::FirstN(tag, count - length % count), other, last);
 }
 
+/// How an input moves along a row. Knowing it at compile time takes a branch out of the loop.
+enum class Along : uint8_t { dense, constant, either };
+
 /// One row of an input: dense, or one value all along.
-template <class T>
+template <class T, Along Kind>
 class Row {
  public:
   HWY_INLINE Row(const Plane& plane, int64_t index)
-      : data_(plane.row<T>(index)), dense_(plane.column_stride != 0) {}
+      : data_(plane.row<T>(index)),
+        dense_(Kind == Along::either ? plane.column_stride != 0 : Kind == Along::dense) {}
 
   HWY_INLINE Vector<T> at(int64_t column) const {
     return dense_ ? load(data_ + column) : hn::Set(Tag<T>(), *data_);
@@ -110,6 +114,13 @@ class Row {
   const T* data_;
   bool dense_;
 };
+
+/// Rows of a few whole vectors, which are best walked column by column: a loop along each row
+/// would cost more than the work in it.
+template <class T>
+constexpr bool is_short(int64_t columns) {
+  return columns <= 2 * lanes<T> && columns % lanes<T> == 0;
+}
 
 }  // namespace spool::detail::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
