@@ -5,6 +5,7 @@
 #include <spool/autograd/engine.h>
 #include <spool/autograd/guards.h>
 #include <spool/autograd/operator.h>
+#include <spool/autograd/stepper.h>
 #include <spool/autograd/tensor.h>
 #include <spool/core/backend.h>
 #include <spool/core/broadcast.h>

@@ -21,28 +21,7 @@ std::vector<Tensor> grad(const Tensor& y, const Inputs& inputs, const BackwardOp
     }
   }
   if (inputs.empty()) throw ValueError("grad: the list of inputs is empty");
-  detail::Pass pass("grad", y, options, &inputs);
-  while (pass.advance()) {
-  }
-  std::vector<Tensor> grads;
-  grads.reserve(inputs.size());
-  for (const Tensor& input : inputs) grads.push_back(pass.gradient_of(input));
-  return grads;
+  return detail::gradients_of(y, {inputs}, options);
 }
-
-Stepper::Stepper(const Tensor& y, const BackwardOptions& options)
-    : pass_(std::make_unique<detail::Pass>("Stepper", y, options)) {}
-
-Stepper::Stepper(Stepper&& other) noexcept = default;
-Stepper& Stepper::operator=(Stepper&& other) noexcept = default;
-Stepper::~Stepper() = default;
-
-std::optional<Step> Stepper::next() {
-  Step step;
-  if (!pass_ || !pass_->advance(&step)) return std::nullopt;
-  return step;
-}
-
-size_t Stepper::remaining() const { return pass_ ? pass_->remaining().size() : 0; }
 
 }  // namespace spool

@@ -25,6 +25,7 @@ void seal_saved(Node& node, const Inputs& inputs, const TensorList& outputs) {
       if (position_in(inputs, value) < inputs.size()) role = Role::input;
     }
     if (role != Role::input && value.requires_grad()) value = value.detach();
+    if (value.impl().substituted) value = attach(value.array(), value.lod(), edge_to(value));
     // The owner of borrowed memory can change or free it without a new version.
     if (value.array().storage().borrowed()) {
       value = attach(kernels::clone(value.array()), value.lod(), edge_to(value));

@@ -40,6 +40,7 @@ struct TensorImpl final : Counted {
   Ref<Notes> notes;  ///< a leaf's; a result's are on its node
   bool requires_grad = false;
   bool is_view = false;
+  bool substituted = false;  ///< for now, it stands for another tensor
 };
 
 }  // namespace detail

@@ -61,6 +61,13 @@ void Shape::refuse_axis(int axis) const {
   throw ShapeError("the shape {} has no axis {}", *this, axis);
 }
 
+Shape detail::unravel(int64_t index, const Shape& shape) {
+  Shape position = shape;
+  for (int axis = shape.rank(); axis-- > 0; index /= shape[axis])
+    position[axis] = index % shape[axis];
+  return position;
+}
+
 std::string to_string(const Shape& shape) {
   return fmt::format("[{}]", fmt::join(shape.begin(), shape.end(), ", "));
 }

@@ -88,6 +88,11 @@ class Shape {
   detail::Extents sizes_;
 };
 
+namespace detail {
+/// The position, one index for each axis, of the element that is number `index` in row-major order.
+Shape unravel(int64_t index, const Shape& shape);
+}  // namespace detail
+
 /// "[2, 3]"
 std::string to_string(const Shape& shape);
 std::ostream& operator<<(std::ostream& stream, const Shape& shape);

@@ -34,6 +34,13 @@ inline Notes& notes_of(const Tensor& tensor) {
   return *slot;
 }
 
+/// One edge for each tensor of the vertex that `edge` leads to: a node's outputs, or the leaf.
+inline std::vector<Edge> edges_into(const Edge& edge) {
+  std::vector<Edge> edges(edge.node ? edge.node->outputs.size() : 1, edge);
+  for (uint32_t i = 0; i < edges.size(); ++i) edges[i].output = i;
+  return edges;
+}
+
 /// The name of the tensor at the end of an edge, or "".
 inline std::string name_of(const Edge& edge) {
   return edge && notes_slot(edge) ? notes_slot(edge)->name : "";

@@ -10,16 +10,6 @@
 namespace spool::detail {
 namespace {
 
-Edge root_of(std::string_view caller, const Tensor& y) {
-  if (!y.requires_grad()) {
-    throw TapeError(
-        "{}: the tensor has no tape. Nothing that it was computed from requires a "
-        "gradient, or it was computed under NoGrad.",
-        caller);
-  }
-  return edge_to(y);
-}
-
 Tensor seed_for(std::string_view caller, const Tensor& y, const Tensor& seed) {
   if (!seed.defined()) {
     if (y.numel() == 1) return Tensor(kernels::full(y.shape(), 1, y.dtype()));
@@ -98,14 +88,25 @@ class FirstOrderOnly final : public Operator {
 
 }  // namespace
 
+Edge root_of(std::string_view caller, const Tensor& y) {
+  if (!y.requires_grad()) {
+    throw TapeError(
+        "{}: the tensor has no tape. Nothing that it was computed from requires a "
+        "gradient, or it was computed under NoGrad.",
+        caller);
+  }
+  return edge_to(y);
+}
+
 Pass::Pass(std::string_view caller, const Tensor& y, const BackwardOptions& options,
-           const Inputs* targets)
+           const Targets* targets)
     : root_(root_of(caller, y)),
       schedule_(root_, targets),
       seed_(seed_for(caller, y, options.seed)),
       grads_(schedule_.grad_count()),
       create_graph_(options.create_graph),
-      retain_graph_(options.retain_graph || options.create_graph) {
+      retain_graph_(options.retain_graph || options.create_graph),
+      stops_at_targets_(targets && targets->are_boundary) {
   for (const uint32_t index : schedule_.order()) {
     Node& node = *schedule_.vertices()[index].edge->node;
     if (node.freed) {
@@ -115,9 +116,10 @@ Pass::Pass(std::string_view caller, const Tensor& y, const BackwardOptions& opti
           caller, node.op().name());
     }
   }
+  schedule_.vertices()[0].senders = 1;  // the seed
   if (!targets) return;
   is_target_.resize(grads_.size(), false);
-  for (const Tensor& target : *targets) {
+  for (const Tensor& target : targets->tensors) {
     const Edge edge = edge_to(target);
     const uint32_t index = schedule_.find(edge);
     if (index != Schedule::nowhere)
@@ -130,7 +132,6 @@ bool Pass::advance(Step* step) {
   const StateScope mode({.recording = create_graph_, .observer = tape_state().observer});
   broken_ = true;  // unless the end is reached
   if (seed_.defined() && schedule_.vertices()[0].wanted) {
-    schedule_.vertices()[0].senders = 1;
     conform(seed_, root_);
     send(0, root_, std::move(seed_), step);
   }
@@ -161,6 +162,7 @@ void Pass::run(const Vertex& vertex, Step* step) {
     step->where = node.trace ? node.trace->where : "";
     step->grad_outputs = grad_outputs;
     step->grad_inputs = grad_inputs;
+    step->node = vertex.edge->node;
   }
 
   grad_outputs.clear();  // so that a gradient which was passed through has one owner
@@ -224,11 +226,13 @@ void Pass::complete(const Vertex& vertex, Step* step) {
     const Ref<Notes>& notes = node ? node->outputs[output].notes : leaf->notes;
     Tensor& grad = grads_[vertex.first_grad + output];
     if (!notes || !grad.defined()) continue;
+    if (stops_at_targets_ && is_target_[vertex.first_grad + output]) continue;
     if (!notes->hooks.empty()) {
       const Edge edge{node, leaf, output};
       run_hooks(*notes, edge, grad);
       conform(grad, edge);
     }
+    if (step && !notes->name.empty()) step->named.push_back({notes->name, grad});
     if (!is_target_.empty()) continue;
     if (leaf) {
       deposit(*notes, std::move(grad));
@@ -249,6 +253,17 @@ Tensor Pass::gradient_of(const Tensor& target) {
     return Tensor(kernels::full(target.shape(), 0, target.dtype()), target.lod());
   if (!create_graph_) *grad = make_own(std::move(*grad));
   return *grad;
+}
+
+std::vector<Tensor> gradients_of(const Tensor& y, const Targets& targets,
+                                 const BackwardOptions& options) {
+  Pass pass("grad", y, options, &targets);
+  while (pass.advance()) {
+  }
+  std::vector<Tensor> grads;
+  grads.reserve(targets.tensors.size());
+  for (const Tensor& target : targets.tensors) grads.push_back(pass.gradient_of(target));
+  return grads;
 }
 
 }  // namespace spool::detail

@@ -1,16 +1,19 @@
 #pragma once
 
 #include <spool/autograd/detail/schedule.h>
-#include <spool/autograd/engine.h>
+#include <spool/autograd/stepper.h>
 
 namespace spool::detail {
+
+/// The edge to y. Refuses, in the name of `caller`, a tensor that is on no tape.
+Edge root_of(std::string_view caller, const Tensor& y);
 
 /// The engine: one backward pass, which can stop after any node.
 class Pass {
  public:
   /// With `targets`, their gradients are kept for gradient_of() and no grad() is touched.
   Pass(std::string_view caller, const Tensor& y, const BackwardOptions& options,
-       const Inputs* targets = nullptr);
+       const Targets* targets = nullptr);
   Pass(const Pass&) = delete;
   Pass& operator=(const Pass&) = delete;
 
@@ -41,7 +44,12 @@ class Pass {
   size_t position_ = 0;
   bool create_graph_;
   bool retain_graph_;
+  bool stops_at_targets_;
   bool broken_ = false;
 };
+
+/// Runs a whole pass, and returns its targets' gradients.
+std::vector<Tensor> gradients_of(const Tensor& y, const Targets& targets,
+                                 const BackwardOptions& options);
 
 }  // namespace spool::detail

@@ -12,8 +12,8 @@ uintptr_t address_of(const Edge& edge) {
 
 }  // namespace
 
-Schedule::Schedule(const Edge& root, const Inputs* targets) : table_(64, nowhere) {
-  discover(root);
+Schedule::Schedule(const Edge& root, const Targets* targets) : table_(64, nowhere) {
+  discover(root, targets);
   prune(targets);
 }
 
@@ -41,7 +41,7 @@ uint32_t Schedule::add_vertex(const Edge& edge) {
 
 // Always going on from the latest node found so far visits the nodes in the reverse order of their
 // recording, with a heap that is only as large as the graph is wide.
-void Schedule::discover(const Edge& root) {
+void Schedule::discover(const Edge& root, const Targets* targets) {
   SmallVector<std::pair<uint64_t, uint32_t>, 16> frontier;
   const auto reach = [&](const Edge& edge) {
     uint32_t index = find(edge);
@@ -55,6 +55,14 @@ void Schedule::discover(const Edge& root) {
   };
 
   reach(root);
+  // A vertex that is known already is not entered.
+  if (targets && targets->are_boundary) {
+    for (const Tensor& target : targets->tensors) boundary_.push_back(edge_to(target));
+    for (const Edge& edge : boundary_) {
+      if (find(edge) == 0) frontier.clear();
+      if (find(edge) == nowhere) add_vertex(edge);
+    }
+  }
   while (!frontier.empty()) {
     std::ranges::pop_heap(frontier);
     const uint32_t index = frontier.back().second;
@@ -67,9 +75,9 @@ void Schedule::discover(const Edge& root) {
   }
 }
 
-void Schedule::prune(const Inputs* targets) {
+void Schedule::prune(const Targets* targets) {
   if (targets) {
-    for (const Tensor& target : *targets) {
+    for (const Tensor& target : targets->tensors) {
       const uint32_t index = find(edge_to(target));
       if (index != nowhere) vertices_[index].wanted = true;
     }

@@ -7,6 +7,13 @@
 
 namespace spool::detail {
 
+/// The tensors whose gradients a pass is after, in place of all the leaves.
+struct Targets {
+  Inputs tensors;
+  /// They count as leaves without hooks: the pass is a piece of another, which goes on from them.
+  bool are_boundary = false;
+};
+
 /// The part of the tape that a backward pass will walk, and the order of the walk. It is made
 /// without recursion and without writing to any node.
 class Schedule {
@@ -24,7 +31,7 @@ class Schedule {
   };
 
   /// With no `targets`, every leaf that requires a gradient is one. `root` must outlive this.
-  Schedule(const Edge& root, const Inputs* targets);
+  Schedule(const Edge& root, const Targets* targets);
 
   /// Vertex 0 is the root.
   std::span<Vertex> vertices() { return {vertices_.data(), vertices_.size()}; }
@@ -40,11 +47,12 @@ class Schedule {
   uint32_t grad_count() const { return grad_count_; }
 
  private:
-  void discover(const Edge& root);
-  void prune(const Inputs* targets);
+  void discover(const Edge& root, const Targets* targets);
+  void prune(const Targets* targets);
   uint32_t add_vertex(const Edge& edge);
   size_t table_position(const Edge& edge) const;
 
+  SmallVector<Edge, 1> boundary_;
   SmallVector<Vertex, 32> vertices_;
   SmallVector<uint32_t, 32> order_;
   SmallVector<uint32_t, 64> links_;

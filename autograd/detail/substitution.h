@@ -11,44 +11,46 @@ namespace spool::detail {
 /// function of them. No other thread may use the tensors meanwhile.
 class Substitution {
  public:
-  explicit Substitution(const Inputs& tensors) {
+  explicit Substitution(const Inputs& tensors) : tensors_(tensors) {
     for (const Tensor& tensor : tensors) {
-      originals_.push_back({tensor, tensor.array(), tensor.impl().edge, tensor.requires_grad()});
+      const TensorImpl& impl = tensor.impl();
+      originals_.push_back({impl.array, impl.edge, impl.requires_grad, impl.substituted});
     }
   }
   Substitution(const Substitution&) = delete;
   Substitution& operator=(const Substitution&) = delete;
 
   ~Substitution() {
-    for (auto& [tensor, array, edge, requires_grad] : originals_) {
-      become(tensor, std::move(array), std::move(edge), requires_grad);
-    }
+    for (size_t i = 0; i < originals_.size(); ++i) become(i, std::move(originals_[i]));
   }
 
-  /// One stand-in for each tensor, none of them the tensor itself.
+  /// One stand-in for each tensor.
   void use(const Inputs& stand_ins) const {
     for (size_t i = 0; i < originals_.size(); ++i) {
       const Tensor& other = stand_ins[i];
-      become(originals_[i].tensor, other.array(), edge_to(other), other.requires_grad());
+      if (!other.is_same(tensors_[i]))
+        become(i, {other.array(), edge_to(other), other.requires_grad(), true});
     }
   }
 
  private:
-  struct Original {
-    Tensor tensor;
+  struct Identity {
     Array array;
     Edge edge;
     bool requires_grad;
+    bool substituted;
   };
 
-  static void become(const Tensor& tensor, Array array, Edge edge, bool requires_grad) {
-    TensorImpl& impl = tensor.impl();
-    impl.array = std::move(array);
-    impl.edge = std::move(edge);
-    impl.requires_grad = requires_grad;
+  void become(size_t index, Identity identity) const {
+    TensorImpl& impl = tensors_[index].impl();
+    impl.array = std::move(identity.array);
+    impl.edge = std::move(identity.edge);
+    impl.requires_grad = identity.requires_grad;
+    impl.substituted = identity.substituted;
   }
 
-  std::vector<Original> originals_;
+  Inputs tensors_;
+  std::vector<Identity> originals_;
 };
 
 }  // namespace spool::detail
