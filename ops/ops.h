@@ -4,6 +4,7 @@
 #include <spool/ops/attention.h>
 #include <spool/ops/binary.h>
 #include <spool/ops/broadcast_operator.h>
+#include <spool/ops/checkpoint.h>
 #include <spool/ops/compare.h>
 #include <spool/ops/convolution.h>
 #include <spool/ops/copies.h>
@@ -12,6 +13,7 @@
 #include <spool/ops/embedding.h>
 #include <spool/ops/expand.h>
 #include <spool/ops/factories.h>
+#include <spool/ops/functional.h>
 #include <spool/ops/indexing.h>
 #include <spool/ops/joins.h>
 #include <spool/ops/linalg.h>

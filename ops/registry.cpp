@@ -1,3 +1,4 @@
+#include <spool/core/names.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/random.h>
 
@@ -30,6 +31,7 @@ Entries built_in_ops() {
            detail::attention_ops,
            detail::binary_ops,
            detail::convolution_ops,
+           detail::checkpoint_ops,
            detail::copy_ops,
            detail::dropout_ops,
            detail::embedding_ops,
@@ -85,8 +87,16 @@ std::vector<OpEntry> registered_ops() {
 
 std::optional<OpEntry> find_op(std::string_view name) {
   const std::scoped_lock lock(registry_mutex);
-  const auto found = std::ranges::find(registry(), name, &OpEntry::name);
+  const auto found = std::ranges::find_if(
+      registry(), [&](const OpEntry& entry) { return detail::same_name(entry.name, name); });
   return found == registry().end() ? std::nullopt : std::optional(*found);
+}
+
+OpEntry get_op(std::string_view name) {
+  if (auto entry = find_op(name)) return std::move(*entry);
+  std::vector<std::string> names;
+  for (const OpEntry& entry : registered_ops()) names.push_back(entry.name);
+  throw ValueError("there is no registered op {:?}.{}", name, detail::suggest(name, names));
 }
 
 void register_op(OpEntry entry) {
@@ -96,7 +106,9 @@ void register_op(OpEntry entry) {
   }
   const std::scoped_lock lock(registry_mutex);
   const auto place = std::ranges::lower_bound(registry(), entry.name, {}, &OpEntry::name);
-  if (place != registry().end() && place->name == entry.name) {
+  if (std::ranges::any_of(registry(), [&](const OpEntry& other) {
+        return detail::same_name(other.name, entry.name);
+      })) {
     throw ValueError("register_op: {:?} is registered already", entry.name);
   }
   registry().insert(place, std::move(entry));

@@ -53,7 +53,10 @@ struct OpEntry {
 
 /// The built-in Operators and those that register_op added, sorted by name.
 std::vector<OpEntry> registered_ops();
+/// By name, in which case and underscores do not matter: "log_softmax" finds LogSoftmax.
 std::optional<OpEntry> find_op(std::string_view name);
+/// The same, but a name that is not there throws a ValueError with the nearest ones.
+OpEntry get_op(std::string_view name);
 
 /// Refuses an entry without a name or a sample, and a name that is taken.
 void register_op(OpEntry entry);

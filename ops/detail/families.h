@@ -11,6 +11,7 @@ using Entries = std::vector<OpEntry>;
 [[gnu::cold]] Entries attention_ops();
 [[gnu::cold]] Entries binary_ops();
 [[gnu::cold]] Entries convolution_ops();
+[[gnu::cold]] Entries checkpoint_ops();
 [[gnu::cold]] Entries copy_ops();
 [[gnu::cold]] Entries dropout_ops();
 [[gnu::cold]] Entries embedding_ops();

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <spool/autograd/inputs.h>
+
+namespace spool {
+
+/// segment(inputs), as one Operator that keeps none of the values inside: backward computes them
+/// again, with the same random numbers. Whatever else the segment uses that requires a gradient,
+/// such as a module's parameters, is found and becomes an input too.
+///
+/// The segment is kept, so what it refers to must outlive the backward pass. It must give the same
+/// result again, or backward throws; and its side effects, such as running statistics, happen
+/// twice.
+Tensor checkpoint(Function segment, const Inputs& inputs);
+
+}  // namespace spool
