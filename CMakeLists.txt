@@ -44,6 +44,10 @@ foreach(source ${sources})
   endif()
 endforeach()
 
+# The gdb printer needs the layout of a Tensor, which the compiler describes beside its code only.
+set_source_files_properties(autograd/tensor.cpp PROPERTIES COMPILE_OPTIONS -g)
+
+include(cmake/viewer.cmake)
 include(cmake/dependencies.cmake)
 target_link_libraries(spool PUBLIC fmt::fmt PRIVATE ${SPOOL_PRIVATE_DEPENDENCIES})
 

@@ -1,6 +1,6 @@
 # What the library links. The installed package runs this file too.
 
-find_package(fmt 8.1 REQUIRED)
+find_package(fmt 9 REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)

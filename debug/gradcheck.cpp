@@ -135,15 +135,7 @@ GradcheckReport check(Problem problem, const GradcheckOptions& options) {
 
 GradcheckReport gradcheck(const Function& f, const Inputs& inputs,
                           const GradcheckOptions& options) {
-  if (options.order != 1 && options.order != 2)
-    throw ValueError("gradcheck: the order is {}; it must be 1 or 2", options.order);
-  if (!(options.tolerance > 0 && options.tolerance < 1)) {
-    throw ValueError("gradcheck: the tolerance is {}; it must be between 0 and 1",
-                     options.tolerance);
-  }
-  if (options.max_elements < 0)
-    throw ValueError("gradcheck: max_elements is {}; it must not be negative",
-                     options.max_elements);
+  detail::check_options(options);
   if (std::ranges::none_of(inputs, &Tensor::requires_grad)) {
     return verdict_only(
         Verdict::nothing_to_check,

@@ -12,13 +12,6 @@ namespace {
 
 using Verdict = GradcheckReport::Verdict;
 
-std::vector<int64_t> unravel(int64_t index, const Shape& shape) {
-  std::vector<int64_t> position(shape.size());
-  for (int axis = shape.rank(); axis-- > 0; index /= shape[axis])
-    position[axis] = index % shape[axis];
-  return position;
-}
-
 GradcheckReport compare(const Problem& problem, const GradcheckOptions& options,
                         Generator& generator, bool create_graph) {
   const Comparison comparison(problem, options, generator, create_graph);
@@ -42,7 +35,8 @@ GradcheckReport compare(const Problem& problem, const GradcheckOptions& options,
     const auto [index, probe] = comparison.narrow_down(input, *worst);
     report.input = static_cast<int>(input);
     report.input_label = problem.inputs[input].label;
-    report.element = unravel(index, probe.direction.shape());
+    const Shape position = unravel(index, probe.direction.shape());
+    report.element.assign(position.begin(), position.end());
     report.analytic = probe.analytic;
     report.numeric = probe.numeric;
     report.diagnosis = diagnose(comparison, input, probes);
@@ -76,6 +70,18 @@ GradcheckReport compare_beside_kinks(const Problem& problem, const GradcheckOpti
 }
 
 }  // namespace
+
+void check_options(const GradcheckOptions& options) {
+  if (options.order != 1 && options.order != 2)
+    throw ValueError("gradcheck: the order is {}; it must be 1 or 2", options.order);
+  if (!(options.tolerance > 0 && options.tolerance < 1)) {
+    throw ValueError("gradcheck: the tolerance is {}; it must be between 0 and 1",
+                     options.tolerance);
+  }
+  if (options.max_elements < 0)
+    throw ValueError("gradcheck: max_elements is {}; it must not be negative",
+                     options.max_elements);
+}
 
 GradcheckReport check_whole(const Problem& problem, const GradcheckOptions& options) {
   const StateScope unobserved({});

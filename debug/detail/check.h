@@ -6,6 +6,9 @@
 
 namespace spool::detail {
 
+/// Refuses options that make no sense.
+void check_options(const GradcheckOptions& options);
+
 /// Checks a problem as a whole, up to `options.order`. It names no culprit.
 GradcheckReport check_whole(const Problem& problem, const GradcheckOptions& options);
 

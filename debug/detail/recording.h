@@ -15,6 +15,13 @@ inline const Recording* recording_of(const Node& node) {
   return static_cast<const Recording*>(node.trace.get());
 }
 
+/// The value at the end of an edge: a leaf's, or a recorded result's. Otherwise undefined.
+inline Tensor value_at(const Edge& edge) {
+  if (edge.leaf) return Tensor(edge.leaf);
+  return edge.node && recording_of(*edge.node) ? recording_of(*edge.node)->call.outputs[edge.output]
+                                               : Tensor();
+}
+
 /// Leaves a Recording on each node that its thread puts on the tape.
 class Recorder : public Observer {
  public:
