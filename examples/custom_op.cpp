@@ -32,7 +32,7 @@ struct FixedGain : Gain {
 template <class Op>
 struct Net : nn::Layer {
   nn::Linear& hidden = add("hidden", nn::Linear(4, 6));
-  Tensor gain = parameter("gain", 1 + rand({6})).set_name("gain");
+  Tensor gain = parameter("gain", 1 + rand({6}));
   nn::Linear& out = add("out", nn::Linear(6, 3));
 
   Tensor forward(const Tensor& x) override {

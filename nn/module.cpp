@@ -23,6 +23,10 @@ void Module::check_name(const std::string& name) const {
 
 void Module::adopt(std::string name, std::unique_ptr<Module> child) {
   check_name(name);
+  // A parameter goes by its path in messages and pictures, unless the user has named it.
+  for (const auto& [path, tensor] : child->named_parameters()) {
+    if (tensor.name() == path) tensor.set_name(fmt::format("{}.{}", name, path));
+  }
   children_.emplace_back(std::move(name), std::move(child));
 }
 
@@ -30,6 +34,7 @@ Tensor Module::parameter(std::string name, Tensor initial) {
   check_name(name);
   if (!initial.is_leaf()) initial = initial.detach();
   if (initial.array().is_expanded()) initial = clone(initial.detach());
+  if (initial.name().empty()) initial.set_name(name);
   parameters_.emplace_back(std::move(name), initial.set_requires_grad());
   return initial;
 }

@@ -14,7 +14,8 @@ Problem::Problem(std::function<TensorList(const Inputs&)> function_to_check, con
     const DType dtype = widen && is_floating(value.dtype()) ? DType::f64 : value.dtype();
     const std::string name = value.name().empty() ? "" : fmt::format(" {:?}", value.name());
     inputs.push_back({cast(value.detach(), dtype), value.requires_grad(),
-                      fmt::format("input {}{} {}", inputs.size(), name, value.shape())});
+                      fmt::format("input {}{} {}", inputs.size(), name, value.shape()),
+                      value.name()});
     single_precision |= value.requires_grad() && dtype == DType::f32;
   }
 }
@@ -39,7 +40,8 @@ Inputs Problem::values() const {
 Inputs Problem::leaves() const {
   Inputs result;
   for (const Input& input : inputs) {
-    result.push_back(input.checked ? input.value.detach().set_requires_grad() : input.value);
+    result.push_back(input.checked ? input.value.detach().set_requires_grad().set_name(input.name)
+                                   : input.value);
   }
   return result;
 }

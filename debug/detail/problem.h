@@ -15,6 +15,7 @@ struct Problem {
     Tensor value;  ///< off the tape
     bool checked;
     std::string label;
+    std::string name = {};
   };
 
   /// Copies of `values`, widened to float64 if `widen`. Those that require a gradient are checked.
