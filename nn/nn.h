@@ -4,6 +4,7 @@
 #include <spool/nn/adagrad.h>
 #include <spool/nn/adam.h>
 #include <spool/nn/attention.h>
+#include <spool/nn/checkpoint.h>
 #include <spool/nn/clipping.h>
 #include <spool/nn/convolution.h>
 #include <spool/nn/data_loader.h>
