@@ -8,7 +8,7 @@
 namespace spool::detail {
 namespace {
 
-using Role = Node::Saved::Role;
+using SavedRole = Node::Saved::Role;
 
 size_t position_in(const TensorList& list, const Tensor& tensor) {
   return std::ranges::find_if(list, [&](const Tensor& entry) { return entry.is_same(tensor); }) -
@@ -19,12 +19,12 @@ size_t position_in(const TensorList& list, const Tensor& tensor) {
 void seal_saved(Node& node, const Inputs& inputs, const TensorList& outputs) {
   for (auto& [value, version, output, role] : node.saved) {
     if (!value.defined()) continue;
-    if (role != Role::constant) {
+    if (role != SavedRole::constant) {
       output = static_cast<uint32_t>(position_in(outputs, value));
-      if (output < outputs.size()) role = Role::output;
-      if (position_in(inputs, value) < inputs.size()) role = Role::input;
+      if (output < outputs.size()) role = SavedRole::output;
+      if (position_in(inputs, value) < inputs.size()) role = SavedRole::input;
     }
-    if (role != Role::input && value.requires_grad()) value = value.detach();
+    if (role != SavedRole::input && value.requires_grad()) value = value.detach();
     if (value.impl().substituted) value = attach(value.array(), value.lod(), edge_to(value));
     // The owner of borrowed memory can change or free it without a new version.
     if (value.array().storage().borrowed()) {

@@ -11,7 +11,7 @@
 namespace spool {
 namespace {
 
-constinit std::atomic<size_t> chosen = 0;
+constinit std::atomic<size_t> chosen_target = 0;
 
 // Highway's bits, on which lower is better. Read once, since disabling a target hides it.
 const std::vector<int64_t>& targets() {
@@ -31,13 +31,13 @@ std::vector<std::string> instruction_sets() {
   return names;
 }
 
-std::string instruction_set() { return name_of(targets()[chosen]); }
+std::string instruction_set() { return name_of(targets()[chosen_target]); }
 
 void set_instruction_set(std::string_view name) {
   for (size_t i = 0; i < targets().size(); ++i) {
     if (name_of(targets()[i]) == name) {
       hwy::DisableTargets(targets()[i] - 1);
-      chosen = i;
+      chosen_target = i;
       return;
     }
   }

@@ -33,7 +33,7 @@ constexpr size_t class_size(size_t size_class) {
 }
 
 constexpr size_t largest_small = size_t{16} << 10;
-constexpr size_t largest = size_t{1} << 60;
+constexpr size_t largest_block = size_t{1} << 60;
 constexpr int64_t thread_cache_limit = int64_t{4} << 20;
 
 // Free blocks, linked through their own first bytes.
@@ -78,10 +78,10 @@ struct Cache {
 
 // None of these has a destructor, so tensors of static duration can be freed at any time.
 constinit thread_local Cache<largest_small> small_blocks;
-constinit Cache<largest> large_blocks{.limit = int64_t{512} << 20};
+constinit Cache<largest_block> large_blocks{.limit = int64_t{512} << 20};
 constinit std::mutex large_mutex;
 constinit std::atomic<int64_t> in_use = 0;
-constinit std::atomic<int64_t> peak = 0;
+constinit std::atomic<int64_t> peak_in_use = 0;
 
 // A child must not inherit the lock from a thread that it does not have.
 [[maybe_unused]] const int fork_handlers = pthread_atfork(
@@ -103,7 +103,7 @@ struct ThreadCacheLease {
 }
 
 [[gnu::noinline]] void* allocate_shared(size_t bytes) {
-  if (bytes > largest) refuse(bytes);
+  if (bytes > largest_block) refuse(bytes);
   thread_local const ThreadCacheLease lease;
   const size_t size_class = class_of(bytes);
   const size_t size = class_size(size_class);
@@ -121,8 +121,8 @@ struct ThreadCacheLease {
   if (!block) refuse(bytes);
 
   const int64_t now = in_use += static_cast<int64_t>(size);
-  int64_t highest = peak;
-  while (now > highest && !peak.compare_exchange_weak(highest, now)) {
+  int64_t highest = peak_in_use;
+  while (now > highest && !peak_in_use.compare_exchange_weak(highest, now)) {
   }
   return block;
 }
@@ -153,10 +153,10 @@ void detail::deallocate(void* block, size_t bytes) noexcept {
 
 MemoryUse memory_use() {
   const std::scoped_lock lock(large_mutex);
-  return {.in_use = in_use, .cached = large_blocks.bytes, .peak = peak};
+  return {.in_use = in_use, .cached = large_blocks.bytes, .peak = peak_in_use};
 }
 
-void reset_peak_memory() { peak = in_use.load(); }
+void reset_peak_memory() { peak_in_use = in_use.load(); }
 
 void release_cached_memory() {
   in_use -= small_blocks.clear();

@@ -13,14 +13,14 @@ namespace {
 constexpr int64_t most_in_full = 1000;
 constexpr int64_t edge_items = 3;
 constexpr size_t line_width = 88;
-constexpr int64_t gap = -1;
+constexpr int64_t gap_index = -1;
 
-// The indices that are shown along an axis, with `gap` for the dots.
+// The indices that are shown along an axis, with `gap_index` for the dots.
 std::vector<int64_t> shown_indices(int64_t size, bool summarise) {
   std::vector<int64_t> indices;
   for (int64_t i = 0; i < size; ++i) {
     if (summarise && size > 2 * edge_items && i == edge_items) {
-      indices.push_back(gap);
+      indices.push_back(gap_index);
       i = size - edge_items;
     }
     indices.push_back(i);
@@ -35,7 +35,7 @@ void collect(const Array& array, bool summarise, std::vector<T>& values) {
     return;
   }
   for (const int64_t index : shown_indices(array.size(0), summarise)) {
-    if (index != gap) collect(array.select(0, index), summarise, values);
+    if (index != gap_index) collect(array.select(0, index), summarise, values);
   }
 }
 
@@ -99,7 +99,7 @@ class Typesetter {
     write("[");
     for (const int64_t index : shown_indices(shape[axis], summarise_)) {
       if (index != 0) separate(axis, shape.rank() - 1 - axis);
-      if (index == gap) {
+      if (index == gap_index) {
         write("...");
       } else {
         set_axis(shape, axis + 1);

@@ -78,7 +78,9 @@ Array full(const Shape& shape, Scalar value, DType dtype) {
   return result;
 }
 
-Array constant(Scalar value, const Array& partner) { return full({}, value, partner.dtype()); }
+Array constant(Scalar value, const Array& partner) {
+  return kernels::full({}, value, partner.dtype());
+}
 
 Array clone(const Array& array) { return cast(array, array.dtype()); }
 

@@ -128,7 +128,7 @@ void multiply(const Array& out, const Array& a, const Array& b, T keep) {
 Array matmul(const Array& a, const Array& b) {
   const Shape shape =
       spool::broadcast_shapes(a.shape().with_size(-1, 1), b.shape().with_size(-2, 1));
-  if (a.numel() == 0 || b.numel() == 0) return full(shape, 0, a.dtype());
+  if (a.numel() == 0 || b.numel() == 0) return kernels::full(shape, 0, a.dtype());
   if (!is_floating(a.dtype())) {
     const Array sums = multiply_and_sum(a.expand_dims(a.rank()), b.expand_dims(b.rank() - 2),
                                         shape.with_axis(-2, 1));

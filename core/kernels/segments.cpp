@@ -53,7 +53,7 @@ Array reduce_segments(Reducer reducer, const Array& x, std::span<const int64_t> 
   constexpr int64_t longest_unblocked = 512;
   const Scalar neutral =
       dispatch(x.dtype(), [&]<class T>() { return Scalar(identity<T>(reducer)); });
-  Array result = full(x.shape().with_size(0, std::ssize(offsets) - 1), neutral, x.dtype());
+  Array result = kernels::full(x.shape().with_size(0, std::ssize(offsets) - 1), neutral, x.dtype());
   const Array from = as_matrix(x);
   const Array to = as_matrix(result);
   const int64_t width = from.size(1);
@@ -75,7 +75,7 @@ Array find_segment_peaks(const Array& x, std::span<const int64_t> offsets) {
   const Array values = contiguous(x);
   const Array peaks = reduce_segments(Reducer::max, values, offsets);
   const int64_t width = x.shape().without_axis(0).numel();
-  Array result = full(peaks.shape(), 0, DType::i64);
+  Array result = kernels::full(peaks.shape(), 0, DType::i64);
   dispatch(x.dtype(), [&]<class T>() {
     for_each_segment(offsets, width, [&](int64_t segment, int64_t first, int64_t rows) {
       const T* peak = peaks.data<T>() + segment * width;
@@ -98,7 +98,7 @@ Array pick_rows(const Array& x, std::span<const int64_t> picks, Scalar fill) {
   Array result(x.shape().with_size(0, std::ssize(picks)), x.dtype());
   if (result.numel() == 0) return result;
   const Array from = as_matrix(x);
-  const Array filler = full({from.size(1)}, fill, x.dtype());
+  const Array filler = kernels::full({from.size(1)}, fill, x.dtype());
   const int64_t bytes = from.size(1) * size_of(x.dtype());
   parallel_for(std::ssize(picks), grain_for(from.size(1)), [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {

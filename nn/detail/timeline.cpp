@@ -24,7 +24,7 @@ void Timeline::order_sequences(bool both_ways) {
   batch_ = lod_.sequences();
   std::vector<int64_t> order(batch_);
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), length);
+  std::ranges::sort(order, {}, [&](int64_t i) { return std::pair(-length(i), i); });
   time_ = order.empty() ? 0 : length(order[0]);
 
   std::vector<int64_t> steps = {0};

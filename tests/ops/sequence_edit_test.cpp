@@ -93,9 +93,11 @@ TEST_CASE("sequence edits take integers, and batches without rows") {
 
 TEST_CASE("sequence_conv sees a window of each sequence's own rows") {
   const Tensor x = ragged_variable({{2, 0, 3}, {0, 5, 1, 0, 2}}, {3});
-  for (const auto& [width, start] : {std::pair{3, -1}, {1, 0}, {4, -3}, {2, 1}, {7, -2}}) {
+  for (const auto& window : {std::pair{3, -1}, {1, 0}, {4, -3}, {2, 1}, {7, -2}}) {
+    const int width = window.first;
+    const int start = window.second;
     const Tensor filter = variable({width * 3, 2});
-    const auto convolve = [&, width = width, start = start](const Tensor& rows) {
+    const auto convolve = [&](const Tensor& rows) {
       const Tensor padded = pad(rows, 0, 10, 10);
       Tensor total = zeros({rows.size(0), 2});
       for (int k = 0; k < width; ++k) {

@@ -13,8 +13,8 @@ TEST_CASE("sort and topk agree with a stable sort, in every dtype") {
   const std::vector<double> values = x.to_vector<double>();
   std::vector<int64_t> order(values.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {},
-                           [&](int64_t i) { return descending ? -values[i] : values[i]; });
+  std::ranges::sort(order, {},
+                    [&](int64_t i) { return std::pair(descending ? -values[i] : values[i], i); });
   const Tensor expected = from_vector(order);
 
   CHECK(same(argsort(x, 0, {.descending = descending}), expected));
