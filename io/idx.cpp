@@ -1,118 +1,100 @@
+#include <spool/io/detail/encoding.h>
+#include <spool/io/detail/input_file.h>
 #include <spool/io/idx.h>
 
-#include <fmt/format.h>
+#include <fcntl.h>
 #include <zlib.h>
 
-#include <algorithm>
-#include <bit>
-#include <cerrno>
-#include <filesystem>
+#include <array>
+#include <limits>
 #include <memory>
 
 namespace spool {
 namespace {
 
 // zlib reads a plain file as it is.
-class IdxFile {
+class IdxStream {
  public:
-  explicit IdxFile(const std::string& path) : path_(path) {
-    std::error_code error;
-    size_ = std::filesystem::file_size(path, error);
-    if (!error) file_.reset(gzopen(path.c_str(), "rb"));
-    if (!file_) refuse((error ? error : std::error_code(errno, std::generic_category())).message());
+  explicit IdxStream(const detail::InputFile& file)
+      : file_(file), stream_(gzdopen(::fcntl(file.descriptor(), F_DUPFD_CLOEXEC, 0), "rb")) {
+    if (!stream_) file_.refuse("{}", detail::system_cause());
   }
 
-  [[noreturn]] void refuse(std::string_view cause) const {
-    throw FileError("load_idx: {:?}: {}", path_, cause);
+  void read(std::span<std::byte> bytes, std::string_view part) {
+    if (read_some(bytes) < bytes.size()) file_.refuse("the file ends inside its {}", part);
   }
 
-  /// Big-endian numbers.
-  template <class T>
-  void read(std::span<T> numbers, std::string_view part) {
-    const std::span<std::byte> bytes = std::as_writable_bytes(numbers);
-    if (read_some(bytes) < bytes.size()) refuse(fmt::format("the file ends inside its {}", part));
-    if (sizeof(T) == 1 || std::endian::native == std::endian::big) return;
-    for (size_t i = 0; i < bytes.size(); i += sizeof(T))
-      std::ranges::reverse(bytes.subspan(i, sizeof(T)));
+  /// One of the header's big-endian numbers.
+  int64_t number(int width) {
+    std::array<std::byte, 4> bytes{};
+    read(std::span(bytes).last(width), "header");
+    int64_t value = 0;
+    for (const std::byte byte : bytes) value = value << 8 | std::to_integer<int64_t>(byte);
+    return value;
   }
 
-  /// Reading past the end also has zlib verify the checksum.
-  void expect_end() {
-    std::byte extra{};
-    if (read_some({&extra, 1}) > 0) refuse("there is more data than the header describes");
+  /// Whether it is safe to allocate for so much data. Only unpacking tells a gzip stream's length,
+  /// so an ordinary ratio is believed, and a higher one is tried out first.
+  bool may_hold(int64_t bytes) {
+    const int64_t start = gztell(stream_.get());
+    if (gzdirect(stream_.get()) != 0) return bytes <= file_.remaining() - start;
+    if (bytes / 8 <= file_.remaining()) return true;
+    if (bytes > std::numeric_limits<z_off_t>::max() - start) return false;
+    gzseek(stream_.get(), bytes - 1, SEEK_CUR);
+    const bool reached = skip_byte();
+    gzseek(stream_.get(), start, SEEK_SET);
+    return reached;
   }
 
-  /// Deflate shrinks data by a factor of 1,032 at most.
-  double most_bytes() const {
-    return static_cast<double>(size_) * (gzdirect(file_.get()) != 0 ? 1 : 1032);
+  /// Trying this at the end also has zlib verify the checksum.
+  bool skip_byte() {
+    std::byte byte{};
+    return read_some({&byte, 1}) == 1;
   }
 
  private:
   size_t read_some(std::span<std::byte> bytes) {
-    const size_t count = gzfread(bytes.data(), 1, bytes.size(), file_.get());
+    const size_t count = gzfread(bytes.data(), 1, bytes.size(), stream_.get());
     int status = Z_OK;
-    gzerror(file_.get(), &status);
-    if (status == Z_BUF_ERROR) refuse("the gzip stream is cut short");
-    if (status == Z_ERRNO) refuse(std::generic_category().message(errno));
-    if (status != Z_OK) refuse("the gzip stream is corrupt");
+    gzerror(stream_.get(), &status);
+    if (status == Z_BUF_ERROR) file_.refuse("the gzip stream is cut short");
+    if (status == Z_ERRNO) file_.refuse("{}", detail::system_cause());
+    if (status != Z_OK) file_.refuse("the gzip stream is corrupt");
     return count;
   }
 
   struct Close {
-    void operator()(gzFile file) const { gzclose(file); }
+    void operator()(gzFile stream) const { gzclose(stream); }
   };
 
-  std::string path_;
-  uintmax_t size_;
-  std::unique_ptr<gzFile_s, Close> file_;
+  const detail::InputFile& file_;
+  std::unique_ptr<gzFile_s, Close> stream_;
 };
-
-template <class Stored, class Held = Stored>
-Tensor read_values(IdxFile& file, const Shape& shape) {
-  double bytes = sizeof(Stored);
-  for (const int64_t size : shape) bytes *= static_cast<double>(std::max<int64_t>(size, 1));
-  const bool empty = std::ranges::find(shape, 0) != shape.end();
-  if (bytes > (empty ? 0x1p60 : file.most_bytes())) {
-    file.refuse(fmt::format(
-        "the header describes the shape {}, which is more than the file can hold", shape));
-  }
-
-  Tensor tensor(detail::Array(shape, dtype_of<Held>));
-  const std::span<Held> values = tensor.mutable_data<Held>();
-  if constexpr (std::same_as<Stored, Held>) {
-    file.read(values, "data");
-  } else {
-    std::vector<Stored> narrow(values.size());
-    file.read(std::span(narrow), "data");
-    std::ranges::copy(narrow, values.begin());
-  }
-  file.expect_end();
-  return tensor;
-}
 
 }  // namespace
 
 Tensor load_idx(const std::string& path) {
-  IdxFile file(path);
-  std::array<uint8_t, 4> magic{};
-  file.read<uint8_t>(magic, "header");
-  const auto [zero, other_zero, type, rank] = magic;
-  if (zero != 0 || other_zero != 0)
+  const detail::InputFile file("load_idx", path);
+  IdxStream stream(file);
+  if (stream.number(2) != 0)
     file.refuse("this is no IDX file: it does not start with two zero bytes");
-  if (rank > max_rank)
-    file.refuse(fmt::format("the rank is {}, and the limit is {}", rank, max_rank));
+  const auto type = static_cast<int>(stream.number(1));
+  const detail::Encoding* encoding = detail::idx_encoding(type);
+  if (!encoding) file.refuse("{:#04x} is not one of IDX's element types", type);
+  const int64_t rank = stream.number(1);
+  if (rank > max_rank) file.refuse("the rank is {}, and the limit is {}", rank, max_rank);
 
-  std::vector<uint32_t> sizes(rank);
-  file.read(std::span(sizes), "header");
-  switch (type) {
-    case 0x08: return read_values<uint8_t>(file, sizes);
-    case 0x09: return read_values<int8_t, int32_t>(file, sizes);
-    case 0x0B: return read_values<int16_t, int32_t>(file, sizes);
-    case 0x0C: return read_values<int32_t>(file, sizes);
-    case 0x0D: return read_values<float>(file, sizes);
-    case 0x0E: return read_values<double>(file, sizes);
-    default: file.refuse(fmt::format("{:#04x} is not one of IDX's element types", type));
-  }
+  Shape shape;
+  while (shape.rank() < rank) shape.push_back(stream.number(4));
+  const std::optional<int64_t> data_bytes = encoding->bytes(shape);
+  if (!data_bytes || !stream.may_hold(*data_bytes))
+    file.refuse("the header describes the shape {}, which is more than the file can hold", shape);
+
+  const detail::Array values(shape, encoding->dtype);
+  detail::read_elements(values, *encoding, std::endian::big,
+                        [&](std::span<std::byte> bytes) { stream.read(bytes, "data"); });
+  if (stream.skip_byte()) file.refuse("there is more data than the header describes");
+  return Tensor(values);
 }
 
 }  // namespace spool

@@ -1,0 +1,110 @@
+#include <spool/core/error.h>
+#include <spool/io/detail/atomic_file.h>
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <cstdio>
+#include <tuple>
+
+namespace spool::detail {
+
+AtomicFile::AtomicFile(std::string_view op, std::string path) : op_(op), path_(std::move(path)) {
+  struct stat old{};
+  const bool replaces = ::stat(path_.c_str(), &old) == 0;
+  check(replaces || (errno == ENOENT && !path_.empty()));
+  if (replaces) {
+    // A rename would go through where a plain write could not, or replace a device.
+    if (S_ISDIR(old.st_mode)) refuse("this is a directory");
+    if (!S_ISREG(old.st_mode)) refuse("this is not a regular file");
+    check(::faccessat(AT_FDCWD, path_.c_str(), W_OK, AT_EACCESS) == 0);
+  }
+
+  find_target();
+  create_temporary(replaces ? 0600 : 0666);
+  if (replaces) {
+    // Only root may give a file away, and some file systems keep none of these.
+    std::ignore = ::fchown(file_.get(), static_cast<uid_t>(-1), old.st_gid);
+    std::ignore = ::fchown(file_.get(), old.st_uid, static_cast<gid_t>(-1));
+    std::ignore = ::fchmod(file_.get(), old.st_mode & 0777);
+  }
+}
+
+AtomicFile::~AtomicFile() {
+  if (file_) ::unlink(temporary_.c_str());
+}
+
+void AtomicFile::refuse(std::string_view cause) const {
+  throw FileError("{}: cannot write {:?}: {}", op_, path_, cause);
+}
+
+void AtomicFile::check(bool succeeded) const {
+  if (!succeeded) refuse(system_cause());
+}
+
+// Follows links, also to a file that is not there yet. stat() has refused a loop.
+void AtomicFile::find_target() {
+  std::error_code error;
+  target_ = std::filesystem::absolute(path_, error);
+  if (error) refuse(error.message());
+  while (true) {
+    const std::filesystem::path link = std::filesystem::read_symlink(target_, error);
+    if (error) break;
+    target_ = target_.parent_path() / link;
+  }
+  // The target's own name may be as long as a name can be.
+  const std::string name = target_.filename().string().substr(0, 200);
+  temporary_ = target_.parent_path() / ("." + name + ".spool-tmp");
+}
+
+void AtomicFile::create_temporary(mode_t mode) {
+  constexpr int flags = O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
+  while (!file_) {
+    if (Descriptor own{::open(temporary_.c_str(), flags | O_CREAT | O_EXCL, mode)}) {
+      if (lock_temporary(own)) file_ = std::move(own);
+      continue;
+    }
+    check(errno == EEXIST);
+    // A live writer renames or removes its file before it lets go of the lock.
+    const Descriptor other(::open(temporary_.c_str(), flags));
+    const bool stuck =
+        other ? lock_temporary(other) && ::unlink(temporary_.c_str()) != 0 : errno != ENOENT;
+    if (stuck) refuse(fmt::format("{:?} is in the way: {}", temporary_.string(), system_cause()));
+  }
+}
+
+// Waits for the lock, and tells whether the file still has the temporary name.
+bool AtomicFile::lock_temporary(const Descriptor& file) const {
+  // On a file system without locks this fails, and a lone writer needs none.
+  uninterrupted([&] { return ::flock(file.get(), LOCK_EX); });
+  struct stat held{};
+  struct stat named{};
+  check(::fstat(file.get(), &held) == 0);
+  return ::lstat(temporary_.c_str(), &named) == 0 && named.st_ino == held.st_ino;
+}
+
+void AtomicFile::write(std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count =
+        uninterrupted([&] { return ::write(file_.get(), bytes.data(), bytes.size()); });
+    check(count >= 0);
+    bytes = bytes.subspan(count);
+  }
+}
+
+void AtomicFile::commit() {
+  const auto sync = [](const Descriptor& file) {
+    return uninterrupted([&] { return ::fsync(file.get()); }) == 0;
+  };
+  check(sync(file_));
+  check(std::rename(temporary_.c_str(), target_.c_str()) == 0);
+  file_ = Descriptor();
+
+  // The new name is part of the folder. Not every folder can be opened, or synced.
+  const Descriptor folder(::open(target_.parent_path().c_str(), O_RDONLY | O_CLOEXEC));
+  check(!folder || sync(folder) || errno == EINVAL);
+}
+
+}  // namespace spool::detail

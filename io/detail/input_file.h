@@ -1,0 +1,47 @@
+#pragma once
+
+#include <spool/core/error.h>
+#include <spool/io/detail/descriptor.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace spool::detail {
+
+/// A regular file, read from start to end. Its size is known, so that a reader can check what a
+/// header claims before it allocates anything.
+class InputFile {
+ public:
+  InputFile(std::string_view op, std::string path);
+
+  /// Throws a FileError that names the op, the file and the cause.
+  template <class... Args>
+  [[noreturn]] void refuse(fmt::format_string<Args...> cause, Args&&... arguments) const {
+    fail(format_message(cause, fmt::make_format_args(arguments...)));
+  }
+
+  int descriptor() const { return file_.get(); }
+  int64_t remaining() const { return remaining_; }
+
+  /// Fills `bytes`, or refuses a file that ends inside this `part`.
+  void read(std::span<std::byte> bytes, std::string_view part);
+
+  /// Reads a little-endian length of `width` bytes, and then a header of that length.
+  std::string read_header(size_t width, uint64_t limit);
+
+  /// Refuses a file in which not exactly so many bytes of data remain.
+  void expect_data(int64_t bytes) const;
+
+ private:
+  [[noreturn]] void fail(const std::string& cause) const;
+
+  std::string_view op_;
+  std::string path_;
+  Descriptor file_;
+  int64_t remaining_ = 0;
+};
+
+}  // namespace spool::detail
