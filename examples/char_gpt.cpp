@@ -1,8 +1,7 @@
 // Trains a small GPT to predict the next byte of a text, and lets it write some of its own.
 #include <spool/spool.h>
 
-#include "support/command_line.h"
-#include "support/progress.h"
+#include "support/run.h"
 #include "support/text.h"
 
 using namespace spool;
@@ -69,43 +68,31 @@ std::string write_sample(Gpt& gpt, size_t length) {
 
 int main(int argc, char** argv) try {
   std::string data = example::fortunes_folder;
-  int64_t steps = 0;
   size_t length = 400;
-  uint64_t seed = 0;
-  int threads = num_threads();
-  example::CommandLine("Trains a small transformer on the bytes of a text, and writes a sample.")
-      .option("--data", data, "a text file, or a folder of fortunes")
-      .option("--steps", steps, "batches to train on; 0 chooses by the text's size")
-      .option("--length", length, "of the sample, in bytes")
-      .option("--seed", seed, "for the weights, the batches and the sample")
-      .option("--threads", threads, "the result is the same for any count", 1)
-      .parse(argc, argv);
-  set_num_threads(threads);
-  manual_seed(seed);
-  fmt::print("{}\n", describe_backend());
+  example::Run run(
+      argc, argv,
+      example::CommandLine("Trains a small transformer on a text, and writes a sample.")
+          .option("--data", data, "a text file, or a folder of fortunes")
+          .option("--length", length, "of the sample, in bytes"));
 
   const auto [train, held_out] = example::load_text(data, context + 1);
   fmt::print("{} bytes to train on, {} held out\n", train.numel(), held_out.numel());
   // After about eight passes over a text, the model would start to learn it by heart.
-  if (steps == 0) steps = std::clamp<int64_t>(8 * train.numel() / (batch_size * context), 30, 5000);
+  const int64_t steps = run.steps().value_or(
+      std::clamp<int64_t>(8 * train.numel() / (batch_size * context), 30, 5000));
 
   Gpt gpt;
   optim::AdamW adam(gpt.parameters(), {.lr = 5e-3, .beta2 = 0.99});
   adam.set_schedule(optim::warm_up(steps / 20, optim::cosine_decay(steps - steps / 20)));
-  for (int64_t done = 0; done < steps;) {
-    const int64_t count = std::min<int64_t>(500, steps - done);
-    done += count;
-    example::Progress progress(fmt::format("step {}/{}", done, steps), count);
-    for (int64_t step = 0; step < count; ++step) {
-      adam.zero_grad();
-      const Tensor loss =
-          loss_on(std::ref(gpt), train, randint(0, train.numel() - context, {batch_size}));
-      loss.backward();
-      optim::clip_grad_norm(gpt.parameters(), 1);
-      adam.step();
-      progress.step(loss.item<double>());
-    }
-    progress.finish();
+  run.resume(gpt, adam, steps);
+  while (!run.done()) {
+    adam.zero_grad();
+    const Tensor loss =
+        loss_on(std::ref(gpt), train, randint(0, train.numel() - context, {batch_size}));
+    loss.backward();
+    optim::clip_grad_norm(gpt.parameters(), 1);
+    adam.step();
+    run.record(loss);
   }
 
   const NoGrad no_grad;

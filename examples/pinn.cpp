@@ -2,8 +2,7 @@
 // network on the equation alone. The loss holds second derivatives, so its gradient is a third.
 #include <spool/spool.h>
 
-#include "support/command_line.h"
-#include "support/progress.h"
+#include "support/run.h"
 
 using namespace spool;
 
@@ -31,31 +30,25 @@ struct Solution : nn::Layer {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  int steps = 4000;
-  uint64_t seed = 0;
-  example::CommandLine(
-      "Solves a differential equation with a network, and compares with the exact solution.")
-      .option("--steps", steps, "of Adam", 1)
-      .option("--seed", seed, "for the weights")
-      .parse(argc, argv);
-  manual_seed(seed);
+  example::Run run(argc, argv,
+                   example::CommandLine("Solves a differential equation with a network."));
 
   Solution solution;
   const Tensor t = expand_dims(linspace(0, duration, 64), 1).set_requires_grad();
-  // The second half settles down at a tenth of the rate.
-  for (const double lr : {5e-3, 5e-4}) {
-    optim::Adam adam(solution.parameters(), {.lr = lr});
-    example::Progress progress(fmt::format("rate {}", lr), (steps + 1) / 2);
-    for (int step = 0; step < steps; step += 2) {
-      const Tensor u = solution(t);
-      const Tensor velocity = derivative(u, t);
-      const Tensor loss = mean(square(derivative(velocity, t) + 2 * velocity + 26 * u));
-      adam.zero_grad();
-      loss.backward();
-      adam.step();
-      progress.step(loss.item<double>());
-    }
-    progress.finish();
+  optim::Adam adam(solution.parameters(), {.lr = 5e-3});
+
+  run.resume(solution, adam, run.steps().value_or(4000));
+  while (!run.done()) {
+    // The second half settles down at a tenth of the rate.
+    if (run.step() == (run.last_step() + 1) / 2)
+      adam = optim::Adam(solution.parameters(), {.lr = 5e-4});
+    const Tensor u = solution(t);
+    const Tensor velocity = derivative(u, t);
+    const Tensor loss = mean(square(derivative(velocity, t) + 2 * velocity + 26 * u));
+    adam.zero_grad();
+    loss.backward();
+    adam.step();
+    run.record(loss);
   }
 
   const NoGrad no_grad;

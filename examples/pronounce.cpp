@@ -2,8 +2,7 @@
 #include <spool/spool.h>
 
 #include "support/cmudict.h"
-#include "support/command_line.h"
-#include "support/progress.h"
+#include "support/run.h"
 
 using namespace spool;
 using example::Symbols;
@@ -70,28 +69,20 @@ struct Pronouncer : nn::Module {
 int main(int argc, char** argv) try {
   std::string data = example::cmudict_path;
   int epochs = 3;
-  int steps = 0;
-  uint64_t seed = 0;
-  int threads = num_threads();
-  std::vector<std::string> asked =
+  example::Run run(
+      argc, argv,
       example::CommandLine("Learns English pronunciation, then pronounces the words.", "[WORD]...")
-          .option("--data", data, "the CMU pronouncing dictionary")
-          .option("--epochs", epochs, "passes over the training words", 1)
-          .option("--steps", steps,
-                  "if not 0, stop after this many batches, and read only words enough for them")
-          .option("--seed", seed, "for the weights and the shuffling")
-          .option("--threads", threads, "the result is the same for any count", 1)
-          .parse(argc, argv);
+          .option("--data", data,
+                  "the CMU pronouncing dictionary, read only as far as --steps needs")
+          .option("--epochs", epochs, "passes over the training words", 1));
+  std::vector<std::string> asked = run.arguments;
   if (asked.empty()) asked = {"spool", "tensor", "backpropagation"};
   std::vector<Symbols> spellings(asked.size());
   std::ranges::transform(asked, spellings.begin(), example::spell);
-  set_num_threads(threads);
-  manual_seed(seed);
-  fmt::print("{}\n", describe_backend());
 
   // Every twentieth word is held out, with all its pronunciations.
   const example::Dictionary dictionary =
-      example::load_cmudict(data, steps > 0 ? size_t{100} * steps : SIZE_MAX);
+      example::load_cmudict(data, run.steps() ? size_t{100} * *run.steps() : SIZE_MAX);
   std::vector<Symbols> words, sounds, held_out;
   std::vector<std::vector<Symbols>> answers;
   for (int i = 0; const auto& [word, pronunciations] : dictionary.words) {
@@ -111,19 +102,17 @@ int main(int argc, char** argv) try {
 
   Pronouncer model(std::ssize(dictionary.phonemes));
   optim::Adam adam(model.parameters(), {.lr = 5e-3});
-  int64_t left = std::min(epochs * loader.size(), steps > 0 ? steps : INT64_MAX);
-  adam.set_schedule(optim::cosine_decay(left));
-  for (int epoch = 1; epoch <= epochs && left > 0; ++epoch) {
-    example::Progress progress(fmt::format("epoch {}/{}", epoch, epochs), loader.size());
+  run.resume(model, adam, loader, epochs);
+  adam.set_schedule(optim::cosine_decay(run.last_step()));
+  while (!run.done()) {
     for (const auto& [letters, so_far, next] : loader) {
       adam.zero_grad();
       const Tensor loss = cross_entropy(model.logits(letters, so_far), next);
       loss.backward();
       adam.step();
-      progress.step(loss.item<double>());
-      if (--left == 0) break;
+      run.record(loss);
+      if (run.done()) break;
     }
-    progress.finish();
   }
 
   example::Errors errors;

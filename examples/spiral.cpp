@@ -3,8 +3,7 @@
 
 #include <numbers>
 
-#include "support/command_line.h"
-#include "support/progress.h"
+#include "support/run.h"
 
 using namespace spool;
 
@@ -39,16 +38,9 @@ void print_map(nn::Layer& net) {
 
 int main(int argc, char** argv) try {
   int epochs = 5;
-  uint64_t seed = 0;
-  int threads = num_threads();
-  example::CommandLine("Trains a small classifier on three spirals, and draws what it has learnt.")
-      .option("--epochs", epochs, "passes over the training points")
-      .option("--seed", seed, "for the points, the weights and the shuffling")
-      .option("--threads", threads, "the result is the same for any count", 1)
-      .parse(argc, argv);
-  set_num_threads(threads);
-  manual_seed(seed);
-  fmt::print("{}\n", describe_backend());
+  example::Run run(argc, argv,
+                   example::CommandLine("Trains a small classifier on three spirals, and draws it.")
+                       .option("--epochs", epochs, "passes over the training points"));
 
   const Points train = draw_spirals(6000);
   nn::DataLoader loader({train.positions, train.labels}, {.batch_size = 32, .shuffle = true});
@@ -56,16 +48,16 @@ int main(int argc, char** argv) try {
                      nn::Linear(32, arms));
   optim::Adam adam(net.parameters(), {.lr = 1e-2});
 
-  for (int epoch = 1; epoch <= epochs; ++epoch) {
-    example::Progress progress(fmt::format("epoch {}/{}", epoch, epochs), loader.size());
+  run.resume(net, adam, loader, epochs);
+  while (!run.done()) {
     for (const auto& [positions, labels] : loader) {
       adam.zero_grad();
       const Tensor loss = cross_entropy(net(positions), labels);
       loss.backward();
       adam.step();
-      progress.step(loss.item<double>());
+      run.record(loss);
+      if (run.done()) break;
     }
-    progress.finish();
   }
 
   const NoGrad no_grad;

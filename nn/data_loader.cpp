@@ -1,10 +1,13 @@
 #include <spool/core/parallel.h>
 #include <spool/nn/data_loader.h>
+#include <spool/nn/detail/state_reader.h>
 #include <spool/ops/factories.h>
 #include <spool/ops/indexing.h>
 #include <spool/ops/random.h>
 #include <spool/ops/sequence_edit.h>
 #include <spool/ops/views.h>
+
+#include <fmt/format.h>
 
 namespace spool::nn {
 namespace {
@@ -41,17 +44,70 @@ int64_t Batcher::size() const {
                             : detail::divide_up(samples_, options_.batch_size);
 }
 
+int64_t Batcher::elements() const {
+  int64_t count = 0;
+  for (const Tensor& tensor : tensors_) count += tensor.numel();
+  return count;
+}
+
+TensorMap Batcher::state_dict() const {
+  using detail::integer_entry;
+  return {{"seed", integer_entry(seed_)},
+          {"epoch", integer_entry(epoch_)},
+          {"batch", integer_entry(batch_)},
+          {"samples", integer_entry(samples_)},
+          {"elements", integer_entry(elements())},
+          {"batch_size", integer_entry(options_.batch_size)},
+          {"shuffle", integer_entry(options_.shuffle)},
+          {"drop_last", integer_entry(options_.drop_last)}};
+}
+
+void Batcher::load_state_dict(const TensorMap& state) {
+  detail::StateReader reader(state);
+  reader.expect("samples", samples_, "the data's count of samples");
+  reader.expect("elements", elements(), "the data's count of elements");
+  reader.expect("batch_size", options_.batch_size, "batch_size");
+  reader.expect("shuffle", options_.shuffle, "shuffle");
+  reader.expect("drop_last", options_.drop_last, "drop_last");
+  const uint64_t seed = reader.bits("seed");
+  const auto epoch = static_cast<int64_t>(reader.number("epoch"));
+  const auto batch = static_cast<int64_t>(reader.number("batch"));
+  if (batch > size())
+    reader.fault(fmt::format("{} batches were done, but an epoch has {}", batch, size()));
+  reader.finish();
+
+  seed_ = seed;
+  epoch_ = epoch;
+  batch_ = batch;
+  resuming_ = true;
+  order_ = {};
+}
+
 // An epoch's order depends on the seed and the epoch's number alone.
-void Batcher::start_epoch() {
-  ++epoch_;
-  batch_ = 0;
+void Batcher::draw_order() {
   Generator generator(seed_ + epoch_);
   const UseGenerator own_stream(generator);
   order_ = options_.shuffle ? randperm(samples_) : arange(samples_);
 }
 
+void Batcher::start_epoch() {
+  if (batch_ > 0 && !resuming_) {  // the last loop was left early
+    ++epoch_;
+    batch_ = 0;
+  }
+  resuming_ = false;
+  draw_order();
+}
+
 bool Batcher::next(std::span<Tensor> batch) {
-  if (batch_ == size()) return false;
+  if (std::exchange(resuming_, false)) draw_order();  // loaded inside a loop
+  if (!order_.defined()) return false;
+  if (batch_ == size()) {
+    ++epoch_;
+    batch_ = 0;
+    order_ = {};
+    return false;
+  }
   const int64_t first = batch_++ * options_.batch_size;
   const Tensor chosen = slice(order_, 0, first, first + options_.batch_size);
   for (size_t i = 0; i < batch.size(); ++i) {

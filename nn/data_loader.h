@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/autograd/tensor.h>
+#include <spool/io/tensor_map.h>
 
 #include <array>
 #include <iterator>
@@ -24,6 +24,15 @@ class Batcher {
   /// The count of batches in an epoch.
   int64_t size() const;
   int64_t samples() const { return samples_; }
+  /// The count of epochs that are behind it. One that was left by `break` counts from the next
+  /// loop.
+  int64_t epoch() const { return epoch_; }
+
+  /// Its seed and position, and the sizes that they depend on. A batch that was handed out is done.
+  TensorMap state_dict() const;
+  /// Makes the next loop go on with the rest of the saved epoch, if its loop had not run out. It is
+  /// all or nothing, and refuses the state of a loader with other options or sizes of data.
+  void load_state_dict(const TensorMap& state);
 
  protected:
   void start_epoch();
@@ -31,13 +40,17 @@ class Batcher {
   bool next(std::span<Tensor> batch);
 
  private:
+  void draw_order();
+  int64_t elements() const;
+
   std::vector<Tensor> tensors_;
   LoaderOptions options_;
   int64_t samples_ = 0;
   uint64_t seed_ = 0;
-  int64_t epoch_ = -1;
-  int64_t batch_ = 0;
-  Tensor order_;
+  int64_t epoch_ = 0;
+  int64_t batch_ = 0;      ///< handed out in this epoch
+  bool resuming_ = false;  ///< from a load until the next batch
+  Tensor order_;           ///< undefined between epochs
 };
 
 /// Each loop over it is one epoch:

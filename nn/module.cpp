@@ -1,4 +1,3 @@
-#include <spool/nn/detail/state_reader.h>
 #include <spool/nn/detail/type_name.h>
 #include <spool/nn/module.h>
 #include <spool/ops/copies.h>
@@ -98,14 +97,6 @@ TensorMap Module::state_dict() const {
   TensorMap state;
   for (const auto& [name, tensor] : all) state.emplace(name, tensor.detach());
   return state;
-}
-
-void Module::load_state_dict(const TensorMap& state) {
-  TensorMap own = state_dict();
-  detail::StateReader reader(state);
-  for (const auto& [name, tensor] : own) reader.tensor(name, tensor.shape());
-  reader.finish();
-  for (auto& [name, tensor] : own) tensor.assign(state.at(name));
 }
 
 void Module::to(DType dtype) {

@@ -11,6 +11,17 @@
 
 namespace spool::nn {
 
+struct LoadOptions {
+  bool strict = true;  ///< if false, what fits is loaded and the rest is reported
+};
+
+/// The keys that load_state_dict passed over, each list in order.
+struct LoadReport {
+  std::vector<std::string> missing;     ///< the module's, and not in the state
+  std::vector<std::string> unexpected;  ///< the state's, and not in the module
+  std::vector<std::string> misshapen;   ///< in both, with different shapes
+};
+
 /// A tree of named parameters. Names and weight layouts are PyTorch's.
 ///
 ///     struct Net : nn::Layer {
@@ -41,7 +52,10 @@ class Module {
   TensorMap state_dict() const;
   /// Copies values in, converting their dtypes. It is all or nothing: the error lists every key
   /// that is missing, unexpected or of the wrong shape.
-  void load_state_dict(const TensorMap& state);
+  ///
+  /// Tied tensors stay tied, and one of their keys is enough. Different values under two of them
+  /// are refused, strict or not.
+  LoadReport load_state_dict(const TensorMap& state, LoadOptions options = {});
 
   /// Converts the floating parameters, their gradients and the buffers. Handles stay valid.
   void to(DType dtype);

@@ -1,16 +1,24 @@
 #include <spool/nn/detail/state_reader.h>
+#include <spool/ops/factories.h>
 
 #include <fmt/format.h>
 
 namespace spool::detail {
+namespace {
 
-Tensor StateReader::tensor(const std::string& key, const Shape& shape) {
+constexpr std::string_view state_faults_heading = "load_state_dict: nothing was loaded.";
+
+}  // namespace
+
+Tensor StateReader::tensor(const std::string& key, const Shape& shape, std::optional<DType> dtype) {
   read_.insert(key);
   const auto found = state_.find(key);
   if (found == state_.end() || !found->second.defined()) {
-    faults_ += fmt::format("\n  missing: {:?}", key);
+    fault(fmt::format("missing: {:?}", key));
   } else if (found->second.shape() != shape) {
-    faults_ += fmt::format("\n  {:?} is {}, but must be {}", key, found->second.shape(), shape);
+    fault(fmt::format("{:?} is {}, but must be {}", key, found->second.shape(), shape));
+  } else if (dtype && found->second.dtype() != *dtype) {
+    fault(fmt::format("{:?} is {}, but must be {}", key, found->second.dtype(), *dtype));
   } else {
     return found->second.detach();
   }
@@ -22,8 +30,23 @@ double StateReader::number(const std::string& key) {
   const Tensor entry = tensor(key, {});
   const double value = entry.defined() ? entry.item<double>() : 0;
   if (value >= 0 && value < limit) return value;
-  faults_ += fmt::format("\n  {:?} is {}, but must be in [0, 2^62)", key, value);
+  fault(fmt::format("{:?} is {}, but must be in [0, 2^62)", key, value));
   return 0;
+}
+
+uint64_t StateReader::bits(const std::string& key) {
+  const Tensor entry = tensor(key, {}, DType::i64);
+  return entry.defined() ? entry.item<int64_t>() : 0;
+}
+
+void StateReader::expect(const std::string& key, int64_t own, std::string_view what) {
+  const Tensor entry = tensor(key, {}, DType::i64);
+  if (entry.defined() && entry.item<int64_t>() != own)
+    fault(fmt::format("{} was {} when saved, but is {} here", what, entry.item<int64_t>(), own));
+}
+
+void StateReader::unexpected(const std::string& key) {
+  fault(fmt::format("unexpected: {:?}", key));
 }
 
 TensorMap StateReader::rest() const {
@@ -33,12 +56,20 @@ TensorMap StateReader::rest() const {
 }
 
 void StateReader::check() const {
-  if (!faults_.empty()) throw ValueError("load_state_dict: nothing was loaded.{}", faults_);
+  if (!faults_.empty()) throw ValueError("{}{}", state_faults_heading, faults_);
 }
 
 void StateReader::finish() {
-  for (const auto& [key, value] : rest()) faults_ += fmt::format("\n  unexpected: {:?}", key);
+  for (const auto& [key, value] : rest()) unexpected(key);
   check();
 }
+
+std::string StateReader::faults_in(const Error& error) {
+  const std::string message = error.what();
+  return message.starts_with(state_faults_heading) ? message.substr(state_faults_heading.size())
+                                                   : "\n  " + message;
+}
+
+Tensor integer_entry(uint64_t bits) { return full({}, static_cast<int64_t>(bits), DType::i64); }
 
 }  // namespace spool::detail

@@ -1,0 +1,157 @@
+#include <spool/io/safetensors.h>
+#include <spool/nn/checkpoint.h>
+#include <spool/nn/detail/state_reader.h>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+
+namespace spool::nn {
+namespace {
+
+constexpr const char* checkpoint_version_key = "spool.checkpoint";
+
+void check_checkpoint_version(const std::string& path) {
+  const Metadata metadata = load_safetensors_metadata(path);
+  const auto found = metadata.find(checkpoint_version_key);
+  if (found == metadata.end()) {
+    throw FileError(
+        "Checkpoint: {:?} holds tensors, but is no checkpoint: its metadata has no {:?}. For "
+        "weights alone, use load_state_dict(load_safetensors(path)).",
+        path, checkpoint_version_key);
+  }
+  const std::string& text = found->second;
+  int version = 0;
+  const char* end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, version).ptr != end || version < 1)
+    throw FileError("Checkpoint: {:?}: {:?} is no format version", path, text);
+  if (version > Checkpoint::format_version) {
+    throw FileError(
+        "Checkpoint: {:?} has format version {}, and this spool reads up to {}. Use a newer spool.",
+        path, version, Checkpoint::format_version);
+  }
+}
+
+// "model.0.weight" is the entry "0.weight" of the part "model". "epoch" is "epoch" of "epoch".
+std::map<std::string, TensorMap> read_checkpoint_parts(const std::string& path) {
+  check_checkpoint_version(path);
+  std::map<std::string, TensorMap> parts;
+  for (const auto& [key, tensor] : load_safetensors(path)) {
+    const size_t dot = key.find('.');
+    parts[key.substr(0, dot)][dot == std::string::npos ? key : key.substr(dot + 1)] = tensor;
+  }
+  return parts;
+}
+
+}  // namespace
+
+Checkpoint::Checkpoint() { add_generator("random", current_generator); }
+
+Checkpoint& Checkpoint::add(Part part) {
+  if (part.name.empty() || part.name.find('.') != std::string::npos) {
+    throw ValueError("Checkpoint: {:?} cannot be a name: it must not be empty or have a dot",
+                     part.name);
+  }
+  if (std::ranges::count(parts_, part.name, &Part::name) > 0)
+    throw ValueError("Checkpoint: there is a part named {:?} already", part.name);
+  parts_.push_back(std::move(part));
+  return *this;
+}
+
+Checkpoint& Checkpoint::add(const std::string& name, Batcher& loader) {
+  return add({name, name + ".", [&loader] { return loader.state_dict(); },
+              [&loader](const TensorMap& state) { loader.load_state_dict(state); },
+              [&loader] { return [&loader, before = loader] { loader = before; }; }});
+}
+
+Checkpoint& Checkpoint::add(const std::string& name, Generator& generator) {
+  return add_generator(name, [&generator]() -> Generator& { return generator; });
+}
+
+Checkpoint& Checkpoint::add(const std::string& name, Tensor& tensor) {
+  return add_value(
+      name, [&tensor] { return tensor.detach(); },
+      [&tensor](const Tensor& values) { tensor.assign(values); });
+}
+
+Checkpoint& Checkpoint::add_value(const std::string& name, const std::function<Tensor()>& get,
+                                  std::function<void(const Tensor&)> set) {
+  return add({name, "", [name, get] { return TensorMap{{name, get()}}; },
+              [name, get, set = std::move(set)](const TensorMap& state) {
+                const Tensor own = get();
+                detail::StateReader reader(state);
+                const Tensor values = reader.tensor(name, own.shape(), own.dtype());
+                reader.finish();
+                set(values);
+              }});
+}
+
+Checkpoint& Checkpoint::add_generator(const std::string& name,
+                                      const std::function<Generator&()>& generator) {
+  return add({name, name + ".",
+              [generator] {
+                const auto [seed, counter] = generator().state();
+                return TensorMap{{"seed", detail::integer_entry(seed)},
+                                 {"counter", detail::integer_entry(counter)}};
+              },
+              [generator](const TensorMap& state) {
+                detail::StateReader reader(state);
+                const RandomState saved{reader.bits("seed"), reader.bits("counter")};
+                reader.finish();
+                generator().set_state(saved);
+              }});
+}
+
+void Checkpoint::save(const std::string& path) const {
+  TensorMap all;
+  for (const Part& part : parts_) {
+    for (const auto& [key, tensor] : part.state()) all.emplace(part.prefix + key, tensor);
+  }
+  save_safetensors(path, all, {{checkpoint_version_key, std::to_string(format_version)}});
+}
+
+// A part can only be asked to load, not whether it would. So each is loaded, and on any fault put
+// back from a snapshot.
+void Checkpoint::load(const std::string& path) {
+  std::map<std::string, TensorMap> saved = read_checkpoint_parts(path);
+  std::vector<Undo> undos;
+  std::string faults;
+  const auto load_part = [&](const Part& part, const TensorMap& state) {
+    Undo undo = part.remember ? part.remember()
+                              : [&part, before = clone(part.state())] { part.load(before); };
+    try {
+      part.load(state);
+      undos.push_back(std::move(undo));
+    } catch (const ValueError& error) {
+      faults += state.empty()
+                    ? fmt::format("\nThe file has no part {:?}.", part.name)
+                    : fmt::format("\nIn {:?}:{}", part.name, detail::StateReader::faults_in(error));
+    }
+  };
+
+  try {
+    undos.reserve(parts_.size());
+    for (const Part& part : parts_) {
+      load_part(part, saved[part.name]);
+      saved.erase(part.name);
+    }
+    for (const auto& [name, state] : saved)
+      faults += fmt::format("\nThe file has a part {:?}, which was not added here.", name);
+    if (!faults.empty())
+      throw FileError("Checkpoint: {:?} does not fit, and nothing was loaded.{}", path, faults);
+  } catch (...) {
+    for (; !undos.empty(); undos.pop_back()) undos.back()();
+    throw;
+  }
+}
+
+TensorMap Checkpoint::read(const std::string& path, const std::string& name) {
+  const std::map<std::string, TensorMap> parts = read_checkpoint_parts(path);
+  if (parts.contains(name)) return parts.at(name);
+  std::string names;
+  for (const auto& [other, state] : parts) names += fmt::format(" {:?}", other);
+  throw FileError("Checkpoint: {:?} has no part {:?}. Its parts are:{}", path, name, names);
+}
+
+}  // namespace spool::nn
