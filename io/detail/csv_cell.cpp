@@ -86,6 +86,16 @@ bool is_quantity(std::string_view cell) {
       [&](std::string_view currency) { return before.find(currency) != std::string_view::npos; });
 }
 
+bool is_local_date(std::string_view cell) {
+  const size_t first = cell.find_first_not_of(digits);
+  if ((first != 1 && first != 2) || cell.find_first_of("/.- ") != first) return false;
+  const size_t second = cell.find(cell[first], first + 2);
+  if (second == std::string_view::npos) return false;
+  const std::string_view rest = cell.substr(second + 1);
+  const size_t year = std::min(rest.find_first_not_of(digits), rest.size());
+  return year == 4 || (year == 2 && cell[first] != ' ');
+}
+
 std::string_view trimmed(std::string_view cell) {
   const auto solid = [](char c) { return c > ' ' && c <= '~'; };
   for (size_t before = 0; !cell.empty() && cell.size() != before;) {

@@ -20,6 +20,8 @@ std::optional<Number> parse_number(std::string_view cell, char decimal);
 bool is_number(std::string_view cell);
 /// A number with something round it, such as "$5", "12 kg" or "7%", but no date or range.
 bool is_quantity(std::string_view cell);
+/// A date that does not start with its year, such as 01/02/2024 or 1 Feb 2024.
+bool is_local_date(std::string_view cell);
 
 /// Without the spaces at its ends, visible or not.
 std::string_view trimmed(std::string_view cell);

@@ -85,7 +85,7 @@ void refuse_lookalikes(const Sheet& sheet, size_t place, const FirstRows& labels
 }  // namespace
 
 struct ColumnReader::Survey {
-  Tally numbers, words, quantities;
+  Tally numbers, words, quantities, dates;
   /// The numbers that need a decimal point, that need a decimal comma, and that change with it.
   Tally points, commas, ambiguous;
 };
@@ -132,6 +132,11 @@ Column ColumnReader::read(const Request& request) {
            "is a number with a unit or a symbol. Save the column as plain numbers, or list it in "
            "the option text to read it as labels, or in ignore");
   }
+  if (2 * found.dates.count > found.words.count) {
+    refuse(found.dates,
+           "is a date that would not be numbered in the order of time. Write it year first, or "
+           "list the column in the option text or ignore");
+  }
   return labels({sheet_.name(place), find_classes(place, false)});
 }
 
@@ -153,6 +158,7 @@ ColumnReader::Survey ColumnReader::survey(size_t place) const {
     (point || comma ? found.numbers : found.words).add(row);
     if (!point && !comma) {
       if (is_quantity(cell)) found.quantities.add(row);
+      if (is_local_date(cell)) found.dates.add(row);
     } else if (marked) {
       (point && comma ? found.ambiguous : point ? found.points : found.commas).add(row);
     }
