@@ -1,6 +1,9 @@
 #pragma once
 
 #include <fmt/core.h>
+#if FMT_VERSION >= 110000
+#include <fmt/format.h>  // where fmt::format has moved to
+#endif
 
 #include <stdexcept>
 #include <string>
@@ -15,6 +18,13 @@ struct Error : std::runtime_error {
 namespace detail {
 
 std::string format_message(fmt::string_view format, fmt::format_args arguments);
+
+/// fmt 12 wants a checked format string unwrapped by get(), which fmt 9 does not have.
+template <class Checked>
+  requires requires(Checked format) { format.get(); }
+std::string format_message(const Checked& format, fmt::format_args arguments) {
+  return format_message(format.get(), arguments);
+}
 
 /// An Error whose constructor formats its message.
 struct FormattedError : Error {
