@@ -2,15 +2,10 @@ cmake_minimum_required(VERSION 3.22)
 project(spool VERSION 0.1.0 LANGUAGES CXX
   DESCRIPTION "Autograd and small neural networks in C++20")
 
-option(BUILD_TESTING "Build the tests" ${PROJECT_IS_TOP_LEVEL})
-option(SPOOL_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
-option(SPOOL_BUILD_BENCHMARKS "Build the benchmarks, which need Google Benchmark" OFF)
-option(SPOOL_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" $ENV{SPOOL_WARNINGS_AS_ERRORS})
-set(SPOOL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
-
 if(PROJECT_IS_TOP_LEVEL)
   include(cmake/development.cmake)
 endif()
+option(SPOOL_INSTALL "Install the library, its headers and its package files" ${PROJECT_IS_TOP_LEVEL})
 
 # Headers sit beside their sources. These links give them the prefix <spool/...>.
 set(SPOOL_FOLDERS core autograd ops debug io nn)
@@ -19,12 +14,15 @@ file(MAKE_DIRECTORY ${SPOOL_INCLUDE_DIR}/spool)
 foreach(entry ${SPOOL_FOLDERS} spool.h)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${entry} ${SPOOL_INCLUDE_DIR}/spool/${entry} SYMBOLIC)
 endforeach()
+configure_file(cmake/version.h.in ${SPOOL_INCLUDE_DIR}/spool/version.h @ONLY)
 
 list(TRANSFORM SPOOL_FOLDERS APPEND /*.cpp OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
 add_library(spool ${sources})
 add_library(spool::spool ALIAS spool)
-set_target_properties(spool PROPERTIES POSITION_INDEPENDENT_CODE ON)
+# Programs compile the layout of a Tensor into their own code, and a minor release may change it.
+set_target_properties(spool PROPERTIES POSITION_INDEPENDENT_CODE ON
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_compile_features(spool PUBLIC cxx_std_20)
 target_include_directories(spool PUBLIC $<BUILD_INTERFACE:${SPOOL_INCLUDE_DIR}>)
 # The hot loops are written in vectors already: -O3 would only add build time and size. Every op
@@ -36,28 +34,36 @@ target_compile_definitions(spool PRIVATE
   # Every target costs build time and size, and the ones left out would gain little.
   "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR))")
 
-# Highway compiles these once for each instruction set, by including them again.
+# Two kinds of file cannot share a unit: Highway includes its own again for each instruction set,
+# and the linear algebra gives Eigen another name.
 foreach(source ${sources})
-  file(STRINGS ${source} dispatches REGEX foreach_target LIMIT_COUNT 1)
-  if(dispatches)
+  file(STRINGS ${source} stands_alone REGEX "foreach_target|#define Eigen" LIMIT_COUNT 1)
+  if(stands_alone)
     set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   endif()
 endforeach()
 
 # The gdb printer needs the layout of a Tensor, which the compiler describes beside its code only.
-set_source_files_properties(autograd/tensor.cpp PROPERTIES COMPILE_OPTIONS -g)
+# The maps keep this machine's folders out of a library that has no other debug information.
+set(maps -ffile-prefix-map=${PROJECT_SOURCE_DIR}=. -ffile-prefix-map=${PROJECT_BINARY_DIR}=.)
+set_source_files_properties(autograd/tensor.cpp PROPERTIES
+  COMPILE_OPTIONS "-g;$<$<NOT:$<CONFIG:Debug,RelWithDebInfo>>:${maps}>")
 
-include(cmake/viewer.cmake)
 include(cmake/dependencies.cmake)
-target_link_libraries(spool PUBLIC fmt::fmt PRIVATE ${SPOOL_PRIVATE_DEPENDENCIES})
+include(cmake/viewer.cmake)
+if(SPOOL_INSTALL)
+  include(cmake/install.cmake)
+endif()
 
-# Eigen is all headers, so only the build needs it.
-find_package(Eigen3 REQUIRED NO_MODULE)
-target_link_libraries(spool PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen>)
+if(NOT PROJECT_IS_TOP_LEVEL)
+  include(cmake/subproject.cmake)
+  return()
+endif()
 
-include(cmake/install.cmake)
-
-if(BUILD_TESTING AND PROJECT_IS_TOP_LEVEL)
+if(SPOOL_INSTALL)
+  include(cmake/deb.cmake)
+endif()
+if(BUILD_TESTING)
   enable_testing()
   add_subdirectory(tests)
 endif()

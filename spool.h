@@ -2,6 +2,10 @@
 
 // All of spool, but for the opt-in headers that bring in another library.
 
+#if __cplusplus < 202002L
+#error "spool needs C++20: compile with -std=c++20"
+#endif
+
 #include <spool/autograd/engine.h>
 #include <spool/autograd/guards.h>
 #include <spool/autograd/operator.h>
@@ -16,3 +20,4 @@
 #include <spool/io/io.h>
 #include <spool/nn/nn.h>
 #include <spool/ops/ops.h>
+#include <spool/version.h>

@@ -1,21 +1,25 @@
-# What the library links. The installed package runs this file too.
+# Finds and links what the library is built with.
 
-find_package(fmt 9 REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
-find_package(Threads REQUIRED)
-find_package(ZLIB REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(spool_dw REQUIRED IMPORTED_TARGET libdw)
-pkg_check_modules(spool_highway REQUIRED IMPORTED_TARGET libhwy>=1.0)
-pkg_check_modules(spool_openblas REQUIRED IMPORTED_TARGET openblas)
+# A project that includes spool may have brought its own copies of these three.
+if(NOT TARGET fmt::fmt)
+  find_package(fmt 9 REQUIRED)
+endif()
+if(NOT TARGET nlohmann_json::nlohmann_json)
+  find_package(nlohmann_json 3.9 REQUIRED)
+endif()
+if(NOT TARGET Eigen3::Eigen)
+  find_package(Eigen3 REQUIRED NO_MODULE)
+endif()
 
-find_library(SPOOL_CSV_LIBRARY csv REQUIRED)
+include(${CMAKE_CURRENT_LIST_DIR}/private_libraries.cmake)
+spool_find_private_libraries(private_libraries missing)
+if(missing)
+  message(FATAL_ERROR "spool needs the development files of: ${missing}.\n"
+    "See ${PROJECT_SOURCE_DIR}/docs/installing.md")
+endif()
 
-set(SPOOL_PRIVATE_DEPENDENCIES
-  ${SPOOL_CSV_LIBRARY}
-  OpenMP::OpenMP_CXX
-  PkgConfig::spool_dw
-  PkgConfig::spool_highway
-  PkgConfig::spool_openblas
-  Threads::Threads
-  ZLIB::ZLIB)
+# nlohmann-json and Eigen are all headers, so only the build needs them.
+target_link_libraries(spool
+  PUBLIC fmt::fmt
+  PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ${private_libraries}
+    $<BUILD_INTERFACE:Eigen3::Eigen>)

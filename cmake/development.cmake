@@ -1,5 +1,11 @@
 # Settings for working on spool itself. A project that includes spool gets none of them.
 
+option(BUILD_TESTING "Build the tests, which need Catch2" ON)
+option(SPOOL_BUILD_EXAMPLES "Build the examples" ON)
+option(SPOOL_BUILD_BENCHMARKS "Build the benchmarks, which need Google Benchmark" OFF)
+option(SPOOL_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" $ENV{SPOOL_WARNINGS_AS_ERRORS})
+set(SPOOL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
 endif()
@@ -16,6 +22,9 @@ endif()
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-Wno-restrict)  # a false alarm inside std::string: GCC bug 105651
+endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_UNITY_BUILD)
+  add_compile_options(-Wno-subobject-linkage)  # it takes each included source for a header
 endif()
 if(SPOOL_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)

@@ -1,19 +1,44 @@
+# The installed package. Its files name each other by relative paths, so it can be moved.
+
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
-set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/spool)
+get_target_property(library_type spool TYPE)
+string(COMPARE EQUAL ${library_type} STATIC_LIBRARY is_static)
 
 install(TARGETS spool EXPORT spool INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(EXPORT spool NAMESPACE spool:: FILE targets.cmake DESTINATION ${package_dir})
 
 # The kernels and the detail folders are the library's own.
-install(FILES spool.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spool)
+install(FILES spool.h ${SPOOL_INCLUDE_DIR}/spool/version.h
+  DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spool)
 install(DIRECTORY ${SPOOL_FOLDERS} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spool
   FILES_MATCHING PATTERN *.h PATTERN kernels EXCLUDE PATTERN detail EXCLUDE
   PATTERN gdb EXCLUDE PATTERN viewer EXCLUDE)
 install(FILES debug/gdb/spool_printers.py DESTINATION ${CMAKE_INSTALL_DATADIR}/spool)
+install(FILES starter/CMakeLists.txt starter/README.md starter/train.cpp
+  DESTINATION ${CMAKE_INSTALL_DATADIR}/spool/starter)
 
-write_basic_package_version_file(${PROJECT_BINARY_DIR}/spool-config-version.cmake
-  COMPATIBILITY AnyNewerVersion)
-install(FILES cmake/spool-config.cmake cmake/dependencies.cmake
-  ${PROJECT_BINARY_DIR}/spool-config-version.cmake DESTINATION ${package_dir})
+# fmt's symbols carry its major version, so a program needs the one that spool was built with.
+find_package(fmt 9 REQUIRED)
+set(fmt_major ${fmt_VERSION_MAJOR})
+math(EXPR next_fmt_major "${fmt_major} + 1")
+
+# For find_package.
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/spool)
+install(EXPORT spool NAMESPACE spool:: FILE targets.cmake DESTINATION ${package_dir})
+configure_file(cmake/spool-config.cmake.in package/spool-config.cmake @ONLY)
+write_basic_package_version_file(package/spool-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES cmake/private_libraries.cmake ${PROJECT_BINARY_DIR}/package/spool-config.cmake
+  ${PROJECT_BINARY_DIR}/package/spool-config-version.cmake DESTINATION ${package_dir})
+
+# For pkg-config. An archive cannot be linked without its libraries, so they do not wait for
+# --static. A shared library lists none of them, since pkg-config would ask for their headers.
+set(pc_requires "fmt >= ${fmt_major}, fmt < ${next_fmt_major}")
+set(pc_libs -lspool)
+if(is_static)
+  string(APPEND pc_requires ", libdw, libhwy >= 1.0, openblas, zlib")
+  string(APPEND pc_libs " -lcsv ${OpenMP_CXX_FLAGS} -pthread")
+endif()
+file(RELATIVE_PATH pc_includedir ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(cmake/spool.pc.in package/spool.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/package/spool.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

@@ -8,7 +8,3 @@ foreach(part page.html viewer.css viewer.js)
 endforeach()
 string(CONFIGURE "${page_html}" page @ONLY)
 file(CONFIGURE OUTPUT ${SPOOL_INCLUDE_DIR}/spool_viewer.inc CONTENT [[R"page(@page@)page"]] @ONLY)
-
-# The page's data is JSON. That library is all headers, so only the build needs it.
-find_package(nlohmann_json 3.9 REQUIRED)
-target_link_libraries(spool PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

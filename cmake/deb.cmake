@@ -1,0 +1,28 @@
+# One Debian package with the library and its headers. The "deb" preset builds it.
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT unknown CACHE STRING "The maintainer that the .deb names")
+set(CPACK_PACKAGE_DESCRIPTION
+  "The spool library, with its headers, its CMake and pkg-config files and a
+starter project.")
+set(CPACK_DEBIAN_PACKAGE_NAME libspool-dev)
+set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+
+set(depends "libfmt-dev (>= ${fmt_major})" "libfmt-dev (<< ${next_fmt_major})")
+if(is_static)
+  list(APPEND depends libcsv-dev libdw-dev "libhwy-dev (>= 1.0)" libopenblas-dev pkg-config zlib1g-dev)
+  # The OpenMP runtime is the compiler's own.
+  string(REGEX MATCH "^[0-9]+" compiler_major ${CMAKE_CXX_COMPILER_VERSION})
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    list(APPEND depends libgcc-${compiler_major}-dev)
+  else()
+    list(APPEND depends libomp-${compiler_major}-dev)
+  endif()
+else()
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)  # which also runs ldconfig on install
+endif()
+list(JOIN depends ", " CPACK_DEBIAN_PACKAGE_DEPENDS)
+
+include(CPack)
