@@ -15,10 +15,11 @@ if [[ ! $seconds =~ ^[1-9][0-9]*$ ]]; then
 fi
 
 install_packages build fuzz
-[[ -f build/release/build.ninja ]] || configure release -DBUILD_TESTING=OFF
-build release spool
+# The fuzzers replace some of the library's objects, so it is built file by file.
+configure release -B build/fuzz-library -DBUILD_TESTING=OFF -DCMAKE_UNITY_BUILD=OFF
+build fuzz-library spool
 cmake -S fuzz -B build/fuzz -G Ninja -DCMAKE_CXX_COMPILER=clang++-19 \
-  -DSPOOL_BUILD_DIR="$root/build/release" >/dev/null
+  -DSPOOL_BUILD_DIR="$root/build/fuzz-library" >/dev/null
 
 for reader in "${readers[@]}"; do
   build fuzz "fuzz_$reader"
