@@ -90,7 +90,8 @@ class Tensor {
   std::vector<T> to_vector() const {
     using Stored = detail::ElementFor<T>;
     const detail::Array values = converted(dtype_of<Stored>);
-    return {values.data<Stored>(), values.data<Stored>() + values.numel()};
+    const std::span<Stored> elements = values.elements<Stored>();
+ return std::vector<T>(elements.begin(), elements.end());
   }
 
   /// The elements in place. Refuses another dtype, and a tensor that is not contiguous.
