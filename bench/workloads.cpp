@@ -53,10 +53,14 @@ void dense_expand(benchmark::State& state) {
   time_gradients(state, {x}, [&] { return contiguous(expand(x, {64, 64, 256})); });
 }
 
-void ragged_expand(benchmark::State& state) {
+Lod uneven_sequences() {
   std::vector<int64_t> lengths(512);
   for (int i = 0; i < 512; ++i) lengths[i] = (37 * i + 11) % 64;
-  const Lod lod = Lod::from_lengths({lengths});
+  return Lod::from_lengths({lengths});
+}
+
+void ragged_expand(benchmark::State& state) {
+  const Lod lod = uneven_sequences();
   const Tensor x = random_leaf({512, 128});
   time_gradients(state, {x}, [&] { return sequence_expand(x, lod); });
 }

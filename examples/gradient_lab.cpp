@@ -14,6 +14,7 @@ using Words = std::vector<std::string>;
 constexpr const char* summary = R"(Explores the gradients of the registered ops.
 
   list                  each op with its gradient rule
+  reference             the same as a Markdown page
   check [OP]...         checks ops to second order; all of them if none is named
   step OP [SHAPE]...    steps through one op's backward pass, as in: step mul 2,1,3 4,1
   console OP [SHAPE]... the same under the console
@@ -38,6 +39,19 @@ Shape read_shape(const std::string& text) {
 
 void list() {
   for (const OpEntry& entry : registered_ops()) fmt::print("{:<22}{}\n", entry.name, entry.rule);
+}
+
+void print_reference() {
+  fmt::print(
+      "# Op reference\n\nEvery Operator that can appear on the tape, with its gradient rule. `g` is the "
+      "gradient of the\noutput `y`. A function that is not here, such as `var` or `einsum`, is composed "
+      "of these; the\nheaders in `ops/` describe each function. `gradient_lab reference` writes this page "
+      "from the\nregistry.\n\n| Operator | Gradient | A sample's inputs |\n| --- | --- | --- |\n");
+  for (const OpEntry& entry : registered_ops()) {
+    std::string shapes;
+    for (const Shape& shape : entry.samples[0].shapes) shapes += fmt::format(" `{}`", shape);
+    fmt::print("| {} | `{}` |{} |\n", entry.name, entry.rule, shapes);
+  }
 }
 
 bool check(const OpEntry& entry) {
@@ -120,14 +134,14 @@ int main(int argc, char** argv) try {
   const std::string command = words.empty() ? "list" : words[0];
   if (command == "list") {
     list();
-  } else if (command == "check") {
+  } else if (command == "reference") { print_reference(); } else if (command == "check") {
     return check(Words(words.begin() + 1, words.end())) ? EXIT_SUCCESS : EXIT_FAILURE;
   } else if (command == "step" || command == "console") {
     if (words.size() < 2)
       throw ValueError("{} needs an op, as in: {} mul 2,1,3 4,1", command, command);
     step(get_op(words[1]), {words.begin() + 2, words.end()}, command == "console", html, dot);
   } else {
-    throw ValueError("there is no command {:?}. There are list, check, step and console.", command);
+    throw ValueError("there is no command {:?}. There are list, reference, check, step and console.", command);
   }
 } catch (const std::exception& error) {
   return example::report(error);

@@ -36,6 +36,18 @@ void visit_indexed(const Tile& tile, int64_t stride, const auto& visit) {
   }
 }
 
+// How often the most common index occurs, not counting the copies of an expanded view.
+int64_t most_repeats(Array indices, int64_t size, int axis) {
+  for (int other = 0; other < indices.rank(); ++other) {
+    if (other != axis && indices.stride(other) == 0) indices = indices.slice(other, 0, 1);
+  }
+  std::vector<int64_t> counts(size);
+  const Array dense = contiguous(indices);
+  int64_t most = 0;
+  for (const int64_t index : dense.elements<int64_t>()) most = std::max(most, ++counts[index]);
+  return most;
+}
+
 void scatter_in_order(const Array& target, int axis, const Array& indices, const Array& values) {
   const Array starts = origins(target, axis, indices.shape());
   const Loop loop(values, std::array{&starts, &indices});
@@ -77,7 +89,7 @@ void scatter_add(const Array& target, int axis, const Array& indices, const Arra
   // Scattered terms cannot be summed in blocks, so where many may meet they meet in float64.
   constexpr int64_t longest_float32_sum = 2048;
   if (indices.numel() == 0) return;
-  if (target.dtype() != DType::f32 || indices.size(axis) <= longest_float32_sum) {
+  if (target.dtype() != DType::f32 || indices.size(axis) <= longest_float32_sum || most_repeats(indices, target.size(axis), axis) <= longest_float32_sum) {
     return scatter_in_order(target, axis, indices, values);
   }
   const Array totals = cast(target, DType::f64);

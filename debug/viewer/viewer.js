@@ -125,11 +125,11 @@ function drawChart() {
   }
   line(pen, colour("tint"), 8, [x(current), 0], [x(current), height]);
   const steps = rows.flatMap((row, i) => (row.op === undefined || Number.isNaN(row.norm) ? [] : [[x(i), y(Math.log10(row.norm))]]));
-  line(pen, colour("accent"), 1.6, ...steps);
   rows.forEach((row, index) => {
     if (!Number.isFinite(row.norm)) dot(index, colour("alarm"), 2.5);
     else if (row.op === undefined) dot(index, colour("leaf"), rows.length > 500 ? 1.5 : 2.5);
   });
+  line(pen, colour("accent"), 1.6, ...steps);
   dot(current, colour(rows[current].op === undefined ? "leaf" : "accent"), 4.5);
 }
 
@@ -193,7 +193,7 @@ function heatMap(port, map, summed) {
 
 function panel(title, port, map, absent, summed = []) {
   const caption = element("div", "caption", element("b", "", title), map ? ` · norm ${map.norm}` : ` · ${absent}`);
-  if (map && map.block[0] * map.block[1] > 1) caption.append(` · extreme of each ${map.block.join("×")} block`);
+  if (map && map.block[0] * map.block[1] > 1) caption.append(` · peaks of ${map.block.join("×")} blocks`);
   return element("div", "", caption, map?.cells ? heatMap(port, map, summed) : "");
 }
 

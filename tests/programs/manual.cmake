@@ -1,0 +1,32 @@
+# manual_test(NAME PAGE EXPECTED_OUTPUT): the page's C++ blocks, in order, are one program.
+function(manual_test name page expected)
+  set(page ${PROJECT_SOURCE_DIR}/${page})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
+  file(READ ${page} text)
+  set(code "")
+  while(text MATCHES "```cpp\n([^`]*)```(.*)")
+    string(APPEND code "${CMAKE_MATCH_1}")
+    set(text "${CMAKE_MATCH_2}")
+  endwhile()
+  file(CONFIGURE OUTPUT manual_${name}.cpp CONTENT "@code@" @ONLY)
+
+  add_executable(manual_${name} ${CMAKE_CURRENT_BINARY_DIR}/manual_${name}.cpp)
+  target_link_libraries(manual_${name} PRIVATE spool::spool)
+  target_compile_options(manual_${name} PRIVATE -O0)
+  set_target_properties(manual_${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  add_test(NAME manual/${name} COMMAND manual_${name})
+  set_tests_properties(manual/${name} PROPERTIES PASS_REGULAR_EXPRESSION "${expected}")
+endfunction()
+
+if(SPOOL_SANITIZE)
+  return()
+endif()
+
+manual_test(readme README.md "^gradcheck passed")
+manual_test(tutorial docs/tutorial.md "tensor..2\\., 4\\., 6\\..*mean error 0\\.0[0-6]")
+manual_test(adding_an_op docs/adding-an-op.md "Hypot: gradcheck passed, to second.*Cube: gradcheck passed")
+
+if(SPOOL_BUILD_EXAMPLES)
+  add_test(NAME manual/op_reference COMMAND sh -c [["$0" reference | diff "$1" -]]
+    $<TARGET_FILE:gradient_lab> ${PROJECT_SOURCE_DIR}/docs/ops.md)
+endif()
