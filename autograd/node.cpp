@@ -4,10 +4,15 @@
 
 namespace spool::detail {
 
-void Node::stamp() {
-  static constinit std::atomic<uint64_t> clock = 0;
-  sequence = clock.fetch_add(1, std::memory_order_relaxed);
-}
+namespace {
+
+constinit std::atomic<uint64_t> tape_clock = 0;
+
+}  // namespace
+
+void Node::stamp() { sequence = tape_clock.fetch_add(1, std::memory_order_relaxed); }
+
+uint64_t Node::now() { return tape_clock.load(std::memory_order_relaxed); }
 
 void Node::add_output(const Tensor& tensor) {
   if (is_floating(tensor.dtype())) {

@@ -46,6 +46,8 @@ class Node : public Counted {
 
   /// Puts the node on the tape, once `edges` is filled: after every node that it depends on.
   void stamp();
+  /// The least `sequence` that a node stamped from now on can have.
+  static uint64_t now();
   /// Makes `tensor`, a handle that nobody else holds, this node's next output.
   void add_output(const Tensor& tensor);
   void free_saved();

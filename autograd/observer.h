@@ -31,6 +31,9 @@ class Observer {
   virtual void after_backward(Node& /*node*/, const TensorList& /*grad_outputs*/,
                               const Gradients& /*grad_inputs*/) {}
 
+  /// Comparisons have no gradient and are no Operators, but they broadcast too.
+  virtual void after_comparison(std::string_view /*op*/, const Shape& /*a*/, const Shape& /*b*/) {}
+
   /// Calls `visit` on this observer and on those around it, with recording and observing off.
   void notify(const auto& visit) {
     const StateScope quiet({.recording = false});

@@ -3,6 +3,15 @@
 #include <spool/autograd/state.h>
 
 namespace spool {
+namespace {
+
+constinit thread_local int replay_depth = 0;
+
+}  // namespace
+
+detail::Replaying::Replaying() { ++replay_depth; }
+detail::Replaying::~Replaying() { --replay_depth; }
+bool detail::Replaying::active() { return replay_depth > 0; }
 
 detail::TapeState& detail::tape_state() {
   constinit thread_local TapeState state;

@@ -28,6 +28,18 @@ struct TapeState {
 
 TapeState& tape_state();
 
+/// While one lives, its thread is repeating a computation, for the checker or for a checkpoint.
+/// Side effects such as running statistics are then left out.
+class Replaying {
+ public:
+  Replaying();
+  Replaying(const Replaying&) = delete;
+  Replaying& operator=(const Replaying&) = delete;
+  ~Replaying();
+
+  static bool active();
+};
+
 /// Replaces the thread's state for as long as it lives.
 class StateScope {
  public:

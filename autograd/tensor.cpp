@@ -93,6 +93,11 @@ const Array& Tensor::exposed(std::string_view op, DType dtype) const {
 
 void Tensor::assign(const Tensor& values) {
   detail::check_writable("assign", *this, values.shape());
+  const bool rows_pair_up = values.rank() == rank() && !lod().empty() && !values.lod().empty() &&
+                            values.size(0) == size(0);
+  if (rows_pair_up && values.lod() != lod())
+    throw LodError("assign: the target has the LoD {}, but the values have {}", lod(),
+                   values.lod());
   array().storage().begin_write();
   kernels::copy(array(), detail::apart_from(array(), values.array()));
 }

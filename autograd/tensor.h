@@ -91,7 +91,7 @@ class Tensor {
     using Stored = detail::ElementFor<T>;
     const detail::Array values = converted(dtype_of<Stored>);
     const std::span<Stored> elements = values.elements<Stored>();
- return std::vector<T>(elements.begin(), elements.end());
+    return std::vector<T>(elements.begin(), elements.end());
   }
 
   /// The elements in place. Refuses another dtype, and a tensor that is not contiguous.

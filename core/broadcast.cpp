@@ -15,7 +15,7 @@ std::string suggest_alignment(const Shape& a, const Shape& b) {
   const bool b_is_shorter = b.rank() < a.rank();
   const Shape& longer = b_is_shorter ? a : b;
   const Shape& shorter = b_is_shorter ? b : a;
-  const auto* match = std::search(longer.begin(), longer.end(), shorter.begin(), shorter.end());
+  const auto* match = std::ranges::search(longer, shorter).begin();
   if (match == longer.end()) return "";
   return fmt::format("\nTo line {0} up with axis {1}, use align_axis({2}, {1}).", shorter,
                      match - longer.begin(), b_is_shorter ? "b, a" : "a, b");

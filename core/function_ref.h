@@ -14,7 +14,8 @@ class FunctionRef<Result(Args...)> {
  public:
   template <std::invocable<Args...> Callable>
   FunctionRef(const Callable& callable)
-      : callable_(&callable), call_([](const void* target, Args... arguments) -> Result {
+      : callable_(static_cast<const void*>(&callable)),
+        call_([](const void* target, Args... arguments) -> Result {
           return (*static_cast<const Callable*>(target))(std::forward<Args>(arguments)...);
         }) {}
 

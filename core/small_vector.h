@@ -134,7 +134,8 @@ class SmallVector {
   void copy(const SmallVector& other) {
     reserve(other.size_);
     if (std::is_trivially_copyable_v<T> && other.size_ <= N) {
-      std::memcpy(static_cast<void*>(data_), other.data_, sizeof(buffer_));
+      std::memcpy(static_cast<void*>(data_), static_cast<const void*>(other.data_),
+                  sizeof(buffer_));
     } else {
       std::uninitialized_copy(other.begin(), other.end(), data_);
     }

@@ -8,6 +8,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <mutex>
 #include <set>
 
@@ -37,16 +38,12 @@ std::string site_of(const Node& node) {
 }
 
 // A product of matrices broadcasts only its leading axes, and does so on purpose.
-bool stretches_both(Node& node, const Call& call) {
-  if (call.inputs.size() < 2 || node.op().name() == "MatMul" ||
-      !dynamic_cast<BroadcastOperator*>(&node.op()))
-    return false;
-  const Shape& a = call.inputs[call.inputs.size() - 2].shape();
-  const Shape& b = call.inputs.back().shape();
-  const Shape& result = call.outputs[0].shape();
-  return a.rank() != b.rank() && detail::broadcasts_to(a, result) &&
-         detail::broadcasts_to(b, result) &&
-         broadcast_shapes(a, b).numel() > std::max(a.numel(), b.numel());
+bool is_elementwise(Node& node, const Call& call) {
+  return call.inputs.size() >= 2 && node.op().name() != "MatMul" &&
+         dynamic_cast<BroadcastOperator*>(&node.op()) &&
+         std::ranges::all_of(call.inputs, [&](const Tensor& input) {
+           return detail::broadcasts_to(input.shape(), call.outputs[0].shape());
+         });
 }
 
 bool is_first_time(const std::string& key) {
@@ -63,18 +60,25 @@ class Watch final : public detail::Recorder {
   void after_forward(Node& node, const Call& call, bool in_backward) override {
     Recorder::after_forward(node, call, in_backward);
     if (in_backward) return;  // a backward may make a NaN and select it away: its results count
-    if (stretches_both(node, call)) warn_of_stretch(node, call);
+    if (is_elementwise(node, call))
+      watch_stretch(node.op().name(), call.inputs[call.inputs.size() - 2].shape(),
+                    call.inputs.back().shape());
     if (!options_.throw_on_nan || !has_nan(call.outputs)) return;
 
     const std::string op = fmt::format("{}{}", node.op().name(), at_site(site_of(node)));
     if (!has_nan(call.inputs)) {
-      throw NanError("{} made a NaN in the forward pass.{}", op,
+      throw NanError("{} made a NaN in the {} pass.{}", op,
+                     node.op().name() == "Accumulate" ? "backward" : "forward",
                      list_tensors("input", call.inputs));
     }
     if (!std::exchange(told_of_nan_, true)) {
       warn(fmt::format("{} was given a NaN that no op in DebugMode made.{}", op,
                        list_tensors("input", call.inputs)));
     }
+  }
+
+  void after_comparison(std::string_view op, const Shape& a, const Shape& b) override {
+    watch_stretch(op, a, b);
   }
 
   void after_backward(Node& node, const TensorList& grad_outputs,
@@ -89,13 +93,14 @@ class Watch final : public detail::Recorder {
   }
 
  private:
-  void warn_of_stretch(Node& node, const Call& call) const {
-    const std::string where = site_of(node);
+  void watch_stretch(std::string_view op, const Shape& a, const Shape& b) const {
+    const Shape result = broadcast_shapes(a, b);
+    if (a.rank() == b.rank() || result.numel() <= std::max(a.numel(), b.numel())) return;
+    const std::string where = detail::find_call_site();
     const std::string message = fmt::format(
         "{}{} stretches both {} and {}, to {}. If rows were meant to pair up, give both one shape; "
         "if not, give both one rank with expand_dims.",
-        node.op().name(), at_site(where), call.inputs[call.inputs.size() - 2].shape(),
-        call.inputs.back().shape(), call.outputs[0].shape());
+        op, at_site(where), a, b, result);
     if (is_first_time(where.empty() ? message : where)) warn(message);
   }
 

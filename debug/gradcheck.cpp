@@ -3,12 +3,14 @@
 #include <spool/debug/detail/call_site.h>
 #include <spool/debug/detail/check.h>
 #include <spool/debug/detail/recording.h>
+#include <spool/debug/detail/summary.h>
 #include <spool/debug/gradcheck.h>
 #include <spool/ops/compare.h>
 
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <ostream>
 
 namespace spool {
@@ -24,17 +26,39 @@ class Rehearsal {
  public:
   explicit Rehearsal(const Problem& problem) {
     const detail::StateScope apart({});
+    detail::Targets checked;
+    const Inputs leaves = problem.leaves();
+    for (const Tensor& leaf : leaves) {
+      if (leaf.requires_grad()) checked.tensors.push_back(leaf);
+    }
     Collector collector(nodes_);
-    outputs_ = problem.evaluate(problem.leaves());
+    outputs_ = problem.evaluate(leaves);
+    if (outputs_.empty() || !outputs_[0].requires_grad()) return;
+
+    const detail::Edge root = detail::edge_to(outputs_[0]);
+    const detail::Schedule schedule(root, &checked);
+    for (const uint32_t index : schedule.order()) {
+      const Ref<Node>& node = schedule.vertices()[index].edge->node;
+      if (node->trace) path_.push_back(node);
+    }
+    std::ranges::reverse(path_);
   }
 
   const detail::TensorList& outputs() const { return outputs_; }
 
   bool uses_float32() const {
-    return std::ranges::any_of(nodes_, [](const Ref<Node>& node) {
-      return std::ranges::any_of(
-          node->outputs, [](const Node::Output& output) { return output.dtype == DType::f32; });
-    });
+    return std::ranges::any_of(
+        path_, [](const Ref<Node>& node) { return node->outputs[0].dtype == DType::f32; });
+  }
+
+  /// The norm of the largest finite value on the way.
+  double largest_size() const {
+    double largest = 0;
+    for (const Ref<Node>& node : path_) {
+      const double size = detail::norm_of(recording_of(*node)->call.outputs[0]);
+      if (std::isfinite(size)) largest = std::max(largest, size);
+    }
+    return largest;
   }
 
   /// Whether the function takes a gradient itself, so that its own leans on second derivatives.
@@ -44,17 +68,7 @@ class Rehearsal {
   }
 
   /// The Operators whose backward bears on the result, in the order of their running.
-  std::vector<Ref<Node>> suspects() const {
-    if (creates_graph()) return nodes_;
-    if (outputs_.empty() || !outputs_[0].requires_grad()) return {};
-    const detail::Edge root = detail::edge_to(outputs_[0]);
-    const detail::Schedule schedule(root, nullptr);
-    std::vector<Ref<Node>> result = nodes_;
-    std::erase_if(result, [&](const Ref<Node>& node) {
-      return schedule.find({node, {}, 0}) == detail::Schedule::nowhere;
-    });
-    return result;
-  }
+  const std::vector<Ref<Node>>& suspects() const { return creates_graph() ? nodes_ : path_; }
 
  private:
   class Collector final : public detail::Recorder {
@@ -71,6 +85,7 @@ class Rehearsal {
   };
 
   std::vector<Ref<Node>> nodes_;
+  std::vector<Ref<Node>> path_;  ///< those between the checked inputs and the result
   detail::TensorList outputs_;
 };
 
@@ -89,26 +104,40 @@ bool is_repeatable(const Problem& problem, const Rehearsal& rehearsal) {
   });
 }
 
-GradcheckReport find_culprit(const Rehearsal& rehearsal, GradcheckReport whole,
-                             GradcheckOptions options) {
+// Each Operator alone shows what the whole cannot: which one is wrong, a fault that rounding hides,
+// and whether a kink is treated rightly.
+GradcheckReport examine(Problem problem, const Rehearsal& rehearsal, detail::Finding whole,
+                        const GradcheckOptions& options) {
+  const std::vector<Ref<Node>>& suspects = rehearsal.suspects();
+  bool all_checked = !suspects.empty();
   // A fault that shows only in a recorded backward comes to light in the checks of order 2.
-  const int highest = rehearsal.creates_graph() ? 2 : options.order;
-  const std::vector<Ref<Node>> suspects = rehearsal.suspects();
-  for (options.order = 1; options.order <= highest; ++options.order) {
+  GradcheckOptions each = options;
+  for (each.order = 1; each.order <= (rehearsal.creates_graph() ? 2 : options.order);
+       ++each.order) {
     for (const Ref<Node>& node : suspects) {
-      GradcheckReport alone = detail::check_alone(*node, options);
+      GradcheckReport alone = detail::check_alone(*node, each);
       if (alone.verdict == Verdict::failed) return alone;
+      all_checked &= alone.verdict == Verdict::passed;
     }
   }
-  if (whole.input >= 0) {
-    whole.notes.push_back(
+
+  // A result that cancels, as the sum of a softmax does, carries the rounding of its terms.
+  problem.hidden_size = rehearsal.largest_size();
+  if (whole.verdict == Verdict::failed || whole.at_kink)
+    whole = detail::check_whole(problem, options);
+  GradcheckReport report = whole;
+  if (report.verdict == Verdict::failed && report.input >= 0) {
+    report.notes.push_back(
         fmt::format("Each of the {} recorded Operators is right alone. So a value reaches the "
                     "result off the tape: "
                     "through detach(), NoGrad, item(), data() or a tensor that an Operator keeps "
                     "instead of taking as an input.",
                     suspects.size()));
+  } else if (report.verdict == Verdict::nothing_to_check && all_checked) {
+    report.verdict = Verdict::passed;
+    report.diagnosis = "The whole has no slope, so each of its Operators was checked alone.";
   }
-  return whole;
+  return report;
 }
 
 GradcheckReport check(Problem problem, const GradcheckOptions& options) {
@@ -122,9 +151,10 @@ GradcheckReport check(Problem problem, const GradcheckOptions& options) {
   }
   const bool narrows = !problem.single_precision && rehearsal.uses_float32();
   problem.single_precision |= narrows;
-  GradcheckReport report = detail::check_whole(problem, options);
-  if (report.verdict == Verdict::failed)
-    report = find_culprit(rehearsal, std::move(report), options);
+  const detail::Finding whole = detail::check_whole(problem, options);
+  const bool conclusive = whole && !whole.blurred && !whole.at_kink && !problem.single_precision;
+  GradcheckReport report =
+      conclusive ? GradcheckReport(whole) : examine(problem, rehearsal, whole, options);
   if (narrows)
     report.notes.emplace_back(
         "The function computes in float32 on the way, so it was checked to 1% only.");

@@ -50,8 +50,8 @@ inline std::string to_string(const GradcheckReport& report) { return report.to_s
 GradcheckReport gradcheck(const Function& f, const Inputs& inputs,
                           const GradcheckOptions& options = {});
 
-/// The same for a loss that reaches its parameters by itself, as through a module. Other state
-/// that the loss writes, such as running statistics, is written on every call.
+/// The same for a loss that reaches its parameters by itself, as through a module. The built-in
+/// modules' running statistics stay as they are; other state that the loss writes does not.
 GradcheckReport gradcheck(const std::function<Tensor()>& loss, const Inputs& parameters,
                           const GradcheckOptions& options = {});
 

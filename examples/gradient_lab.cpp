@@ -43,9 +43,12 @@ void list() {
 
 void print_reference() {
   fmt::print(
-      "# Op reference\n\nEvery Operator that can appear on the tape, with its gradient rule. `g` is the "
-      "gradient of the\noutput `y`. A function that is not here, such as `var` or `einsum`, is composed "
-      "of these; the\nheaders in `ops/` describe each function. `gradient_lab reference` writes this page "
+      "# Op reference\n\nEvery Operator that can appear on the tape, with its gradient rule. `g` "
+      "is the "
+      "gradient of the\noutput `y`. A function that is not here, such as `var` or `einsum`, is "
+      "composed "
+      "of these; the\nheaders in `ops/` describe each function. `gradient_lab reference` writes "
+      "this page "
       "from the\nregistry.\n\n| Operator | Gradient | A sample's inputs |\n| --- | --- | --- |\n");
   for (const OpEntry& entry : registered_ops()) {
     std::string shapes;
@@ -134,14 +137,17 @@ int main(int argc, char** argv) try {
   const std::string command = words.empty() ? "list" : words[0];
   if (command == "list") {
     list();
-  } else if (command == "reference") { print_reference(); } else if (command == "check") {
+  } else if (command == "reference") {
+    print_reference();
+  } else if (command == "check") {
     return check(Words(words.begin() + 1, words.end())) ? EXIT_SUCCESS : EXIT_FAILURE;
   } else if (command == "step" || command == "console") {
     if (words.size() < 2)
       throw ValueError("{} needs an op, as in: {} mul 2,1,3 4,1", command, command);
     step(get_op(words[1]), {words.begin() + 2, words.end()}, command == "console", html, dot);
   } else {
-    throw ValueError("there is no command {:?}. There are list, reference, check, step and console.", command);
+    throw ValueError(
+        "there is no command {:?}. There are list, reference, check, step and console.", command);
   }
 } catch (const std::exception& error) {
   return example::report(error);

@@ -1,3 +1,4 @@
+#include <spool/autograd/state.h>
 #include <spool/nn/normalization.h>
 #include <spool/ops/factories.h>
 #include <spool/ops/normalization.h>
@@ -8,7 +9,7 @@
 namespace spool::nn {
 namespace {
 
-const Shape& checked_norm_features(std::string_view module, const Shape& features) {
+Shape checked_norm_features(std::string_view module, const Shape& features) {
   if (features.empty() || std::ranges::min(features) < 0) {
     throw ShapeError("{}: the features are {}; they need an axis, and no negative size", module,
                      features);
@@ -98,7 +99,7 @@ Tensor BatchNorm::forward(const Tensor& x) {
                         {.training = is_training() || !options_.track_running_stats,
                          .momentum = options_.momentum.value_or(1 / static_cast<double>(batches)),
                          .eps = options_.eps});
-  if (tracking) num_batches_tracked.assign(batches);
+  if (tracking && !detail::Replaying::active()) num_batches_tracked.assign(batches);
   return y;
 }
 

@@ -20,8 +20,7 @@ class MaxPool1d : public Layer {
 
 class MaxPool2d : public Layer {
  public:
-  explicit MaxPool2d(Pair kernel, Pool2dOptions options = {})
-      : kernel_(kernel), options_(options) {}
+  MaxPool2d(Pair kernel, Pool2dOptions options = {}) : kernel_(kernel), options_(options) {}
   Tensor forward(const Tensor& x) override { return max_pool2d(x, kernel_, options_); }
 
  private:

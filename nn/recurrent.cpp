@@ -48,7 +48,7 @@ RecurrentResult Recurrent::run(const Tensor& x, const RecurrentState& initial) {
   check_input(x);
   if (!options_.batch_first || x.rank() == 2) return run_layers(x, initial);
   const auto [output, state] = run_layers(transpose(x, 0, 1), initial);
-  return {transpose(output, 0, 1), state};
+  return {detail::as_result(transpose(output, 0, 1)), state};
 }
 
 RecurrentResult Recurrent::step(const Tensor& x, const RecurrentState& state) {
@@ -59,7 +59,7 @@ RecurrentResult Recurrent::step(const Tensor& x, const RecurrentState& state) {
   if (x.rank() != 2 || x.size(1) != in_)
     throw ShapeError("{}: the input of a step is {}, not [batch, {}]", name(), x.shape(), in_);
   const auto [output, next] = run_layers(expand_dims(with_lod(x, {}), 0), state);
-  return {with_lod(squeeze(output, 0), x.lod()), next};
+  return {detail::as_result(with_lod(squeeze(output, 0), x.lod())), next};
 }
 
 void Recurrent::check_input(const Tensor& x) const {

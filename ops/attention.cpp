@@ -213,8 +213,8 @@ Tensor sequence_attention(const Tensor& q, const Tensor& k, const Tensor& v,
     throw ValueError("{}: it takes no mask, because the LoDs say which rows meet", op);
   std::vector<AttentionSpan> spans =
       pair_sequences(q.lod(), detail::paired_lod(op, k.lod(), v.lod()));
-  return with_lod(transpose(record_attention(op, in, *heads, std::move(spans), {}, options), 0, 1),
-                  q.lod());
+  return as_result(with_lod(
+      transpose(record_attention(op, in, *heads, std::move(spans), {}, options), 0, 1), q.lod()));
 }
 
 Tensor sequence_attention(const Tensor& q, const Tensor& k, const Tensor& v, bool causal) {

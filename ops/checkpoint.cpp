@@ -5,7 +5,7 @@
 #include <spool/ops/detail/family.h>
 #include <spool/ops/random.h>
 
-#include <cmath>
+#include <string_view>
 #include <unordered_set>
 
 namespace spool {
@@ -22,11 +22,13 @@ struct Segment {
   Tensor repeat() const {
     Generator generator(random);
     const UseGenerator same_numbers(generator);
+    const detail::Replaying again;
+    const detail::StateScope recording({});
     return run();
   }
 };
 
-// With recording off, only a tensor from outside the segment requires a gradient.
+// Finds the tensors that require a gradient and were on the tape before the segment began.
 class ReadFinder final : public detail::Observer {
  public:
   explicit ReadFinder(Inputs& reads) : reads_(reads) {}
@@ -35,21 +37,29 @@ class ReadFinder final : public detail::Observer {
     if (seen_.insert(&tensor.impl()).second) reads_.push_back(tensor);
   }
 
+  void add_if_outside(const Tensor& tensor) {
+    const detail::Ref<detail::Node>& maker = tensor.impl().edge.node;
+    if (tensor.requires_grad() && (!maker || maker->sequence < start_)) add(tensor);
+  }
+
   void after_forward(detail::Node& /*node*/, const detail::Call& call,
                      bool /*in_backward*/) override {
     for (const Tensor& input : call.inputs) {
-      if (input.requires_grad()) add(input);
+      add_if_outside(input);
     }
   }
 
  private:
   Inputs& reads_;
+  uint64_t start_ = detail::Node::now();
   std::unordered_set<const void*> seen_;
 };
 
-double fingerprint(const Tensor& y) {
-  const detail::StateScope unobserved({.recording = false});
-  return norm(cast(y, DType::f64)).item<double>();
+// The same ops on the same values give the same bits.
+size_t fingerprint(const Tensor& y) {
+  const Array values = kernels::contiguous(y.array());
+  return std::hash<std::string_view>()(
+      {values.data<char>(), static_cast<size_t>(values.numel() * size_of(values.dtype()))});
 }
 
 class Checkpoint final : public Operator {
@@ -61,7 +71,7 @@ class Checkpoint final : public Operator {
   Tensor forward(Inputs in) override {
     for (const Tensor& input : in) save(input);
     Tensor y = std::exchange(segment_->first_result, {});
-    if (!y.defined()) y = compute(in);  // the checker's replay
+    if (!y.defined()) y = compute(in).detach();  // the checker's replay
     fingerprint_ = fingerprint(y);
     return y;
   }
@@ -70,15 +80,14 @@ class Checkpoint final : public Operator {
     Inputs in;
     for (size_t i = 0; i < segment_->reads.size(); ++i) in.push_back(saved(i));
     detail::Targets targets{.tensors = {}, .are_boundary = true};
-    for (size_t i = 0; i < in.size(); ++i) {
-      if (in[i].requires_grad()) targets.tensors.push_back(in[i]);
+    for (const Tensor& input : in) {
+      if (input.requires_grad()) targets.tensors.push_back(input);
     }
 
     const bool create_graph = is_grad_enabled();
     const detail::StateScope recording({});
     const Tensor y = compute(in);
-    if (std::abs(fingerprint(y) - fingerprint_) > 1e-4 * fingerprint_ ||
-        y.shape() != grad.shape()) {
+    if (fingerprint(y) != fingerprint_ || y.shape() != grad.shape()) {
       throw TapeError(
           "Checkpoint: the segment gives another result than in the forward pass. A tensor, "
           "a mode or a variable that it uses has changed since.");
@@ -108,7 +117,7 @@ class Checkpoint final : public Operator {
   }
 
   std::shared_ptr<Segment> segment_;
-  double fingerprint_ = 0;
+  size_t fingerprint_ = 0;
 };
 
 }  // namespace
@@ -120,11 +129,12 @@ Tensor checkpoint(Function segment, const Inputs& inputs) {
   const auto shared = std::make_shared<Segment>();
   shared->run = [segment = std::move(segment), inputs] { return segment(inputs); };
   {
-    const NoGrad unrecorded;
+    // Recorded, so that the segment means what it would mean anywhere else. Its tape is dropped.
     ReadFinder finder(shared->reads);
     for (const Tensor& input : inputs) finder.add(input);
-    shared->first_result = shared->run();
-    if (shared->first_result.requires_grad()) finder.add(shared->first_result);
+    const Tensor result = shared->run();
+    finder.add_if_outside(result);
+    shared->first_result = result.detach();
   }
   return record<Checkpoint>(shared->reads, shared);
 }

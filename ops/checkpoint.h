@@ -9,8 +9,8 @@ namespace spool {
 /// such as a module's parameters, is found and becomes an input too.
 ///
 /// The segment is kept, so what it refers to must outlive the backward pass. It must give the same
-/// result again, or backward throws; and its side effects, such as running statistics, happen
-/// twice.
+/// result again, or backward throws. Its side effects happen twice, but for the built-in modules'
+/// running statistics.
 Tensor checkpoint(Function segment, const Inputs& inputs);
 
 }  // namespace spool

@@ -1,4 +1,4 @@
-#include <spool/autograd/state.h>
+#include <spool/autograd/observer.h>
 #include <spool/core/kernels/compare.h>
 #include <spool/ops/detail/family.h>
 
@@ -25,6 +25,10 @@ Tensor compare(std::string_view op, Comparison comparison, const Operand& a, con
   const DType dtype = comparison_dtype(a, b);
   const Inputs in = {detail::to_tensor(a, dtype), detail::to_tensor(b, dtype)};
   const Shape shape = detail::broadcast_shapes(op, in[0].shape(), in[1].shape());
+  if (detail::Observer* observer = detail::tape_state().observer) {
+    observer->notify(
+        [&](detail::Observer& each) { each.after_comparison(op, in[0].shape(), in[1].shape()); });
+  }
   return Tensor(
       kernels::compare(comparison, in[swapped ? 1 : 0].array(), in[swapped ? 0 : 1].array()),
       detail::broadcast_lod(op, in, shape));

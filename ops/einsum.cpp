@@ -177,8 +177,10 @@ Tensor einsum(std::string_view equation, const Inputs& operands) {
   const Inputs in = detail::promote_all("einsum", operands);
   const Equation parsed(equation, in);
   const Lod lod = einsum_lod(parsed, in);
-  const Tensor y = Contraction(parsed, in).run();
-  return lod.empty() ? y : with_lod(y, lod);
+  Tensor y = Contraction(parsed, in).run();
+  if (!lod.empty()) y = with_lod(y, lod);
+  // An equation that only rearranges one operand gives a true view.
+  return &y.array().storage() == &in[0].array().storage() ? y : detail::as_result(y);
 }
 
 }  // namespace spool

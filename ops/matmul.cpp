@@ -108,8 +108,9 @@ void check_product(const Shape& a, const Shape& b) {
 Tensor matmul(const Tensor& a, const Tensor& b) {
   const Inputs in = detail::promote_all("matmul", {a, b});
   check_product(a.shape(), b.shape());
-  if (b.rank() == 1) return squeeze(matmul(a, expand_dims(b, 1)), -1);
-  if (a.rank() == 1) return squeeze(matmul(expand_dims(a, 0), b), -2);
+  if (a.rank() == 1 && b.rank() == 1) detail::paired_lod("matmul", a.lod(), b.lod());
+  if (b.rank() == 1) return as_result(squeeze(matmul(a, expand_dims(b, 1)), -1));
+  if (a.rank() == 1) return as_result(squeeze(matmul(expand_dims(a, 0), b), -2));
   return record<MatMul>(in);
 }
 

@@ -1,3 +1,4 @@
+#include <spool/autograd/state.h>
 #include <spool/core/kernels/reduce.h>
 #include <spool/core/kernels/row_norm.h>
 #include <spool/ops/detail/family.h>
@@ -198,6 +199,7 @@ void check_running(const Tensor& running, const Tensor& x, bool training) {
 }
 
 void move_running(Tensor running, const Tensor& target, double momentum) {
+  if (detail::Replaying::active()) return;
   running.assign(running * (1 - momentum) + flatten(target) * momentum);
 }
 
@@ -221,10 +223,11 @@ Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& weight, const T
   const Inputs in = norm_inputs("group_norm", x, weight, bias, {channels}, eps);
   const Shape grouped = x.shape().with_size(1, channels / groups).with_axis(1, groups);
   const Shape laid = followed_by_ones({groups, channels / groups}, x.rank());
-  return reshape(record<ChannelNormalizing>(
-                     {reshape(in[0], grouped), reshape(in[1], laid), reshape(in[2], laid)},
-                     followed_by_ones({x.size(0), groups}, grouped.rank()), eps),
-                 x.shape());
+  return as_result(
+      reshape(record<ChannelNormalizing>(
+                  {reshape(in[0], grouped), reshape(in[1], laid), reshape(in[2], laid)},
+                  followed_by_ones({x.size(0), groups}, grouped.rank()), eps),
+              x.shape()));
 }
 
 Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,

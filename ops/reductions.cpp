@@ -103,7 +103,7 @@ Tensor reduce(std::string_view op, const Tensor& x, const Axes& axes, bool keepd
 
 Tensor widened(const Tensor& x) { return is_floating(x.dtype()) ? x : cast(x, DType::i64); }
 
-const Tensor& require_elements(std::string_view op, const Tensor& x, const Axes& axes) {
+Tensor require_elements(std::string_view op, const Tensor& x, const Axes& axes) {
   const detail::AxisSet reduced(op, axes, std::max(x.rank(), 1));
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (reduced.contains(axis) && x.size(axis) == 0) {

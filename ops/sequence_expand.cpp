@@ -99,7 +99,8 @@ Tensor sequence_repeat(const Tensor& x, const Tensor& y, int level) {
         x.shape(), x.lod(), count, level, y.lod());
   }
   if (x.lod().empty()) {
-    return with_lod(sequence_expand(x, Lod::from_offsets({{copies.begin(), copies.end()}})), {});
+    return as_result(
+        with_lod(sequence_expand(x, Lod::from_offsets({{copies.begin(), copies.end()}})), {}));
   }
 
   const std::span<const int64_t> starts = x.lod().level(-1);

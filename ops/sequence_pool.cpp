@@ -83,7 +83,8 @@ Tensor pool_rows(const Tensor& x, Pool pool) {
 Tensor sequence_pool(const Tensor& x, Pool pool) {
   detail::sequence_offsets("sequence_pool", x);
   const Tensor pooled = pool_rows(x, pool);
-  return x.lod().levels() == 1 ? pooled : with_lod(pooled, detail::outer_levels(x.lod()));
+  return as_result(x.lod().levels() == 1 ? pooled
+                                         : with_lod(pooled, detail::outer_levels(x.lod())));
 }
 
 Tensor segment_pool(const Tensor& x, const Tensor& ids, int64_t count, Pool pool) {

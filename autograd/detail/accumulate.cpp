@@ -2,6 +2,7 @@
 #include <spool/autograd/detail/notes.h>
 #include <spool/autograd/detail/write.h>
 #include <spool/autograd/operator.h>
+#include <spool/autograd/state.h>
 #include <spool/core/kernels/copy.h>
 #include <spool/core/kernels/map.h>
 
@@ -40,7 +41,7 @@ bool is_private(const Tensor& tensor) {
 void accumulate(Tensor& total, Tensor term) {
   if (!total.defined()) {
     total = std::move(term);
-  } else if (total.requires_grad() || term.requires_grad()) {
+  } else if (total.requires_grad() || term.requires_grad() || tape_state().observer) {
     total = record<Accumulate>({std::move(total), std::move(term)});
   } else if (is_private(total) && total.is_contiguous()) {
     kernels::update(total.array(), Formula::add, term.array());

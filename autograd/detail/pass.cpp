@@ -26,6 +26,12 @@ Tensor seed_for(std::string_view caller, const Tensor& y, const Tensor& seed) {
   throw DTypeError("{}: the seed is {}, but y is {}", caller, seed.dtype(), y.dtype());
 }
 
+uint64_t count_writes(const TensorList& tensors) {
+  uint64_t total = 0;
+  for (const Tensor& tensor : tensors) total += tensor.array().storage().version();
+  return total;
+}
+
 inline bool fits(const Tensor& grad, const Edge& edge) {
   return grad.defined() && grad.shape() == shape_of(edge) && grad.dtype() == dtype_at(edge);
 }
@@ -76,6 +82,7 @@ class FirstOrderOnly final : public Operator {
   // On a copy of the list, since a hook may add or remove hooks.
   for (const auto& hook : std::vector(notes.hooks)) {
     if (!hook) continue;
+    grad = make_own(std::move(grad));  // other tensors may share it, and a hook may write to it
     Tensor replacement = (*hook)(grad);
     if (!replacement.defined()) continue;
     if (!fits(replacement, edge)) {
@@ -187,7 +194,14 @@ Gradients Pass::call_backward(const Vertex& vertex, const TensorList& grad_outpu
   }
 
   const StateScope inside({create_graph_, create_graph_ ? tape_state().observer : nullptr, &frame});
+  const uint64_t writes = count_writes(grad_outputs);
   Gradients grad_inputs = node.backward(grad_outputs);
+  if (count_writes(grad_outputs) != writes) {
+    throw TapeError(
+        "{}: backward wrote into the gradient that it was given, which other ops may share. Write "
+        "into a clone().",
+        node.op().name());
+  }
   if (grad_inputs.size() != count) {
     throw TapeError("{}: backward returned {} gradients for {} inputs", node.op().name(),
                     grad_inputs.size(), count);

@@ -89,7 +89,8 @@ void scatter_add(const Array& target, int axis, const Array& indices, const Arra
   // Scattered terms cannot be summed in blocks, so where many may meet they meet in float64.
   constexpr int64_t longest_float32_sum = 2048;
   if (indices.numel() == 0) return;
-  if (target.dtype() != DType::f32 || indices.size(axis) <= longest_float32_sum || most_repeats(indices, target.size(axis), axis) <= longest_float32_sum) {
+  if (target.dtype() != DType::f32 || indices.size(axis) <= longest_float32_sum ||
+      most_repeats(indices, target.size(axis), axis) <= longest_float32_sum) {
     return scatter_in_order(target, axis, indices, values);
   }
   const Array totals = cast(target, DType::f64);

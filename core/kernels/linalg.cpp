@@ -160,7 +160,7 @@ Array log_determinant(const Array& a) {
   matrices.for_each([&](int64_t index) {
     LuFactors factors;
     const DenseMatrix& lu = factors.compute(matrices[index]).matrixLU();
-    double sign = static_cast<double>(factors.permutationP().determinant());
+    auto sign = static_cast<double>(factors.permutationP().determinant());
     double total = 0;
     for (int64_t k = 0; k < lu.rows(); ++k) {
       if (lu(k, k) < 0) sign = -sign;

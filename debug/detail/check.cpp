@@ -1,8 +1,10 @@
 #include <spool/autograd/detail/notes.h>
+#include <spool/autograd/engine.h>
 #include <spool/autograd/operator.h>
 #include <spool/debug/detail/check.h>
 #include <spool/debug/detail/diagnosis.h>
 #include <spool/debug/detail/recording.h>
+#include <spool/ops/ops.h>
 
 #include <algorithm>
 #include <cmath>
@@ -12,10 +14,10 @@ namespace {
 
 using Verdict = GradcheckReport::Verdict;
 
-GradcheckReport compare(const Problem& problem, const GradcheckOptions& options,
-                        Generator& generator, bool create_graph) {
+Finding compare(const Problem& problem, const GradcheckOptions& options, Generator& generator,
+                bool create_graph) {
   const Comparison comparison(problem, options, generator, create_graph);
-  GradcheckReport report;
+  Finding report;
   report.verdict = Verdict::failed;
   if (const auto& failure = comparison.failure()) {
     report.diagnosis = "The backward pass threw. " + *failure;
@@ -28,18 +30,27 @@ GradcheckReport compare(const Problem& problem, const GradcheckOptions& options,
     const std::vector<Probe> probes = comparison.survey(input);
     any_slope |=
         std::ranges::any_of(probes, [](const Probe& probe) { return probe.analytic != 0; });
+    report.blurred |= std::ranges::none_of(probes, [](const Probe& probe) {
+      return probe.rounding < 1e-4 * std::abs(probe.analytic);
+    });
     if (std::ranges::all_of(probes, &Probe::agrees)) continue;
 
     const auto worst = std::ranges::max_element(
         probes, {}, [](const Probe& probe) { return probe.agrees() ? 0 : probe.error(); });
     const auto [index, probe] = comparison.narrow_down(input, *worst);
+    const Shape position = unravel(index, probe.direction.shape());
     report.input = static_cast<int>(input);
     report.input_label = problem.inputs[input].label;
-    const Shape position = unravel(index, probe.direction.shape());
     report.element.assign(position.begin(), position.end());
     report.analytic = probe.analytic;
     report.numeric = probe.numeric;
     report.diagnosis = diagnose(comparison, input, probes);
+
+    // In a reduction, the shares of tied elements must also add up.
+    const bool reduces = comparison.outputs()[0].numel() < probe.direction.numel();
+    report.defensible =
+        comparison.is_between_slopes(input, probe.direction) &&
+        (!reduces || comparison.is_between_slopes(input, ones_like(probe.direction)));
     return report;
   }
   report.verdict = any_slope ? Verdict::passed : Verdict::nothing_to_check;
@@ -50,23 +61,43 @@ GradcheckReport compare(const Problem& problem, const GradcheckOptions& options,
 
 // On a kink there is no derivative to be right about. A fault is still there a small step away, and
 // a kink is not; but a gradient that is not finite is wrong even on a kink.
-GradcheckReport compare_beside_kinks(const Problem& problem, const GradcheckOptions& options,
-                                     Generator& generator, bool create_graph) {
-  GradcheckReport here = compare(problem, options, generator, create_graph);
+Finding compare_beside_kinks(const Problem& problem, const GradcheckOptions& options,
+                             Generator& generator, bool create_graph, bool one_op) {
+  Finding here = compare(problem, options, generator, create_graph);
   if (here.verdict != Verdict::failed || here.input < 0 || !std::isfinite(here.analytic))
     return here;
-  GradcheckReport beside = compare(problem.nudged(generator), options, generator, create_graph);
+  Finding beside = compare(problem.nudged(generator), options, generator, create_graph);
   if (beside.verdict == Verdict::failed) {
     // Kinks blur the form of an error, which may be plain to see without them.
-    const bool clearer = here.diagnosis != beside.diagnosis && !beside.diagnosis.empty() &&
-                         std::isfinite(beside.analytic);
-    if (clearer) here.diagnosis = beside.diagnosis;
+    if (!beside.diagnosis.empty() && std::isfinite(beside.analytic))
+      here.diagnosis = beside.diagnosis;
     return here;
   }
-  if (beside.verdict == Verdict::nothing_to_check)
-    beside.notes.push_back("On the point itself the function has a kink or a jump.");
+  if (one_op && !here.defensible) {
+    here.diagnosis =
+        "It is right nearby, but wrong at these very values: look at how it treats a zero, a bound "
+        "or a tie.";
+    return here;
+  }
   beside.at_kink = true;
   return beside;
+}
+
+// The gradient of a sum is one element with strides of zero, which a loop over data() cannot read.
+std::optional<std::string> failure_on_expanded_gradient(const Problem& problem) {
+  const Inputs leaves = problem.leaves();
+  Inputs wanted;
+  for (const Tensor& leaf : leaves) {
+    if (leaf.requires_grad()) wanted.push_back(leaf);
+  }
+  Tensor total = zeros({});
+  for (const Tensor& output : problem.evaluate(leaves)) total = total + sum(output);
+  try {
+    if (total.requires_grad()) grad(total, wanted);
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -83,23 +114,24 @@ void check_options(const GradcheckOptions& options) {
                      options.max_elements);
 }
 
-GradcheckReport check_whole(const Problem& problem, const GradcheckOptions& options) {
+Finding check_whole(const Problem& problem, const GradcheckOptions& options, bool one_op) {
   const StateScope unobserved({});
   // A stream that no seed of the user's shares, or the weights could equal the inputs.
   Generator generator(RandomState{.seed = options.seed, .counter = uint64_t{1} << 63});
-  GradcheckReport first = compare_beside_kinks(problem, options, generator, false);
+  Finding first = compare_beside_kinks(problem, options, generator, false, one_op);
   if (first.verdict == Verdict::failed || options.order == 1) return first;
 
   // A backward may take another path when it is being recorded.
-  GradcheckReport recorded = compare_beside_kinks(problem, options, generator, true);
+  Finding recorded = compare_beside_kinks(problem, options, generator, true, one_op);
   if (recorded.verdict == Verdict::failed) {
     recorded.notes.emplace_back("It is wrong only under create_graph.");
     return recorded;
   }
-  GradcheckReport second =
-      compare_beside_kinks(problem.differentiated(generator), options, generator, false);
+  Finding second =
+      compare_beside_kinks(problem.differentiated(generator), options, generator, false, false);
   second.order = 2;
   second.at_kink |= first.at_kink;
+  second.blurred |= first.blurred;
   if (second.verdict == Verdict::nothing_to_check) second.verdict = first.verdict;
   if (second.verdict == Verdict::failed && second.input >= 0) {
     second.diagnosis =
@@ -115,6 +147,10 @@ GradcheckReport check_widened(const std::function<GradcheckReport(bool)>& check)
     return check(true);
   } catch (const DTypeError& error) {
     GradcheckReport report = check(false);
+    // Checking the culprit alone may have said so already.
+    std::erase_if(report.notes, [](const std::string& note) {
+      return note.starts_with("It was checked in float32");
+    });
     report.notes.push_back(
         std::string("It was checked in float32, to 1% only, because float64 was refused. ") +
         error.what());
@@ -135,7 +171,13 @@ GradcheckReport check_alone(Node& node, const GradcheckOptions& options) {
     Problem problem([&](const Inputs& at) { return recording.call.replay(at); }, inputs, widen);
     for (const Tensor& output : problem.evaluate(problem.values()))
       problem.single_precision |= output.dtype() == DType::f32;
-    return check_whole(problem, options);
+    GradcheckReport alone = check_whole(problem, options, true);
+    if (alone.verdict == Verdict::failed) return alone;
+    if (const auto failure = failure_on_expanded_gradient(problem)) {
+      alone.verdict = Verdict::failed;
+      alone.diagnosis = "Its backward threw on a gradient that is not contiguous. " + *failure;
+    }
+    return alone;
   });
   if (report.verdict == Verdict::failed) {
     report.culprit = node.op().name();

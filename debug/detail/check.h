@@ -9,8 +9,14 @@ namespace spool::detail {
 /// Refuses options that make no sense.
 void check_options(const GradcheckOptions& options);
 
-/// Checks a problem as a whole, up to `options.order`. It names no culprit.
-GradcheckReport check_whole(const Problem& problem, const GradcheckOptions& options);
+struct Finding : GradcheckReport {
+  bool blurred = false;    ///< rounding is large enough to hide a fault in some gradient
+  bool defensible = true;  ///< on a kink, the gradient lies between the two sides' slopes
+};
+
+/// Checks a problem as a whole, up to `options.order`. It names no culprit. For `one_op`, a
+/// gradient on a kink must be defensible; those of several ops need not add up to one that is.
+Finding check_whole(const Problem& problem, const GradcheckOptions& options, bool one_op = false);
 
 /// Checks one Operator alone, on the values that it met. The node must have a Recording.
 GradcheckReport check_alone(Node& node, const GradcheckOptions& options);

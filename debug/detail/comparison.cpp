@@ -23,11 +23,25 @@ constexpr Precision double_precision = {
 constexpr Precision single_precision = {
     {3e-3, 3e-2, 3e-4}, std::numeric_limits<float>::epsilon(), 1e-2};
 
+const Precision& precision_of(const Problem& problem) {
+  return problem.single_precision ? single_precision : double_precision;
+}
+
 Tensor finite_part(const Tensor& x) { return where(isfinite(x), cast(x, DType::f64), 0); }
 
 // An element with no weight counts for nothing, even if it is not finite.
 double weighted_sum(const Tensor& x, const Tensor& weights) {
   return sum(where(equal(weights, 0), 0, cast(x, DType::f64) * weights)).item<double>();
+}
+
+double weighted_change(const TensorList& from, const TensorList& to, const TensorList& weights) {
+  double total = 0;
+  for (size_t i = 0; i < weights.size(); ++i) {
+    if (from[i].shape() != weights[i].shape() || to[i].shape() != weights[i].shape())
+      return std::nan("");
+    total += weighted_sum(to[i] - from[i], weights[i]);
+  }
+  return total;
 }
 
 // `direction` with only the elements from `first` up to `last` left.
@@ -61,44 +75,39 @@ Comparison::Comparison(const Problem& problem, const GradcheckOptions& options,
   }
 }
 
+TensorList Comparison::outputs_at(size_t input, const Tensor& step) const {
+  Inputs at = problem_.leaves();
+  at[input] = cast(problem_.inputs[input].value + step, at[input].dtype()).set_requires_grad();
+  TensorList outputs = problem_.evaluate(at);
+  for (Tensor& output : outputs) output = output.detach();
+  return outputs;
+}
+
 // The change in the outputs' weighted sum between one step back and one step on.
 double Comparison::difference(size_t input, const Tensor& step) const {
-  const auto outputs_at = [&](const Tensor& value) {
-    Inputs at = problem_.leaves();
-    at[input] = cast(value, at[input].dtype()).set_requires_grad();
-    TensorList outputs = problem_.evaluate(at);
-    for (Tensor& output : outputs) output = output.detach();
-    return outputs;
-  };
-  const Tensor& value = problem_.inputs[input].value;
-  const TensorList ahead = outputs_at(value + step);
-  const TensorList behind = outputs_at(value - step);
-  double total = 0;
-  for (size_t i = 0; i < seeds_.size(); ++i) {
-    if (ahead[i].shape() != seeds_[i].shape() || behind[i].shape() != seeds_[i].shape())
-      return std::nan("");
-    total += weighted_sum(ahead[i] - behind[i], seeds_[i]);
-  }
-  return total;
+  return weighted_change(outputs_at(input, -step), outputs_at(input, step), seeds_);
 }
 
 Probe Comparison::probe(size_t input, const Tensor& direction) const {
-  const Precision& precision = problem_.single_precision ? single_precision : double_precision;
+  const Precision& precision = precision_of(problem_);
   const Tensor sizes = abs(finite_part(problem_.inputs[input].value)) * not_equal(direction, 0);
   const double scale = std::max(1.0, (sum(sizes) / sum(not_equal(direction, 0))).item<double>());
   const auto smallest = min(where(equal(sizes, 0), 1, sizes)).item<double>();
 
   Probe best{direction, weighted_sum(grads_[input], direction), std::nan("")};
-  const double rounding = 16 * precision.epsilon * output_size_ / (precision.steps[0] * scale);
+  best.rounding = 16 * precision.epsilon * std::max(output_size_, problem_.hidden_size) /
+                  (precision.steps[0] * scale);
   const double tolerance = std::max(options_.tolerance, precision.least_tolerance);
   // A gradient that cancels to nearly 0 carries the rounding of its larger neighbours.
   const Tensor grad = finite_part(grads_[input]);
   const double size = norm(grad * direction).item<double>() + 1e-3 * max(abs(grad)).item<double>();
-  best.slack = rounding + tolerance * size;
+  best.slack = best.rounding + tolerance * size;
 
-  // The last step is for values so small that the others would leave the function's domain.
+  // The last two are for large values in a function that bends as quickly as at small ones, and
+  // for values so small that the others would leave the domain.
   const auto [usual, longer, shorter] = precision.steps;
-  for (const double step : {usual * scale, longer * scale, shorter * scale, usual * smallest}) {
+  for (const double step :
+       {usual * scale, longer * scale, shorter * scale, longer, usual * smallest}) {
     Probe attempt = best;
     attempt.numeric = difference(input, direction * step) / (2 * step);
     if (attempt.agrees()) return attempt;
@@ -134,6 +143,28 @@ std::pair<int64_t, Probe> Comparison::narrow_down(size_t input, const Probe& wro
     (left >= right ? last : first) = middle;
   }
   return {first, probe(input, part_of(ones_like(wrong.direction), first, last))};
+}
+
+bool Comparison::is_between_slopes(size_t input, const Tensor& direction) const {
+  // Equal weights, since kinks with weights of both signs could cancel.
+  TensorList weights;
+  for (const Tensor& seed : seeds_) weights.push_back(cast(not_equal(seed, 0), seed.dtype()));
+  const Inputs leaves = problem_.leaves();
+  const double analytic =
+      weighted_sum(pull_back(problem_.evaluate(leaves), weights, leaves, false)[input], direction);
+
+  const auto slope = [&](double step) {
+    return weighted_change(outputs_, outputs_at(input, direction * step), weights) / step;
+  };
+  const double step = precision_of(problem_).steps[0];
+  const double left = slope(-step);
+  const double right = slope(step);
+  const double slack = 0.05 * (std::abs(left) + std::abs(right)) +
+                       16 * precision_of(problem_).epsilon * output_size_ / step;
+  const bool steady =
+      std::abs(slope(-4 * step) - left) <= slack && std::abs(slope(4 * step) - right) <= slack;
+  return !steady ||
+         (analytic >= std::min(left, right) - slack && analytic <= std::max(left, right) + slack);
 }
 
 bool Comparison::ignores_seed(size_t input) const {

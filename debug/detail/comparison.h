@@ -13,7 +13,8 @@ struct Probe {
   Tensor direction;
   double analytic = 0;
   double numeric = 0;
-  double slack = 0;  ///< the difference that rounding and the tolerance explain
+  double rounding = 0;  ///< the error that the numeric slope may have
+  double slack = 0;     ///< the difference that rounding and the tolerance explain
 
   double error() const;
   bool agrees() const { return error() <= slack; }
@@ -38,10 +39,15 @@ class Comparison {
   /// The element that is most to blame for a probe that disagrees, and the probe of it alone.
   std::pair<int64_t, Probe> narrow_down(size_t input, const Probe& wrong) const;
 
+  /// Whether the gradient of the outputs' sum lies between the slopes on the two sides, as it does
+  /// on a kink that is treated rightly. At a jump or the edge of the domain, anything does.
+  bool is_between_slopes(size_t input, const Tensor& direction) const;
+
   /// Whether the gradient stays the same when the outputs' gradients change.
   bool ignores_seed(size_t input) const;
 
  private:
+  TensorList outputs_at(size_t input, const Tensor& step) const;
   double difference(size_t input, const Tensor& step) const;
 
   const Problem& problem_;

@@ -1,5 +1,6 @@
 #include <spool/autograd/engine.h>
 #include <spool/autograd/guards.h>
+#include <spool/autograd/state.h>
 #include <spool/debug/detail/problem.h>
 #include <spool/ops/ops.h>
 
@@ -13,7 +14,7 @@ Problem::Problem(std::function<TensorList(const Inputs&)> function_to_check, con
   for (const Tensor& value : values) {
     const DType dtype = widen && is_floating(value.dtype()) ? DType::f64 : value.dtype();
     const std::string name = value.name().empty() ? "" : fmt::format(" {:?}", value.name());
-    inputs.push_back({cast(value.detach(), dtype), value.requires_grad(),
+    inputs.push_back({clone(cast(value.detach(), dtype)), value.requires_grad(),
                       fmt::format("input {}{} {}", inputs.size(), name, value.shape()),
                       value.name()});
     single_precision |= value.requires_grad() && dtype == DType::f32;
@@ -23,6 +24,7 @@ Problem::Problem(std::function<TensorList(const Inputs&)> function_to_check, con
 TensorList Problem::evaluate(const Inputs& at) const {
   Generator generator(random);
   const UseGenerator same_numbers(generator);
+  const Replaying again;
   const EnableGrad recording;  // the function may take gradients of its own
   TensorList outputs;
   for (const Tensor& output : function(at)) {

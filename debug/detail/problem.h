@@ -38,6 +38,7 @@ struct Problem {
   std::function<TensorList(const Inputs&)> function;
   std::vector<Input> inputs;
   RandomState random = current_generator().state();
+  double hidden_size = 0;         ///< of values on the way, whose rounding the outputs carry
   bool single_precision = false;  ///< some of the arithmetic is float32
 };
 

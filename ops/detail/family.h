@@ -24,6 +24,7 @@ namespace spool {
 
 namespace kernels = detail::kernels;
 using detail::Array;
+using detail::as_result;
 using detail::kernels::Formula;
 
 }  // namespace spool

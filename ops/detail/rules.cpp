@@ -57,7 +57,7 @@ void require_floating(std::string_view op, const Tensor& x) {
   }
 }
 
-const Lod& paired_lod(std::string_view op, const Lod& a, const Lod& b) {
+Lod paired_lod(std::string_view op, const Lod& a, const Lod& b) {
   if (a.empty()) return b;
   if (b.empty() || a == b) return a;
   throw LodError(

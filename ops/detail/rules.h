@@ -27,10 +27,16 @@ void require_defined(std::string_view op, const Operand& operand);
 void require_floating(std::string_view op, const Tensor& x);
 
 /// The LoD for a result whose rows pair up rows with the LoDs `a` and `b`. Either may be empty.
-const Lod& paired_lod(std::string_view op, const Lod& a, const Lod& b);
+Lod paired_lod(std::string_view op, const Lod& a, const Lod& b);
 
 /// The LoD of the operands whose axis 0 is, after broadcasting to `shape`, still axis 0.
 Lod broadcast_lod(std::string_view op, const Inputs& operands, const Shape& shape);
+
+/// For an op that ends on a view of values of its own making: to the user, that is no view.
+inline Tensor as_result(Tensor y) {
+  y.impl().is_view = false;
+  return y;
+}
 
 /// x's LoD, if the op leaves x's rows as they are.
 inline Lod lod_if(bool rows_unchanged, const Tensor& x) { return rows_unchanged ? x.lod() : Lod(); }

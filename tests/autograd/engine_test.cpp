@@ -271,3 +271,20 @@ TEST_CASE("a Stepper can be dropped half way, or interleaved with other passes")
   }
   CHECK(live_bytes() == before);
 }
+
+TEST_CASE("a write into a gradient does not reach a sibling's") {
+  const Tensor a = ones({2}).set_requires_grad();
+  const Tensor b = ones({2}).set_requires_grad();
+  a.register_hook([](Tensor grad) { grad *= 0; });
+  sum((a + b) * tensor({3, 3})).backward();
+  CHECK(same(a.grad(), zeros({2})));
+  CHECK(same(b.grad(), tensor({3, 3})));
+
+  struct Scribbler final : Operator {
+    std::string_view name() const override { return "Scribbler"; }
+    Tensor forward(Inputs in) override { return in[0] * 2; }
+    Gradients backward(const Tensor& grad) override { return {grad.detach() *= 2}; }
+  };
+  CHECK(refuses<TapeError>([&] { sum((record<Scribbler>({b}) + b) * b).backward(); },
+                           {"Scribbler", "clone()"}));
+}

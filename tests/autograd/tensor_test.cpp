@@ -147,3 +147,51 @@ TEST_CASE("only floating leaves can be made to require a gradient") {
   CHECK(refuses<DTypeError>([] { arange(3).set_requires_grad(); }, {"int64"}));
   CHECK(refuses<TapeError>([] { exp(variable({2})).set_requires_grad(false); }, {"detach"}));
 }
+
+TEST_CASE("a recorded += takes the result of any op that computes new values") {
+  const Tensor v = variable({4}, DType::f32);
+  const Tensor m = variable({4, 4}, DType::f32);
+  const Tensor x = variable({4, 4, 4}, DType::f32);
+  const Tensor ragged = with_lod(x, Lod::from_lengths({{1, 3}}));
+  const Tensor rows = with_lod(m, ragged.lod());
+  const Tensor ids = tensor({{0, 1}}, DType::i64);
+  int position = 0;
+  for (Tensor y : {matmul(v, v),
+                   matmul(v, m),
+                   einsum("ij,jk->ki", {m, m}),
+                   einsum("ij->i", {m}),
+                   nn::LSTM(4, 4)(x),
+                   nn::GRU(4, 4)(rows),
+                   nn::LSTM(4, 4).run(x).state.cell,
+                   nn::GRU(4, 4).step(m).output,
+                   conv1d(x, x),
+                   conv1d(m, x),
+                   conv2d(x, expand_dims(x, 0)),
+                   conv_transpose2d(x, expand_dims(x, 1)),
+                   max_pool2d(x, 2),
+                   avg_pool1d(x, 2),
+                   adaptive_avg_pool2d(x, 3),
+                   global_avg_pool2d(x),
+                   group_norm(x, 2),
+                   layer_norm(x, m),
+                   batch_norm(x, {}, {}, {}, {}, {.training = true}),
+                   solve(m, v),
+                   embedding(m, ids),
+                   attention(x, x, x),
+                   sequence_attention(ragged, ragged, ragged),
+                   sequence_pad(rows),
+                   sequence_unpad(x, ones({4}, DType::i64)),
+                   sequence_reverse(rows),
+                   sequence_concat({rows, rows}),
+                   sequence_conv(rows, m, 1, 0),
+                   sequence_pool(rows, Pool::max),
+                   sequence_pool(rows, Pool::mean),
+                   sequence_repeat(slice(m, 0, 0, 2), rows),
+                   from_sequences({m, m}),
+                   topk(m, 2).values,
+                   nn::MultiheadAttention(4, 2)(x),
+                   cross_entropy(m, arange(4), {.reduction = Reduction::none})}) {
+    INFO("the result at position " << position++);
+    CHECK_NOTHROW(y += sum(v));
+  }
+}

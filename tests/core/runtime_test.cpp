@@ -28,7 +28,7 @@ TEST_CASE("parallel_for passes on the earliest chunk's exception") {
 }
 
 TEST_CASE("the same seed gives the same bits on 1, 2 and 3 threads") {
-  CHECK(same_on_any_threads([] {
+  const auto train = [] {
     nn::Sequential net(nn::Linear(300, 260), nn::GELU(), nn::Linear(260, 10));
     optim::Adam adam(net.parameters());
     const Tensor x = randn({500, 300});
@@ -41,7 +41,8 @@ TEST_CASE("the same seed gives the same bits on 1, 2 and 3 threads") {
     results.insert(results.end(),
                    {sum(x), sum(x, 0), sum(reshape(x, {-1, 3}), 0), softmax(x, 0), norm(x)});
     return results;
-  }));
+  };
+  CHECK(same_on_any_threads(train));
 }
 
 TEST_CASE("threads build and unwind their own graphs over a shared leaf") {

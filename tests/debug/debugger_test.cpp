@@ -105,9 +105,9 @@ TEST_CASE("the console answers a mistake with the nearest names, and goes on") {
   const std::string text = console_session(
       sum(tanh(x)),
       "contnue\nbreak tahn\nprint wieghts\nnext -3\n\x1b[2J\r\nnext\r\ncheck\nprint out0");
-  for (const char* part : {"no command \"contnue\". Did you mean \"continue\"?",
+  for (const char* part : {R"(no command "contnue". Did you mean "continue"?)",
                            "Did you mean \"Tanh\"", "Did you mean \"weights\"?", "count of steps",
-                           "\"\\x1b[2J\"", "step 1/2", "did not keep its inputs", "was not kept"}) {
+                           R"("\x1b[2J")", "step 1/2", "did not keep its inputs", "was not kept"}) {
     CHECK(contains(text, part));
   }
   CHECK(x.grad().defined());  // the input ended, so the pass ran on
@@ -129,4 +129,16 @@ TEST_CASE("an error in a step is shown in the console, and then reaches the prog
   std::ostringstream output;
   CHECK(refuses<TapeError>([&] { debug_backward(y, input, output); }, {"Sin"}));
   CHECK(contains(output.str(), "has been written to"));
+}
+
+TEST_CASE("DebugMode also watches writes in place, sums of gradients and comparisons") {
+  std::vector<std::string> warnings;
+  const DebugMode debug({.on_warning = [&](const std::string& text) { warnings.push_back(text); }});
+  Tensor x = zeros({2});
+  CHECK(refuses<NanError>([&] { x /= x; }, {"Div"}));
+  x.set_requires_grad();
+  CHECK(refuses<NanError>([&] { sum(sqrt(x) - sqrt(x)).backward(); }, {"Accumulate", "backward"}));
+  equal(ones({3, 1}), ones({3}));
+  REQUIRE(warnings.size() == 1);
+  CHECK(contains(warnings[0], "equal at debugger_test.cpp"));
 }

@@ -264,3 +264,91 @@ TEST_CASE("the matchers pass what is right, and describe what is not") {
   CHECK_FALSE(right.match([&] { return suspect.loss(); }));
   CHECK(contains(right.describe(), "Planted at gradcheck_test.cpp"));
 }
+
+TEST_CASE("a result that cancels raises no alarm, and is not called a kink") {
+  for (int trial = 0; trial < 5; ++trial) {
+    for (const Function& f :
+         std::vector<Function>{[](const Inputs& in) { return sum(layer_norm(in[0])); },
+                               [](const Inputs& in) { return sum(softmax(in[0], 1)); }}) {
+      const GradcheckReport report = gradcheck(f, {variable({3, 4})}, {.order = 2});
+      INFO(report);
+      CHECK(report);
+      CHECK_FALSE(report.at_kink);
+    }
+  }
+  CHECK(gradcheck([](const Inputs& in) { return sin(in[0]); },
+                  {(variable({3}).detach() + 1e6).set_requires_grad()}));
+}
+
+TEST_CASE("neither a vanishing gradient nor float32 layers upstream hide a fault") {
+  const auto buried = [](const Inputs& in) {
+    Tensor h = record<Planted>(in, Fault::slightly_off);
+    for (int i = 0; i < 14; ++i) h = sigmoid(h);
+    return h;
+  };
+  CHECK(gradcheck(buried, {variable({3, 3}), variable({3})}).culprit == "Planted");
+  Suspect suspect(Fault::slightly_off);
+  const auto last_layer = [&] {
+    return record<Planted>({suspect.second(relu(suspect.first(suspect.x))), suspect.gain},
+                           suspect.fault);
+  };
+  CHECK(gradcheck(last_layer, suspect.second.parameters()).culprit == "Planted");
+}
+
+TEST_CASE("a fault at special values is not excused as a kink") {
+  using Rule = std::function<Tensor(const Tensor& x, const Tensor& grad)>;
+  struct Custom final : Operator {
+    Custom(Tensor (*function)(const Tensor&), Rule backward_rule)
+        : apply(function), rule(std::move(backward_rule)) {}
+    std::string_view name() const override { return "Custom"; }
+    Tensor forward(Inputs in) override {
+      save(in[0]);
+      return apply(in[0]);
+    }
+    Gradients backward(const Tensor& grad) override { return {rule(saved(0), grad)}; }
+    Tensor (*apply)(const Tensor&);
+    Rule rule;
+  };
+  const auto culprit = [](Tensor (*function)(const Tensor&), const Rule& rule) {
+    return gradcheck([&](const Inputs& in) { return sum(record<Custom>(in, function, rule)); },
+                     {zeros({4}).set_requires_grad()})
+        .culprit;
+  };
+  CHECK(culprit(spool::exp, [](auto x, auto g) { return g * exp(x) * not_equal(x, 0); }) ==
+        "Custom");
+  CHECK(culprit(relu, [](auto x, auto g) { return g * where(equal(x, 0), 100, x > 0); }) ==
+        "Custom");
+  CHECK(culprit(spool::max, [](auto x, auto g) { return g * equal(x, max(x)); }) == "Custom");
+  CHECK(culprit(relu, [](auto x, auto g) { return g * (x >= 0); }).empty());
+  CHECK(culprit(clone, [](auto /*x*/, auto g) {
+          return full_like(g, 0) + g + 0 * g.template data<double>()[0];
+        }) == "Custom");
+}
+
+TEST_CASE("every built-in op passes where its inputs are full of ties, zeros and bounds") {
+  for (const OpEntry& entry : registered_ops()) {
+    const Sample& sample = entry.samples[0];
+    std::vector<Tensor> inputs = sample.draw();
+    for (Tensor& input : inputs)
+      input = (sample.range.low < 0 ? round(input.detach() / 2) : ceil(input.detach()))
+                  .set_requires_grad();
+    try {
+      if (!all(isfinite(sample.call(inputs))).item<bool>()) continue;
+    } catch (const Error&) {
+      continue;  // such as a matrix that has become singular
+    }
+    const GradcheckReport report = gradcheck(sample.call, inputs, {.max_elements = 24});
+    INFO(entry.name << ": " << report);
+    CHECK(report.verdict != GradcheckReport::Verdict::failed);
+  }
+}
+
+TEST_CASE("the checker and a checkpoint leave batch norm's statistics alone") {
+  nn::BatchNorm1d norm(3);
+  const Tensor x = variable({4, 3}, DType::f32);
+  CHECK(gradcheck([&] { return norm(x); }, norm.parameters()));
+  CHECK(same(norm.running_mean, zeros({3})));
+  sum(checkpoint([&](const Inputs& in) { return norm(in[0]); }, {x})).backward();
+  CHECK(norm.num_batches_tracked.item<int>() == 1);
+  CHECK(near(norm.running_mean, 0.1 * mean(x, 0)));
+}

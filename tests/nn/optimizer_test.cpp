@@ -361,7 +361,7 @@ TEST_CASE("the line search backs away from where the loss is NaN") {
 }
 
 TEST_CASE("L-BFGS refuses a closure that is missing or incomplete, and undoes a failed step") {
-  const Tensor x = tensor({3, 4}).set_requires_grad();
+  Tensor x = tensor({3, 4}).set_requires_grad();
   optim::LBFGS optimizer({x});
   CHECK(refuses<ValueError>([&] { optimizer.step(); }, {"LBFGS", "closure"}));
   CHECK(refuses<TapeError>([&] { optimizer.step([&] { return sum(x); }); }, {"backward()"}));

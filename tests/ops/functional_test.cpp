@@ -97,3 +97,23 @@ TEST_CASE("a checkpoint whose segment has changed throws") {
   scale = 3;
   CHECK(refuses<TapeError>([&] { y.backward(); }, {"Checkpoint", "another result"}));
 }
+
+TEST_CASE("a checkpoint notices a change that keeps the result's size") {
+  Tensor order = tensor({1, 2, 3});
+  const Tensor y = sum(
+      checkpoint([&](const Inputs& in) { return in[0] * order; }, {ones({3}).set_requires_grad()}));
+  order.assign(tensor({3, 2, 1}));
+  CHECK(refuses<TapeError>([&] { y.backward(); }, {"another result"}));
+}
+
+TEST_CASE("inside a checkpoint, += and grad mean what they mean outside") {
+  const auto residual = [](const Inputs& in) {
+    Tensor h = sin(in[0]);
+    const Tensor before = h;
+    h += grad(sum(h), {in[0]}, {.create_graph = true})[0];
+    return h * before;
+  };
+  const Tensor x = variable({3});
+  CHECK(same(checkpoint(residual, {x}), residual({x})));
+  CHECK(near(grad(sum(checkpoint(residual, {x})), {x})[0], grad(sum(residual({x})), {x})[0]));
+}
