@@ -2,6 +2,7 @@
 #include <spool/nn/recurrent.h>
 #include <spool/ops/binary.h>
 #include <spool/ops/detail/recurrent.h>
+#include <spool/ops/detail/rules.h>
 #include <spool/ops/dropout.h>
 #include <spool/ops/expand.h>
 #include <spool/ops/factories.h>
@@ -118,7 +119,9 @@ RecurrentResult Recurrent::run_layers(Tensor x, const RecurrentState& initial) c
   }
 
   const std::vector<Tensor> parts = split(stack(states), hidden_, 2);
-  return {x, {parts[0], cell_ == Cell::lstm ? parts[1] : Tensor()}};
+  using detail::as_result;
+  return {as_result(x),
+          {as_result(parts[0]), cell_ == Cell::lstm ? as_result(parts[1]) : Tensor()}};
 }
 
 RNN::RNN(int64_t in, int64_t hidden, RecurrentOptions options, Nonlinearity nonlinearity)

@@ -162,6 +162,15 @@ class Contraction {
 
 // The LoD of the operands whose first axis is the result's.
 Lod einsum_lod(const Equation& equation, const Inputs& operands) {
+  // Rows under one label pair up, even if they are then summed over.
+  for (size_t i = 0; i < operands.size(); ++i) {
+    for (size_t j = 0; j < i && !operands[i].lod().empty(); ++j) {
+      if (equation.inputs[j].starts_with(equation.inputs[i][0]) &&
+          operands[j].size(0) == operands[i].size(0)) {
+        detail::paired_lod("einsum", operands[j].lod(), operands[i].lod());
+      }
+    }
+  }
   Lod lod;
   for (size_t i = 0; i < operands.size() && !equation.output.empty(); ++i) {
     const char rows = equation.output[0];

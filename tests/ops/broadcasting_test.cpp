@@ -134,6 +134,9 @@ TEST_CASE("a result has its operand's LoD exactly when its rows are unchanged") 
   const Tensor other = with_lod(randn({3, 4}), Lod::from_lengths({{3}}));
   CHECK(refuses<LodError>([&] { x + other; }, {"add", "[[0, 1, 1, 3]]", "[[0, 3]]"}));
   CHECK(refuses<LodError>([&] { concat({x, other}, 1); }));
+  CHECK(refuses<LodError>([&] { einsum("ij,ij->", {x, other}); }));
+  CHECK(refuses<LodError>([&] { matmul(sum(x, 1), sum(other, 1)); }));
+  CHECK(refuses<LodError>([&] { other.detach().assign(x); }));
 }
 
 TEST_CASE("ties share a gradient, and kinks have the stated ones") {
