@@ -65,6 +65,15 @@ void ragged_expand(benchmark::State& state) {
   time_gradients(state, {x}, [&] { return sequence_expand(x, lod); });
 }
 
+void ragged_attention(benchmark::State& state) {
+  const Lod lod = uneven_sequences();
+  const Tensor q = random_leaf({512, 128});
+  const Tensor k = with_lod(randn({lod.rows(), 128}), lod).set_requires_grad();
+  time_gradients(state, {q, k}, [&] {
+    return sequence_pool(k * sequence_softmax(sum(sequence_expand(q, k) * k, 1, true)), Pool::sum);
+  });
+}
+
 void train_tiny(benchmark::State& state) {
   time_training(state,
                 nn::Sequential(nn::Linear(2, 16), nn::Tanh(), nn::Linear(16, 16), nn::Tanh(),
@@ -93,6 +102,7 @@ void row(const char* name, const std::function<void(benchmark::State&)>& body) {
   row("bcast/interleaved", binary(operator*, {16, 1, 32, 1, 8}, {1, 16, 1, 32, 8}));
   row("bcast/expand", dense_expand);
   row("seq/expand", ragged_expand);
+  row("seq/attention", ragged_attention);
   row("train/tiny", train_tiny);
   row("train/mlp", train_mlp);
   return true;

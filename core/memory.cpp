@@ -18,18 +18,18 @@ using detail::block_alignment;
 // Reuse would hide a use after free from the sanitizers.
 constexpr bool reuse_blocks = !SPOOL_SANITIZED;
 
-// Sizes are rounded up to a class: the multiples of 64 up to 512, then four to each doubling.
+// Sizes are rounded up to a class: the multiples of 64 up to 512, then eight to each doubling.
 constexpr size_t class_of(size_t bytes) {
   if (bytes <= 512) [[likely]]
     return bytes == 0 ? 0 : (bytes - 1) / block_alignment;
-  const size_t shift = std::bit_width(bytes - 1) - 3;
-  return 4 * (shift - 6) + ((bytes - 1) >> shift);
+  const size_t shift = std::bit_width(bytes - 1) - 4;
+  return 8 * (shift - 6) + ((bytes - 1) >> shift);
 }
 
 constexpr size_t class_size(size_t size_class) {
   if (size_class < 8) [[likely]]
     return (size_class + 1) * block_alignment;
-  return (size_class % 4 + 5) << (size_class / 4 + 5);
+  return (size_class % 8 + 9) << (size_class / 8 + 5);
 }
 
 constexpr size_t largest_small = size_t{16} << 10;

@@ -22,7 +22,7 @@ class CommandLine {
       : summary_(std::move(summary)), usage_(std::move(usage)) {}
 
   CommandLine& option(const std::string& name, std::string& value, const std::string& help) {
-    return add(name + " PATH", help, value, [&value](std::string_view text) { value = text; });
+    return add(name + " TEXT", help, value, [&value](std::string_view text) { value = text; });
   }
 
   /// A number that is at least `least`.
