@@ -30,7 +30,7 @@ target_include_directories(spool PUBLIC $<BUILD_INTERFACE:${SPOOL_INCLUDE_DIR}>)
 target_compile_options(spool PRIVATE -fno-semantic-interposition -ftls-model=initial-exec
   "$<$<CONFIG:Release>:-O2;-ftree-vectorize>")
 target_compile_definitions(spool PRIVATE
-  SPOOL_SANITIZED=$<BOOL:${SPOOL_SANITIZE}>
+  SPOOL_SANITIZED=$<BOOL:${sanitizers}>
   # Every target costs build time and size, and the ones left out would gain little.
   "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR))")
 

@@ -9,7 +9,7 @@ add_executable(spool_tests ${sources} ${support})
 target_include_directories(spool_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(spool_tests PRIVATE spool::spool Catch2::Catch2WithMain Eigen3::Eigen ZLIB::ZLIB)
 target_compile_definitions(spool_tests PRIVATE
-  SPOOL_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}" SPOOL_SANITIZED=$<BOOL:${SPOOL_SANITIZE}>)
+  SPOOL_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}" SPOOL_SANITIZED=$<BOOL:${sanitizers}>)
 # The time goes into the library, so optimizing the tests would only slow the build. The line
 # tables are for the tests of call sites.
 target_compile_options(spool_tests PRIVATE -O0 -g1)
