@@ -182,7 +182,7 @@ int main(int argc, char** argv) try {
   adam.set_schedule(optim::cosine_decay(epochs * loader.size()));
 
   // A checkpoint of other data might have trained on the rows that are held out now.
-  const double fingerprint =
+  const auto fingerprint =
       sum(abs(cast(inputs, DType::f64) + expand_dims(known, 1))).item<double>();
   double saved_fingerprint = fingerprint;
   run.checkpoint.add("data", saved_fingerprint);

@@ -11,10 +11,11 @@ files() { git ls-files -z --cached --others --exclude-standard "$@"; }
 files '*.h' '*.cpp' | xargs -0 clang-format-19 --dry-run --Werror
 files '*.sh' .ci/run | xargs -0 shellcheck --external-sources
 
-[[ -x build/python/bin/mypy ]] || { python3 -m venv build/python && build/python/bin/pip install -q ruff mypy; }
+[[ -x build/python/bin/mypy ]] || { python3 -m venv build/python && build/python/bin/pip install -q ruff==0.17.8 mypy==2.5.0; }
 files '*.py' | xargs -0 build/python/bin/ruff check --quiet
 files '*.py' | xargs -0 build/python/bin/ruff format --check --quiet
 files '*.py' | xargs -0 build/python/bin/mypy
 
 configure lint
-run-clang-tidy-19 -p build/lint -j "$(nproc)" -quiet 2>&1 | { grep -vE 'warnings? generated|^$' || true; }
+run-clang-tidy-19 -p build/lint -j "$(nproc)" -quiet -extra-arg=-Wno-unknown-warning-option 2>&1 |
+  { grep -vE 'warnings? generated|^$' || true; }
