@@ -16,6 +16,7 @@ namespace spool {
 namespace {
 
 constinit std::atomic<int> thread_count = 0;  // 0 until it is set or first needed
+constinit std::atomic<bool> count_was_set = false;
 constinit std::atomic<bool> forked = false;
 
 // libgomp waits for ever for the threads that a forked child does not have.
@@ -42,6 +43,15 @@ void set_num_threads(int count) {
     throw ValueError("set_num_threads: the count is {}; it must be in 1 .. {}", count, max_threads);
   }
   thread_count = count;
+  count_was_set = true;
+}
+
+void detail::suggest_num_threads(int count) {
+  for (const char* name : {"SPOOL_NUM_THREADS", "OMP_NUM_THREADS"}) {
+    const char* setting = std::getenv(name);
+    if (setting && *setting != '\0') return;
+  }
+  if (!count_was_set) thread_count = std::clamp(count, 1, max_threads);
 }
 
 int num_threads() {

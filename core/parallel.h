@@ -22,6 +22,9 @@ void parallel_for(int64_t count, int64_t grain, detail::FunctionRef<void(int64_t
 
 namespace detail {
 
+/// Sets the count of threads, unless set_num_threads or the environment has chosen one.
+void suggest_num_threads(int count);
+
 /// About the least count of elements whose simple arithmetic repays waking a thread.
 inline constexpr int64_t chunk_elements = int64_t{1} << 15;
 

@@ -9,11 +9,14 @@
 
 namespace spool::detail {
 
+class GradientSink;
+
 /// What is attached to a place on the tape. Most results never have any.
 struct Notes final : Counted {
   std::string name;
   std::vector<std::shared_ptr<Tensor::Hook>> hooks;  ///< a removed one leaves an empty slot
   bool retains_grad = false;
+  GradientSink* sink = nullptr;  ///< of a leaf that is trained on several ranks
   Tensor grad;
   std::mutex grad_mutex;  ///< passes on several threads may share a leaf
 };

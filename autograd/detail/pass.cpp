@@ -7,6 +7,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 namespace spool::detail {
 namespace {
 
@@ -144,6 +146,9 @@ bool Pass::advance(Step* step) {
   }
   const bool any_left = !remaining().empty();
   if (any_left) run(schedule_.vertices()[schedule_.order()[position_++]], step);
+  if (!sinks_.empty() && remaining().empty()) {
+    for (GradientSink* sink : std::exchange(sinks_, {})) sink->end_pass();
+  }
   broken_ = false;
   return any_left;
 }
@@ -248,13 +253,26 @@ void Pass::complete(const Vertex& vertex, Step* step) {
     }
     if (step && !notes->name.empty()) step->named.push_back({notes->name, grad});
     if (!is_target_.empty()) continue;
-    if (leaf) {
+    if (notes->sink) {
+      hand_over(*notes->sink, *leaf, std::move(grad));
+    } else if (leaf) {
       deposit(*notes, std::move(grad));
     } else if (notes->retains_grad) {
       deposit(*notes, grad.detach());
     }
   }
   if (step && leaf) step->finished.emplace_back(leaf);
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the pass lets go of the gradient here
+void Pass::hand_over(GradientSink& sink, const TensorImpl& leaf, Tensor grad) {
+  if (std::ranges::find(sinks_, &sink) == sinks_.end()) {
+    sinks_.push_back(&sink);
+    sink.begin_pass([&](const Tensor& other) {
+      return other.requires_grad() && schedule_.find(edge_to(other)) != Schedule::nowhere;
+    });
+  }
+  sink.take(leaf, grad);
 }
 
 Tensor Pass::gradient_of(const Tensor& target) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spool/autograd/detail/schedule.h>
+#include <spool/autograd/detail/sink.h>
 #include <spool/autograd/stepper.h>
 
 namespace spool::detail {
@@ -34,13 +35,15 @@ class Pass {
   Gradients call_backward(const Vertex& vertex, const TensorList& grad_outputs, Step* step) const;
   void send(uint32_t index, const Edge& edge, Tensor grad, Step* step);
   void complete(const Vertex& vertex, Step* step);
+  void hand_over(GradientSink& sink, const TensorImpl& leaf, Tensor grad);
   void conform(Tensor& grad, const Edge& edge) const;
 
   Edge root_;  ///< keeps the whole graph alive
   Schedule schedule_;
   Tensor seed_;  ///< until the first advance()
   SmallVector<Tensor, 32> grads_;
-  SmallVector<bool, 32> is_target_;  ///< for each of grads_; empty without targets
+  SmallVector<bool, 32> is_target_;   ///< for each of grads_; empty without targets
+  std::vector<GradientSink*> sinks_;  ///< those whose pass has begun
   size_t position_ = 0;
   bool create_graph_;
   bool retain_graph_;

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <spool/autograd/tensor.h>
+#include <spool/core/function_ref.h>
+
+namespace spool::detail {
+
+/// Takes the gradients of the leaves whose Notes point at it, in place of their grad(). Only the
+/// passes that would fill a grad() call it, and only if they reach one of those leaves.
+class GradientSink {
+ public:
+  GradientSink() = default;
+  GradientSink(const GradientSink&) = delete;
+  GradientSink& operator=(const GradientSink&) = delete;
+  virtual ~GradientSink() = default;
+
+  /// Comes before a pass's first take(). `reaches` tells whether the pass leads to a leaf.
+  virtual void begin_pass(FunctionRef<bool(const Tensor&)> reaches) = 0;
+  /// A leaf's whole gradient in this pass, after its hooks. It may be shared, and have any strides.
+  virtual void take(const TensorImpl& leaf, const Tensor& grad) = 0;
+  /// Comes after the last node, unless the pass throws or is dropped.
+  virtual void end_pass() = 0;
+};
+
+}  // namespace spool::detail
