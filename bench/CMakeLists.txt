@@ -1,5 +1,2 @@
-find_package(benchmark REQUIRED)
-
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_executable(spool_bench ${sources})
-target_link_libraries(spool_bench PRIVATE spool::spool benchmark::benchmark_main)
+add_executable(spool_bench main.cpp gradient_rows.cpp ragged.cpp training_rows.cpp)
+target_link_libraries(spool_bench PRIVATE spool::spool)

@@ -2,7 +2,7 @@
 
 option(BUILD_TESTING "Build the tests, which need Catch2" ON)
 option(SPOOL_BUILD_EXAMPLES "Build the examples" ON)
-option(SPOOL_BUILD_BENCHMARKS "Build the benchmarks, which need Google Benchmark" OFF)
+option(SPOOL_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(SPOOL_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" $ENV{SPOOL_WARNINGS_AS_ERRORS})
 set(SPOOL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 string(REPLACE "," "+" sanitizers "${SPOOL_SANITIZE}")  # a comma would split a generator expression

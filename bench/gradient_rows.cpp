@@ -1,0 +1,181 @@
+// The `tape`, `bcast` and `seq` rows, written as a user would write them.
+#include <spool/spool.h>
+
+#include <cmath>
+
+#include "rows.h"
+
+namespace bench {
+namespace {
+
+using namespace spool;
+
+Tensor random_leaf(const Shape& shape, DType dtype) {
+  return randn(shape, dtype).set_requires_grad();
+}
+
+int64_t bytes_of(const Tensor& x) { return x.numel() * (x.dtype() == DType::f64 ? 8 : 4); }
+
+// Reads the leaves and the seed once, and writes the output and the gradients once.
+Workload differentiate(const TensorMap& named, const std::function<Tensor()>& forward) {
+  const Tensor seed = randn_like(forward());
+  Workload workload{.inputs = named, .run = {}, .results = {}};
+  workload.inputs["seed"] = seed;
+  for (const auto& [name, x] : workload.inputs) {
+    workload.work += x.numel();
+    workload.bytes_read += bytes_of(x);
+    workload.bytes_written += bytes_of(x);
+  }
+
+  std::vector<Tensor> leaves;
+  for (const auto& [name, x] : named) leaves.push_back(x);
+  workload.run = [=, inputs = Inputs(leaves)] { grad(forward(), inputs, {.seed = seed}); };
+  workload.results = [=] {
+    const Tensor y = forward();
+    const std::vector<Tensor> gradients = grad(y, leaves, {.seed = seed});
+    TensorMap results = {{"output", y}};
+    auto gradient = gradients.begin();
+    for (const auto& [name, x] : named) results["grad." + name] = *gradient++;
+    return results;
+  };
+  return workload;
+}
+
+Maker chain(int length, int64_t size) {
+  return [=](DType dtype) {
+    const Tensor start = random_leaf({size}, dtype);
+    // Near the identity, so that the first step's gradient is neither zero nor subnormal.
+    const Tensor w = (1 + randn({size}, dtype) / length).set_requires_grad();
+    const Tensor b = (randn({size}, dtype) / std::pow(length, 1.5)).set_requires_grad();
+    Workload workload = differentiate({{"h", start}, {"w", w}, {"b", b}}, [=] {
+      Tensor h = start;
+      for (int i = 0; i < length; ++i) h = tanh(h * w + b);
+      return sum(h);
+    });
+    workload.work = length;
+    workload.bytes_read = workload.bytes_written = 0;
+    return workload;
+  };
+}
+
+Maker add_bias(int64_t rows, int64_t columns) {
+  return [=](DType dtype) {
+    const Tensor a = random_leaf({rows, columns}, dtype);
+    const Tensor b = random_leaf({columns}, dtype);
+    Workload workload = differentiate({{"a", a}, {"b", b}}, [=] { return a + b; });
+    workload.bytes_written -= bytes_of(a);  // its gradient is the seed itself
+    return workload;
+  };
+}
+
+Maker multiply(const Shape& left, const Shape& right) {
+  return [=](DType dtype) {
+    const Tensor a = random_leaf(left, dtype);
+    const Tensor b = random_leaf(right, dtype);
+    return differentiate({{"a", a}, {"b", b}}, [=] { return a * b; });
+  };
+}
+
+Maker dense_expand(int64_t batch, int64_t copies, int64_t width) {
+  return [=](DType dtype) {
+    const Tensor x = random_leaf({batch, 1, width}, dtype);
+    return differentiate({{"x", x}}, [=] { return contiguous(expand(x, {batch, copies, width})); });
+  };
+}
+
+std::vector<int64_t> uneven_lengths(int64_t count, int64_t limit) {
+  std::vector<int64_t> lengths(count);
+  for (int64_t i = 0; i < count; ++i) lengths[i] = (37 * i + 11) % limit;
+  return lengths;
+}
+
+Maker ragged_expand(int64_t count, int64_t limit, int64_t width) {
+  return [=](DType dtype) {
+    const std::vector<int64_t> lengths = uneven_lengths(count, limit);
+    const Lod lod = Lod::from_lengths({lengths});
+    const Tensor x = random_leaf({count, width}, dtype);
+    Workload workload = differentiate({{"x", x}}, [=] { return sequence_expand(x, lod); });
+    workload.inputs["lengths"] = from_vector(lengths);
+    return workload;
+  };
+}
+
+Maker ragged_attention(int64_t count, int64_t limit, int64_t width) {
+  return [=](DType dtype) {
+    const std::vector<int64_t> lengths = uneven_lengths(count, limit);
+    const Lod lod = Lod::from_lengths({lengths});
+    // Scores of variance 1, as in a network.
+    const Tensor q = (randn({count, width}, dtype) / std::sqrt(width)).set_requires_grad();
+    const Tensor k = with_lod(randn({lod.rows(), width}, dtype), lod).set_requires_grad();
+    Workload workload = differentiate({{"q", q}, {"k", k}}, [=] {
+      return sequence_pool(k * sequence_softmax(sum(sequence_expand(q, k) * k, 1, true)),
+                           Pool::sum);
+    });
+    workload.inputs["lengths"] = from_vector(lengths);
+    return workload;
+  };
+}
+
+Row ragged_row(const std::string& name, Maker (*sized)(int64_t, int64_t, int64_t)) {
+  return {name,
+          sized(512, 64, 128),
+          {{"width 127", sized(512, 64, 127)},
+           {"width 24", sized(512, 64, 24)},
+           {"100 sequences", sized(100, 64, 128)},
+           {"lengths below 8", sized(4096, 8, 128)},
+           {"10x the batch", sized(5120, 64, 128)}}};
+}
+
+}  // namespace
+
+std::vector<Row> gradient_rows() {
+  return {
+      {"tape/chain",
+       chain(100, 8),
+       {{"7 elements", chain(100, 7)},
+        {"13 elements", chain(100, 13)},
+        {"10x the length", chain(1000, 8)}}},
+      {"bcast/bias",
+       add_bias(256, 1024),
+       {{"width 1023", add_bias(256, 1023)},
+        {"batch 100", add_bias(100, 1024)},
+        {"10x the batch", add_bias(2560, 1024)}}},
+      {"bcast/column",
+       multiply({1024, 256}, {1024, 1}),
+       {{"width 255", multiply({1024, 255}, {1024, 1})},
+        {"batch 1000", multiply({1000, 256}, {1000, 1})},
+        {"10x the batch", multiply({10240, 256}, {10240, 1})}}},
+      {"bcast/channel",
+       multiply({32, 64, 28, 28}, {64, 1, 1}),
+       {{"27x27", multiply({32, 64, 27, 27}, {64, 1, 1})},
+        {"24 channels", multiply({32, 24, 28, 28}, {24, 1, 1})},
+        {"batch 100", multiply({100, 64, 28, 28}, {64, 1, 1})},
+        {"10x the batch", multiply({320, 64, 28, 28}, {64, 1, 1})}}},
+      {"bcast/outer",
+       multiply({1024, 1}, {1, 1024}),
+       {{"1001x1023", multiply({1001, 1}, {1, 1023})},
+        {"batch 100", multiply({100, 1}, {1, 1024})},
+        {"10x the batch", multiply({10240, 1}, {1, 1024})}}},
+      {"bcast/narrow",
+       multiply({100000, 3}, {3}),
+       {{"width 2", multiply({100000, 2}, {2})},
+        {"width 5", multiply({100000, 5}, {5})},
+        {"width 11", multiply({27001, 11}, {11})},
+        {"10x the batch", multiply({1000000, 3}, {3})}}},
+      {"bcast/interleaved",
+       multiply({16, 1, 32, 1, 8}, {1, 16, 1, 32, 8}),
+       {{"odd outer axes", multiply({15, 1, 33, 1, 8}, {1, 17, 1, 31, 8})},
+        {"last axis 7", multiply({16, 1, 32, 1, 7}, {1, 16, 1, 32, 7})},
+        {"last axis 12", multiply({16, 1, 32, 1, 12}, {1, 16, 1, 32, 12})},
+        {"10x the batch", multiply({160, 1, 32, 1, 8}, {1, 16, 1, 32, 8})}}},
+      {"bcast/expand",
+       dense_expand(64, 64, 256),
+       {{"width 255", dense_expand(64, 64, 255)},
+        {"batch 100", dense_expand(100, 64, 256)},
+        {"10x the batch", dense_expand(640, 64, 256)}}},
+      ragged_row("seq/expand", ragged_expand),
+      ragged_row("seq/attention", ragged_attention),
+  };
+}
+
+}  // namespace bench

@@ -1,0 +1,133 @@
+// Times spool alone. README.md in this folder describes the method.
+#include <spool/spool.h>
+
+#include <regex>
+
+#include "../examples/support/command_line.h"
+#include "ragged.h"
+#include "rows.h"
+#include "stopwatch.h"
+#include "worker.h"
+
+namespace bench {
+namespace {
+
+using namespace spool;
+
+std::vector<Row> all_rows() {
+  std::vector<Row> rows = gradient_rows();
+  for (Row& row : training_rows()) rows.push_back(std::move(row));
+  return rows;
+}
+
+Workload seeded(const Maker& make, DType dtype = DType::f32) {
+  manual_seed(1);
+  return make(dtype);
+}
+
+void time_row(const Row& row, double seconds) {
+  const Workload workload = seeded(row.make);
+  const std::vector<double> times = time_calls(workload.run, seconds);
+  const double middle = median(times);
+  fmt::print("min {:>9.1f} us   median {:>9.1f} us", std::ranges::min(times), middle);
+  if (workload.flops > 0) fmt::print("{:>9.1f} GFLOP/s", workload.flops / middle / 1e3);
+  if (const int64_t bytes = workload.bytes_read + workload.bytes_written)
+    fmt::print("{:>9.1f} GB/s", bytes / middle / 1e3);
+  fmt::print("\n");
+}
+
+// Times the row and its variants in turn, and compares them round by round.
+void time_neighbours(const Row& row, double seconds, int rounds) {
+  struct Variant {
+    std::string difference;
+    Workload workload;
+    std::string instructions = instruction_sets().front();
+    std::vector<double> times = {}, ratios = {};
+  };
+  std::vector<Variant> variants = {{"the row itself", seeded(row.make)}};
+  for (const auto& [difference, make] : row.neighbours)
+    variants.push_back({difference, seeded(make)});
+  variants.push_back({"float64", seeded(row.make, DType::f64)});
+  for (const std::string& name : instruction_sets())
+    if (name != instruction_sets().front()) variants.push_back({name, seeded(row.make), name});
+
+  const Variant& own = variants.front();
+  for (int round = 0; round < rounds; ++round) {
+    for (Variant& variant : variants) {
+      set_instruction_set(variant.instructions);
+      variant.times.push_back(median(time_calls(variant.workload.run, seconds / rounds)));
+      variant.ratios.push_back(variant.times.back() / variant.workload.work /
+                               (own.times.back() / own.workload.work));
+    }
+  }
+  set_instruction_set(own.instructions);
+
+  fmt::print("{:>14}{:>8}{:>15}\n", "time, us", "work", "time per work");
+  for (const Variant& variant : variants) {
+    fmt::print("  {:<20}{:>14.1f}{:>7.2f}x{:>14.2f}x\n", variant.difference, median(variant.times),
+               variant.workload.work / own.workload.work, median(variant.ratios));
+  }
+}
+
+// spool's side makes the inputs, so its `load` writes the file that the peers' reads.
+void serve_driver() {
+  Workload workload;
+  const auto load = [&](std::istream& words) {
+    std::string name, path;
+    words >> name >> std::quoted(path);
+    const std::vector<Row> rows = all_rows();
+    const auto row = std::ranges::find(rows, name, &Row::name);
+    if (row == rows.end()) throw ValueError("there is no row {:?}", name);
+    workload = seeded(row->make);
+    if (!path.empty()) save_safetensors(path, workload.inputs);
+    return fmt::format("{} {} {}", workload.flops, workload.bytes_read, workload.bytes_written);
+  };
+  serve(
+      describe_backend(), load,
+      [&](const std::string& path) { save_safetensors(path, workload.results()); },
+      [&] { workload.run(); });
+}
+
+}  // namespace
+}  // namespace bench
+
+int main(int argc, char** argv) try {
+  using namespace bench;
+  std::string mode = "time";
+  std::string filter;
+  double seconds = 0.5;
+  int rounds = 5;
+  const std::vector<std::string> patterns =
+      example::CommandLine("Times the rows whose names match, on SPOOL_NUM_THREADS threads.",
+                           "[REGEX]")
+          .option("--seconds", seconds, "for each row, or each size")
+          .option("--mode", mode, "time; near, for sizes near each row's; serve, for compare.py")
+          .option("--rounds", rounds, "into which the mode `near` divides the seconds", 1)
+          .option("--benchmark_filter", filter, "the same as REGEX")
+          .parse(argc, argv);
+  if (patterns.size() > 1) throw ValueError("give one REGEX, such as 'mlp|cnn'");
+  if (!patterns.empty()) filter = patterns.front();
+  if (mode == "serve") {
+    serve_driver();
+    return EXIT_SUCCESS;
+  }
+  if (mode != "time" && mode != "near") throw ValueError("there is no mode {:?}", mode);
+
+  const std::regex wanted(filter);
+  int matches = 0;
+  const auto begin_row = [&](const std::string& name) {
+    if (!std::regex_search(name, wanted)) return false;
+    if (matches++ == 0) fmt::print("{}\n", describe_backend());
+    std::fflush(stdout);
+    fmt::print("{:<22}", name);
+    return true;
+  };
+  for (const Row& row : all_rows()) {
+    if (!begin_row(row.name)) continue;
+    mode == "near" ? time_neighbours(row, seconds, rounds) : time_row(row, seconds);
+  }
+  if (mode == "time" && begin_row("ragged/lstm_memory")) compare_ragged_memory();
+  if (matches == 0) throw ValueError("no row's name matches {:?}", filter);
+} catch (const std::exception& error) {
+  return example::report(error);
+}

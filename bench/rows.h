@@ -1,0 +1,45 @@
+// spool's side of the benchmark: the rows, each at its own sizes and at some near them.
+#pragma once
+
+#include <spool/io/tensor_map.h>
+
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace bench {
+
+/// One row at one size, ready to run.
+struct Workload {
+  spool::TensorMap inputs;    ///< all that a peer needs to compute the same
+  std::function<void()> run;  ///< one iteration
+  /// Runs from the start, and returns what the peers' results are held against.
+  std::function<spool::TensorMap()> results;
+
+  double work = 0;  ///< what the time should be proportional to: ops, elements or arithmetic
+  // What no implementation can avoid. These are zero where the cost of calling ops is the limit.
+  double flops = 0;
+  int64_t bytes_read = 0;
+  int64_t bytes_written = 0;
+};
+
+using Maker = std::function<Workload(spool::DType)>;
+
+struct Neighbour {
+  std::string difference;
+  Maker make;
+};
+
+struct Row {
+  std::string name;
+  Maker make;
+  std::vector<Neighbour> neighbours;
+};
+
+/// One iteration is the forward pass and all the gradients, from a random seed.
+std::vector<Row> gradient_rows();
+
+/// One iteration is a whole step, with cross-entropy and Adam.
+std::vector<Row> training_rows();
+
+}  // namespace bench
