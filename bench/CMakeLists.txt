@@ -1,2 +1,8 @@
 add_executable(spool_bench main.cpp gradient_rows.cpp ragged.cpp training_rows.cpp)
 target_link_libraries(spool_bench PRIVATE spool::spool)
+
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+add_executable(spool_bench_peak peak.cpp)
+target_link_libraries(spool_bench_peak PRIVATE OpenMP::OpenMP_CXX)
+target_compile_features(spool_bench_peak PRIVATE cxx_std_20)
+target_compile_options(spool_bench_peak PRIVATE -march=native -ffp-contract=fast)

@@ -1,11 +1,10 @@
 // The `train` rows, written as a user would write them.
 #include "models.h"
 #include "rows.h"
+#include "worker.h"
 
 namespace bench {
 namespace {
-
-constexpr int checked_steps = 4;
 
 Workload train(const Task& task, DType dtype) {
   task.net->to(dtype);

@@ -12,6 +12,9 @@
 
 namespace bench {
 
+/// The results of a `train` row hold the losses of this many steps.
+inline constexpr size_t checked_steps = 4;
+
 /// Prints the side's description, and then obeys until the input ends:
 ///
 ///     load WORDS...    sets a row up, in place of the last one

@@ -1,0 +1,281 @@
+"""JAX's side of the benchmark. It obeys the commands that ../worker.h describes.
+
+Each iteration is one compiled call. Where a row can be written in several ways, all are here, and
+the driver times the fastest.
+"""
+
+import functools
+import shlex
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.flatten_util import ravel_pytree
+from safetensors.numpy import load_file, save_file
+
+Arrays = dict[str, Any]
+Forward = Callable[[Arrays, Arrays, str], Any]  # of the leaves, the other inputs and the way
+
+CHECKED_STEPS = 4
+SORTED = {"indices_are_sorted": True, "mode": "promise_in_bounds"}
+
+
+def chain(p: Arrays, data: Arrays, way: str) -> Any:
+    unroll = 100 if way == "unrolled" else 1
+    return lax.fori_loop(
+        0, 100, lambda _, h: jnp.tanh(h * p["w"] + p["b"]), p["h"], unroll=unroll
+    ).sum()
+
+
+def add(p: Arrays, data: Arrays, way: str) -> Any:
+    return p["a"] + p["b"]
+
+
+def multiply(p: Arrays, data: Arrays, way: str) -> Any:
+    return p["a"] * p["b"]
+
+
+def dense_expand(p: Arrays, data: Arrays, way: str) -> Any:
+    return jnp.broadcast_to(p["x"], data["seed"].shape)
+
+
+def ragged_expand(p: Arrays, data: Arrays, way: str) -> Any:
+    return p["x"].at[data["owners"]].get(**SORTED)
+
+
+def ragged_attention(p: Arrays, data: Arrays, way: str) -> Any:
+    owners, count = data["owners"], len(p["q"])
+    scores = (p["q"].at[owners].get(**SORTED) * p["k"]).sum(1)
+    highest = jax.ops.segment_max(lax.stop_gradient(scores), owners, count, **SORTED)
+    powers = jnp.exp(scores - highest.at[owners].get(**SORTED))
+    weights = powers / jax.ops.segment_sum(powers, owners, count, **SORTED).at[owners].get(**SORTED)
+    return jax.ops.segment_sum(p["k"] * weights[:, None], owners, count, **SORTED)
+
+
+def linear(p: Arrays, name: str, x: Any) -> Any:
+    return x @ p[f"{name}.weight"] + p[f"{name}.bias"]
+
+
+def tiny(p: Arrays, data: Arrays, way: str) -> Any:
+    return linear(p, "4", jnp.tanh(linear(p, "2", jnp.tanh(linear(p, "0", data["x"])))))
+
+
+def mlp(p: Arrays, data: Arrays, way: str) -> Any:
+    return linear(p, "4", jax.nn.relu(linear(p, "2", jax.nn.relu(linear(p, "0", data["x"])))))
+
+
+def cnn(p: Arrays, data: Arrays, way: str) -> Any:
+    x = data["x"].transpose(0, 2, 3, 1)
+    for name in "03":
+        x = lax.conv_general_dilated(
+            x, p[f"{name}.weight"], (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")
+        )
+        x = jax.nn.relu(x + p[f"{name}.bias"])
+        batch, height, width, channels = x.shape
+        if way == "reduce_window":
+            x = lax.reduce_window(x, -np.inf, lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID")
+        else:
+            x = x.reshape(batch, height // 2, 2, width // 2, 2, channels).max((2, 4))
+    return linear(p, "7", x.transpose(0, 3, 1, 2).reshape(batch, -1))
+
+
+def lstm(p: Arrays, data: Arrays, way: str) -> Any:
+    def step(state: tuple[Any, Any], projected: Any) -> tuple[tuple[Any, Any], None]:
+        h, c = state
+        i, f, g, o = jnp.split(projected + h @ p["lstm.weight_hh_l0"], 4, 1)
+        c = jax.nn.sigmoid(f) * c + jax.nn.sigmoid(i) * jnp.tanh(g)
+        return (jax.nn.sigmoid(o) * jnp.tanh(c), c), None
+
+    steps, batch, features = data["x"].shape
+    bias = p["lstm.bias_ih_l0"] + p["lstm.bias_hh_l0"]
+    projected = data["x"].reshape(-1, features) @ p["lstm.weight_ih_l0"] + bias
+    zeros = jnp.zeros((batch, len(p["lstm.weight_hh_l0"])))
+    (h, _), _ = lax.scan(
+        step, (zeros, zeros), projected.reshape(steps, batch, -1), unroll=way == "unrolled"
+    )
+    return linear(p, "head", h)
+
+
+def gpt(p: Arrays, data: Arrays, way: str) -> Any:
+    blocks, heads = 4, 4
+    batch, tokens = data["x"].shape
+
+    def norm(name: str, x: Any) -> Any:
+        return jax.nn.standardize(x, epsilon=1e-5) * p[f"{name}.weight"] + p[f"{name}.bias"]
+
+    def attend(qkv: Any) -> Any:
+        if way == "dot_product_attention":
+            return jax.nn.dot_product_attention(*jnp.split(qkv, 3, 2), is_causal=True)
+        q, k, v = jnp.split(qkv.transpose(0, 2, 1, 3), 3, 1)
+        scores = jnp.where(np.tri(tokens, dtype=bool), q @ k.mT * q.shape[-1] ** -0.5, -np.inf)
+        return (jax.nn.softmax(scores) @ v).transpose(0, 2, 1, 3)
+
+    x = (p["tokens.weight"][data["x"]] + p["positions.weight"]).reshape(batch * tokens, -1)
+    for block in (f"blocks.{i}" for i in range(blocks)):
+        qkv = norm(f"{block}.norm1", x) @ p[f"{block}.self_attn.in_proj_weight"]
+        qkv += p[f"{block}.self_attn.in_proj_bias"]
+        mixed = attend(qkv.reshape(batch, tokens, 3 * heads, -1))
+        x += linear(p, f"{block}.self_attn.out_proj", mixed.reshape(x.shape))
+        hidden = linear(p, f"{block}.linear1", norm(f"{block}.norm2", x))
+        x += linear(p, f"{block}.linear2", hidden * (1 + lax.erf(hidden * 0.5**0.5)) / 2)
+    return linear(p, "head", norm("norm", x))
+
+
+@functools.cache
+def compile_gradients(forward: Forward, way: str) -> Any:
+    def iteration(spent: Any, leaves: Arrays, data: Arrays) -> Arrays:
+        output, pull_back = jax.vjp(lambda p: forward(p, data, way), leaves)
+        (gradients,) = pull_back(data["seed"])
+        # A gradient that is the seed itself would be copied if it were returned.
+        needed = {f"grad.{name}": g for name, g in gradients.items() if g is not data["seed"]}
+        return {"output": output, **needed}
+
+    return jax.jit(iteration, donate_argnums=0, keep_unused=True)
+
+
+class Gradients:
+    """The forward pass and all the gradients, written over the last iteration's."""
+
+    def __init__(self, forward: Forward, inputs: Arrays, way: str) -> None:
+        data = {"seed": inputs.pop("seed")}
+        if "lengths" in inputs:
+            lengths = inputs.pop("lengths")
+            data["owners"] = np.repeat(np.arange(len(lengths)), lengths)
+        self.leaves, self.data = jax.device_put((inputs, data))
+        self.iteration = compile_gradients(forward, way)
+        self.donates = way != "fresh_buffers"
+        self.outputs = self.iteration(None, self.leaves, self.data)
+
+    def run(self) -> None:
+        if not self.donates:
+            self.outputs = None
+        self.outputs = self.iteration(self.outputs, self.leaves, self.data)
+        self.outputs["output"].block_until_ready()  # all of a call's results are ready at once
+
+    def results(self) -> Arrays:
+        self.run()
+        return {f"grad.{name}": self.data["seed"] for name in self.leaves} | self.outputs
+
+
+def own_axes(name: str, rank: int) -> tuple[int, ...]:
+    """From PyTorch's layout of a parameter to the one that is usual in JAX."""
+    if name in ("tokens.weight", "positions.weight"):
+        return (0, 1)
+    return {1: (0,), 2: (1, 0), 4: (2, 3, 1, 0)}[rank]
+
+
+def adam(value: Any, mean: Any, square: Any, gradient: Any, count: Any) -> tuple[Any, Any, Any]:
+    mean = 0.9 * mean + 0.1 * gradient
+    square = 0.999 * square + 0.001 * gradient**2
+    rate, scale = 1e-3 / (1 - 0.9**count), lax.rsqrt(1 - 0.999**count)
+    return value - rate * mean / (jnp.sqrt(square) * scale + 1e-8), mean, square
+
+
+class Training:
+    """A whole step, with the parameters and Adam's state updated in place."""
+
+    compiled: ClassVar[dict[tuple[Forward, str], Any]] = {}
+
+    def __init__(self, forward: Forward, inputs: Arrays, way: str) -> None:
+        self.data = jax.device_put({name: inputs.pop(name) for name in ("x", "labels")})
+        names = list(inputs)
+        values = [jnp.array(x.transpose(own_axes(name, x.ndim))) for name, x in inputs.items()]
+        unravel = None
+        if way == "one_buffer":  # each buffer adds to the cost of a call
+            flat, unravel = ravel_pytree(values)
+            values = [flat]
+        self.by_name = by_name = lambda own: dict(zip(names, unravel(*own) if unravel else own))
+
+        def loss_of(own: list[Any], data: Arrays) -> Any:
+            logits = forward(by_name(own), data, way)
+            chosen = jnp.take_along_axis(logits, data["labels"][:, None], 1)
+            return jax.nn.logsumexp(logits, 1).mean() - chosen.mean()
+
+        def step(state: Any, data: Arrays) -> Any:
+            own, means, squares, count, _ = state
+            loss, gradients = jax.value_and_grad(loss_of)(own, data)
+            updated = (adam(*each, count + 1) for each in zip(own, means, squares, gradients))
+            return *map(list, zip(*updated)), count + 1, loss
+
+        self.step = self.compiled.setdefault(
+            (forward, way), jax.jit(step, donate_argnums=0, keep_unused=True)
+        )
+        means, squares = ([jnp.zeros_like(x) for x in values] for _ in range(2))
+        self.state = values, means, squares, jnp.zeros(()), jnp.zeros(())
+
+    def run(self) -> None:
+        self.state = self.step(self.state, self.data)
+        self.state[-1].block_until_ready()
+
+    def results(self) -> Arrays:
+        results, losses = {}, []
+        for _ in range(CHECKED_STEPS):
+            self.run()
+            losses.append(float(self.state[-1]))
+            if len(losses) == 1:  # Adam's mean is now a tenth of the gradient
+                for name, mean in self.by_name(self.state[1]).items():
+                    axes = np.argsort(own_axes(name, mean.ndim))
+                    results[f"grad.{name}"] = 10 * np.array(mean).transpose(axes)
+        return results | {"losses": np.array(losses, np.float32)}
+
+
+BUFFERS = ["donated", "fresh_buffers"]
+ROWS: dict[str, tuple[Forward, list[str]]] = {
+    "tape/chain": (chain, ["loop", "unrolled"]),
+    "bcast/bias": (add, BUFFERS),
+    "bcast/column": (multiply, BUFFERS),
+    "bcast/channel": (multiply, BUFFERS),
+    "bcast/outer": (multiply, BUFFERS),
+    "bcast/narrow": (multiply, BUFFERS),
+    "bcast/interleaved": (multiply, BUFFERS),
+    "bcast/expand": (dense_expand, BUFFERS),
+    "seq/expand": (ragged_expand, BUFFERS),
+    "seq/attention": (ragged_attention, BUFFERS),
+    "train/tiny": (tiny, ["plain", "one_buffer"]),
+    "train/mlp": (mlp, ["plain"]),
+    "train/cnn": (cnn, ["reduce_window", "reshaped_max"]),
+    "train/lstm": (lstm, ["scan", "unrolled"]),
+    "train/gpt": (gpt, ["dot_product_attention", "plain"]),
+}
+
+
+def time_for(run: Callable[[], None], seconds: float, least: int) -> list[float]:
+    times: list[float] = []
+    end = time.perf_counter() + seconds
+    while (start := time.perf_counter()) < end or len(times) < least:
+        run()
+        times.append(1e6 * (time.perf_counter() - start))
+    return times
+
+
+def main() -> None:
+    jax.config.update("jax_cpu_enable_async_dispatch", False)  # the caller waits in any case
+    jax.devices()
+    print(f"JAX {jax.__version__}", flush=True)
+    workload: Gradients | Training
+    for line in sys.stdin:
+        answer: object = ""
+        match shlex.split(line):
+            case ["load", row, path, number]:
+                forward, ways = ROWS[row]
+                kind = Training if row.startswith("train/") else Gradients
+                workload = kind(forward, load_file(path), ways[int(number)])
+                answer = f"{len(ways)} {ways[int(number)]}"
+            case ["results", path]:
+                save_file({k: np.array(x, order="C") for k, x in workload.results().items()}, path)
+            case ["time", seconds]:
+                time_for(workload.run, float(seconds) / 4, 1)
+                answer = statistics.median(time_for(workload.run, float(seconds), 3))
+            case _:
+                sys.exit(f"there is no command {line!r}")
+        print(answer, flush=True)
+
+
+if __name__ == "__main__":
+    main()

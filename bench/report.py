@@ -1,0 +1,181 @@
+"""The benchmark's targets, and its results as tables and as a chart."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from statistics import median
+
+SPOOL, MKL, OPENBLAS, JAX = "spool", "libtorch MKL", "libtorch OpenBLAS", "JAX"
+LIBTORCH = (MKL, OPENBLAS)
+PEERS = (*LIBTORCH, JAX)
+
+# How many times faster spool aims to be than the fastest of some peers.
+TARGETS: dict[str, dict[tuple[str, ...], float]] = {
+    "tape/chain": {LIBTORCH: 20},
+    "bcast/bias": {PEERS: 1.2},
+    "bcast/column": {PEERS: 1.2},
+    "bcast/channel": {PEERS: 1.5},
+    "bcast/outer": {PEERS: 2.5},
+    "bcast/narrow": {PEERS: 4},
+    "bcast/interleaved": {PEERS: 6},
+    "bcast/expand": {PEERS: 1.1},
+    "seq/expand": {PEERS: 1.1},
+    "seq/attention": {PEERS: 1.5},
+    "train/tiny": {PEERS: 3, LIBTORCH: 8},
+    "train/mlp": {PEERS: 1.2},
+    "train/cnn": {PEERS: 1.7},
+    "train/lstm": {PEERS: 1.5},
+    "train/gpt": {PEERS: 1.3},
+}
+
+
+@dataclass
+class Memory:
+    """A process's peak, in MiB."""
+
+    whole: float
+    above_idle: float
+
+
+@dataclass
+class Result:
+    """One row on one count of threads. Times are in microseconds."""
+
+    row: str
+    threads: int
+    times: dict[str, list[float]] = field(default_factory=dict)  # by side, for each round
+    ways: dict[str, str] = field(default_factory=dict)  # of the peers that have a choice
+    memory: dict[str, Memory] = field(default_factory=dict)
+    difference: float = 0  # the largest between a peer's results and spool's
+    floor: float | None = None  # the row's time at the machine's peak
+    peak: str = ""
+
+    def ratios(self, peers: tuple[str, ...] = PEERS) -> list[float]:
+        """In each round, the time of the peer that is fastest over all rounds, over spool's."""
+        fastest = min((self.times[peer] for peer in peers), key=median)
+        return [theirs / ours for theirs, ours in zip(fastest, self.times[SPOOL])]
+
+    def ratio(self, peers: tuple[str, ...] = PEERS) -> float:
+        return median(self.ratios(peers))
+
+    def meets_targets(self) -> bool:
+        return all(self.ratio(peers) >= target for peers, target in TARGETS[self.row].items())
+
+
+Table = list[list[str]]
+
+
+def on_threads(count: int) -> str:
+    return f"{count} thread{'s' * (count > 1)}"
+
+
+def time_cells(result: Result) -> list[str]:
+    times = [median(result.times[side]) for side in (SPOOL, *PEERS)]
+    targets = (
+        f"{target}x" + (f" libtorch (is {result.ratio(peers):.1f}x)" if peers == LIBTORCH else "")
+        for peers, target in TARGETS[result.row].items()
+    )
+    return [
+        result.row,
+        *(f"{time:,.0f}" if time >= 100 else f"{time:.1f}" for time in times),
+        f"{result.ratio():.2f}x",
+        f"{min(result.ratios()):.2f}-{max(result.ratios()):.2f}",
+        ", ".join(targets),
+        "yes" if result.meets_targets() else "NO",
+        f"{result.floor / times[0]:.0%} of {result.peak}" if result.floor else "",
+    ]
+
+
+def memory_cells(result: Result) -> list[str]:
+    ours = result.memory[SPOOL]
+    lowest = all(
+        ours.whole < result.memory[peer].whole and ours.above_idle < result.memory[peer].above_idle
+        for peer in LIBTORCH
+    )
+    figures = (f"{each.whole:.1f} ({each.above_idle:.2f})" for each in result.memory.values())
+    return [result.row, *figures, "yes" if lowest else "NO"]
+
+
+def tables(results: list[Result]) -> Iterator[tuple[str, Table]]:
+    counts = sorted({result.threads for result in results})
+    for count in counts:
+        head = ["Row", SPOOL, *PEERS, "Ratio", "Spread", "Target", "Met", "Share of peak"]
+        body = [time_cells(each) for each in results if each.threads == count]
+        yield f"Microseconds on {on_threads(count)}", [head, *body]
+    for count in counts:
+        head = ["Row", SPOOL, *PEERS, "Below libtorch"]
+        if body := [memory_cells(r) for r in results if r.threads == count and r.memory]:
+            yield f"Peak MiB on {on_threads(count)}, whole (and above idle)", [head, *body]
+
+
+def text(results: list[Result]) -> str:
+    ways = [["Row", *PEERS]]
+    for row in dict.fromkeys(result.row for result in results if result.ways):
+        chosen = [result.ways for result in results if result.row == row]
+        names = (dict.fromkeys(each.get(peer, "") for each in chosen) for peer in PEERS)
+        ways.append([row, *map(" / ".join, names)])
+
+    lines = []
+    for title, table in [*tables(results), ("The peers' fastest ways", ways)]:
+        widths = [max(map(len, column)) for column in zip(*table)]
+        lines += ["", title]
+        for first, *others in table:
+            cells = [first.ljust(widths[0]), *map(str.rjust, others, widths[1:])]
+            lines.append("  ".join(cells).rstrip())
+    met = sum(result.meets_targets() for result in results)
+    difference = max(result.difference for result in results)
+    lines += ["", f"Targets met: {met} of {len(results)}. All sides agree within {difference:.0e}."]
+    return "\n".join(lines)
+
+
+def markdown(results: list[Result]) -> str:
+    lines = []
+    for title, (head, *body) in tables(results):
+        rule = ["---"] + ["---:"] * (len(head) - 1)
+        table = [head, rule, *([f"`{row}`", *cells] for row, *cells in body)]
+        lines += [f"{title}:", "", *(f"| {' | '.join(cells)} |" for cells in table), ""]
+    return "\n".join(lines)
+
+
+def chart(results: list[Result]) -> str:
+    """The ratios, as bars from 1x on a logarithmic scale. The colours suit any background."""
+    grey, colours = "#7d8590", ["#2f81f7", "#db7b2b", "#2ea043", "#a371f7"]
+    rows = list(dict.fromkeys(result.row for result in results))
+    counts = sorted({result.threads for result in results})
+    powers = [math.log2(result.ratio()) for result in results]
+    lowest, highest = math.floor(min(*powers, 0)), math.ceil(max(*powers, 1))
+    width, left, right, top, bar = 640, 165, 595, 52, 10
+    pitch = bar * len(counts) + 8
+    bottom = top + pitch * len(rows)
+
+    def place(power: float) -> float:
+        return round(left + (right - left) * (power - lowest) / (highest - lowest), 1)
+
+    def label(x: float, y: float, words: str, style: str = "") -> str:
+        return f'<text x="{x:g}" y="{y:g}" {style}>{words}</text>'
+
+    def box(x: float, y: float, length: float, threads: int) -> str:
+        colour = colours[counts.index(threads) % len(colours)]
+        return f'<rect x="{x:g}" y="{y:g}" width="{length:g}" height="{bar - 1}" fill="{colour}"/>'
+
+    title = "How many times faster spool is than the fastest of libtorch and JAX"
+    parts = [f"<title>{title}</title>", label(4, 16, title, 'font-size="14" font-weight="600"')]
+    for i, count in enumerate(counts):
+        parts += [box(4 + 90 * i, 28, bar - 1, count), label(18 + 90 * i, 37, on_threads(count))]
+    for tick in range(lowest, highest + 1):
+        line = f'd="M{place(tick)} {top - 4}V{bottom}" opacity="{0.25 if tick else 1}"'
+        parts.append(f'<path {line} stroke="{grey}"/>')
+        parts.append(label(place(tick), bottom + 15, f"{2**tick:g}x", 'text-anchor="middle"'))
+    for i, row in enumerate(rows):
+        parts.append(label(4, top + pitch * (i + 0.5), row))
+    for result, power in zip(results, powers):
+        y = top + pitch * rows.index(result.row) + bar * counts.index(result.threads)
+        start, end = sorted((place(0), place(power)))
+        parts.append(box(start, y, end - start, result.threads))
+        parts.append(label(end + 4, y + bar - 2, f"{result.ratio():.2f}", 'font-size="10"'))
+
+    size = f'width="{width}" height="{bottom + 22}" viewBox="0 0 {width} {bottom + 22}"'
+    style = f'font-family="system-ui, sans-serif" font-size="12" fill="{grey}"'
+    return "\n".join(
+        [f'<svg xmlns="http://www.w3.org/2000/svg" {size} {style}>', *parts, "</svg>\n"]
+    )
