@@ -38,10 +38,12 @@ def sides(build: Path, cache: Path, threads: int) -> dict[str, Side]:
 
 def tolerance(row: str, name: str) -> float:
     """For the norm of a difference, relative to the tensor's."""
-    if row not in ("train/mlp", "train/cnn"):
-        return 1e-4
-    # Rounding can tip a ReLU or a max pool, and each such unit moves a gradient by up to 1%.
-    return 1e-3 if name == "losses" else 3e-2
+    if row == "tape/chain":  # compounds the differences between each side's tanh a hundred times
+        return 1e-3
+    if row in ("train/mlp", "train/cnn"):
+        # Rounding can tip a ReLU or a max pool, and one such unit can move a gradient by 1%.
+        return 1e-3 if name == "losses" else 3e-2
+    return 1e-4
 
 
 def check_agreement(row: str, who: str, expected_file: Path, actual_file: Path) -> float:

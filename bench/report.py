@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from fractions import Fraction
 from statistics import median
 
 SPOOL, MKL, OPENBLAS, JAX = "spool", "libtorch MKL", "libtorch OpenBLAS", "JAX"
@@ -165,7 +166,9 @@ def chart(results: list[Result]) -> str:
     for tick in range(lowest, highest + 1):
         line = f'd="M{place(tick)} {top - 4}V{bottom}" opacity="{0.25 if tick else 1}"'
         parts.append(f'<path {line} stroke="{grey}"/>')
-        parts.append(label(place(tick), bottom + 15, f"{2**tick:g}x", 'text-anchor="middle"'))
+        parts.append(
+            label(place(tick), bottom + 15, f"{Fraction(2) ** tick}", 'text-anchor="middle"')
+        )
     for i, row in enumerate(rows):
         parts.append(label(4, top + pitch * (i + 0.5), row))
     for result, power in zip(results, powers):
