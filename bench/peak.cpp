@@ -58,7 +58,8 @@ void stream(const Block* from, int64_t read, Block* to, int64_t written) {
   for (int64_t i = 0, owed = 0; i < read; ++i) {
 #pragma GCC unroll 16
     for (size_t j = 0; j < std::size(sums.vectors); ++j) sums.vectors[j] += from[i].vectors[j];
-    if ((owed += written) < read) continue;
+    owed += written;
+    if (owed < read) continue;
     owed -= read;
 #pragma GCC unroll 16
     for (size_t j = 0; j < std::size(sums.vectors); ++j) to->vectors[j] = sums.vectors[j];
