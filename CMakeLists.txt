@@ -11,13 +11,15 @@ option(SPOOL_INSTALL "Install the library, its headers and its package files" ${
 set(SPOOL_FOLDERS core autograd ops debug io nn)
 set(SPOOL_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
 file(MAKE_DIRECTORY ${SPOOL_INCLUDE_DIR}/spool)
-foreach(entry ${SPOOL_FOLDERS} spool.h)
+foreach(entry ${SPOOL_FOLDERS} spool.h mpi.h)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${entry} ${SPOOL_INCLUDE_DIR}/spool/${entry} SYMBOLIC)
 endforeach()
 configure_file(cmake/version.h.in ${SPOOL_INCLUDE_DIR}/spool/version.h @ONLY)
 
 list(TRANSFORM SPOOL_FOLDERS APPEND /*.cpp OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+file(GLOB_RECURSE mpi_sources CONFIGURE_DEPENDS nn/mpi/*.cpp)
+list(REMOVE_ITEM sources ${mpi_sources})
 add_library(spool ${sources})
 add_library(spool::spool ALIAS spool)
 # Programs compile the layout of a Tensor into their own code, and a minor release may change it.
@@ -51,6 +53,7 @@ set_source_files_properties(autograd/tensor.cpp PROPERTIES
 
 include(cmake/dependencies.cmake)
 include(cmake/viewer.cmake)
+include(cmake/mpi.cmake)
 if(SPOOL_INSTALL)
   include(cmake/install.cmake)
 endif()

@@ -6,3 +6,8 @@ add_executable(spool_bench_peak peak.cpp)
 target_link_libraries(spool_bench_peak PRIVATE OpenMP::OpenMP_CXX)
 target_compile_features(spool_bench_peak PRIVATE cxx_std_20)
 target_compile_options(spool_bench_peak PRIVATE -march=native -ffp-contract=fast)
+
+if(TARGET spool::mpi)
+  add_executable(spool_bench_ranks ranks.cpp)
+  target_link_libraries(spool_bench_ranks PRIVATE spool::mpi)
+endif()

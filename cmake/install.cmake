@@ -13,7 +13,7 @@ install(FILES spool.h ${SPOOL_INCLUDE_DIR}/spool/version.h
   DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spool)
 install(DIRECTORY ${SPOOL_FOLDERS} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spool
   FILES_MATCHING PATTERN *.h PATTERN kernels EXCLUDE PATTERN detail EXCLUDE
-  PATTERN gdb EXCLUDE PATTERN viewer EXCLUDE)
+  PATTERN gdb EXCLUDE PATTERN viewer EXCLUDE PATTERN mpi EXCLUDE)
 install(FILES debug/gdb/spool_printers.py DESTINATION ${CMAKE_INSTALL_DATADIR}/spool)
 install(FILES starter/CMakeLists.txt starter/README.md starter/train.cpp
   DESTINATION ${CMAKE_INSTALL_DATADIR}/spool/starter)
@@ -26,10 +26,22 @@ math(EXPR next_fmt_major "${fmt_major} + 1")
 # For find_package.
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/spool)
 install(EXPORT spool NAMESPACE spool:: FILE targets.cmake DESTINATION ${package_dir})
+set(has_mpi FALSE)
+if(TARGET spool_mpi)
+  set(has_mpi TRUE)
+endif()
 configure_file(cmake/spool-config.cmake.in package/spool-config.cmake @ONLY)
 write_basic_package_version_file(package/spool-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/private_libraries.cmake ${PROJECT_BINARY_DIR}/package/spool-config.cmake
   ${PROJECT_BINARY_DIR}/package/spool-config-version.cmake DESTINATION ${package_dir})
+
+if(has_mpi)
+  install(TARGETS spool_mpi EXPORT spool_mpi)
+  install(EXPORT spool_mpi NAMESPACE spool:: FILE mpi.cmake DESTINATION ${package_dir})
+  install(FILES mpi.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spool)
+  install(DIRECTORY nn/mpi DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spool/nn
+    FILES_MATCHING PATTERN *.h PATTERN detail EXCLUDE)
+endif()
 
 # For pkg-config. An archive cannot be linked without its libraries, so they do not wait for
 # --static. A shared library lists none of them, since pkg-config would ask for their headers.

@@ -15,3 +15,8 @@ set_target_properties(spool PROPERTIES CXX_SCAN_FOR_MODULES OFF)
 if(NOT DEFINED CMAKE_UNITY_BUILD)
   set_target_properties(spool PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
 endif()
+
+if(TARGET spool_mpi)
+  target_compile_options(spool_mpi PRIVATE -w -fno-fast-math $<$<BOOL:${SPOOL_ALWAYS_OPTIMIZE}>:-O2>)
+  set_target_properties(spool_mpi PROPERTIES CXX_SCAN_FOR_MODULES OFF)
+endif()

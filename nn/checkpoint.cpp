@@ -103,12 +103,15 @@ Checkpoint& Checkpoint::add_generator(const std::string& name,
               }});
 }
 
-void Checkpoint::save(const std::string& path) const {
+void Checkpoint::save(const std::string& path) const { write(path, {}); }
+
+void Checkpoint::write(const std::string& path, Metadata metadata) const {
   TensorMap all;
   for (const Part& part : parts_) {
     for (const auto& [key, tensor] : part.state()) all.emplace(part.prefix + key, tensor);
   }
-  save_safetensors(path, all, {{checkpoint_version_key, std::to_string(format_version)}});
+  metadata[checkpoint_version_key] = std::to_string(format_version);
+  save_safetensors(path, all, metadata);
 }
 
 // A part can only be asked to load, not whether it would. So each is loaded, and on any fault put

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spool/core/random.h>
+#include <spool/io/safetensors.h>
 #include <spool/nn/data_loader.h>
 #include <spool/ops/factories.h>
 
@@ -8,6 +9,10 @@
 #include <string>
 #include <type_traits>
 #include <vector>
+
+namespace spool::mpi {
+class DataParallel;
+}
 
 namespace spool::nn {
 
@@ -64,6 +69,8 @@ class Checkpoint {
   static TensorMap read(const std::string& path, const std::string& name);
 
  private:
+  friend mpi::DataParallel;
+
   using Undo = std::function<void()>;
 
   struct Part {
@@ -74,6 +81,7 @@ class Checkpoint {
     std::function<Undo()> remember = {};  ///< where loading its old state would not undo a load
   };
 
+  void write(const std::string& path, Metadata metadata) const;
   Checkpoint& add(Part part);
   Checkpoint& add_value(const std::string& name, const std::function<Tensor()>& get,
                         std::function<void(const Tensor&)> set);

@@ -9,6 +9,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 namespace spool::nn {
 namespace {
 
@@ -42,6 +44,14 @@ Batcher::Batcher(std::vector<Tensor> tensors, LoaderOptions options)
 int64_t Batcher::size() const {
   return options_.drop_last ? samples_ / options_.batch_size
                             : detail::divide_up(samples_, options_.batch_size);
+}
+
+void Batcher::shard(int rank, int ranks) {
+  if (rank < 0 || rank >= ranks)
+    throw ValueError("DataLoader: there is no rank {} among {} ranks", rank, ranks);
+  rank_ = rank;
+  ranks_ = ranks;
+  share_ = 1.0 / ranks;
 }
 
 int64_t Batcher::elements() const {
@@ -109,7 +119,12 @@ bool Batcher::next(std::span<Tensor> batch) {
     return false;
   }
   const int64_t first = batch_++ * options_.batch_size;
-  const Tensor chosen = slice(order_, 0, first, first + options_.batch_size);
+  const int64_t count = std::min(options_.batch_size, samples_ - first);
+  const auto start_of = [&](int64_t rank) {
+    return first + rank * (count / ranks_) + std::min(rank, count % ranks_);
+  };
+  const Tensor chosen = slice(order_, 0, start_of(rank_), start_of(rank_ + 1));
+  share_ = static_cast<double>(chosen.numel()) / static_cast<double>(count);
   for (size_t i = 0; i < batch.size(); ++i) {
     const Tensor& all = tensors_[i];
     batch[i] = all.lod().empty() ? index_select(all, 0, chosen) : select_sequences(all, chosen);

@@ -28,6 +28,14 @@ class Batcher {
   /// loop.
   int64_t epoch() const { return epoch_; }
 
+  /// From now on, hands out only one of `ranks` runs of each batch. Their lengths differ by one at
+  /// most, so a short batch leaves the last ranks empty ones. The batches, their count and the
+  /// state stay those of the whole. Loaders that shuffle need one seed: mpi::Group::shard sees to
+  /// it.
+  void shard(int rank, int ranks);
+  /// The fraction of the latest batch that was handed out here: 1 unless the loader is sharded.
+  double share() const { return share_; }
+
   /// Its seed and position, and the sizes that they depend on. A batch that was handed out is done.
   TensorMap state_dict() const;
   /// Makes the next loop go on with the rest of the saved epoch, if its loop had not run out. It is
@@ -51,6 +59,8 @@ class Batcher {
   int64_t batch_ = 0;      ///< handed out in this epoch
   bool resuming_ = false;  ///< from a load until the next batch
   Tensor order_;           ///< undefined between epochs
+  int rank_ = 0, ranks_ = 1;
+  double share_ = 1;
 };
 
 /// Each loop over it is one epoch:

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds one example and runs it: scripts/train.sh [EXAMPLE] [ITS OPTIONS]
+# Builds one example and runs it: scripts/train.sh [EXAMPLE] [--ranks N] [ITS OPTIONS]
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
@@ -15,13 +15,41 @@ if [[ ! -f $root/examples/$example.cpp ]]; then
   exit 2
 fi
 
+arguments=()
+while (($#)); do
+  case $1 in
+    --ranks=*) ranks=${1#*=} ;;
+    --ranks) ranks=${2-} && (($# > 1)) && shift ;;
+    *) arguments+=("$1") ;;
+  esac
+  shift
+done
+
 # The example's data is not needed to show its help, or to read the user's own.
 groups=(build "$example")
-for argument in "$@"; do
+for argument in "${arguments[@]}"; do
   case $argument in --data | --data=* | --help | -h) groups=(build) ;; esac
 done
+
+launcher=()
+if [[ -v ranks ]]; then
+  if [[ ! $ranks =~ ^[1-9][0-9]*$ ]]; then
+    echo "--ranks takes a whole number of at least 1, not '$ranks'" >&2
+    exit 2
+  fi
+  on_ranks=$(sed -n 's/^set(examples_on_ranks \(.*\))$/\1/p' "$root/examples/CMakeLists.txt")
+  if [[ " $on_ranks " != *" $example "* ]]; then
+    echo "$example does not run on several ranks. These do: $on_ranks" >&2
+    exit 2
+  fi
+  # A machine's own MPI comes before Debian's.
+  { command -v mpicxx && command -v mpiexec; } >/dev/null || groups+=(mpi)
+  launcher=("$root/scripts/mpirun.sh" "$ranks")
+  example+=_mpi
+fi
 install_packages "${groups[@]}"
 
 [[ -f $root/build/release/build.ninja ]] || configure release -DBUILD_TESTING=OFF
+[[ ! -v ranks ]] || configure release -DSPOOL_MPI=ON
 build release "$example"
-exec "$root/build/release/examples/$example" "$@"
+exec "${launcher[@]}" "$root/build/release/examples/$example" "${arguments[@]}"

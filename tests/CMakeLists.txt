@@ -4,19 +4,23 @@ set(SPOOL_TESTS "." CACHE STRING "Build only the test files whose paths match th
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
 list(FILTER sources INCLUDE REGEX "${SPOOL_TESTS}")
+list(FILTER sources EXCLUDE REGEX "/nn/mpi/[^/]*$")  # they are for programs/mpi.cmake
+
 file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
-add_executable(spool_tests ${sources} ${support})
-target_include_directories(spool_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(spool_tests PRIVATE spool::spool Catch2::Catch2WithMain Eigen3::Eigen ZLIB::ZLIB)
-target_compile_definitions(spool_tests PRIVATE
+add_library(spool_test_support OBJECT ${support})
+target_include_directories(spool_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(spool_test_support PUBLIC
+  spool::spool Catch2::Catch2WithMain Eigen3::Eigen ZLIB::ZLIB)
+target_compile_definitions(spool_test_support PUBLIC
   SPOOL_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}" SPOOL_SANITIZED=$<BOOL:${sanitizers}>)
 # The time goes into the library, so optimizing the tests would only slow the build. The line
 # tables are for the tests of call sites.
-target_compile_options(spool_tests PRIVATE -O0 -g1)
+target_compile_options(spool_test_support PUBLIC -O0 -g1)
+set_source_files_properties(support/testing.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
+add_executable(spool_tests ${sources})
+target_link_libraries(spool_tests PRIVATE spool_test_support)
 target_precompile_headers(spool_tests PRIVATE support/testing.h)
-set_source_files_properties(support/testing.cpp PROPERTIES
-  SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
 
 # One CTest entry for each file, such as core/shape.
 foreach(source ${sources})

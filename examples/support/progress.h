@@ -12,7 +12,10 @@ namespace example {
 /// One stretch of training: a bar that redraws on a terminal, and just its last line in a pipe.
 class Progress {
  public:
-  Progress(std::string label, int64_t steps) : label_(std::move(label)), steps_(steps) {}
+  Progress(std::string label, int64_t steps, bool with_bar = true)
+      : label_(std::move(label)),
+        steps_(steps),
+        terminal_(with_bar && isatty(STDOUT_FILENO) != 0) {}
 
   void step(double loss) {
     total_loss_ += loss;
@@ -44,7 +47,7 @@ class Progress {
   int64_t done_ = 0;
   double total_loss_ = 0;
   double next_draw_ = 0;
-  bool terminal_ = isatty(STDOUT_FILENO) != 0;
+  bool terminal_;
   Clock::time_point start_ = Clock::now();
 };
 

@@ -10,6 +10,7 @@
 
 #include "command_line.h"
 #include "progress.h"
+#include "ranks.h"
 
 namespace example {
 
@@ -37,7 +38,8 @@ class Run {
                     .parse(argc, argv);
     spool::set_num_threads(threads);
     spool::manual_seed(seed_);
-    fmt::print("{}\n", spool::describe_backend());
+    fmt::print("{}{}\n", spool::describe_backend(),
+               ranks_.size() > 1 ? fmt::format(", on each of {} ranks", ranks_.size()) : "");
   }
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
@@ -50,6 +52,7 @@ class Run {
   /// Starts a run of some epochs, or of --steps if that is less, from the checkpoint if it exists.
   void resume(spool::nn::Module& model, spool::optim::Optimizer& optimizer,
               spool::nn::Batcher& loader, int epochs) {
+    ranks_.share(model, loader);
     checkpoint.add("loader", loader);
     epochs_ = epochs;
     epoch_steps_ = loader.size();
@@ -65,7 +68,7 @@ class Run {
     last_step_ = last_step;
     if (!path_.empty() && std::filesystem::exists(path_)) load();
     if (done()) return;
-    if (!log_folder_.empty()) curves_.emplace(log_folder_, step_ + 1);
+    if (!log_folder_.empty() && ranks_.rank() == 0) curves_.emplace(log_folder_, step_ + 1);
     if (!path_.empty()) on_stop_signals([](int signal) { stop_signal = signal; });
     start_line();
   }
@@ -79,14 +82,15 @@ class Run {
   /// it saves and ends the program.
   void record(const spool::Tensor& loss) {
     ++step_;
-    progress_->step(loss.item<double>());
+    const double batch_loss = ranks_.batch_loss(loss);
+    progress_->step(batch_loss);
     if (curves_) {
-      curves_->scalar("loss", loss.item<double>(), step_);
+      curves_->scalar("loss", batch_loss, step_);
       curves_->scalar("learning_rate", optimizer_->scheduled_lr(), step_);
     }
-    const int signal = stop_signal;
+    const int signal = path_.empty() ? 0 : ranks_.agree(stop_signal);
     const bool ending = done() || signal != 0;
-    if (!path_.empty() && (ending || Clock::now() >= next_save_)) save();
+    if (!path_.empty() && (ending || ranks_.agree(Clock::now() >= next_save_) != 0)) save();
     if (ending || step_ % line_steps_ == 0) {
       progress_->finish(signal != 0 ? "interrupted" : "");
       start_line();
@@ -113,7 +117,7 @@ class Run {
 
   void load() {
     const uint64_t asked = seed_;
-    checkpoint.load(path_);
+    ranks_.load(checkpoint, path_);
     // The seed may have made the data, or chosen what is held out.
     if (seed_ != asked)
       throw spool::ValueError("{:?} is of a run with --seed {}, not {}", path_, seed_, asked);
@@ -124,14 +128,15 @@ class Run {
   // Once a second, or less often where saving would take over a fiftieth of the time.
   void save() {
     const Clock::time_point start = Clock::now();
-    checkpoint.save(path_);
+    ranks_.save(checkpoint, path_);
     next_save_ =
         start + std::max<Clock::duration>(std::chrono::seconds(1), 50 * (Clock::now() - start));
   }
 
   void start_line() {
     const int64_t end = std::min((step_ / line_steps_ + 1) * line_steps_, last_step_);
-    progress_.emplace(label(end), end - step_);
+    // Open MPI gives a rank a terminal even where its own output is a pipe.
+    progress_.emplace(label(end), end - step_, ranks_.size() == 1);
   }
 
   std::string label(int64_t end) const {
@@ -142,6 +147,7 @@ class Run {
                         : fmt::format("epoch {}/{}", last, epochs_);
   }
 
+  Ranks ranks_;
   int steps_ = 0;
   uint64_t seed_ = 0;
   std::string path_, log_folder_;

@@ -65,3 +65,33 @@ TEST_CASE("a loader refuses tensors with different counts of samples, and an emp
   CHECK(refuses<ShapeError>([] { nn::DataLoader({tensor(1)}); }, {"DataLoader", "[]"}));
   CHECK(refuses<ValueError>([&] { nn::DataLoader({words}, {.batch_size = 0}); }, {"is 0"}));
 }
+
+TEST_CASE("shards cut each batch into even runs, for any count of ranks") {
+  const int ranks = GENERATE(1, 2, 3, 7);
+  const auto make = [] {
+    manual_seed(5);
+    return nn::DataLoader({arange(11)}, {.batch_size = 5, .shuffle = true});
+  };
+  std::vector<Inputs> parts(3);
+  std::vector<std::vector<double>> shares(3);
+  for (int rank = 0; rank < ranks; ++rank) {
+    nn::DataLoader loader = make();
+    loader.shard(rank, ranks);
+    size_t step = 0;
+    for (const auto& [part] : loader) {
+      parts.at(step).push_back(part);
+      shares.at(step++).push_back(loader.share());
+    }
+    CHECK(step == 3);
+  }
+  for (size_t step = 0; const auto& [batch] : make()) {
+    CHECK(same(concat(parts[step]), batch));
+    for (int rank = 0; rank < ranks; ++rank) {
+      const int64_t count = parts[step][rank].numel();
+      CHECK((count == batch.numel() / ranks || count == batch.numel() / ranks + 1));
+      CHECK(shares[step][rank] == static_cast<double>(count) / batch.numel());
+    }
+    ++step;
+  }
+  CHECK(refuses<ValueError>([&] { make().shard(ranks, ranks); }, {"no rank"}));
+}

@@ -1,5 +1,5 @@
-# manual_test(NAME PAGE EXPECTED_OUTPUT): the page's C++ blocks, in order, are one program.
-function(manual_test name page expected)
+# manual_program(NAME PAGE): the page's cpp blocks, in order, are one program.
+function(manual_program name page)
   set(page ${PROJECT_SOURCE_DIR}/${page})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
   file(READ ${page} text)
@@ -14,6 +14,11 @@ function(manual_test name page expected)
   target_link_libraries(manual_${name} PRIVATE spool::spool)
   target_compile_options(manual_${name} PRIVATE -O0)
   set_target_properties(manual_${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+endfunction()
+
+# manual_test(NAME PAGE EXPECTED_OUTPUT)
+function(manual_test name page expected)
+  manual_program(${name} ${page})
   add_test(NAME manual/${name} COMMAND manual_${name})
   set_tests_properties(manual/${name} PROPERTIES PASS_REGULAR_EXPRESSION "${expected}")
 endfunction()

@@ -64,6 +64,18 @@ else()
   expect("before\n-- found: 1\\. \n")
 endif()
 
+# The component mpi works, or says why it is not there.
+run(${CMAKE_COMMAND} -S ${CMAKE_CURRENT_LIST_DIR}/on_ranks -B ${work}/on_ranks
+  -DMPI_CXX_COMPILER=${mpi_compiler})
+if(has_mpi)
+  run(${CMAKE_COMMAND} --build ${work}/on_ranks)
+  run(${CMAKE_COMMAND} -E env ASAN_OPTIONS=detect_leaks=0
+    ${source_dir}/scripts/mpirun.sh 2 ${work}/on_ranks/count)
+  expect("^2 ranks\n$")
+else()
+  expect("found: 0\\. This spool was built without MPI")
+endif()
+
 # The starter trains through pkg-config.
 foreach(folder ${prefixes})
   set(ENV{PKG_CONFIG_PATH} "$ENV{PKG_CONFIG_PATH}:${folder}/${libdir}/pkgconfig")
