@@ -66,11 +66,10 @@ class Linear final : public BroadcastOperator {
     save(needs_grad(0) ? weight : Tensor());
 
     const Shape shape = x.shape().with_size(-1, weight.size(0));
-    const Array rows = kernels::reshape(x.array(), as_rows(x.shape()));
-    const Array columns = weight.array().transpose(0, 1);
-    const Array y = has_bias_ ? kernels::pack(in[2].array().broadcast_to(as_rows(shape)))
-                              : kernels::matmul(rows, columns);
-    if (has_bias_) kernels::add_matmul(y, rows, columns);
+    const Array y(as_rows(shape), x.dtype());
+    const auto bias = has_bias_ ? std::optional(kernels::contiguous(in[2].array())) : std::nullopt;
+    kernels::matmul_into(y, kernels::reshape(x.array(), as_rows(x.shape())),
+                         weight.array().transpose(0, 1), bias ? &*bias : nullptr);
     return Tensor(kernels::reshape(y, shape), lod_if(x.rank() > 1, x));
   }
 

@@ -11,7 +11,7 @@
 #define HWY_TARGET_INCLUDE "spool/core/kernels/attention.cpp"
 #include <hwy/foreach_target.h>
 #include <spool/core/kernels/math-inl.h>
-#include <spool/core/kernels/panel-inl.h>
+#include <spool/core/kernels/product-inl.h>
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -68,11 +68,22 @@ class Tasks {
   Extents first_weights_;
 };
 
+// out = a times b, or with `add`, out += a times b, where b and out are two vectors wide.
+template <class T>
+void multiply_narrow(Matrix<T> out, Matrix<T> a, Matrix<T> b, int64_t rows, int64_t depth,
+                     bool add = false) {
+  for (int64_t k = 0; k == 0 || k < depth; k += block_depth) {
+    multiply_vectors<2>(PanelProduct<T>{rows, 2 * lanes<T>, std::min(block_depth, depth - k), out.data,
+                                        {out.row_stride}, a.at(0, k), {a.row_stride}, {a.column_stride},
+                                        b.at(k), b.row_stride, nullptr, add || k > 0});
+  }
+}
+
 // Runs tasks on one thread, in buffers that they share.
 template <class T>
 class Attender {
   using V = Vector<T>;
-  static constexpr int64_t width = panel_width<T>;
+  static constexpr int64_t width = 2 * lanes<T>;  // the queries in a panel
 
  public:
   Attender(const AttentionProblem& problem, int64_t most_keys, bool backward)
@@ -95,7 +106,7 @@ class Attender {
     for (start(task); first_ < task.span.queries; first_ += width * task.parts) {
       find_weights();
       if (problem_.dropout) drop(weights_);
-      multiply_panel(lanes_, values_.transposed(), weights_, outputs_, visible_);
+      multiply_narrow(lanes_, values_.transposed(), weights_, outputs_, visible_);
       copy_matrix(panel_of(y), lanes_.transposed(), count_, outputs_);
     }
   }
@@ -111,7 +122,7 @@ class Attender {
       for (const int64_t lane : {int64_t{0}, lanes<T>}) differentiate_softmax(lane);
       if (problem_.dropout) drop(weights_);
 
-      multiply_panel(lanes_, keys_.transposed(), dscores_, features_, visible_);
+      multiply_narrow(lanes_, keys_.transposed(), dscores_, features_, visible_);
       copy_matrix(panel_of(out.q), lanes_.transposed(), count_, features_);
       add_panel(dkeys_, dscores_, problem_.q, features_);
       add_panel(dvalues_, weights_, grad, outputs_);
@@ -148,7 +159,7 @@ class Attender {
   void dot_with_panel(Matrix<T> out, Matrix<T> rows, const Array& array, int64_t columns) {
     if (count_ < width) std::fill(lanes_.at(0), lanes_.at(columns), 0);
     copy_matrix(lanes_.transposed(), panel_of(array), count_, columns);
-    multiply_panel(out, rows, lanes_, visible_, columns);
+    multiply_narrow(out, rows, lanes_, visible_, columns);
   }
 
   // sums[key] += the sum of shares[key][query] times the query's row of `array`.
@@ -156,7 +167,7 @@ class Attender {
     if (columns % width != 0) std::fill(rows_.at(0), rows_.at(count_), 0);
     copy_matrix(rows_, panel_of(array), count_, columns);
     for (int64_t i = 0; i < columns; i += width)
-      multiply_panel(sums.from(0, i), shares, rows_.from(0, i), visible_, count_, true);
+      multiply_narrow(sums.from(0, i), shares, rows_.from(0, i), visible_, count_, true);
   }
 
   void find_weights() {
@@ -235,9 +246,9 @@ class Attender {
   template <class Term>
   HWY_INLINE V sum_over_keys(const Term& term) const {
     V total = splat<V>(0);
-    for (int64_t start = 0; start < visible_; start += sum_block) {
+    for (int64_t start = 0; start < visible_; start += block_depth) {
       V sum = splat<V>(0);
-      const int64_t end = std::min(start + sum_block, visible_);
+      const int64_t end = std::min(start + block_depth, visible_);
       for (int64_t key = start; key < end; ++key) sum = sum + term(key);
       total = total + sum;
     }

@@ -3,45 +3,9 @@
 #include <spool/core/kernels/plain.h>
 
 #include <algorithm>
-#include <cstring>
 
 namespace spool::detail::kernels {
 namespace {
-
-// Elements are moved as bytes, which is valid for every type of their width.
-template <int64_t Width>
-void copy_tile(const Tile& tile) {
-  const auto [rows, columns, planes] = tile;
-  const Plane to = planes[0];
-  const Plane from = planes[1];
-  const auto address = [](const Plane& plane, int64_t row, int64_t column) {
-    return plane.data + (row * plane.row_stride + column * plane.column_stride) * Width;
-  };
-
-  if (to.column_stride == 1 && from.column_stride == 1 && columns * Width >= 32) {
-    for (int64_t row = 0; row < rows; ++row) {
-      std::memcpy(address(to, row, 0), address(from, row, 0), columns * Width);
-    }
-  } else if (to.column_stride == 1 && from.column_stride == 0) {
-    for (int64_t row = 0; row < rows; ++row) {
-      std::array<std::byte, Width> value;
-      std::memcpy(value.data(), address(from, row, 0), Width);
-      std::byte* out = address(to, row, 0);
-      for (int64_t i = 0; i < columns; ++i) std::memcpy(out + i * Width, value.data(), Width);
-    }
-  } else {
-    // In strips, so that a transposed source stays in the cache from one row to the next.
-    constexpr int64_t strip = 32;
-    for (int64_t first = 0; first < columns; first += strip) {
-      const int64_t last = std::min(first + strip, columns);
-      for (int64_t row = 0; row < rows; ++row) {
-        for (int64_t i = first; i < last; ++i) {
-          std::memcpy(address(to, row, i), address(from, row, i), Width);
-        }
-      }
-    }
-  }
-}
 
 TileKernel cast_kernel(DType to, DType from) {
   return dispatch(to, [&]<class To>() {
@@ -54,10 +18,6 @@ TileKernel cast_kernel(DType to, DType from) {
 }
 
 }  // namespace
-
-TileKernel copy_kernel(int64_t width) {
-  return width == 4 ? copy_tile<4> : width == 8 ? copy_tile<8> : copy_tile<1>;
-}
 
 void copy(const Array& target, const Array& source) {
   const TileKernel kernel = target.dtype() == source.dtype()
@@ -99,6 +59,7 @@ Array pack(const Array& array) {
 Array contiguous(const Array& array) { return array.is_row_major() ? array : pack(array); }
 
 Array reshape(const Array& array, const Shape& shape) {
+  if (shape == array.shape()) return array;
   if (auto view = array.try_reshape(shape)) return std::move(*view);
   return reshape(pack(array), shape);
 }

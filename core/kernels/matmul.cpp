@@ -1,125 +1,132 @@
+// Chooses between spool's register tiles and BLAS, and shares a product out among the threads.
 #include <spool/core/broadcast.h>
-#include <spool/core/error.h>
-#include <spool/core/kernels/copy.h>
 #include <spool/core/kernels/matmul.h>
+#include <spool/core/kernels/product.h>
 #include <spool/core/kernels/reduce.h>
 #include <spool/core/parallel.h>
 
 #include <cblas.h>
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 
 namespace spool::detail::kernels {
 namespace {
 
-constexpr int64_t largest_blas_size = std::numeric_limits<int32_t>::max();
-
-// The last two axes of an array, as BLAS describes a matrix.
-struct Layout {
-  bool transposed;
-  int64_t leading;
-
-  int64_t offset(int64_t row, int64_t column) const {
-    return transposed ? column * leading + row : row * leading + column;
-  }
-  CBLAS_TRANSPOSE flag() const { return transposed ? CblasTrans : CblasNoTrans; }
-};
-
-std::optional<Layout> blas_layout(const Array& x) {
-  for (const bool transposed : {false, true}) {
-    const int outer = x.rank() - (transposed ? 1 : 2);
-    const int inner = x.rank() - (transposed ? 2 : 1);
-    const int64_t leading = x.size(outer) == 1 ? x.size(inner) : x.stride(outer);
-    const bool dense_lines = x.size(inner) == 1 || x.stride(inner) == 1;
-    if (dense_lines && leading >= x.size(inner) && leading <= largest_blas_size) {
-      return Layout{transposed, leading};
+// A matrix as BLAS describes it. It has no leading size unless its rows or columns are dense.
+struct BlasLayout {
+  template <class T>
+  BlasLayout(Matrix<T> x, int64_t rows, int64_t columns) {
+    for (const CBLAS_TRANSPOSE each : {CblasNoTrans, CblasTrans}) {
+      const int64_t stride = rows == 1 ? columns : x.row_stride;
+      if ((columns == 1 || x.column_stride == 1) && stride >= columns &&
+          std::max(stride, rows) <= std::numeric_limits<int32_t>::max()) {
+        order = each;
+        leading = static_cast<blasint>(stride);
+        return;
+      }
+      x = x.transposed();
+      std::swap(rows, columns);
     }
   }
-  return std::nullopt;
+
+  CBLAS_TRANSPOSE order = CblasNoTrans;
+  blasint leading = 0;
+};
+
+// Whether each element of the result is the dot product of one vector and a dense line of a matrix.
+template <class T>
+bool is_dot_products(const Product<T>& p) {
+  const bool dense = p.a.column_stride == 1 && p.b.row_stride == 1;
+  return dense && (p.rows == 1 || p.columns == 1);
 }
 
-// A stack of matrices that BLAS can read.
-struct Matrices {
-  Matrices(const Array& x, const Shape& batch)
-      : array((blas_layout(x) ? x : pack(x))
-                  .broadcast_to(batch.with_axis(-1, x.shape()[-2]).with_axis(-1, x.shape()[-1]))),
-        layout(blas_layout(array).value()) {}  // NOLINT(bugprone-unchecked-optional-access)
-
-  template <class T>
-  T* at(int64_t matrix, int64_t row, int64_t column) const {
-    int64_t offset = layout.offset(row, column);
-    for (int axis = array.rank() - 2; axis-- > 0;) {
-      offset += matrix % array.size(axis) * array.stride(axis);
-      matrix /= array.size(axis);
-    }
-    return array.data<T>() + offset;
-  }
-
-  Array array;
-  Layout layout;
-};
-
-struct Block {
-  int64_t rows;
-  int64_t columns;
-};
-
-// OpenBLAS's own threads would change a product's bits with their count. So it runs on one thread,
-// on blocks of the result whose size depends on the shapes alone. Each block packs its operands
-// anew, so there are only a few until they are large.
-Block choose_block(int64_t batch, int64_t m, int64_t n, int64_t k) {
-  constexpr int64_t least_work = int64_t{1} << 21;
-  Block block{m, n};
-  for (int64_t blocks = batch;; blocks *= 2) {
-    int64_t& side = block.rows >= block.columns ? block.rows : block.columns;
-    const int64_t longest_kept = blocks < 2 ? 63 : blocks < 8 ? 255 : 1023;
-    if (side <= longest_kept || block.rows * block.columns < 2 * least_work / k) return block;
-    side = divide_up(side, 32) * 16;
-  }
+// The tiles lead on the shapes of small networks. BLAS is tuned to each processor's caches, which
+// counts in large products, and it does not pack a matrix that is read only once.
+template <class T>
+bool suits_blas(const Product<T>& p) {
+  constexpr int64_t large = 1024;
+  return (is_dot_products(p) || std::min({p.rows, p.columns, p.depth}) >= large ||
+          tile_columns(dtype_of<T>) == 0) &&
+         BlasLayout(p.a, p.rows, p.depth).leading != 0 &&
+         BlasLayout(p.b, p.depth, p.columns).leading != 0 &&
+         BlasLayout(p.out, p.rows, p.columns).leading != 0;
 }
 
 template <class T>
-void multiply(const Array& out, const Array& a, const Array& b, T keep) {
+void multiply_by_blas(const Product<T>& p, auto gemv, auto gemm) {
   [[maybe_unused]] static const bool single_threaded = (openblas_set_num_threads(1), true);
+  if (p.bias) copy_matrix(p.out, {const_cast<T*>(p.bias), 0, 1}, p.rows, p.columns);
+  const T keep = p.bias || p.adds ? 1 : 0;
+  const auto [m, n, k] = std::array{static_cast<blasint>(p.rows), static_cast<blasint>(p.columns),
+                                    static_cast<blasint>(p.depth)};
+  const BlasLayout a(p.a, m, k);
+  const BlasLayout b(p.b, k, n);
+  const BlasLayout out(p.out, m, n);
+  if (!is_dot_products(p) || k == 1) {
+    gemm(CblasRowMajor, a.order, b.order, m, n, k, 1, p.a.data, a.leading, p.b.data, b.leading, keep,
+         p.out.data, out.leading);
+    return;
+  }
+  // Some versions of gemv multiply the old values by 0, and so would pass on a NaN among them.
+  T zero = 0;
+  if (keep == 0) copy_matrix(p.out, {&zero, 0, 0}, m, n);
+  if (n == 1) {
+    gemv(CblasRowMajor, CblasNoTrans, m, k, 1, p.a.data, a.leading, p.b.data, 1, 1, p.out.data, out.leading);
+  } else {
+    gemv(CblasRowMajor, CblasNoTrans, n, k, 1, p.b.data, b.leading, p.a.data, 1, 1, p.out.data, 1);
+  }
+}
+
+void multiply_by_blas(const Product<float>& p) { multiply_by_blas(p, cblas_sgemv, cblas_sgemm); }
+void multiply_by_blas(const Product<double>& p) { multiply_by_blas(p, cblas_dgemv, cblas_dgemm); }
+
+// The multiply-adds that about repay waking a thread.
+constexpr int64_t least_product = int64_t{1} << 18;
+
+struct ProductCut {
+  int64_t rows, columns;
+};
+
+// Cuts the result into about `parts` blocks, across its longer side, since each block packs its
+// own copy of both factors.
+ProductCut cut_product(int64_t m, int64_t n, int64_t k, int64_t parts) {
+  constexpr int64_t unit = 16;
+  const double work = static_cast<double>(m * n) * static_cast<double>(k);
+  parts = static_cast<int64_t>(std::clamp(work / least_product, 1.0, static_cast<double>(parts)));
+  int64_t down = 1;
+  int64_t across = 1;
+  for (int64_t factor = 2; parts > 1; ++factor) {
+    for (; parts % factor == 0; parts /= factor) (m / down >= n / across ? down : across) *= factor;
+  }
+  return {divide_up(m, down * unit) * unit, divide_up(n, across * unit) * unit};
+}
+
+template <class T>
+void multiply_stacks(const Array& out, const Array& a, const Array& b, const T* bias, bool adds) {
   const int64_t m = a.shape()[-2];
   const int64_t k = a.shape()[-1];
   const int64_t n = b.shape()[-1];
-  if (std::max({m, n, k}) > largest_blas_size) {
-    throw ShapeError("matmul: {} times {} has a side over {}", a.shape(), b.shape(),
-                     largest_blas_size);
-  }
-
-  const Shape batch = out.shape().between(0, out.rank() - 2);
-  const Matrices left(a, batch);
-  const Matrices right(b, batch);
-  const Matrices result(out, batch);
-  const Block block = choose_block(batch.numel(), m, n, k);
-  const int64_t down = divide_up(m, block.rows);
-  const int64_t across = divide_up(n, block.columns);
-
-  const auto multiply_block = [&](int64_t index) {
-    const int64_t matrix = index / (down * across);
-    const int64_t row = index / across % down * block.rows;
-    const int64_t column = index % across * block.columns;
-    const auto size = [](int64_t value) { return static_cast<blasint>(value); };
-    const auto call = [&](auto gemm) {
-      gemm(CblasRowMajor, left.layout.flag(), right.layout.flag(),
-           size(std::min(block.rows, m - row)), size(std::min(block.columns, n - column)), size(k),
-           1, left.at<T>(matrix, row, 0), size(left.layout.leading), right.at<T>(matrix, 0, column),
-           size(right.layout.leading), keep, result.at<T>(matrix, row, column),
-           size(result.layout.leading));
-    };
-    if constexpr (std::same_as<T, float>) {
-      call(cblas_sgemm);
-    } else {
-      call(cblas_dgemm);
-    }
+  const int64_t count = out.numel() / (m * n);
+  const auto product = [&](int64_t index) {
+    return Product<T>{m, n, k, Matrix<T>::of(out, index), Matrix<T>::of(a, index), Matrix<T>::of(b, index), bias, adds};
   };
-  // About sixteen multiply-adds cost as much as one element of an elementwise op.
-  const int64_t grain = grain_for(block.rows * block.columns * divide_up(k, 16));
-  parallel_for(batch.numel() * down * across, grain, [&](int64_t begin, int64_t end) {
-    for (int64_t index = begin; index < end; ++index) multiply_block(index);
+
+  // BLAS's bits depend on how a product is cut. So it runs without threads of its own, on blocks
+  // that follow from the sizes alone.
+  const bool blas = suits_blas(product(0));
+  const int64_t wanted = blas ? std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(m * n >> 19, 8))) : num_threads();
+  const ProductCut cut = cut_product(m, n, k, divide_up(wanted, count));
+  const int64_t down = divide_up(m, cut.rows);
+  const int64_t across = divide_up(n, cut.columns);
+  const int64_t grain = down * across > 1 ? 1 : divide_up(least_product / k + 1, m * n);
+  parallel_for(count * down * across, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const Product<T> block = product(i / (down * across))
+              .part(i / across % down * cut.rows, cut.rows, i % across * cut.columns, cut.columns);
+      blas ? multiply_by_blas(block) : multiply_in_tiles(block);
+    }
   });
 }
 
@@ -127,7 +134,9 @@ void multiply(const Array& out, const Array& a, const Array& b, T keep) {
 
 Array matmul(const Array& a, const Array& b) {
   const Shape shape =
-      spool::broadcast_shapes(a.shape().with_size(-1, 1), b.shape().with_size(-2, 1));
+      a.rank() == 2 && b.rank() == 2
+          ? Shape{a.size(0), b.size(1)}
+          : spool::broadcast_shapes(a.shape().with_size(-1, 1), b.shape().with_size(-2, 1));
   if (a.numel() == 0 || b.numel() == 0) return kernels::full(shape, 0, a.dtype());
   if (!is_floating(a.dtype())) {
     const Array sums = multiply_and_sum(a.expand_dims(a.rank()), b.expand_dims(b.rank() - 2),
@@ -139,14 +148,30 @@ Array matmul(const Array& a, const Array& b) {
     const auto tall = a.try_reshape({a.numel() / b.size(0), b.size(0)});
     if (tall) return reshape(matmul(*tall, b), shape);
   }
+  // Vectors run along the result's rows, so a column is worked out as a row.
+  if (shape[-1] == 1 && shape[-2] > 1 && a.stride(a.rank() - 1) != 1) {
+    const auto turned = [](const Array& x) { return x.transpose(x.rank() - 2, x.rank() - 1); };
+    return reshape(matmul(turned(b), turned(a)), shape);
+  }
   Array out(shape, a.dtype());
-  dispatch_floating(a.dtype(), [&]<class T>() { multiply<T>(out, a, b, 0); });
+  matmul_into(out, a, b, nullptr);
   return out;
 }
 
-void add_matmul(const Array& out, const Array& a, const Array& b) {
-  if (a.numel() == 0 || b.numel() == 0) return;
-  dispatch_floating(a.dtype(), [&]<class T>() { multiply<T>(out, a, b, 1); });
+void matmul_into(const Array& out, const Array& a, const Array& b, const Array* bias, bool adds) {
+  if (out.numel() == 0) return;
+  if (a.numel() == 0) {
+    if (!adds) bias ? copy(out, *bias) : fill(out, 0);
+    return;
+  }
+  dispatch_floating(a.dtype(), [&]<class T>() {
+    const T* row = bias ? bias->data<T>() : nullptr;
+    if (out.rank() == 2) return multiply_stacks(out, a, b, row, adds);
+    const auto stacked = [&](const Array& x) {
+      return x.broadcast_to(out.shape().with_size(-2, x.shape()[-2]).with_size(-1, x.shape()[-1]));
+    };
+    multiply_stacks(out, stacked(a), stacked(b), row, adds);
+  });
 }
 
 }  // namespace spool::detail::kernels

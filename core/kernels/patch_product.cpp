@@ -9,7 +9,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "spool/core/kernels/patch_product.cpp"
 #include <hwy/foreach_target.h>
-#include <spool/core/kernels/simd-inl.h>
+#include <spool/core/kernels/product-inl.h>
 // clang-format on
 
 #ifndef SPOOL_PATCH_PRODUCT_TASK
@@ -17,10 +17,10 @@
 namespace spool::detail::kernels {
 namespace {
 
-// A block's patches stay in the second-level cache, and a panel of its factors in the first.
+// A block's patches stay in the second-level cache.
 constexpr int64_t block_rows = 192;
 constexpr int64_t block_columns = 64;
-constexpr int64_t block_depth = 256;
+constexpr int64_t least_part = 768;  // of a sum that is shared out
 
 struct Run {
   int64_t first, count;
@@ -62,121 +62,56 @@ namespace spool::detail::kernels::HWY_NAMESPACE {
 namespace {
 
 template <class T>
-HWY_INLINE Vector<T> load_up_to(const T* from, int64_t count) {
-  return HWY_LIKELY(count >= lanes<T>) ? load(from) : load_first(from, count);
-}
-
-template <class T>
-HWY_INLINE void store_up_to(Vector<T> values, T* to, int64_t count) {
-  if (HWY_LIKELY(count >= lanes<T>)) return store(values, to);
-  store_first(values, to, count);
-}
-
-struct Offsets {
-  std::array<int64_t, block_rows> out_rows, patch_rows;
-  std::array<int64_t, block_depth> patch_depth;
-};
-
-// The columns of a block that fit one tile of registers.
-template <class T>
-struct Panel {
-  T* out;
-  const T* patches;
-  const T* factors;
-  const T* bias;
-  int64_t factor_stride, rows, columns, depth;
-  bool adds;
-};
-
-// Keeps Height rows of Width vectors in registers while it runs down k.
-template <class T, int Height, int Width, bool Depthwise>
-HWY_NOINLINE void multiply_panel(const Panel<T>& panel, const Offsets& offsets) {
-  static_assert(block_rows % Height == 0);
-  const auto [out, patches, factors, bias, factor_stride, rows, columns, depth, adds] = panel;
-  constexpr int64_t step = lanes<T>;
-
-  HWY_ALIGN T packed[block_depth][Width][step];
-  Vector<T> start[Width];
-#pragma GCC unroll 2
-  for (int j = 0; j < Width; ++j) {
-    start[j] = bias ? load_up_to(bias + j * step, columns - j * step) : hn::Zero(Tag<T>());
-  }
-  for (int64_t k = 0; k < depth; ++k) {
-#pragma GCC unroll 2
-    for (int j = 0; j < Width; ++j) {
-      store(load_up_to(factors + k * factor_stride + j * step, columns - j * step), packed[k][j]);
-    }
-  }
-
-  for (int64_t row = 0; row < rows; row += Height) {
-    const T* lines[Height];
-    Vector<T> sums[Height][Width];
-#pragma GCC unroll 8
-    for (int i = 0; i < Height; ++i) {
-      lines[i] = patches + offsets.patch_rows[row + i];
-#pragma GCC unroll 2
-      for (int j = 0; j < Width; ++j) sums[i][j] = start[j];
-    }
-
-    for (int64_t k = 0; k < depth; ++k) {
-      const int64_t offset = offsets.patch_depth[k];
-#pragma GCC unroll 8
-      for (int i = 0; i < Height; ++i) {
-        const Vector<T> value = Depthwise ? load_up_to(lines[i] + offset, columns)
-                                          : hn::Set(Tag<T>(), lines[i][offset]);
-#pragma GCC unroll 2
-        for (int j = 0; j < Width; ++j)
-          sums[i][j] = hn::MulAdd(value, load(packed[k][j]), sums[i][j]);
-      }
-    }
-
-#pragma GCC unroll 8
-    for (int i = 0; i < Height; ++i) {
-      if (row + i >= rows) continue;
-#pragma GCC unroll 2
-      for (int j = 0; j < Width; ++j) {
-        T* to = out + offsets.out_rows[row + i] + j * step;
-        const int64_t count = j + 1 < Width ? step : columns - j * step;
-        store_up_to(adds ? sums[i][j] + load_up_to(to, count) : sums[i][j], to, count);
-      }
-    }
+void multiply_depthwise(PanelProduct<T, const int64_t*> product, Matrix<T> factors, Scratch<T>& scratch) {
+  const PanelProduct<T, const int64_t*> whole = product;
+  for (int64_t n = 0; n < whole.columns; n += lanes<T>) {
+    product.columns = std::min(lanes<T>, whole.columns - n);
+    const Panels<T> b = as_panels(factors.from(0, n), product.depth, product.columns, product.rows, scratch);
+    product.out = whole.out + n;
+    product.a = whole.a + n;
+    product.b = b.data;
+    product.b_stride = b.row_stride;
+    if (whole.bias) product.bias = whole.bias + n;
+    multiply_vectors<1, true>(product);
   }
 }
 
 template <class T>
 void multiply_block(const Task& task) {
   const auto& [out, patches, factors, bias, depthwise, part, group, rows, columns, depth] = task;
-  Offsets offsets;
-  list_offsets(out, 2, rows, offsets.out_rows.data());
-  list_offsets(patches, 1, rows, offsets.patch_rows.data());
-  // The last tile's spare rows read the first row again, and are not stored.
-  std::fill(offsets.patch_rows.begin() + rows.count, offsets.patch_rows.end(),
-            offsets.patch_rows[0]);
+  std::array<int64_t, block_rows> out_rows;
+  std::array<int64_t, block_rows> patch_rows;
+  std::array<int64_t, block_depth> patch_columns;
+  list_offsets(out, 2, rows, out_rows.data());
+  list_offsets(patches, 1, rows, patch_rows.data());
+  Scratch<T> scratch;
 
   for (int64_t done = 0; done < depth.count; done += block_depth) {
     const Run run{depth.first + done, std::min(block_depth, depth.count - done)};
-    list_offsets(patches, 4, run, offsets.patch_depth.data());
-    for (int64_t n = columns.first, end = n + columns.count; n < end;) {
-      const Panel<T> panel{
-          .out = out.data<T>() + part * out.stride(0) + group * out.stride(1) + n,
-          .patches = patches.data<T>() + group * patches.stride(0) + (depthwise ? n : 0),
-          .factors =
-              factors.data<T>() + group * factors.stride(0) + run.first * factors.stride(1) + n,
-          .bias = bias && run.first == 0 ? bias->data<T>() + group * bias->stride(0) + n : nullptr,
-          .factor_stride = factors.stride(1),
-          .rows = rows.count,
-          .columns = std::min(end - n, (depthwise ? 1 : 2) * lanes<T>),
-          .depth = run.count,
-          .adds = done > 0};
-      if (depthwise) {
-        multiply_panel<T, 8, 1, true>(panel, offsets);
-      } else if (panel.columns <= lanes<T>) {
-        multiply_panel<T, 8, 1, false>(panel, offsets);
-      } else {
-        multiply_panel<T, 6, 2, false>(panel, offsets);
-      }
-      n += panel.columns;
+    list_offsets(patches, 4, run, patch_columns.data());
+    const int64_t n = columns.first;
+    PanelProduct<T, const int64_t*> product{
+        .rows = rows.count,
+        .columns = columns.count,
+        .depth = run.count,
+        .out = out.data<T>() + part * out.stride(0) + group * out.stride(1) + n,
+        .out_rows = out_rows.data(),
+        .a = patches.data<T>() + group * patches.stride(0) + (depthwise ? n : 0),
+        .a_rows = patch_rows.data(),
+        .a_columns = patch_columns.data(),
+        .b = nullptr,
+        .b_stride = 0,
+        .bias = bias && run.first == 0 ? bias->data<T>() + group * bias->stride(0) + n : nullptr,
+        .adds = done > 0};
+    const Matrix<T> right = Matrix<T>::of(factors, group).from(run.first, n);
+    if (depthwise) {
+      multiply_depthwise(product, right, scratch);
+      continue;
     }
+    const Panels<T> b = as_panels(right, run.count, columns.count, rows.count, scratch);
+    product.b = b.data;
+    product.b_stride = b.row_stride;
+    multiply_panels(product, b.panel_stride);
   }
 }
 
@@ -211,7 +146,7 @@ void multiply_patches(const Array& out, const Array& patches, const Array& facto
   const int64_t across = divide_up(columns, block_columns);
   const int64_t blocks = groups * down * across;
   const int64_t wanted_parts = std::max<int64_t>(32 / blocks, 1);
-  const int64_t part_depth = std::max(divide_up(depth, wanted_parts), 3 * block_depth);
+  const int64_t part_depth = std::max(divide_up(depth, wanted_parts), least_part);
   const int64_t parts = divide_up(depth, part_depth);
   const Array sums =
       parts == 1 ? out.expand_dims(0) : Array(out.shape().with_axis(0, parts), out.dtype());

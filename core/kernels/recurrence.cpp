@@ -1,4 +1,5 @@
-#include <spool/core/kernels/panels.h>
+#include <spool/core/kernels/matmul.h>
+#include <spool/core/kernels/product.h>
 #include <spool/core/kernels/recurrence.h>
 #include <spool/core/parallel.h>
 
@@ -10,6 +11,27 @@ namespace {
 Plane plane_at(const Array& matrix, int64_t row) {
   return {matrix.bytes() + row * matrix.size(1) * size_of(matrix.dtype()), matrix.size(1), 1};
 }
+
+// The right side of each step's product: packed once, unless the steps are too few to repay that.
+class PackedWeight {
+ public:
+  PackedWeight(const Array& matrix, int64_t uses) : values_(uses < 4 ? matrix : pack_panels(matrix)) {}
+
+  bool packed() const { return values_.rank() == 3; }
+
+  /// out = bias + a times the matrix, or without a bias, out += a times the matrix.
+  void multiply(const Array& out, const Array& a, const Array* bias) const {
+    if (!packed()) return matmul_into(out, a, values_, bias, !bias);
+    dispatch_floating(out.dtype(), [&]<class T>() {
+      multiply_in_tiles(Product<T>{out.size(0), out.size(1), a.size(1), Matrix<T>::of(out),
+                                   Matrix<T>::of(a), Matrix<T>::of(values_),
+                                   bias ? bias->data<T>() : nullptr, !bias, values_.stride(0)});
+    });
+  }
+
+ private:
+  Array values_;
+};
 
 // Neighbouring sequences, which one thread takes through all their steps.
 struct Convoy {
@@ -29,14 +51,16 @@ struct Convoy {
 };
 
 // Sequences do not depend on each other, so the threads need not meet after each step.
-void for_each_convoy(const Recurrence& recurrence, const Panels& weight,
+void for_each_convoy(const Recurrence& recurrence, const PackedWeight& weight,
                      FunctionRef<void(const Convoy&)> visit) {
-  constexpr int64_t smallest = 16;
+  
   const std::span<const int64_t> steps = recurrence.steps;
   if (steps.back() == 0) return;
   const int64_t sequences = steps[1];
   const int64_t work = steps.back() / sequences * divide_up(recurrence.weight.numel(), 16);
-  const int64_t size = weight.packed() ? std::max(smallest, grain_for(work)) : sequences;
+  // With a packed weight, a row's bits do not depend on its convoy, so the threads may set the size.
+  const int64_t share = std::clamp<int64_t>(divide_up(sequences, num_threads()), 4, 16);
+  const int64_t size = weight.packed() ? std::max(share, grain_for(work)) : sequences;
   const int64_t convoys = divide_up(sequences, size);
   parallel_for(convoys, 1, [&](int64_t i, int64_t /*end*/) {
     // Long and short ones take turns, so that each thread gets some of both.
@@ -50,18 +74,16 @@ void for_each_convoy(const Recurrence& recurrence, const Panels& weight,
 Array Recurrence::forward(const Array& from_input, const Array& bias, const Array& state,
                           const Array* trace) const {
   const int64_t size = weight.size(1);
-  const Panels panels(weight.transpose(0, 1), std::ssize(steps) - 1);
+  const PackedWeight panels(weight.transpose(0, 1), std::ssize(steps) - 1);
   const auto kernel = cell_kernels(cell, weight.dtype()).forward;
   Array output({steps.back(), size}, weight.dtype());
   for_each_convoy(*this, panels, [&](const Convoy& convoy) {
     const Array from_hidden({convoy.count, weight.size(0)}, weight.dtype());
-    const Array biases = bias.broadcast_to(from_hidden.shape());
     const Array hidden = state.slice(1, 0, size);
     for (int64_t t = 0, length = convoy.length(); t < length; ++t) {
       const int64_t row = convoy.row(t);
       const int64_t rows = convoy.rows(t);
-      panels.multiply(from_hidden.slice(0, 0, rows), biases.slice(0, 0, rows),
-                      hidden.slice(0, convoy.first, rows));
+      panels.multiply(from_hidden.slice(0, 0, rows), hidden.slice(0, convoy.first, rows), &bias);
       kernel({rows, size, plane_at(from_input, row), plane_at(from_hidden, 0),
               plane_at(state, convoy.first), plane_at(output, row),
               trace ? plane_at(*trace, row) : Plane{}});
@@ -73,7 +95,7 @@ Array Recurrence::forward(const Array& from_input, const Array& bias, const Arra
 Recurrence::GateGradients Recurrence::backward(const Array& output_grad, const Array& state_grad,
                                                const Array& trace) const {
   const int64_t size = weight.size(1);
-  const Panels panels(weight, std::ssize(steps) - 1);
+  const PackedWeight panels(weight, std::ssize(steps) - 1);
   const auto kernel = cell_kernels(cell, weight.dtype()).backward;
   const Array from_input({steps.back(), weight.size(0)}, weight.dtype());
   const Array from_hidden = cell == Cell::gru ? Array::like(from_input) : from_input;
@@ -85,7 +107,7 @@ Recurrence::GateGradients Recurrence::backward(const Array& output_grad, const A
               plane_at(state_grad, convoy.first), plane_at(output_grad, row),
               plane_at(trace, row)});
       const Array hidden_grad = state_grad.slice(0, convoy.first, rows).slice(1, 0, size);
-      panels.multiply(hidden_grad, hidden_grad, from_hidden.slice(0, row, rows));
+      panels.multiply(hidden_grad, from_hidden.slice(0, row, rows), nullptr);
     }
   });
   return {from_input, from_hidden};

@@ -47,7 +47,7 @@ HWY_INLINE void store(Vector<T> values, T* to) {
 /// The first `count` lanes, where fewer than a vector may be touched. The others load as 0.
 template <class T>
 HWY_INLINE Vector<T> load_first(const T* from, int64_t count) {
-#if HWY_MEM_OPS_MIGHT_FAULT
+#if HWY_TARGET != HWY_AVX2 && HWY_TARGET != HWY_AVX3
   std::array<T, lanes<T>> buffer{};
   for (int64_t i = 0; i < lanes<T>; ++i) buffer[i] = i < count ? from[i] : 0;
   return load(buffer.data());
@@ -58,7 +58,7 @@ HWY_INLINE Vector<T> load_first(const T* from, int64_t count) {
 
 template <class T>
 HWY_INLINE void store_first(Vector<T> values, T* to, int64_t count) {
-#if HWY_MEM_OPS_MIGHT_FAULT
+#if HWY_TARGET != HWY_AVX2 && HWY_TARGET != HWY_AVX3
   std::array<T, lanes<T>> buffer;
   store(values, buffer.data());
   for (int64_t i = 0; i < lanes<T>; ++i) {
@@ -67,6 +67,18 @@ HWY_INLINE void store_first(Vector<T> values, T* to, int64_t count) {
 #else
   hn::BlendedStore(values, hn::FirstN(Tag<T>(), count), Tag<T>(), to);
 #endif
+}
+
+/// A whole vector where `count` allows it.
+template <class T>
+HWY_INLINE Vector<T> load_up_to(const T* from, int64_t count) {
+  return HWY_LIKELY(count >= lanes<T>) ? load(from) : load_first(from, count);
+}
+
+template <class T>
+HWY_INLINE void store_up_to(Vector<T> values, T* to, int64_t count) {
+  if (HWY_LIKELY(count >= lanes<T>)) return store(values, to);
+  store_first(values, to, count);
 }
 
 /// The last vector of a row of `length` elements. Where the length is no multiple of the lanes, it

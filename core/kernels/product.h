@@ -1,0 +1,44 @@
+#pragma once
+
+#include <spool/core/kernels/matrix.h>
+
+#include <algorithm>
+
+namespace spool::detail::kernels {
+
+/// out = bias + a b, or with `adds`, out += a b. No size is 0, and `out` has dense rows.
+template <class T>
+struct Product {
+  int64_t rows, columns, depth;
+  Matrix<T> out, a, b;
+  const T* bias = nullptr;  ///< one dense row, or none
+  bool adds = false;
+  /// If not 0, `b` is the first of the panels from pack_panels(), and the others follow so far apart.
+  int64_t panel_stride = 0;
+
+  /// Some rows and columns of the result.
+  Product part(int64_t row, int64_t row_count, int64_t column, int64_t column_count) const {
+    return {std::min(row_count, rows - row),
+            std::min(column_count, columns - column),
+            depth,
+            out.from(row, column),
+            a.from(row),
+            b.from(0, column),
+            bias ? bias + column : nullptr,
+            adds};
+  }
+};
+
+/// In register tiles, on the calling thread. An element's bits depend on its row of `a` and its
+/// column of `b` alone, so a product may be cut into parts in any way.
+void multiply_in_tiles(const Product<float>& product);
+void multiply_in_tiles(const Product<double>& product);
+
+/// The columns of the widest register tile, on the instruction set in use; 0 without vectors.
+int64_t tile_columns(DType dtype);
+
+/// [k, n] as [panels, k, width], for the right side of many small products, such as a recurrence's
+/// weight. Each of them would otherwise pack it anew.
+Array pack_panels(const Array& matrix);
+
+}  // namespace spool::detail::kernels
