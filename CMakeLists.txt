@@ -28,8 +28,9 @@ set_target_properties(spool PROPERTIES POSITION_INDEPENDENT_CODE ON
 target_compile_features(spool PUBLIC cxx_std_20)
 target_include_directories(spool PUBLIC $<BUILD_INTERFACE:${SPOOL_INCLUDE_DIR}>)
 # The hot loops are written in vectors already: -O3 would only add build time and size. Every op
-# reads thread-local state, which is small enough for the fast model even in a plug-in.
-target_compile_options(spool PRIVATE -fno-semantic-interposition -ftls-model=initial-exec
+# reads thread-local state, which is small enough for the fast model even in a plug-in. A product
+# and a sum fuse only where the code says so, which gives a shortcut the bits of the long way.
+target_compile_options(spool PRIVATE -fno-semantic-interposition -ftls-model=initial-exec -ffp-contract=off
   "$<$<CONFIG:Release>:-O2;-ftree-vectorize>")
 target_compile_definitions(spool PRIVATE
   SPOOL_SANITIZED=$<BOOL:${sanitizers}>

@@ -17,11 +17,13 @@ struct Call {
   TensorList replay(const Inputs& others) const;
 };
 
+enum class Phase : uint8_t { forward, backward, update };
+
 /// The one seam through which tools watch the tape. While it lives, an Observer sees the ops of
 /// its thread, but not those that an Operator runs inside itself, unless they make a graph.
 class Observer {
  public:
-  Observer();
+  explicit Observer(bool reads_values = true);
   Observer(const Observer&) = delete;
   Observer& operator=(const Observer&) = delete;
   virtual ~Observer();
@@ -34,6 +36,14 @@ class Observer {
   /// Comparisons have no gradient and are no Operators, but they broadcast too.
   virtual void after_comparison(std::string_view /*op*/, const Shape& /*a*/, const Shape& /*b*/) {}
 
+  /// Around each forward, backward and optimizer's step, also one that throws. They may nest.
+  virtual void begin(std::string_view /*name*/, Phase /*phase*/) {}
+  virtual void end() noexcept {}
+
+  /// Whether this observer or one around it looks at tensors. If none does, they get only begin()
+  /// and end(), and all runs as it would without them.
+  bool reads_values() const { return reads_values_ || (outer_ && outer_->reads_values()); }
+
   /// Calls `visit` on this observer and on those around it, with recording and observing off.
   void notify(const auto& visit) {
     const StateScope quiet({.recording = false});
@@ -42,6 +52,35 @@ class Observer {
 
  private:
   Observer* outer_;
+  bool reads_values_;
+};
+
+inline bool values_are_watched() {
+  const Observer* observer = tape_state().observer;
+  return observer && observer->reads_values();
+}
+
+/// Tells the observers, if there are any, when some work begins and ends.
+class Activity {
+ public:
+  Activity(std::string_view name, Phase phase) {
+    if (tape_state().observer) begin(name, phase);
+  }
+  Activity(Node& node, Phase phase) {
+    if (tape_state().observer) begin(node, phase);
+  }
+  Activity(const Activity&) = delete;
+  Activity& operator=(const Activity&) = delete;
+  ~Activity() {
+    if (begun_) end();
+  }
+
+ private:
+  void begin(std::string_view name, Phase phase);
+  void begin(Node& node, Phase phase);
+  static void end();
+
+  bool begun_ = false;
 };
 
 }  // namespace spool::detail

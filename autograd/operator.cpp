@@ -53,7 +53,7 @@ Tensor OperatorBase::saved(size_t index) const {
 bool OperatorBase::needs_grad(size_t input) const {
   if (input >= node().edges.size()) return false;
   const Frame* frame = frame_of(node_);
-  return frame ? frame->needs[input] : static_cast<bool>(node_->edges[input]);
+  return frame ? frame->totals[input] != nullptr : static_cast<bool>(node_->edges[input]);
 }
 
 const Shape& OperatorBase::input_shape(size_t input) const {

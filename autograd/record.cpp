@@ -70,6 +70,8 @@ TensorList run_forward(Node& node, const Inputs& inputs, bool recording) {
 }
 
 [[gnu::noinline]] TensorList run_observed(Node& node, const Inputs& inputs, TapeState state) {
+  const Activity activity(node, Phase::forward);
+  if (!values_are_watched()) return run_forward(node, inputs, state.recording);
   Call call{node.copy(), current_generator().state(), inputs, {}};
   call.outputs = run_forward(node, inputs, state.recording);
   state.observer->notify(

@@ -1,5 +1,6 @@
 #include <spool/autograd/guards.h>
 #include <spool/autograd/observer.h>
+#include <spool/autograd/operator.h>
 #include <spool/autograd/state.h>
 
 namespace spool {
@@ -13,10 +14,7 @@ detail::Replaying::Replaying() { ++replay_depth; }
 detail::Replaying::~Replaying() { --replay_depth; }
 bool detail::Replaying::active() { return replay_depth > 0; }
 
-detail::TapeState& detail::tape_state() {
-  constinit thread_local TapeState state;
-  return state;
-}
+constinit thread_local detail::TapeState detail::thread_tape_state;
 
 bool is_grad_enabled() { return detail::tape_state().recording; }
 
@@ -25,13 +23,25 @@ GradMode::GradMode(bool enabled)
 
 GradMode::~GradMode() { detail::tape_state().recording = previous_; }
 
-detail::Observer::Observer() : outer_(std::exchange(tape_state().observer, this)) {}
+detail::Observer::Observer(bool reads_values)
+    : outer_(std::exchange(tape_state().observer, this)), reads_values_(reads_values) {}
 
 detail::Observer::~Observer() {
   // Observers that live on the heap need not end in the reverse order of their making.
   Observer** link = &tape_state().observer;
   while (*link && *link != this) link = &(*link)->outer_;
   if (*link) *link = outer_;
+}
+
+void detail::Activity::begin(std::string_view name, Phase phase) {
+  tape_state().observer->notify([&](Observer& each) { each.begin(name, phase); });
+  begun_ = true;
+}
+
+void detail::Activity::begin(Node& node, Phase phase) { begin(node.op().name(), phase); }
+
+void detail::Activity::end() {
+  if (Observer* observer = tape_state().observer) observer->notify([](Observer& each) { each.end(); });
 }
 
 }  // namespace spool

@@ -5,6 +5,10 @@
 #include <utility>
 #include <vector>
 
+namespace spool {
+class Tensor;
+}
+
 namespace spool::detail {
 
 class Node;
@@ -13,9 +17,11 @@ class Observer;
 /// One running call of an Operator's backward. It belongs to the pass and not to the node, so
 /// passes may nest, interleave and share nodes.
 struct Frame {
-  const Node* node = nullptr;
-  SmallVector<bool, 8> needs;                             ///< for each input
+  Node* node = nullptr;
+  SmallVector<Tensor*, 8> totals;  ///< where each input's gradient is summed; null if it needs none
   std::vector<std::vector<int>>* reduced_axes = nullptr;  ///< only where a Step is being built
+  bool unwatched = false;  ///< no tool and no new graph will see its values, so memory may be reused
+  bool last_run = false;   ///< the pass will free the saved values
   bool left_the_tape = false;  ///< it used values whose own derivatives are unknown
 };
 
@@ -26,7 +32,9 @@ struct TapeState {
   Frame* frame = nullptr;
 };
 
-TapeState& tape_state();
+extern constinit thread_local TapeState thread_tape_state;
+
+inline TapeState& tape_state() { return thread_tape_state; }
 
 /// While one lives, its thread is repeating a computation, for the checker or for a checkpoint.
 /// Side effects such as running statistics are then left out.

@@ -277,7 +277,7 @@ void debug_backward(const Tensor& y, const BackwardOptions& options) {
 // DebugMode would throw at a NaN. The console stops there instead.
 void debug_backward(const Tensor& y, std::istream& input, std::ostream& output,
                     const BackwardOptions& options) {
-  const bool watched = detail::tape_state().observer != nullptr;
+  const bool watched = detail::values_are_watched();
   const detail::StateScope unobserved({});
   Console(y, options, output, watched).run(input);
 }

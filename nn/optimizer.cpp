@@ -1,3 +1,4 @@
+#include <spool/autograd/observer.h>
 #include <spool/autograd/guards.h>
 #include <spool/core/kernels/copy.h>
 #include <spool/nn/detail/options.h>
@@ -98,6 +99,7 @@ void Optimizer::prepare_state(Slot& slot) const {
 void Optimizer::step() {
   const double factor = schedule_factor();
   const NoGrad no_grad;
+  const detail::Activity activity(name_, detail::Phase::update);
   for (Slot& slot : slots_) {
     Tensor& parameter = slot.parameter;
     const Tensor grad = parameter.grad();

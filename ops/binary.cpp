@@ -1,5 +1,6 @@
 #include <spool/core/kernels/compare.h>
 #include <spool/ops/detail/family.h>
+#include <spool/ops/detail/product_rule.h>
 
 #include <optional>
 
@@ -43,7 +44,7 @@ class Sub final : public BroadcastOperator {
   }
 };
 
-class Mul final : public BroadcastOperator {
+class Mul final : public detail::ProductRule {
  public:
   std::string_view name() const override { return "Mul"; }
 
@@ -54,7 +55,7 @@ class Mul final : public BroadcastOperator {
   }
 
   Gradients backward(const Tensor& grad) override {
-    return {unbroadcast(0, grad, saved(1)), unbroadcast(1, grad, saved(0))};
+    return product_rule(grad, saved(0), saved(1));
   }
 };
 

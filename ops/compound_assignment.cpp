@@ -1,5 +1,5 @@
 #include <spool/autograd/detail/write.h>
-#include <spool/autograd/state.h>
+#include <spool/autograd/observer.h>
 #include <spool/ops/detail/family.h>
 
 namespace spool {
@@ -32,7 +32,7 @@ void write_in_place(const Compound& op, Tensor& x, const Operand& y) {
   const Tensor operand = detail::to_tensor(y, dtype);
   detail::check_writable(op.symbol, x, operand.shape());
   detail::broadcast_lod(op.symbol, {x, operand}, x.shape());
-  const bool observed = detail::tape_state().observer != nullptr;  // a tool sees ops only
+  const bool observed = detail::values_are_watched();  // a tool sees ops only
   if (dtype != x.dtype() || dtype == DType::boolean || observed) return x.assign(op.plain(x, y));
   x.array().storage().begin_write();
   kernels::update(x.array(), op.formula, detail::apart_from(x.array(), operand.array()));

@@ -1,3 +1,4 @@
+#include <spool/autograd/detail/reuse.h>
 #include <spool/core/kernels/matmul.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/matmul.h>
@@ -12,10 +13,17 @@ Tensor transposed(const Tensor& matrices) { return transpose(matrices, -1, -2); 
 // [..., n] as [rows, n].
 Shape as_rows(const Shape& shape) { return {shape.without_axis(-1).numel(), shape[-1]}; }
 
-// The outer products of a's and b's rows, summed over all the leading axes in one product.
-Tensor sum_outer(const Tensor& a, const Tensor& b) {
-  if (a.rank() == 2) return matmul(transposed(a), b);
-  return sum_outer(reshape(a, as_rows(a.shape())), reshape(b, as_rows(b.shape())));
+// A weight's gradient: the outer products of a's and b's rows, summed over all the leading axes in
+// one product. That of a weight with several uses is added to the others' as it is made.
+Tensor sum_outer(size_t input, const Tensor& a, const Tensor& b) {
+  if (a.rank() != 2)
+    return sum_outer(input, reshape(a, as_rows(a.shape())), reshape(b, as_rows(b.shape())));
+  if (is_grad_enabled()) return matmul(transposed(a), b);
+  const Array left = a.array().transpose(0, 1);
+  Tensor total = detail::take_total(input);
+  if (!total.defined()) return Tensor(kernels::matmul(left, b.array()));
+  kernels::add_matmul(total.array(), left, b.array());
+  return total;
 }
 
 class MatMul final : public BroadcastOperator {
@@ -39,7 +47,7 @@ class MatMul final : public BroadcastOperator {
     const Tensor da = unbroadcast(0, [&] { return matmul(grad, transposed(b)); });
     if (needs_grad(1) && input_shape(1).rank() == 2) {
       report_reduction(1, grad.shape().with_size(-2, a.size(-1)));
-      return {da, sum_outer(a, grad)};
+      return {da, sum_outer(1, a, grad)};
     }
     return {da, unbroadcast(1, [&] { return matmul(transposed(a), grad); })};
   }
@@ -75,7 +83,7 @@ class Linear final : public BroadcastOperator {
 
   Gradients backward(const Tensor& grad) override {
     Gradients grads = {needs_grad(0) ? matmul(grad, saved(1)) : Tensor(),
-                       needs_grad(1) ? sum_outer(grad, saved(0)) : Tensor()};
+                       needs_grad(1) ? sum_outer(1, grad, saved(0)) : Tensor()};
     if (has_bias_) grads.push_back(unbroadcast(2, grad));
     return grads;
   }

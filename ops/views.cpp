@@ -1,3 +1,4 @@
+#include <spool/autograd/detail/reuse.h>
 #include <spool/ops/detail/family.h>
 
 #include <fmt/ranges.h>
@@ -140,9 +141,16 @@ class Unslice final : public Operator {
   int64_t size_;
 };
 
-Gradients Slice::backward(const Tensor& grad) {
-  return {record<Unslice>({grad}, window_, input_shape(0)[window_.axis])};
+// The gradient of an input of which a window was used. Added to the other windows' where they
+// already lie, it costs the window's size, and not the input's.
+Tensor unslice(const Tensor& grad, const Window& window, const Shape& shape) {
+  Tensor total = detail::take_total(0);
+  if (!total.defined()) return record<Unslice>({grad}, window, shape[window.axis]);
+  kernels::update(window.of(total.array()), Formula::add, grad.array());
+  return total;
 }
+
+Gradients Slice::backward(const Tensor& grad) { return {unslice(grad, window_, input_shape(0))}; }
 
 class Select final : public Operator {
  public:
@@ -155,8 +163,7 @@ class Select final : public Operator {
   }
 
   Gradients backward(const Tensor& grad) override {
-    return {record<Unslice>({expand_dims(grad, axis_)}, Window{axis_, index_, 1, 1},
-                            input_shape(0)[axis_])};
+    return {unslice(expand_dims(grad, axis_), {axis_, index_, 1, 1}, input_shape(0))};
   }
 
  private:

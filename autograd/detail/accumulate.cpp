@@ -1,8 +1,9 @@
 #include <spool/autograd/detail/accumulate.h>
 #include <spool/autograd/detail/notes.h>
+#include <spool/autograd/detail/reuse.h>
 #include <spool/autograd/detail/write.h>
+#include <spool/autograd/observer.h>
 #include <spool/autograd/operator.h>
-#include <spool/autograd/state.h>
 #include <spool/core/kernels/copy.h>
 #include <spool/core/kernels/map.h>
 
@@ -32,18 +33,14 @@ class Accumulate final : public Operator {
   size_t count_ = 0;
 };
 
-bool is_private(const Tensor& tensor) {
-  return tensor.impl().has_one_owner() && tensor.array().owns_storage();
-}
-
 }  // namespace
 
 void accumulate(Tensor& total, Tensor term) {
   if (!total.defined()) {
     total = std::move(term);
-  } else if (total.requires_grad() || term.requires_grad() || tape_state().observer) {
+  } else if (total.requires_grad() || term.requires_grad() || values_are_watched()) {
     total = record<Accumulate>({std::move(total), std::move(term)});
-  } else if (is_private(total) && total.is_contiguous()) {
+  } else if (is_private(total)) {
     kernels::update(total.array(), Formula::add, term.array());
   } else {
     total = Tensor(kernels::map(Formula::add, total.array(), term.array()), total.lod());

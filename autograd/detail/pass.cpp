@@ -155,6 +155,7 @@ bool Pass::advance(Step* step) {
 
 void Pass::run(const Vertex& vertex, Step* step) {
   Node& node = *vertex.edge->node;
+  const Activity activity(node, Phase::backward);
   TensorList grad_outputs;
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     const size_t place = vertex.first_grad + i;
@@ -165,8 +166,8 @@ void Pass::run(const Vertex& vertex, Step* step) {
   }
 
   Gradients grad_inputs = call_backward(vertex, grad_outputs, step);
-  if (Observer* observer = tape_state().observer) {
-    observer->notify([&](Observer& each) { each.after_backward(node, grad_outputs, grad_inputs); });
+  if (values_are_watched()) {
+    tape_state().observer->notify([&](Observer& each) { each.after_backward(node, grad_outputs, grad_inputs); });
   }
   if (!retain_graph_) node.free_saved();
   if (step) {
@@ -186,13 +187,17 @@ void Pass::run(const Vertex& vertex, Step* step) {
 
 // Returns the needed gradients, checked and labelled, and undefined tensors for the rest.
 Gradients Pass::call_backward(const Vertex& vertex, const TensorList& grad_outputs,
-                              Step* step) const {
+                              Step* step) {
   Node& node = *vertex.edge->node;
   const size_t count = node.edges.size();
   Frame frame;
   frame.node = &node;
-  for (size_t i = 0; i < count; ++i)
-    frame.needs.push_back(schedule_.input_of(vertex, i) != Schedule::nowhere);
+  frame.unwatched = !step && !create_graph_ && !values_are_watched();
+  frame.last_run = !retain_graph_;
+  for (size_t i = 0; i < count; ++i) {
+    const uint32_t index = schedule_.input_of(vertex, i);
+    frame.totals.push_back(index == Schedule::nowhere ? nullptr : &total_at(index, node.edges[i]));
+  }
   if (step) {
     step->reduced_axes.resize(count);
     frame.reduced_axes = &step->reduced_axes;
@@ -213,7 +218,7 @@ Gradients Pass::call_backward(const Vertex& vertex, const TensorList& grad_outpu
   }
   for (size_t i = 0; i < count; ++i) {
     Tensor& grad = grad_inputs[i];
-    if (!frame.needs[i]) {
+    if (!frame.totals[i]) {
       grad = Tensor();
     } else if (fits(grad, node.edges[i])) {
       conform(grad, node.edges[i]);
@@ -233,7 +238,7 @@ inline void Pass::conform(Tensor& grad, const Edge& edge) const {
 
 void Pass::send(uint32_t index, const Edge& edge, Tensor grad, Step* step) {
   Vertex& vertex = schedule_.vertices()[index];
-  accumulate(grads_[vertex.first_grad + edge.output], std::move(grad));
+  accumulate(total_at(index, edge), std::move(grad));
   if (--vertex.senders == 0) complete(vertex, step);
 }
 

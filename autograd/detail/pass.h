@@ -32,7 +32,10 @@ class Pass {
   using Vertex = Schedule::Vertex;
 
   void run(const Vertex& vertex, Step* step);
-  Gradients call_backward(const Vertex& vertex, const TensorList& grad_outputs, Step* step) const;
+  Gradients call_backward(const Vertex& vertex, const TensorList& grad_outputs, Step* step);
+  Tensor& total_at(uint32_t index, const Edge& edge) {
+    return grads_[schedule_.vertices()[index].first_grad + edge.output];
+  }
   void send(uint32_t index, const Edge& edge, Tensor grad, Step* step);
   void complete(const Vertex& vertex, Step* step);
   void hand_over(GradientSink& sink, const TensorImpl& leaf, Tensor grad);

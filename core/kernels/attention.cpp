@@ -79,6 +79,15 @@ void multiply_narrow(Matrix<T> out, Matrix<T> a, Matrix<T> b, int64_t rows, int6
   }
 }
 
+template <class V>
+HWY_INLINE V moderate_exp(V x) {
+  if constexpr (is_single<V>) {
+    return bounded_exp(x);
+  } else {
+    return exp(x);
+  }
+}
+
 // Runs tasks on one thread, in buffers that they share.
 template <class T>
 class Attender {
@@ -221,8 +230,8 @@ class Attender {
     const Matrix<T> weights = weights_.from(0, lane);
     const V total = sum_over_keys([=](int64_t key) HWY_ATTR {
       const V x = load(weights.at(key)) - peak;
-      const V weight = keep_nan(
-          x, hn::IfThenElseZero(x > negligible, hn::Exp(Tag<T>(), hn::Max(x, negligible))));
+      const auto nothing = x < negligible;
+      const V weight = hn::IfThenZeroElse(nothing, moderate_exp(hn::IfThenZeroElse(nothing, x)));
       store(weight, weights.at(key));
       return weight;
     });

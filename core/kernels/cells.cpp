@@ -14,43 +14,13 @@ HWY_BEFORE_NAMESPACE();
 namespace spool::detail::kernels::HWY_NAMESPACE {
 namespace {
 
-// e^x - 1 in float32, for x clipped to -40 .. 40, past which a gate is fully open or shut. That
-// leaves no overflow to guard against, and takes a third of the general function's work.
-template <class V>
-HWY_INLINE V clipped_expm1(V x) {
-  x = hn::IfThenElse(hn::Abs(x) > splat<V>(40), hn::CopySignToAbs(splat<V>(40), x), x);
-  // x = n log 2 + r. Adding this rounds to n, and leaves the exponent of 2^n in the lowest bits.
-  const V rounder = splat<V>(0x1.8p23 + 127);
-  const V rounded = hn::MulAdd(x, splat<V>(std::numbers::log2e), rounder);
-  const hn::DFromV<V> tag;
-  const V power = hn::BitCast(
-      tag, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<decltype(tag)>(), rounded)));
-  constexpr double log2_head = 0x1.63p-1;  // short enough that n times it is exact
-  const V n = rounded - rounder;
-  const V r = hn::NegMulAdd(n, splat<V>(std::numbers::ln2 - log2_head),
-                            hn::NegMulAdd(n, splat<V>(log2_head), x));
-  const V series = polynomial(r, 1. / 5040, 1. / 720, 1. / 120, 1. / 24, 1. / 6, 1. / 2, 1);
-  return hn::MulAdd(series, power * r, power - splat<V>(1));
-}
-
-// The sigmoid and tanh.
-
+// The sigmoid. Past 40 a gate is fully open or shut, which leaves no overflow to guard against.
 template <class V>
 HWY_INLINE V gate(V x) {
   if constexpr (is_single<V>) {
-    return splat<V>(1) / (clipped_expm1(hn::Neg(x)) + splat<V>(2));
+    return splat<V>(1) / bounded_exp(hn::CopySignToAbs(size_up_to(x, 40), hn::Neg(x)), 1);
   } else {
     return sigmoid(x);
-  }
-}
-
-template <class V>
-HWY_INLINE V squash(V x) {
-  if constexpr (is_single<V>) {
-    const V growth = clipped_expm1(x + x);
-    return growth / (growth + splat<V>(2));
-  } else {
-    return tanh(x);
   }
 }
 
@@ -69,20 +39,20 @@ HWY_INLINE void advance(Vectors<Kind, V>& v) {
   if constexpr (Kind == Cell::lstm) {
     const V input = gate(x[0] + h[0]);
     const V forget = gate(x[1] + h[1]);
-    const V fresh = squash(x[2] + h[2]);
+    const V fresh = tanh(x[2] + h[2]);
     const V output = gate(x[3] + h[3]);
     const V cell = hn::MulAdd(forget, v.state[1], input * fresh);
-    const V shown = squash(cell);
+    const V shown = tanh(cell);
     v.trace = {v.state[0], v.state[1], input, forget, fresh, output, shown};
     v.state = {output * shown, cell};
   } else if constexpr (Kind == Cell::gru) {
     const V reset = gate(x[0] + h[0]);
     const V update = gate(x[1] + h[1]);
-    const V fresh = squash(hn::MulAdd(reset, h[2], x[2]));
+    const V fresh = tanh(hn::MulAdd(reset, h[2], x[2]));
     v.trace = {v.state[0], reset, update, fresh, h[2]};
     v.state = {hn::MulAdd(update, v.state[0] - fresh, fresh)};
   } else {
-    const V y = Kind == Cell::tanh ? squash(x[0] + h[0]) : maximum(x[0] + h[0], splat<V>(0));
+    const V y = Kind == Cell::tanh ? tanh(x[0] + h[0]) : maximum(x[0] + h[0], splat<V>(0));
     v.trace = {v.state[0], y};
     v.state = {y};
   }

@@ -42,6 +42,7 @@ enum class Formula : uint8_t {
   elu,
   leaky_relu,
   clamp,
+  add_product,
   tanh_backward,
   sigmoid_backward,
   relu_backward,

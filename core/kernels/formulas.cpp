@@ -1,6 +1,7 @@
 // The arithmetic of every elementwise op on float32 and float64.
 #include <spool/core/kernels/formula.h>
 
+#include <tuple>
 #include <utility>
 
 // clang-format off
@@ -31,9 +32,7 @@ struct Formulas {
   static V sqrt(V x) { return hn::Sqrt(x); }
   static V rsqrt(V x) { return number(1) / hn::Sqrt(x); }
 
-  static V add(V a, V b) { return a + b; }
-  static V subtract(V a, V b) { return a - b; }
-  static V multiply(V a, V b) { return a * b; }
+  static V add_product(V total, V a, V b) { return total + a * b; }
   static V divide(V a, V b) { return a / b; }
   static V pow(V a, V b) {
     // A square and its derivative are by far the most common powers.
@@ -51,19 +50,15 @@ struct Formulas {
   static V elu(V x, V alpha) { return hn::IfThenElse(x > number(0), x, alpha * expm1(x)); }
   static V silu(V x) { return x * sigmoid(x); }
   static V softplus(V x) { return relu(x) + log1p(exp(hn::Neg(hn::Abs(x)))); }
-  static V normal_cdf(V x) {
-    return number(0.5) * (number(1) + erf(x * number(std::numbers::sqrt2 / 2)));
-  }
-  static V gelu(V x) { return x * normal_cdf(x); }
+  static V gelu(V x) { return x * normal(x).cdf; }
 
   static V tanh_backward(V grad, V y) { return grad * hn::NegMulAdd(y, y, number(1)); }
   static V sigmoid_backward(V grad, V y) { return grad * y * (number(1) - y); }
   static V relu_backward(V grad, V y) { return hn::IfThenZeroElse(y <= number(0), grad); }
 
   static V gelu_backward(V grad, V x) {
-    const V density =
-        exp(number(-0.5) * x * x) * number(std::numbers::inv_sqrtpi / std::numbers::sqrt2);
-    return grad * hn::MulAdd(x, density, normal_cdf(x));
+    const auto [cdf, density] = normal(x);
+    return grad * hn::MulAdd(x, density, cdf);
   }
 
   static V silu_backward(V grad, V x) {
@@ -86,34 +81,54 @@ struct Formulas {
   static V log_softmax_backward(V grad, V y, V sum) { return hn::NegMulAdd(exp(y), sum, grad); }
 };
 
-template <auto Function, class T, size_t... I>
-HWY_FLATTEN void map_tile(const Tile& tile) {
-  using Input = Row<T, Along::either>;
+template <auto Function, class T, Along First, Along Others, size_t... I>
+HWY_FLATTEN void map_rows(const Tile& tile) {
   const auto [rows, columns, planes] = tile;
   for (int64_t row = 0; row < rows; ++row) {
     T* out = planes[0].template row<T>(row);
-    const std::array in = {Input(planes[I + 1], row)...};
+    const std::tuple in = {Row<T, I == 0 ? First : Others>(planes[I + 1], row)...};
     // The last vector is computed first, since the output may be one of the inputs.
-    const auto last = Function(in[I].last(columns)...);
+    const auto last = Function(std::get<I>(in).last(columns)...);
     for (int64_t i = 0; i + lanes<T> < columns; i += lanes<T>)
-      store(Function(in[I].at(i)...), out + i);
+      store(Function(std::get<I>(in).at(i)...), out + i);
     store_last(last, out, columns);
   }
 }
 
-// For the formulas that are so cheap that the loop around them shows.
-template <auto Function, class T>
-HWY_FLATTEN void map_arithmetic(const Tile& tile) {
-  using Input = Row<T, Along::dense>;
-  const auto [rows, columns, planes] = tile;
-  const auto [out, a, b, unused] = planes;
-  if (!is_short<T>(columns) || a.column_stride == 0 || b.column_stride == 0)
-    return map_tile<Function, T, 0, 1>(tile);
-  for (int64_t i = 0; i < columns; i += lanes<T>) {
+template <auto Function, class T, size_t... I>
+constexpr TileKernel map_tile = map_rows<Function, T, Along::either, Along::either, I...>;
+
+template <Formula Kind, class V>
+V arithmetic(V a, V b) {
+  return Kind == Formula::add ? a + b : Kind == Formula::subtract ? a - b : a * b;
+}
+
+template <Formula Kind, class T, Along First, Along Second>
+HWY_FLATTEN void map_arithmetic_rows(const Tile& tile) {
+  if (!is_short<T>(tile.columns))
+    return map_rows<arithmetic<Kind, Vector<T>>, T, First, Second, 0, 1>(tile);
+  with_fitting_tag(Tag<T>(), tile.columns, [&](auto tag) HWY_ATTR {
+    const int64_t rows = tile.rows;
+    const int64_t end = tile.columns - static_cast<int64_t>(hn::MaxLanes(tag));
+    const auto [out, first, second, unused] = tile.planes;
     for (int64_t row = 0; row < rows; ++row) {
-      store(Function(Input(a, row).at(i), Input(b, row).at(i)), out.template row<T>(row) + i);
+      const Row<T, First> a(first, row);
+      const Row<T, Second> b(second, row);
+      const auto start = arithmetic<Kind>(a.at(0, tag), b.at(0, tag));
+      if (end > 0)
+        hn::StoreU(arithmetic<Kind>(a.at(end, tag), b.at(end, tag)), tag, out.template row<T>(row) + end);
+      hn::StoreU(start, tag, out.template row<T>(row));
     }
-  }
+  });
+}
+
+// For the formulas that are so cheap that the loop around them shows.
+template <Formula Kind, class T>
+void map_arithmetic(const Tile& tile) {
+  using enum Along;
+  if (tile.planes[1].column_stride == 0) return map_arithmetic_rows<Kind, T, constant, either>(tile);
+  if (tile.planes[2].column_stride == 0) return map_arithmetic_rows<Kind, T, dense, constant>(tile);
+  map_arithmetic_rows<Kind, T, dense, dense>(tile);
 }
 
 template <class T>
@@ -143,9 +158,9 @@ TileKernel find_kernel(Formula formula) {
     case Formula::gelu: return map_tile<F::gelu, T, 0>;
     case Formula::silu: return map_tile<F::silu, T, 0>;
     case Formula::softplus: return map_tile<F::softplus, T, 0>;
-    case Formula::add: return map_arithmetic<F::add, T>;
-    case Formula::subtract: return map_arithmetic<F::subtract, T>;
-    case Formula::multiply: return map_arithmetic<F::multiply, T>;
+    case Formula::add: return map_arithmetic<Formula::add, T>;
+    case Formula::subtract: return map_arithmetic<Formula::subtract, T>;
+    case Formula::multiply: return map_arithmetic<Formula::multiply, T>;
     case Formula::divide: return map_tile<F::divide, T, 0, 1>;
     case Formula::pow: return map_tile<F::pow, T, 0, 1>;
     case Formula::atan2: return map_tile<F::atan2, T, 0, 1>;
@@ -154,6 +169,7 @@ TileKernel find_kernel(Formula formula) {
     case Formula::elu: return map_tile<F::elu, T, 0, 1>;
     case Formula::leaky_relu: return map_tile<F::leaky_relu, T, 0, 1>;
     case Formula::clamp: return map_tile<F::clamp, T, 0, 1, 2>;
+    case Formula::add_product: return map_tile<F::add_product, T, 0, 1, 2>;
     case Formula::tanh_backward: return map_tile<F::tanh_backward, T, 0, 1>;
     case Formula::sigmoid_backward: return map_tile<F::sigmoid_backward, T, 0, 1>;
     case Formula::relu_backward: return map_tile<F::relu_backward, T, 0, 1>;

@@ -28,6 +28,8 @@ bool run_as_one_row(TileKernel kernel, const Array& out, Operands inputs) {
   Loop(out, inputs).for_each_chunk([&](const Loop& chunk) { feed(chunk, kernel); });
 }
 
+}  // namespace
+
 void map_into(const Array& out, Formula formula, Operands inputs) {
   if (out.numel() == 0) return;
   if (!is_floating(out.dtype())) {
@@ -37,8 +39,6 @@ void map_into(const Array& out, Formula formula, Operands inputs) {
   if (!run_as_one_row(kernel, out, inputs)) run_as_loop(kernel, out, inputs);
 }
 
-}  // namespace
-
 Array map(Formula formula, Operands inputs) {
   Array out = make_result(inputs, inputs[0]->dtype());
   map_into(out, formula, inputs);
@@ -46,7 +46,7 @@ Array map(Formula formula, Operands inputs) {
 }
 
 void update(const Array& target, Formula formula, const Array& operand) {
-  if (target.is_row_major()) return map_into(target, formula, std::array{&target, &operand});
+  if (target.is_dense()) return map_into(target, formula, std::array{&target, &operand});
   copy(target, map(formula, target, operand));
 }
 

@@ -118,19 +118,41 @@ HWY_INLINE V cos(V x) {
                            [](auto angle, auto) { return std::cos(angle); });
 }
 
-// The polynomials below are minimax fits, each within 5e-9 of its function on its range.
+// The polynomials below are minimax fits, each within 6e-8 of its function on its range.
+
+/// e^x + offset in float32, for x within -87 .. 87, or NaN. With no overflow to guard against, that
+/// takes a third of exp()'s work. It stays accurate near x = 0 for an offset of -1.
+template <class V>
+HWY_INLINE V bounded_exp(V x, double offset = 0) {
+  // x = n log 2 + r. Adding this rounds to n, and leaves the exponent of 2^n in the lowest bits.
+  const V rounder = splat<V>(0x1.8p23 + 127);
+  const V rounded = hn::MulAdd(x, splat<V>(std::numbers::log2e), rounder);
+  const hn::DFromV<V> tag;
+  const V power = hn::BitCast(
+      tag, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<decltype(tag)>(), rounded)));
+  constexpr double log2_head = 0x1.63p-1;  // short enough that n times it is exact
+  const V n = rounded - rounder;
+  const V r = hn::NegMulAdd(n, splat<V>(std::numbers::ln2 - log2_head),
+                            hn::NegMulAdd(n, splat<V>(log2_head), x));
+  // In pairs, since the length of the chain limits the speed.
+  const V series = hn::MulAdd(
+      hn::MulAdd(polynomial(r, 0.00138825297, 0.00836652225), r * r, polynomial(r, 0.0416671998, 0.166665436)),
+      r * r, polynomial(r, 0.499999982, 1));
+  return hn::MulAdd(series * r, power, offset == 0 ? power : power + splat<V>(offset));
+}
+
+/// The smaller of |x| and `limit`, or NaN.
+template <class V>
+HWY_INLINE V size_up_to(V x, double limit) {
+  return hn::IfThenElse(hn::Abs(x) > splat<V>(limit), splat<V>(limit), hn::Abs(x));
+}
 
 template <class V>
 HWY_INLINE V tanh(V x) {
   if constexpr (is_single<V>) {
-    const V size = confine(hn::Abs(x), 0, 10);
-    const V square = x * x;
-    const V series =
-        polynomial(square, -0.00576319036, 0.0206969, -0.0537598194, 0.13331725, -0.33333295);
-    const V far = splat<V>(1) - splat<V>(2) / (hn::Exp(hn::DFromV<V>(), size + size) + splat<V>(1));
-    // A NaN counts as small, and passes through the series.
-    return hn::IfThenElse(size < splat<V>(0.625), hn::MulAdd(series * square, x, x),
-                          hn::CopySignToAbs(far, x));
+    const V size = size_up_to(x, 10);
+    const V growth = bounded_exp(size + size, -1);
+    return hn::CopySignToAbs(growth / (growth + splat<V>(2)), x);
   } else {
     return keep_nan(x, hn::Tanh(hn::DFromV<V>(), confine(x, -20, 20)));
   }
@@ -145,10 +167,35 @@ HWY_INLINE V erf(V x) {
     const V log_erfc =
         polynomial(size, -1.94024908e-05, 0.000413203473, -0.00406008788, 0.0248066219, -0.1077649,
                    -0.633843576, -1.129255, 0.000117630426);
-    const V far = splat<V>(1) - hn::Exp(hn::DFromV<V>(), log_erfc);
+    const V far = splat<V>(1) - bounded_exp(log_erfc);
     return hn::IfThenElse(size < splat<V>(1), near, hn::CopySignToAbs(far, x));
   } else {
     return lane_by_lane([](double value, double) { return std::erf(value); }, x, x);
+  }
+}
+
+template <class V>
+struct Normal {
+  V cdf, density;
+};
+
+/// The standard normal distribution at x.
+template <class V>
+HWY_INLINE Normal<V> normal(V x) {
+  const V peak = splat<V>(std::numbers::inv_sqrtpi / std::numbers::sqrt2);
+  const V one = splat<V>(1);
+  if constexpr (is_single<V>) {
+    // The tail beyond |x| is the bell curve times a smooth function of 1 / (1 + 0.255 |x|).
+    constexpr double limit = 12;
+    const V size = hn::Min(hn::Abs(x), splat<V>(limit));
+    const V bell = hn::IfThenElseZero(hn::Abs(x) < splat<V>(limit), bounded_exp(splat<V>(-0.5) * size * size));
+    const V t = one / hn::MulAdd(size, splat<V>(0.255), one);
+    const V tail = bell * (t * polynomial(t, -0.0829053721, 0.285079922, -0.184194399, 0.221032593,
+                                           0.0503833585, 0.109419924, 0.101183949));
+    return {hn::IfThenElse(x > splat<V>(0), one - tail, tail), bell * peak};
+  } else {
+    return {splat<V>(0.5) * (one + erf(x * splat<V>(std::numbers::sqrt2 / 2))),
+            exp(splat<V>(-0.5) * x * x) * peak};
   }
 }
 

@@ -1,5 +1,6 @@
 // Chooses between spool's register tiles and BLAS, and shares a product out among the threads.
 #include <spool/core/broadcast.h>
+#include <spool/core/kernels/map.h>
 #include <spool/core/kernels/matmul.h>
 #include <spool/core/kernels/product.h>
 #include <spool/core/kernels/reduce.h>
@@ -156,6 +157,14 @@ Array matmul(const Array& a, const Array& b) {
   Array out(shape, a.dtype());
   matmul_into(out, a, b, nullptr);
   return out;
+}
+
+void add_matmul(const Array& total, const Array& a, const Array& b) {
+  // The tiles add each block of a sum as a whole.
+  const bool one_block = a.size(1) <= block_depth && tile_columns(a.dtype()) != 0;
+  if (one_block && total.is_row_major() && total.size(0) > 1 && total.size(1) > 1)
+    return matmul_into(total, a, b, nullptr, true);
+  update(total, Formula::add, matmul(a, b));
 }
 
 void matmul_into(const Array& out, const Array& a, const Array& b, const Array* bias, bool adds) {

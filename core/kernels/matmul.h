@@ -8,6 +8,9 @@ namespace spool::detail::kernels {
 /// Transposed, sliced and broadcast operands are read where they lie.
 Array matmul(const Array& a, const Array& b);
 
+/// total += a b for floating matrices, with the same bits as matmul() and a sum would give.
+void add_matmul(const Array& total, const Array& a, const Array& b);
+
 /// out = bias + a b, or with `adds`, out += a b, for float32 and float64. `out` has the
 /// product's shape, and dense rows. `bias` is one dense row, and null with `adds`.
 void matmul_into(const Array& out, const Array& a, const Array& b, const Array* bias, bool adds = false);

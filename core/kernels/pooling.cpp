@@ -23,8 +23,13 @@ struct Window {
   hwy::MakeSigned<T>* winner;
   PoolSpan rows, columns;
   int64_t width, channels;
+  bool alone;  // no other window has any of its pixels
 
   HWY_INLINE T* at(int64_t position) const { return image + position * channels; }
+  template <class D>
+  HWY_INLINE void add(D tag, int64_t position, hn::Vec<D> values) const {
+    hn::StoreU(alone ? values : hn::LoadU(tag, at(position)) + values, tag, at(position));
+  }
   HWY_INLINE T divisor() const { return static_cast<T>(rows.divisor * columns.divisor); }
 };
 
@@ -38,7 +43,9 @@ struct MaxRule {
     const int64_t first = window.rows.begin * window.width + window.columns.begin;
     auto best = hn::LoadU(tag, window.at(first));
     auto winner = hn::Set(indices, first);
+#pragma GCC unroll 2
     for (int64_t row = window.rows.begin; row < window.rows.end; ++row) {
+#pragma GCC unroll 2
       for (int64_t column = window.columns.begin; column < window.columns.end; ++column) {
         const int64_t position = row * window.width + column;
         const auto value = hn::LoadU(tag, window.at(position));
@@ -57,19 +64,19 @@ struct MaxSpreadRule {
 
   template <class D, class T>
   static HWY_INLINE void apply(D tag, const Window<T>& window) {
+    const hn::RebindToSigned<D> indices;
+    const auto value = hn::LoadU(tag, window.pooled);
+    const auto winner = hn::LoadU(indices, window.winner);
     if constexpr (hn::MaxLanes(D()) == 1) {
-      *window.at(*window.winner) += *window.pooled;
-    } else {
-      const hn::RebindToSigned<D> indices;
-      const auto value = hn::LoadU(tag, window.pooled);
-      const auto winner = hn::LoadU(indices, window.winner);
-      for (int64_t row = window.rows.begin; row < window.rows.end; ++row) {
-        for (int64_t column = window.columns.begin; column < window.columns.end; ++column) {
-          const int64_t position = row * window.width + column;
-          const auto won = hn::RebindMask(tag, winner == hn::Set(indices, position));
-          T* to = window.at(position);
-          hn::StoreU(hn::LoadU(tag, to) + hn::IfThenElseZero(won, value), tag, to);
-        }
+      if (!window.alone) return window.add(tag, *window.winner, value);
+    }
+#pragma GCC unroll 2
+    for (int64_t row = window.rows.begin; row < window.rows.end; ++row) {
+#pragma GCC unroll 2
+      for (int64_t column = window.columns.begin; column < window.columns.end; ++column) {
+        const int64_t position = row * window.width + column;
+        const auto won = hn::RebindMask(tag, winner == hn::Set(indices, position));
+        window.add(tag, position, hn::IfThenElseZero(won, value));
       }
     }
   }
@@ -82,6 +89,7 @@ struct AverageRule {
   static HWY_INLINE void apply(D tag, const Window<T>& window) {
     constexpr int64_t block = 256;  // keeps the rounding error of a long sum small
     auto total = hn::Zero(tag);
+#pragma GCC unroll 2
     for (int64_t row = window.rows.begin; row < window.rows.end; ++row) {
       for (int64_t column = window.columns.begin; column < window.columns.end;) {
         auto part = hn::Zero(tag);
@@ -102,10 +110,11 @@ struct AverageSpreadRule {
   template <class D, class T>
   static HWY_INLINE void apply(D tag, const Window<T>& window) {
     const auto share = hn::LoadU(tag, window.pooled) / hn::Set(tag, window.divisor());
+#pragma GCC unroll 2
     for (int64_t row = window.rows.begin; row < window.rows.end; ++row) {
+#pragma GCC unroll 2
       for (int64_t column = window.columns.begin; column < window.columns.end; ++column) {
-        T* to = window.at(row * window.width + column);
-        hn::StoreU(hn::LoadU(tag, to) + share, tag, to);
+        window.add(tag, row * window.width + column, share);
       }
     }
   }
@@ -118,33 +127,43 @@ struct Pixels {
   const Array* winners;
 };
 
-// The rows of the pooled images are counted through, from one image to the next.
-template <class Rule, class T>
+// The rows of the pooled images are counted through, from one image to the next. A Side other than
+// 0 says that the windows are squares of that side, which lie edge to edge.
+template <class Rule, class T, int64_t Side>
 void pool_rows(const Pixels& pixels, const PoolGeometry& geometry, int64_t begin, int64_t end) {
+  const PoolAxis down = geometry.rows;
   const PoolAxis across = geometry.columns;
+  const auto span = [](const PoolAxis& axis, int64_t index) {
+    return Side == 0 ? axis[index] : PoolSpan{index * Side, index * Side + Side, Side};
+  };
+  const bool alone = Side != 0 || (down.is_disjoint() && across.is_disjoint());
+  const bool covered = alone && down[down.count - 1].end == down.size && across[across.count - 1].end == across.size;
   const int64_t width = across.size;
   const int64_t channels = pixels.images.size(3);
-  const int64_t image_size = geometry.rows.size * width * channels;
-  const int64_t height = geometry.rows.count;
+  const int64_t image_size = down.size * width * channels;
   T* const pooled = pixels.pooled.data<T>();
   auto* const winners = pixels.winners ? pixels.winners->data<hwy::MakeSigned<T>>() : nullptr;
-  int64_t pixel = begin * geometry.columns.count * channels;
+  int64_t pixel = begin * across.count * channels;
 
   for (int64_t row = begin; row < end; ++row) {
-    T* const image = pixels.images.data<T>() + row / height * image_size;
-    const PoolSpan rows = geometry.rows[row % height];
-    if (Rule::spreads && row % height == 0) std::fill_n(image, image_size, T{0});
+    T* const image = pixels.images.data<T>() + row / down.count * image_size;
+    const PoolSpan rows = span(down, row % down.count);
+    if (Rule::spreads && !covered && row % down.count == 0) std::fill_n(image, image_size, T{0});
     for (int64_t column = 0; column < across.count; ++column) {
-      const PoolSpan columns = across[column];
+      const PoolSpan columns = span(across, column);
       const auto window = [&](int64_t channel) {
         const int64_t at = pixel + channel;
-        return Window<T>{
-            image + channel, pooled + at, winners ? winners + at : nullptr, rows, columns,
-            width,           channels};
+        return Window<T>{image + channel, pooled + at, winners ? winners + at : nullptr, rows, columns,
+            width,           channels, alone};
       };
       int64_t channel = 0;
       for (; channel + lanes<T> <= channels; channel += lanes<T>) {
         Rule::apply(Tag<T>(), window(channel));
+      }
+      // The last vector may overlap the one before it, unless that would add twice.
+      if (channel > 0 && channel < channels && (alone || !Rule::spreads)) {
+        Rule::apply(Tag<T>(), window(channels - lanes<T>));
+        channel = channels;
       }
       for (; channel < channels; ++channel) Rule::apply(hn::CappedTag<T, 1>(), window(channel));
       pixel += channels;
@@ -160,9 +179,14 @@ void pool(const Pixels& pixels, const PoolGeometry& geometry) {
   const int64_t rows = pixels.images.size(0) * height;
   const int64_t unit = Rule::spreads ? height : 1;
   const int64_t grain = unit * grain_for(pixels.images.numel() / (rows / unit));
+  const auto is_halved = [](const PoolAxis& axis) {
+    return axis.kernel == 2 && axis.is_disjoint() && axis.padding == 0 && 2 * axis.count <= axis.size;
+  };
+  const bool halves = is_halved(geometry.rows) && is_halved(geometry.columns);
   parallel_for(rows, grain, [&](int64_t begin, int64_t end) {
     dispatch_floating(pixels.images.dtype(),
-                      [&]<class T>() { pool_rows<Rule, T>(pixels, geometry, begin, end); });
+                      [&]<class T>() {
+      (halves ? pool_rows<Rule, T, 2> : pool_rows<Rule, T, 0>)(pixels, geometry, begin, end); });
   });
 }
 

@@ -17,6 +17,9 @@ struct PoolSpan {
 struct PoolAxis {
   int64_t size = 1, count = 1, kernel = 0, stride = 0, padding = 0;
 
+  /// Whether each window starts where the one before it ends.
+  bool is_disjoint() const { return kernel == 0 ? size % count == 0 : kernel == stride; }
+
   PoolSpan operator[](int64_t index) const {
     if (kernel == 0) {
       const int64_t begin = index * size / count;

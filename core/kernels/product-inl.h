@@ -7,7 +7,7 @@
 #define SPOOL_PRODUCT_INL_H
 #endif
 
-#include <spool/core/kernels/matrix.h>
+#include <spool/core/kernels/product.h>
 #include <spool/core/kernels/simd-inl.h>
 #include <spool/core/parallel.h>
 
@@ -23,8 +23,7 @@ inline constexpr int panel_vectors = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY
 template <class T>
 inline constexpr int64_t panel_width = panel_vectors * lanes<T>;
 
-/// A long sum is taken in blocks of this many terms, for the cache and for the rounding error.
-inline constexpr int64_t block_depth = 256;
+
 
 /// Offsets that grow evenly. Those of an image's patches do not, and are a list instead.
 struct Steps {

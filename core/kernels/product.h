@@ -6,6 +6,9 @@
 
 namespace spool::detail::kernels {
 
+/// A long sum is taken in blocks of this many terms, for the cache and for the rounding error.
+inline constexpr int64_t block_depth = 256;
+
 /// out = bias + a b, or with `adds`, out += a b. No size is 0, and `out` has dense rows.
 template <class T>
 struct Product {

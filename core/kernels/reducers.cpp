@@ -36,13 +36,15 @@ class Reduction {
         ((tile.planes[I + 1].row_stride == tile.planes[I + 1].column_stride * tile.columns) && ...);
     if (flat && is_narrow(tile.columns) && tile.rows >= 4 * lanes<T>)
       return down_narrow_columns(tile);
+    if (is_short<T>(tile.columns)) return down_short_columns(tile);
     down_columns(tile);
   }
 
  private:
   static V neutral() { return hn::Set(Tag<T>(), identity<T>(Kind)); }
 
-  static V combine(V a, V b) {
+  template <class W>
+  static W combine(W a, W b) {
     if constexpr (Kind == Reducer::max) return maximum(a, b);
     if constexpr (Kind == Reducer::min) return minimum(a, b);
     return Kind == Reducer::product ? a * b : a + b;
@@ -92,21 +94,36 @@ class Reduction {
     }
   }
 
-  // Each column gives one value. A band of rows is combined in registers before it is stored.
+  // Combines a band of rows into some vectors of the output, in registers.
+  template <int Count>
+  static HWY_INLINE void down_band(T* out, const std::array<Plane, sizeof...(I)>& in, int64_t first,
+                                   int64_t last, int64_t column) {
+    std::array<V, Count> totals;
+#pragma GCC unroll 4
+    for (int j = 0; j < Count; ++j) totals[j] = (Input<I>(in[I], first).at(column + j * lanes<T>) * ...);
+    for (int64_t row = first + 1; row < last; ++row) {
+#pragma GCC unroll 4
+      for (int j = 0; j < Count; ++j)
+        totals[j] = combine(totals[j], (Input<I>(in[I], row).at(column + j * lanes<T>) * ...));
+    }
+#pragma GCC unroll 4
+    for (int j = 0; j < Count; ++j) {
+      T* to = out + column + j * lanes<T>;
+      store(combine(load(to), totals[j]), to);
+    }
+  }
+
+  // Each column gives one value. The bands are low, so that memory is read almost in order.
   static void down_columns(const Tile& tile) {
+    constexpr int64_t band = 8;
     const int64_t length = tile.columns;
-    const int64_t band = length <= narrow_limit * lanes<T> ? 32 : 8;
     const std::array in = {tile.planes[I + 1]...};
     for (int64_t first = 0; first < tile.rows; first += band) {
       const int64_t last = std::min(first + band, tile.rows);
       T* out = tile.planes[0].row<T>(first);
       int64_t i = 0;
-      for (; i + lanes<T> <= length; i += lanes<T>) {
-        V total = (Input<I>(in[I], first).at(i) * ...);
-        for (int64_t row = first + 1; row < last; ++row)
-          total = combine(total, (Input<I>(in[I], row).at(i) * ...));
-        store(combine(load(out + i), total), out + i);
-      }
+      for (; i + 4 * lanes<T> <= length; i += 4 * lanes<T>) down_band<4>(out, in, first, last, i);
+      for (; i + lanes<T> <= length; i += lanes<T>) down_band<1>(out, in, first, last, i);
       if (i == length) continue;
       V total = neutral();
       for (int64_t row = first; row < last; ++row)
@@ -116,21 +133,50 @@ class Reduction {
     }
   }
 
-  // The reduced axes are all outside the tile, so each element has an output of its own.
-  static void into_rows(const Tile& tile) {
-    const auto [rows, columns, planes] = tile;
-    if (!is_short<T>(columns)) {
-      for (int64_t row = 0; row < rows; ++row) {
-        down_columns({1, columns, {row_of<T>(planes[0], row), row_of<T>(planes[I + 1], row)...}});
+  // Combines the output with `term(column)`, a vector from each end of a short row.
+  template <class D, class Term>
+  static HWY_INLINE void into_short_row(D tag, T* out, int64_t columns, const Term& term) {
+    const int64_t end = columns - static_cast<int64_t>(hn::MaxLanes(tag));
+    const auto start = combine(hn::LoadU(tag, out), term(0));
+    if (end > 0) hn::StoreU(combine(hn::LoadU(tag, out + end), term(end)), tag, out + end);
+    hn::StoreU(start, tag, out);
+  }
+
+  HWY_FLATTEN static void down_short_columns(const Tile& tile) {
+    constexpr int64_t band = 32;
+    const std::array in = {tile.planes[I + 1]...};
+    with_fitting_tag(Tag<T>(), tile.columns, [&](auto tag) HWY_ATTR {
+      for (int64_t first = 0; first < tile.rows; first += band) {
+        const int64_t last = std::min(first + band, tile.rows);
+        into_short_row(tag, tile.planes[0].row<T>(0), tile.columns, [&](int64_t column) HWY_ATTR {
+          const auto term = [&](int64_t row) HWY_ATTR { return (Input<I>(in[I], row).at(column, tag) * ...); };
+          auto total = term(first);
+          int64_t row = first + 1;
+          for (; row + 1 < last; row += 2) total = combine(total, combine(term(row), term(row + 1)));
+          return row < last ? combine(total, term(row)) : total;
+        });
       }
+    });
+  }
+
+  // The reduced axes are all outside the tile, so each element has an output of its own.
+  HWY_FLATTEN static void into_rows(const Tile& tile) {
+    const int64_t rows = tile.rows;
+    const int64_t columns = tile.columns;
+    const Plane out = tile.planes[0];
+    const std::array in = {tile.planes[I + 1]...};
+    if (!is_short<T>(columns)) {
+      for (int64_t row = 0; row < rows; ++row)
+        down_columns({1, columns, {row_of<T>(out, row), row_of<T>(in[I], row)...}});
       return;
     }
-    for (int64_t i = 0; i < columns; i += lanes<T>) {
+    with_fitting_tag(Tag<T>(), columns, [&](auto tag) HWY_ATTR {
       for (int64_t row = 0; row < rows; ++row) {
-        T* out = planes[0].template row<T>(row) + i;
-        store(combine(load(out), (Input<I>(planes[I + 1], row).at(i) * ...)), out);
+        into_short_row(tag, out.row<T>(row), columns, [&](int64_t column) HWY_ATTR {
+          return (Input<I>(in[I], row).at(column, tag) * ...);
+        });
       }
-    }
+    });
   }
 
   // As many narrow rows as there are lanes make one wide row of whole vectors.

@@ -10,6 +10,7 @@
 
 #include <hwy/highway.h>
 
+#include <algorithm>
 #include <array>
 #include <limits>
 
@@ -112,26 +113,42 @@ class Row {
  public:
   HWY_INLINE Row(const Plane& plane, int64_t index)
       : data_(plane.row<T>(index)),
+        value_(Kind == Along::constant ? *data_ : 0),
         dense_(Kind == Along::either ? plane.column_stride != 0 : Kind == Along::dense) {}
 
-  HWY_INLINE Vector<T> at(int64_t column) const {
-    return dense_ ? load(data_ + column) : hn::Set(Tag<T>(), *data_);
+  template <class D = Tag<T>>
+  HWY_INLINE hn::Vec<D> at(int64_t column, D tag = D()) const {
+    return dense_ ? hn::LoadU(tag, data_ + column) : hn::Set(tag, constant());
   }
 
   HWY_INLINE Vector<T> last(int64_t length) const {
-    return dense_ ? load_last(data_, length) : hn::Set(Tag<T>(), *data_);
+    return dense_ ? load_last(data_, length) : hn::Set(Tag<T>(), constant());
   }
 
  private:
+  // A copy stays in a register, where any store might have changed the original.
+  HWY_INLINE T constant() const { return Kind == Along::constant ? value_ : *data_; }
+
   const T* data_;
+  T value_;
   bool dense_;
 };
 
-/// Rows of a few whole vectors, which are best walked column by column: a loop along each row
-/// would cost more than the work in it.
+/// Rows that two vectors cover, one from each end, where those may be as small as 128 bits. A loop
+/// along such a row would cost more than the work in it.
 template <class T>
 constexpr bool is_short(int64_t columns) {
-  return columns <= 2 * lanes<T> && columns % lanes<T> == 0;
+  return columns <= 2 * lanes<T> && columns >= std::min<int64_t>(lanes<T>, 16 / sizeof(T));
+}
+
+/// Calls `visit` with the tag of the widest vector that fits into a short row.
+template <class D, class Visit>
+HWY_INLINE void with_fitting_tag(D tag, int64_t columns, const Visit& visit) {
+  constexpr auto count = static_cast<int64_t>(hn::MaxLanes(D()));
+  if constexpr (count * sizeof(hn::TFromD<D>) > 16) {
+    if (columns < count) return with_fitting_tag(hn::Half<D>(), columns, visit);
+  }
+  visit(tag);
 }
 
 }  // namespace spool::detail::kernels::HWY_NAMESPACE

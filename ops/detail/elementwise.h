@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spool/autograd/detail/reuse.h>
 #include <spool/ops/detail/family.h>
 
 namespace spool::detail {
@@ -19,9 +20,13 @@ class Unary : public Operator {
 };
 
 /// A backward formula in one pass. It is off the tape, so only for when no graph is being created.
+/// The result has grad's shape and may take its place, so this must be the last use of `grad`.
 inline Tensor fused(Formula formula, const Tensor& grad,
                     const std::same_as<Tensor> auto&... others) {
-  return Tensor(kernels::map(formula, grad.array(), others.array()...), grad.lod());
+  const std::array operands = {&grad.array(), &others.array()...};
+  if (!is_spent(grad)) return Tensor(kernels::map(formula, operands), grad.lod());
+  kernels::map_into(grad.array(), formula, operands);
+  return grad;
 }
 
 /// Registry samples for a function of each element.

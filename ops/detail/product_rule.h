@@ -1,0 +1,19 @@
+#pragma once
+
+#include <spool/ops/broadcast_operator.h>
+
+namespace spool::detail {
+
+/// The base of an elementwise product.
+class ProductRule : public BroadcastOperator {
+ protected:
+  /// {unbroadcast(0, grad, b), unbroadcast(1, grad, a)}, in as little new memory as may be. It
+  /// must be all that is left of the backward.
+  Gradients product_rule(const Tensor& grad, Tensor a, Tensor b) const;
+
+ private:
+  bool is_unstretched(size_t input, const Tensor& grad) const;
+  Tensor share(size_t input, const Tensor& grad, const Tensor& factor, bool last_use) const;
+};
+
+}  // namespace spool::detail
