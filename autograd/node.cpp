@@ -10,6 +10,9 @@ constinit std::atomic<uint64_t> tape_clock = 0;
 
 }  // namespace
 
+Node::Node() = default;
+[[gnu::flatten]] Node::~Node() = default;
+
 void Node::stamp() { sequence = tape_clock.fetch_add(1, std::memory_order_relaxed); }
 
 uint64_t Node::now() { return tape_clock.load(std::memory_order_relaxed); }

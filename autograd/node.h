@@ -32,11 +32,16 @@ class Node : public Counted {
   struct Saved {
     enum class Role : uint8_t { input, output, constant, intermediate };
 
+    Saved(Tensor tensor, Role first_guess) : value(std::move(tensor)), role(first_guess) {}
+
     Tensor value;  ///< an output is held without its node, which would be a cycle
     uint64_t version = 0;
     uint32_t output = 0;
-    Role role = Role::intermediate;
+    Role role;
   };
+
+  Node();
+  ~Node() override;
 
   virtual OperatorBase& op() = 0;
   /// A node with a copy of the Operator, and nothing else.

@@ -10,37 +10,43 @@ Frame* frame_of(const Node* node) {
   return frame && frame->node == node ? frame : nullptr;
 }
 
+// The refusals are out of line, since the functions below run several times in each op.
+template <class... Args>
+[[noreturn, gnu::cold, gnu::noinline]] void refuse_use(
+    const OperatorBase& op, fmt::format_string<std::string_view, const Args&...> message,
+    const Args&... arguments) {
+  throw TapeError(message, op.name(), arguments...);
+}
+
 }  // namespace
 
-Node& OperatorBase::node() const {
-  if (!node_)
-    throw TapeError("{}: an Operator is run through record<Op>(inputs), not directly", name());
+inline Node& OperatorBase::node() const {
+  if (!node_) refuse_use(*this, "{}: an Operator is run through record<Op>(inputs), not directly");
   return *node_;
 }
 
 void OperatorBase::keep(const Tensor& tensor, Node::Saved::Role role) {
-  if (!node().edges.empty()) node_->saved.push_back({.value = tensor, .role = role});
+  if (!node().edges.empty()) node_->saved.emplace_back(tensor, role);
 }
 
 Tensor OperatorBase::saved(size_t index) const {
   using Role = Node::Saved::Role;
   if (node().freed) {
-    throw TapeError(
-        "{}: an earlier backward pass freed the saved values. Give that pass "
-        "{{.retain_graph = true}}.",
-        name());
+    refuse_use(*this,
+               "{}: an earlier backward pass freed the saved values. Give that pass "
+               "{{.retain_graph = true}}.");
   }
   if (index >= node_->saved.size()) {
-    throw TapeError("{}: backward asks for saved({}), but forward saved {} tensors", name(), index,
-                    node_->saved.size());
+    refuse_use(*this, "{}: backward asks for saved({}), but forward saved {} tensors", index,
+               node_->saved.size());
   }
   const auto& [value, version, output, role] = node_->saved[index];
   if (!value.defined()) return value;
   if (value.array().storage().version() != version) {
-    throw TapeError(
-        "{}: the tensor of shape {} that it saved for backward has been written to "
-        "since. Write after the backward pass, or into a clone().",
-        name(), value.shape());
+    refuse_use(*this,
+               "{}: the tensor of shape {} that it saved for backward has been written to "
+               "since. Write after the backward pass, or into a clone().",
+               value.shape());
   }
   if (role == Role::input || role == Role::constant || !is_floating(value.dtype())) return value;
   if (role == Role::output && is_grad_enabled()) {
@@ -58,7 +64,7 @@ bool OperatorBase::needs_grad(size_t input) const {
 
 const Shape& OperatorBase::input_shape(size_t input) const {
   if (input >= node().edges.size() || !node_->edges[input]) {
-    throw TapeError("{}: input {} needs no gradient, so its shape was not kept", name(), input);
+    refuse_use(*this, "{}: input {} needs no gradient, so its shape was not kept", input);
   }
   return shape_of(node_->edges[input]);
 }

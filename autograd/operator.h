@@ -87,7 +87,9 @@ class NodeOf final : public Node {
 
   TensorList forward(const Inputs& inputs) override {
     if constexpr (single) {
-      return {op().forward(inputs)};
+      TensorList results;
+      results.emplace_back(op().forward(inputs));
+      return results;
     } else {
       return op().forward(inputs);
     }

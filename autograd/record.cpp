@@ -15,6 +15,14 @@ size_t position_in(const TensorList& list, const Tensor& tensor) {
          list.begin();
 }
 
+// A handle that stays what it is now. The owner of borrowed memory can change or free it without a
+// new version, so that is copied.
+[[gnu::noinline]] Tensor pin(const Tensor& tensor) {
+  const Array& values = tensor.array();
+  return attach(values.storage().borrowed() ? kernels::clone(values) : values, tensor.lod(),
+                edge_to(tensor));
+}
+
 // Works out what each saved tensor is, now that the outputs are known.
 void seal_saved(Node& node, const Inputs& inputs, const TensorList& outputs) {
   for (auto& [value, version, output, role] : node.saved) {
@@ -25,11 +33,7 @@ void seal_saved(Node& node, const Inputs& inputs, const TensorList& outputs) {
       if (position_in(inputs, value) < inputs.size()) role = SavedRole::input;
     }
     if (role != SavedRole::input && value.requires_grad()) value = value.detach();
-    if (value.impl().substituted) value = attach(value.array(), value.lod(), edge_to(value));
-    // The owner of borrowed memory can change or free it without a new version.
-    if (value.array().storage().borrowed()) {
-      value = attach(kernels::clone(value.array()), value.lod(), edge_to(value));
-    }
+    if (value.impl().substituted || value.array().storage().borrowed()) value = pin(value);
     version = value.array().storage().version();
   }
 }
@@ -43,11 +47,12 @@ void make_fresh(Tensor& output, const Inputs& inputs) {
   });
 }
 
-[[noreturn]] void refuse_undefined(Node& node, std::string_view what, ptrdiff_t position) {
+[[noreturn, gnu::noinline]] void refuse_undefined(Node& node, std::string_view what,
+                                                  ptrdiff_t position) {
   throw ValueError("{}: {} {} is undefined", node.op().name(), what, position);
 }
 
-TensorList run_forward(Node& node, const Inputs& inputs, bool recording) {
+[[gnu::flatten]] TensorList run_forward(Node& node, const Inputs& inputs, bool recording) {
   bool recorded = false;
   for (const Tensor& input : inputs) {
     if (!input.defined()) refuse_undefined(node, "input", &input - inputs.begin());

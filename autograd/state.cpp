@@ -41,7 +41,8 @@ void detail::Activity::begin(std::string_view name, Phase phase) {
 void detail::Activity::begin(Node& node, Phase phase) { begin(node.op().name(), phase); }
 
 void detail::Activity::end() {
-  if (Observer* observer = tape_state().observer) observer->notify([](Observer& each) { each.end(); });
+  if (Observer* observer = tape_state().observer)
+    observer->notify([](Observer& each) { each.end(); });
 }
 
 }  // namespace spool

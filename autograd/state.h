@@ -20,8 +20,9 @@ struct Frame {
   Node* node = nullptr;
   SmallVector<Tensor*, 8> totals;  ///< where each input's gradient is summed; null if it needs none
   std::vector<std::vector<int>>* reduced_axes = nullptr;  ///< only where a Step is being built
-  bool unwatched = false;  ///< no tool and no new graph will see its values, so memory may be reused
-  bool last_run = false;   ///< the pass will free the saved values
+  bool unwatched =
+      false;              ///< no tool and no new graph will see its values, so memory may be reused
+  bool last_run = false;  ///< the pass will free the saved values
   bool left_the_tape = false;  ///< it used values whose own derivatives are unknown
 };
 

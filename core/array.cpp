@@ -28,9 +28,13 @@ bool lies_row_major(const Shape& shape, const Strides& strides) {
   return true;
 }
 
-[[noreturn]] void refuse_bytes(const Shape& shape, DType dtype) {
+[[noreturn, gnu::noinline]] void refuse_bytes(const Shape& shape, DType dtype) {
   throw MemoryError("cannot allocate {} of shape {}: its size in bytes overflows 64 bits", dtype,
                     shape);
+}
+
+[[gnu::noinline]] Array in_order_of(const Array& model, DType dtype) {
+  return {model.shape(), dtype, model.memory_order()};
 }
 
 // The addresses from the lowest element to just past the highest.
@@ -99,9 +103,9 @@ inline void Array::allocate_storage() {
   data_ = storage_->data();
 }
 
-Array Array::like(const Array& model, DType dtype) {
+[[gnu::flatten]] Array Array::like(const Array& model, DType dtype) {
   if (model.row_major_) return {model, dtype, nullptr};
-  return {model.shape_, dtype, model.memory_order()};
+  return in_order_of(model, dtype);
 }
 
 Array Array::borrow(const void* data, const Shape& shape, DType dtype, bool read_only) {
@@ -117,10 +121,7 @@ bool Array::is_expanded() const {
   return false;
 }
 
-bool Array::owns_storage() const {
-  return storage_->has_one_owner() && !storage_->borrowed() &&
-         std::cmp_equal(storage_->bytes(), numel_ * size_of(dtype_)) && is_dense();
-}
+bool Array::is_dense_in_some_order() const { return permute(memory_order()).row_major_; }
 
 bool Array::may_overlap(const Array& other) const {
   if (numel_ == 0 || other.numel_ == 0) return false;
@@ -170,9 +171,11 @@ Array Array::permute(const AxisOrder& order) const {
 }
 
 Array Array::transpose(int first, int second) const {
-  AxisOrder order = row_major_order(rank());
-  std::swap(order[first], order[second]);
-  return permute(order);
+  Array result = *this;
+  std::swap(result.shape_[first], result.shape_[second]);
+  std::swap(result.strides_[first], result.strides_[second]);
+  result.row_major_ = numel_ == 0 || lies_row_major(result.shape_, result.strides_);
+  return result;
 }
 
 Array Array::slice(int axis, int64_t start, int64_t count, int64_t step) const {

@@ -57,11 +57,14 @@ class Array {
 
   bool is_row_major() const { return row_major_; }
   /// Whether the elements fill one block without gaps, in any order of the axes.
-  bool is_dense() const { return row_major_ || permute(memory_order()).row_major_; }
+  bool is_dense() const { return row_major_ || is_dense_in_some_order(); }
   /// Whether one element stands at several positions.
   bool is_expanded() const;
   /// Whether this is the only window on its storage, and shows all of it.
-  bool owns_storage() const;
+  bool owns_storage() const {
+    return storage_->has_one_owner() && !storage_->borrowed() &&
+           storage_->bytes() == static_cast<size_t>(numel_ * size_of(dtype_)) && is_dense();
+  }
   /// Whether a write to one might change the other.
   bool may_overlap(const Array& other) const;
   AxisOrder memory_order() const;
@@ -81,6 +84,7 @@ class Array {
   Array(Ref<Storage> storage, std::byte* data, Shape shape, Strides strides, DType dtype);
   Array(const Array& row_major, DType dtype, std::nullptr_t /*new storage*/);
   void allocate_storage();
+  bool is_dense_in_some_order() const;
 
   Ref<Storage> storage_;
   std::byte* data_ = nullptr;

@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
@@ -102,23 +103,52 @@ struct ThreadCacheLease {
                     static_cast<double>(in_use) / (1 << 20));
 }
 
+void* allocate_fresh(size_t size, size_t bytes_asked) {
+  void* block = std::aligned_alloc(block_alignment, size);
+  if (block) return block;
+  release_cached_memory();
+  block = std::aligned_alloc(block_alignment, size);
+  if (!block) refuse(bytes_asked);
+  return block;
+}
+
+// A cached block may serve for as little as half its size, so that a step's buffers of different
+// sizes take turns in the same memory. Its true class stands in a header before it.
+void* allocate_large(size_t bytes) {
+  constexpr size_t doubling = 8;
+  const size_t least = class_of(bytes);
+  size_t size_class = least;
+  void* block = nullptr;
+  {
+    const std::scoped_lock lock(large_mutex);
+    for (size_t each = least; !block && each <= std::min(least + doubling, class_of(largest_block));
+         ++each) {
+      block = large_blocks.take(each);
+      if (block) size_class = each;
+    }
+  }
+  if (!block) block = allocate_fresh(block_alignment + class_size(size_class), bytes);
+  *static_cast<size_t*>(block) = size_class;
+  return static_cast<std::byte*>(block) + block_alignment;
+}
+
+void deallocate_large(void* data) {
+  void* block = static_cast<std::byte*>(data) - block_alignment;
+  const size_t size_class = *static_cast<size_t*>(block);
+  {
+    const std::scoped_lock lock(large_mutex);
+    if (large_blocks.keep(block, size_class)) return;
+    // A full cache holds sizes from an earlier phase of the program: start afresh.
+    if (std::cmp_less_equal(class_size(size_class), large_blocks.limit)) large_blocks.clear();
+  }
+  std::free(block);
+}
+
 [[gnu::noinline]] void* allocate_shared(size_t bytes) {
   if (bytes > largest_block) refuse(bytes);
   thread_local const ThreadCacheLease lease;
-  const size_t size_class = class_of(bytes);
-  const size_t size = class_size(size_class);
-
-  void* block = nullptr;
-  if (bytes > largest_small) {
-    const std::scoped_lock lock(large_mutex);
-    block = large_blocks.take(size_class);
-  }
-  if (!block) block = std::aligned_alloc(block_alignment, size);
-  if (!block) {
-    release_cached_memory();
-    block = std::aligned_alloc(block_alignment, size);
-  }
-  if (!block) refuse(bytes);
+  const size_t size = class_size(class_of(bytes));
+  void* block = bytes > largest_small ? allocate_large(bytes) : allocate_fresh(size, bytes);
 
   const int64_t now = in_use += static_cast<int64_t>(size);
   int64_t highest = peak_in_use;
@@ -128,15 +158,8 @@ struct ThreadCacheLease {
 }
 
 [[gnu::noinline]] void deallocate_shared(void* block, size_t bytes) {
-  const size_t size_class = class_of(bytes);
-  in_use -= static_cast<int64_t>(class_size(size_class));
-  if (bytes > largest_small) {
-    const std::scoped_lock lock(large_mutex);
-    if (large_blocks.keep(block, size_class)) return;
-    // A full cache holds sizes from an earlier phase of the program: start afresh.
-    if (std::cmp_less_equal(bytes, large_blocks.limit)) large_blocks.clear();
-  }
-  std::free(block);
+  in_use -= static_cast<int64_t>(class_size(class_of(bytes)));
+  bytes > largest_small ? deallocate_large(block) : std::free(block);
 }
 
 }  // namespace

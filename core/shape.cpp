@@ -7,6 +7,15 @@
 
 namespace spool {
 
+namespace {
+
+[[noreturn, gnu::noinline]] void refuse_numel(const Shape& shape, int64_t size) {
+  if (size < 0) throw ShapeError("the shape {} has a negative size", shape);
+  throw ShapeError("the shape {} is too large: its count of elements overflows 64 bits", shape);
+}
+
+}  // namespace
+
 void detail::refuse_size(uint64_t size) {
   throw ShapeError("the size {} does not fit in a signed 64-bit integer", size);
 }
@@ -16,19 +25,14 @@ int64_t Shape::numel() const {
   int64_t product = 1;
   bool has_zero = false;
   for (const int64_t size : sizes_) {
-    if (size < 0) throw ShapeError("the shape {} has a negative size", *this);
     has_zero |= size == 0;
-    if (size > 0 && __builtin_mul_overflow(product, size, &product)) {
-      throw ShapeError("the shape {} is too large: its count of elements overflows 64 bits", *this);
-    }
+    if (size != 0 && (size < 0 || __builtin_mul_overflow(product, size, &product)))
+      refuse_numel(*this, size);
   }
   return has_zero ? 0 : product;
 }
 
-void Shape::push_back(int64_t size) {
-  if (rank() == max_rank) throw ShapeError("a shape has at most {} axes", max_rank);
-  sizes_.push_back(size);
-}
+void Shape::refuse_rank() { throw ShapeError("a shape has at most {} axes", max_rank); }
 
 Shape Shape::with_size(int axis, int64_t size) const {
   Shape result = *this;

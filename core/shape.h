@@ -63,7 +63,10 @@ class Shape {
   /// The count of elements. Refuses a negative size, and a product past 64 bits.
   int64_t numel() const;
 
-  void push_back(int64_t size);
+  void push_back(int64_t size) {
+    if (rank() == max_rank) refuse_rank();
+    sizes_.push_back(size);
+  }
 
   /// Copies with one axis resized, added (at 0 to rank) or removed.
   Shape with_size(int axis, int64_t size) const;
@@ -84,6 +87,7 @@ class Shape {
   }
 
   [[noreturn]] void refuse_axis(int axis) const;
+  [[noreturn]] static void refuse_rank();
 
   detail::Extents sizes_;
 };

@@ -61,7 +61,8 @@ class SmallVector {
   const T& back() const { return data_[size_ - 1]; }
 
   void reserve(size_t capacity) {
-    if (capacity > capacity_) grow(capacity);
+    if (capacity > capacity_) [[unlikely]]
+      grow(capacity);
   }
 
   /// The arguments must not refer into this vector; push_back's may.
@@ -114,32 +115,38 @@ class SmallVector {
   T* in_place() { return reinterpret_cast<T*>(buffer_); }
 
   void destroy() {
-    clear();
-    if (capacity_ > N) deallocate(data_, capacity_ * sizeof(T));
+    std::destroy(begin(), end());
+    if (capacity_ > N) [[unlikely]]
+      deallocate(data_, capacity_ * sizeof(T));
   }
 
   [[gnu::noinline]] void grow(size_t capacity) {
     capacity = std::max(capacity, size_t{2} * capacity_);
     T* larger = static_cast<T*>(allocate(capacity * sizeof(T)));
     std::uninitialized_move(begin(), end(), larger);
-    const uint32_t size = size_;
     destroy();
     data_ = larger;
-    size_ = size;
     capacity_ = static_cast<uint32_t>(capacity);
   }
 
   // Both fill an empty vector. The whole buffer is copied where that is allowed: a fixed size
   // takes a few instructions, and a variable one a call.
   void copy(const SmallVector& other) {
-    reserve(other.size_);
-    if (std::is_trivially_copyable_v<T> && other.size_ <= N) {
+    if (std::is_trivially_copyable_v<T> && other.size_ <= N) [[likely]] {
       std::memcpy(static_cast<void*>(data_), static_cast<const void*>(other.data_),
                   sizeof(buffer_));
+    } else if constexpr (std::is_trivially_copyable_v<T>) {
+      copy_long(other);
     } else {
+      reserve(other.size_);
       std::uninitialized_copy(other.begin(), other.end(), data_);
     }
     size_ = other.size_;
+  }
+
+  [[gnu::noinline]] void copy_long(const SmallVector& other) {
+    reserve(other.size_);
+    std::copy(other.begin(), other.end(), data_);
   }
 
   void take(SmallVector& other) {

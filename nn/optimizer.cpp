@@ -1,5 +1,5 @@
-#include <spool/autograd/observer.h>
 #include <spool/autograd/guards.h>
+#include <spool/autograd/observer.h>
 #include <spool/core/kernels/copy.h>
 #include <spool/nn/detail/options.h>
 #include <spool/nn/detail/state_reader.h>

@@ -54,9 +54,7 @@ class Mul final : public detail::ProductRule {
     return combine("mul", Formula::multiply, in);
   }
 
-  Gradients backward(const Tensor& grad) override {
-    return product_rule(grad, saved(0), saved(1));
-  }
+  Gradients backward(const Tensor& grad) override { return product_rule(grad, saved(0), saved(1)); }
 };
 
 class Div final : public BroadcastOperator {
@@ -179,17 +177,22 @@ class Where final : public BroadcastOperator {
 
 enum class Result : uint8_t { promoted, floating };
 
-Inputs operands(std::string_view op, const Operand& a, const Operand& b,
-                Result result = Result::promoted) {
-  const auto is_ready = [](const Operand& x) {
-    return x.is_tensor() && x.tensor().defined() && is_floating(x.dtype());
-  };
-  if (is_ready(a) && is_ready(b) && a.dtype() == b.dtype()) return {a.tensor(), b.tensor()};
+[[gnu::noinline]] Inputs converted(std::string_view op, const Operand& a, const Operand& b,
+                                   Result result) {
   detail::require_defined(op, a);
   detail::require_defined(op, b);
   DType dtype = detail::common_dtype(a, b);
   if (result == Result::floating) dtype = detail::floating(dtype);
   return {detail::to_tensor(a, dtype), detail::to_tensor(b, dtype)};
+}
+
+[[gnu::flatten]] Inputs operands(std::string_view op, const Operand& a, const Operand& b,
+                                 Result result = Result::promoted) {
+  const auto is_ready = [](const Operand& x) {
+    return x.is_tensor() && x.tensor().defined() && is_floating(x.dtype());
+  };
+  if (is_ready(a) && is_ready(b) && a.dtype() == b.dtype()) return {a.tensor(), b.tensor()};
+  return converted(op, a, b, result);
 }
 
 }  // namespace

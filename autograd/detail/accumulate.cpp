@@ -35,10 +35,8 @@ class Accumulate final : public Operator {
 
 }  // namespace
 
-void accumulate(Tensor& total, Tensor term) {
-  if (!total.defined()) {
-    total = std::move(term);
-  } else if (total.requires_grad() || term.requires_grad() || values_are_watched()) {
+[[gnu::noinline]] void add_term(Tensor& total, Tensor term) {
+  if (total.requires_grad() || term.requires_grad() || values_are_watched()) {
     total = record<Accumulate>({std::move(total), std::move(term)});
   } else if (is_private(total)) {
     kernels::update(total.array(), Formula::add, term.array());

@@ -38,7 +38,8 @@ inline bool fits(const Tensor& grad, const Edge& edge) {
   return grad.defined() && grad.shape() == shape_of(edge) && grad.dtype() == dtype_at(edge);
 }
 
-[[noreturn, gnu::cold]] void refuse_gradient(Node& node, size_t input, const Tensor& grad) {
+[[noreturn, gnu::cold, gnu::noinline]] void refuse_gradient(Node& node, size_t input,
+                                                            const Tensor& grad) {
   const Edge& edge = node.edges[input];
   const std::string found =
       grad.defined() ? fmt::format("{} {}", grad.dtype(), grad.shape()) : "no gradient";
@@ -46,6 +47,35 @@ inline bool fits(const Tensor& grad, const Edge& edge) {
   throw TapeError("{}: backward returned {} for input {}, which is {} {}.{}", node.op().name(),
                   found, input, dtype_at(edge), shape_of(edge),
                   unreduced ? " If the input was broadcast, reduce with sum_to(grad, shape)." : "");
+}
+
+[[noreturn, gnu::cold, gnu::noinline]] void refuse_write(Node& node) {
+  throw TapeError(
+      "{}: backward wrote into the gradient that it was given, which other ops may share. Write "
+      "into a clone().",
+      node.op().name());
+}
+
+[[noreturn, gnu::cold, gnu::noinline]] void refuse_count(Node& node, size_t count) {
+  throw TapeError("{}: backward returned {} gradients for {} inputs", node.op().name(), count,
+                  node.edges.size());
+}
+
+[[gnu::noinline]] void relabel(Tensor& grad, const Edge& edge, bool on_the_tape) {
+  grad = attach(grad.array(), lod_of(edge), on_the_tape ? edge_to(grad) : Edge());
+}
+
+[[gnu::noinline]] Tensor zeros_for(const Node::Output& output) {
+  return Tensor(kernels::full(output.shape, 0, output.dtype), output.lod);
+}
+
+[[gnu::noinline]] void describe(Step& step, const Ref<Node>& node, const TensorList& grad_outputs,
+                                const Gradients& grad_inputs) {
+  step.op = node->op().name();
+  step.where = node->trace ? node->trace->where : "";
+  step.grad_outputs = grad_outputs;
+  step.grad_inputs = grad_inputs;
+  step.node = node;
 }
 
 // Stands on the tape for a backward whose own derivative is unknown, and throws when it is asked.
@@ -67,8 +97,8 @@ class FirstOrderOnly final : public Operator {
   std::string op_;
 };
 
-[[gnu::cold]] void bar_second_derivative(Node& node, const TensorList& grad_outputs,
-                                         Gradients& grad_inputs) {
+[[gnu::cold, gnu::noinline]] void bar_second_derivative(Node& node, const TensorList& grad_outputs,
+                                                        Gradients& grad_inputs) {
   const Ref<Node> bar(new NodeOf<FirstOrderOnly>(node.op().name()));
   bar->edges = node.edges;
   for (const Tensor& grad : grad_outputs) bar->edges.push_back(edge_to(grad));
@@ -80,7 +110,7 @@ class FirstOrderOnly final : public Operator {
   }
 }
 
-[[gnu::cold]] void run_hooks(const Notes& notes, const Edge& edge, Tensor& grad) {
+[[gnu::cold, gnu::noinline]] void run_hooks(const Notes& notes, const Edge& edge, Tensor& grad) {
   // On a copy of the list, since a hook may add or remove hooks.
   for (const auto& hook : std::vector(notes.hooks)) {
     if (!hook) continue;
@@ -153,7 +183,7 @@ bool Pass::advance(Step* step) {
   return any_left;
 }
 
-void Pass::run(const Vertex& vertex, Step* step) {
+[[gnu::flatten]] void Pass::run(const Vertex& vertex, Step* step) {
   Node& node = *vertex.edge->node;
   const Activity activity(node, Phase::backward);
   TensorList grad_outputs;
@@ -161,22 +191,16 @@ void Pass::run(const Vertex& vertex, Step* step) {
     const size_t place = vertex.first_grad + i;
     const bool keep = !is_target_.empty() && is_target_[place];
     Tensor& grad = grad_outputs.emplace_back(keep ? grads_[place] : std::move(grads_[place]));
-    const auto& [shape, lod, notes, dtype] = node.outputs[i];
-    if (!grad.defined()) grad = Tensor(kernels::full(shape, 0, dtype), lod);
+    if (!grad.defined()) grad = zeros_for(node.outputs[i]);
   }
 
   Gradients grad_inputs = call_backward(vertex, grad_outputs, step);
   if (values_are_watched()) {
-    tape_state().observer->notify([&](Observer& each) { each.after_backward(node, grad_outputs, grad_inputs); });
+    tape_state().observer->notify(
+        [&](Observer& each) { each.after_backward(node, grad_outputs, grad_inputs); });
   }
   if (!retain_graph_) node.free_saved();
-  if (step) {
-    step->op = node.op().name();
-    step->where = node.trace ? node.trace->where : "";
-    step->grad_outputs = grad_outputs;
-    step->grad_inputs = grad_inputs;
-    step->node = vertex.edge->node;
-  }
+  if (step) describe(*step, vertex.edge->node, grad_outputs, grad_inputs);
 
   grad_outputs.clear();  // so that a gradient which was passed through has one owner
   for (size_t i = 0; i < node.edges.size(); ++i) {
@@ -186,8 +210,7 @@ void Pass::run(const Vertex& vertex, Step* step) {
 }
 
 // Returns the needed gradients, checked and labelled, and undefined tensors for the rest.
-Gradients Pass::call_backward(const Vertex& vertex, const TensorList& grad_outputs,
-                              Step* step) {
+Gradients Pass::call_backward(const Vertex& vertex, const TensorList& grad_outputs, Step* step) {
   Node& node = *vertex.edge->node;
   const size_t count = node.edges.size();
   Frame frame;
@@ -206,16 +229,8 @@ Gradients Pass::call_backward(const Vertex& vertex, const TensorList& grad_outpu
   const StateScope inside({create_graph_, create_graph_ ? tape_state().observer : nullptr, &frame});
   const uint64_t writes = count_writes(grad_outputs);
   Gradients grad_inputs = node.backward(grad_outputs);
-  if (count_writes(grad_outputs) != writes) {
-    throw TapeError(
-        "{}: backward wrote into the gradient that it was given, which other ops may share. Write "
-        "into a clone().",
-        node.op().name());
-  }
-  if (grad_inputs.size() != count) {
-    throw TapeError("{}: backward returned {} gradients for {} inputs", node.op().name(),
-                    grad_inputs.size(), count);
-  }
+  if (count_writes(grad_outputs) != writes) refuse_write(node);
+  if (grad_inputs.size() != count) refuse_count(node, grad_inputs.size());
   for (size_t i = 0; i < count; ++i) {
     Tensor& grad = grad_inputs[i];
     if (!frame.totals[i]) {
@@ -233,17 +248,20 @@ Gradients Pass::call_backward(const Vertex& vertex, const TensorList& grad_outpu
 // Gives a gradient its tensor's LoD, and takes it off the tape unless a graph is being created.
 inline void Pass::conform(Tensor& grad, const Edge& edge) const {
   if (grad.lod() == lod_of(edge) && (create_graph_ || !grad.requires_grad())) return;
-  grad = attach(grad.array(), lod_of(edge), create_graph_ ? edge_to(grad) : Edge());
+  relabel(grad, edge, create_graph_);
 }
 
-void Pass::send(uint32_t index, const Edge& edge, Tensor grad, Step* step) {
+void Pass::send(uint32_t index, const Edge& edge, Tensor&& grad, Step* step) {
   Vertex& vertex = schedule_.vertices()[index];
   accumulate(total_at(index, edge), std::move(grad));
-  if (--vertex.senders == 0) complete(vertex, step);
+  if (--vertex.senders != 0) return;
+  // Most results have one output and no notes, which leaves nothing to do.
+  const Node* node = edge.node.get();
+  if (!node || node->outputs.size() > 1 || node->outputs[0].notes) complete(vertex, step);
 }
 
 // The last of a vertex's gradients has come in.
-void Pass::complete(const Vertex& vertex, Step* step) {
+[[gnu::noinline]] void Pass::complete(const Vertex& vertex, Step* step) {
   const auto& [node, leaf, unused] = *vertex.edge;
   const size_t count = node ? node->outputs.size() : 1;
   for (uint32_t output = 0; output < count; ++output) {
@@ -270,7 +288,7 @@ void Pass::complete(const Vertex& vertex, Step* step) {
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the pass lets go of the gradient here
-void Pass::hand_over(GradientSink& sink, const TensorImpl& leaf, Tensor grad) {
+[[gnu::noinline]] void Pass::hand_over(GradientSink& sink, const TensorImpl& leaf, Tensor grad) {
   if (std::ranges::find(sinks_, &sink) == sinks_.end()) {
     sinks_.push_back(&sink);
     sink.begin_pass([&](const Tensor& other) {

@@ -36,7 +36,7 @@ class Pass {
   Tensor& total_at(uint32_t index, const Edge& edge) {
     return grads_[schedule_.vertices()[index].first_grad + edge.output];
   }
-  void send(uint32_t index, const Edge& edge, Tensor grad, Step* step);
+  void send(uint32_t index, const Edge& edge, Tensor&& grad, Step* step);
   void complete(const Vertex& vertex, Step* step);
   void hand_over(GradientSink& sink, const TensorImpl& leaf, Tensor grad);
   void conform(Tensor& grad, const Edge& edge) const;

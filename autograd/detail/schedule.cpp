@@ -12,7 +12,8 @@ uintptr_t address_of(const Edge& edge) {
 
 }  // namespace
 
-Schedule::Schedule(const Edge& root, const Targets* targets) : table_(64, nowhere) {
+[[gnu::flatten]] Schedule::Schedule(const Edge& root, const Targets* targets)
+    : table_(64, nowhere) {
   discover(root, targets);
   prune(targets);
 }
@@ -27,16 +28,19 @@ size_t Schedule::table_position(const Edge& edge) const {
   return position;
 }
 
-uint32_t Schedule::add_vertex(const Edge& edge) {
-  if (2 * vertices_.size() >= table_.size()) {
-    table_ = SmallVector<uint32_t, 64>(4 * table_.size(), nowhere);
-    for (uint32_t i = 0; i < vertices_.size(); ++i) table_[table_position(*vertices_[i].edge)] = i;
-  }
-  const auto index = static_cast<uint32_t>(vertices_.size());
-  table_[table_position(edge)] = index;
-  vertices_.push_back({.edge = &edge, .first_grad = grad_count_});
+[[gnu::noinline]] void Schedule::grow_table() {
+  table_ = SmallVector<uint32_t, 64>(8 * table_.size(), nowhere);
+  for (uint32_t i = 0; i < vertices_.size(); ++i) table_[table_position(*vertices_[i].edge)] = i;
+}
+
+std::pair<uint32_t, bool> Schedule::find_or_add(const Edge& edge) {
+  uint32_t& entry = table_[table_position(edge)];
+  if (entry != nowhere) return {entry, false};
+  const uint32_t index = entry = static_cast<uint32_t>(vertices_.size());
+  vertices_.emplace_back(&edge, grad_count_);
   grad_count_ += edge.node ? static_cast<uint32_t>(edge.node->outputs.size()) : 1;
-  return index;
+  if (2 * vertices_.size() > table_.size()) grow_table();
+  return {index, true};
 }
 
 // Always going on from the latest node found so far visits the nodes in the reverse order of their
@@ -44,10 +48,8 @@ uint32_t Schedule::add_vertex(const Edge& edge) {
 void Schedule::discover(const Edge& root, const Targets* targets) {
   SmallVector<std::pair<uint64_t, uint32_t>, 16> frontier;
   const auto reach = [&](const Edge& edge) {
-    uint32_t index = find(edge);
-    if (index != nowhere) return index;
-    index = add_vertex(edge);
-    if (edge.node) {
+    const auto [index, is_new] = find_or_add(edge);
+    if (is_new && edge.node) {
       frontier.push_back({edge.node->sequence, index});
       std::ranges::push_heap(frontier);
     }
@@ -60,7 +62,7 @@ void Schedule::discover(const Edge& root, const Targets* targets) {
     for (const Tensor& target : targets->tensors) boundary_.push_back(edge_to(target));
     for (const Edge& edge : boundary_) {
       if (find(edge) == 0) frontier.clear();
-      if (find(edge) == nowhere) add_vertex(edge);
+      find_or_add(edge);
     }
   }
   while (!frontier.empty()) {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <span>
+#include <utility>
 
 namespace spool::detail {
 
@@ -22,6 +23,8 @@ class Schedule {
 
   /// A node or a leaf.
   struct Vertex {
+    Vertex(const Edge* to, uint32_t grad) : edge(to), first_grad(grad) {}
+
     const Edge* edge;     ///< any one that leads here
     uint32_t first_grad;  ///< of its outputs' places among grad_count()
     uint32_t first_link = 0;
@@ -49,7 +52,9 @@ class Schedule {
  private:
   void discover(const Edge& root, const Targets* targets);
   void prune(const Targets* targets);
-  uint32_t add_vertex(const Edge& edge);
+  /// The vertex, and whether it is new.
+  std::pair<uint32_t, bool> find_or_add(const Edge& edge);
+  void grow_table();
   size_t table_position(const Edge& edge) const;
 
   SmallVector<Edge, 1> boundary_;

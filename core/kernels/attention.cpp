@@ -73,9 +73,18 @@ template <class T>
 void multiply_narrow(Matrix<T> out, Matrix<T> a, Matrix<T> b, int64_t rows, int64_t depth,
                      bool add = false) {
   for (int64_t k = 0; k == 0 || k < depth; k += block_depth) {
-    multiply_vectors<2>(PanelProduct<T>{rows, 2 * lanes<T>, std::min(block_depth, depth - k), out.data,
-                                        {out.row_stride}, a.at(0, k), {a.row_stride}, {a.column_stride},
-                                        b.at(k), b.row_stride, nullptr, add || k > 0});
+    multiply_vectors<2>(PanelProduct<T>{rows,
+                                        2 * lanes<T>,
+                                        std::min(block_depth, depth - k),
+                                        out.data,
+                                        {out.row_stride},
+                                        a.at(0, k),
+                                        {a.row_stride},
+                                        {a.column_stride},
+                                        b.at(k),
+                                        b.row_stride,
+                                        nullptr,
+                                        add || k > 0});
   }
 }
 

@@ -74,11 +74,13 @@ void feed(const Loop& loop, TileKernel kernel) {
     return feed(turned, kernel);
   }
 
-  // Narrow rows are laid end to end, so that each vector spans several. Unless they are shorter than
-  // any vector, that pays only where one buffer serves for many rows.
+  // Narrow rows are laid end to end, so that each vector spans several. Unless they are shorter
+  // than any vector, that pays only where one buffer serves for many rows.
   bool periodic = rows >= 128;
-  for (size_t i = 1; i < loop.count; ++i) periodic &= is_flat(loop, i) || loop.rows().strides[i] == 0;
-  const bool join = rows > 1 && is_narrow(columns) && !loop.columns().is_reduced() && (columns < 4 || periodic);
+  for (size_t i = 1; i < loop.count; ++i)
+    periodic &= is_flat(loop, i) || loop.rows().strides[i] == 0;
+  const bool join =
+      rows > 1 && is_narrow(columns) && !loop.columns().is_reduced() && (columns < 4 || periodic);
   const bool flatten = join && is_flat(loop, 0);
   const auto run = [&](const Tile& tile) {
     kernel(flatten ? Tile{1, tile.rows * tile.columns, tile.planes} : tile);

@@ -86,7 +86,7 @@ HWY_FLATTEN void map_rows(const Tile& tile) {
   const auto [rows, columns, planes] = tile;
   for (int64_t row = 0; row < rows; ++row) {
     T* out = planes[0].template row<T>(row);
-    const std::tuple in = {Row<T, I == 0 ? First : Others>(planes[I + 1], row)...};
+    const std::tuple in = {Row < T, I == 0 ? First : Others > (planes[I + 1], row)...};
     // The last vector is computed first, since the output may be one of the inputs.
     const auto last = Function(std::get<I>(in).last(columns)...);
     for (int64_t i = 0; i + lanes<T> < columns; i += lanes<T>)
@@ -116,7 +116,8 @@ HWY_FLATTEN void map_arithmetic_rows(const Tile& tile) {
       const Row<T, Second> b(second, row);
       const auto start = arithmetic<Kind>(a.at(0, tag), b.at(0, tag));
       if (end > 0)
-        hn::StoreU(arithmetic<Kind>(a.at(end, tag), b.at(end, tag)), tag, out.template row<T>(row) + end);
+        hn::StoreU(arithmetic<Kind>(a.at(end, tag), b.at(end, tag)), tag,
+                   out.template row<T>(row) + end);
       hn::StoreU(start, tag, out.template row<T>(row));
     }
   });
@@ -126,7 +127,8 @@ HWY_FLATTEN void map_arithmetic_rows(const Tile& tile) {
 template <Formula Kind, class T>
 void map_arithmetic(const Tile& tile) {
   using enum Along;
-  if (tile.planes[1].column_stride == 0) return map_arithmetic_rows<Kind, T, constant, either>(tile);
+  if (tile.planes[1].column_stride == 0)
+    return map_arithmetic_rows<Kind, T, constant, either>(tile);
   if (tile.planes[2].column_stride == 0) return map_arithmetic_rows<Kind, T, dense, constant>(tile);
   map_arithmetic_rows<Kind, T, dense, dense>(tile);
 }

@@ -91,6 +91,13 @@ AxisOrder leading_order(const Shape& shape, Operands inputs) {
   return row_major_order(shape.rank());
 }
 
+[[gnu::noinline]] static Array make_broadcast_result(Operands inputs, DType dtype) {
+  Shape shape = inputs[0]->shape();
+  for (const Array* input : inputs.subspan(1))
+    shape = spool::broadcast_shapes(shape, input->shape());
+  return {shape, dtype, leading_order(shape, inputs)};
+}
+
 Array make_result(Operands inputs, DType dtype) {
   const Array& first = *inputs[0];
   const auto adds_nothing = [&](const Array* input) {
@@ -98,11 +105,7 @@ Array make_result(Operands inputs, DType dtype) {
   };
   if (first.is_row_major() && std::ranges::all_of(inputs.subspan(1), adds_nothing))
     return Array::like(first, dtype);
-
-  Shape shape = first.shape();
-  for (const Array* input : inputs.subspan(1))
-    shape = spool::broadcast_shapes(shape, input->shape());
-  return {shape, dtype, leading_order(shape, inputs)};
+  return make_broadcast_result(inputs, dtype);
 }
 
 }  // namespace spool::detail::kernels

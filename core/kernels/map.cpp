@@ -8,35 +8,36 @@ namespace {
 
 // Most ops of a small network are one short row, for which planning a loop costs more than the
 // arithmetic. Returns whether `out` was one.
-bool run_as_one_row(TileKernel kernel, const Array& out, Operands inputs) {
-  if (out.numel() > chunk_elements || !out.is_row_major()) return false;
+bool run_as_one_row(Formula formula, const Array& out, Operands inputs) {
+  const int64_t count = out.numel();
+  if (count == 0 || count > chunk_elements || !out.is_row_major() || !is_floating(out.dtype()))
+    return false;
   Tile tile;
   tile.rows = 1;
-  tile.columns = out.numel();
-  tile.planes[0] = {out.bytes(), 0, 1};
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const Array& input = *inputs[i];
-    const bool dense = input.numel() == out.numel() && input.is_row_major();
-    if (!dense && input.numel() != 1) return false;
-    tile.planes[i + 1] = {input.bytes(), 0, dense ? 1 : 0};
+  tile.columns = count;
+  Plane* plane = tile.planes.data();
+  *plane = {out.bytes(), 0, 1};
+  for (const Array* input : inputs) {
+    const bool dense = input->numel() == count && input->is_row_major();
+    if (!dense && input->numel() != 1) return false;
+    *++plane = {input->bytes(), 0, dense ? 1 : 0};
   }
-  kernel(tile);
+  vector_kernel(formula, out.dtype())(tile);
   return true;
 }
 
-[[gnu::noinline]] void run_as_loop(TileKernel kernel, const Array& out, Operands inputs) {
+[[gnu::noinline]] void run_as_loop(Formula formula, const Array& out, Operands inputs) {
+  if (out.numel() == 0) return;
+  if (!is_floating(out.dtype()))
+    return for_each_element(out, inputs, integer_kernel(formula, out.dtype()));
+  const TileKernel kernel = vector_kernel(formula, out.dtype());
   Loop(out, inputs).for_each_chunk([&](const Loop& chunk) { feed(chunk, kernel); });
 }
 
 }  // namespace
 
 void map_into(const Array& out, Formula formula, Operands inputs) {
-  if (out.numel() == 0) return;
-  if (!is_floating(out.dtype())) {
-    return for_each_element(out, inputs, integer_kernel(formula, out.dtype()));
-  }
-  const TileKernel kernel = vector_kernel(formula, out.dtype());
-  if (!run_as_one_row(kernel, out, inputs)) run_as_loop(kernel, out, inputs);
+  if (!run_as_one_row(formula, out, inputs)) run_as_loop(formula, out, inputs);
 }
 
 Array map(Formula formula, Operands inputs) {

@@ -135,9 +135,9 @@ HWY_INLINE V bounded_exp(V x, double offset = 0) {
   const V r = hn::NegMulAdd(n, splat<V>(std::numbers::ln2 - log2_head),
                             hn::NegMulAdd(n, splat<V>(log2_head), x));
   // In pairs, since the length of the chain limits the speed.
-  const V series = hn::MulAdd(
-      hn::MulAdd(polynomial(r, 0.00138825297, 0.00836652225), r * r, polynomial(r, 0.0416671998, 0.166665436)),
-      r * r, polynomial(r, 0.499999982, 1));
+  const V series = hn::MulAdd(hn::MulAdd(polynomial(r, 0.00138825297, 0.00836652225), r * r,
+                                         polynomial(r, 0.0416671998, 0.166665436)),
+                              r * r, polynomial(r, 0.499999982, 1));
   return hn::MulAdd(series * r, power, offset == 0 ? power : power + splat<V>(offset));
 }
 
@@ -188,10 +188,11 @@ HWY_INLINE Normal<V> normal(V x) {
     // The tail beyond |x| is the bell curve times a smooth function of 1 / (1 + 0.255 |x|).
     constexpr double limit = 12;
     const V size = hn::Min(hn::Abs(x), splat<V>(limit));
-    const V bell = hn::IfThenElseZero(hn::Abs(x) < splat<V>(limit), bounded_exp(splat<V>(-0.5) * size * size));
+    const V bell =
+        hn::IfThenElseZero(hn::Abs(x) < splat<V>(limit), bounded_exp(splat<V>(-0.5) * size * size));
     const V t = one / hn::MulAdd(size, splat<V>(0.255), one);
     const V tail = bell * (t * polynomial(t, -0.0829053721, 0.285079922, -0.184194399, 0.221032593,
-                                           0.0503833585, 0.109419924, 0.101183949));
+                                          0.0503833585, 0.109419924, 0.101183949));
     return {hn::IfThenElse(x > splat<V>(0), one - tail, tail), bell * peak};
   } else {
     return {splat<V>(0.5) * (one + erf(x * splat<V>(std::numbers::sqrt2 / 2))),

@@ -66,15 +66,16 @@ void multiply_by_blas(const Product<T>& p, auto gemv, auto gemm) {
   const BlasLayout b(p.b, k, n);
   const BlasLayout out(p.out, m, n);
   if (!is_dot_products(p) || k == 1) {
-    gemm(CblasRowMajor, a.order, b.order, m, n, k, 1, p.a.data, a.leading, p.b.data, b.leading, keep,
-         p.out.data, out.leading);
+    gemm(CblasRowMajor, a.order, b.order, m, n, k, 1, p.a.data, a.leading, p.b.data, b.leading,
+         keep, p.out.data, out.leading);
     return;
   }
   // Some versions of gemv multiply the old values by 0, and so would pass on a NaN among them.
   T zero = 0;
   if (keep == 0) copy_matrix(p.out, {&zero, 0, 0}, m, n);
   if (n == 1) {
-    gemv(CblasRowMajor, CblasNoTrans, m, k, 1, p.a.data, a.leading, p.b.data, 1, 1, p.out.data, out.leading);
+    gemv(CblasRowMajor, CblasNoTrans, m, k, 1, p.a.data, a.leading, p.b.data, 1, 1, p.out.data,
+         out.leading);
   } else {
     gemv(CblasRowMajor, CblasNoTrans, n, k, 1, p.b.data, b.leading, p.a.data, 1, 1, p.out.data, 1);
   }
@@ -111,20 +112,25 @@ void multiply_stacks(const Array& out, const Array& a, const Array& b, const T* 
   const int64_t n = b.shape()[-1];
   const int64_t count = out.numel() / (m * n);
   const auto product = [&](int64_t index) {
-    return Product<T>{m, n, k, Matrix<T>::of(out, index), Matrix<T>::of(a, index), Matrix<T>::of(b, index), bias, adds};
+    return Product<T>{
+        m,    n,   k, Matrix<T>::of(out, index), Matrix<T>::of(a, index), Matrix<T>::of(b, index),
+        bias, adds};
   };
 
   // BLAS's bits depend on how a product is cut. So it runs without threads of its own, on blocks
   // that follow from the sizes alone.
   const bool blas = suits_blas(product(0));
-  const int64_t wanted = blas ? std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(m * n >> 19, 8))) : num_threads();
+  const int64_t wanted =
+      blas ? std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(m * n >> 19, 8)))
+           : num_threads();
   const ProductCut cut = cut_product(m, n, k, divide_up(wanted, count));
   const int64_t down = divide_up(m, cut.rows);
   const int64_t across = divide_up(n, cut.columns);
   const int64_t grain = down * across > 1 ? 1 : divide_up(least_product / k + 1, m * n);
   parallel_for(count * down * across, grain, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
-      const Product<T> block = product(i / (down * across))
+      const Product<T> block =
+          product(i / (down * across))
               .part(i / across % down * cut.rows, cut.rows, i % across * cut.columns, cut.columns);
       blas ? multiply_by_blas(block) : multiply_in_tiles(block);
     }

@@ -13,6 +13,7 @@ void add_matmul(const Array& total, const Array& a, const Array& b);
 
 /// out = bias + a b, or with `adds`, out += a b, for float32 and float64. `out` has the
 /// product's shape, and dense rows. `bias` is one dense row, and null with `adds`.
-void matmul_into(const Array& out, const Array& a, const Array& b, const Array* bias, bool adds = false);
+void matmul_into(const Array& out, const Array& a, const Array& b, const Array* bias,
+                 bool adds = false);
 
 }  // namespace spool::detail::kernels

@@ -62,11 +62,13 @@ namespace spool::detail::kernels::HWY_NAMESPACE {
 namespace {
 
 template <class T>
-void multiply_depthwise(PanelProduct<T, const int64_t*> product, Matrix<T> factors, Scratch<T>& scratch) {
+void multiply_depthwise(PanelProduct<T, const int64_t*> product, Matrix<T> factors,
+                        Scratch<T>& scratch) {
   const PanelProduct<T, const int64_t*> whole = product;
   for (int64_t n = 0; n < whole.columns; n += lanes<T>) {
     product.columns = std::min(lanes<T>, whole.columns - n);
-    const Panels<T> b = as_panels(factors.from(0, n), product.depth, product.columns, product.rows, scratch);
+    const Panels<T> b =
+        as_panels(factors.from(0, n), product.depth, product.columns, product.rows, scratch);
     product.out = whole.out + n;
     product.a = whole.a + n;
     product.b = b.data;

@@ -137,7 +137,8 @@ void pool_rows(const Pixels& pixels, const PoolGeometry& geometry, int64_t begin
     return Side == 0 ? axis[index] : PoolSpan{index * Side, index * Side + Side, Side};
   };
   const bool alone = Side != 0 || (down.is_disjoint() && across.is_disjoint());
-  const bool covered = alone && down[down.count - 1].end == down.size && across[across.count - 1].end == across.size;
+  const bool covered =
+      alone && down[down.count - 1].end == down.size && across[across.count - 1].end == across.size;
   const int64_t width = across.size;
   const int64_t channels = pixels.images.size(3);
   const int64_t image_size = down.size * width * channels;
@@ -153,8 +154,9 @@ void pool_rows(const Pixels& pixels, const PoolGeometry& geometry, int64_t begin
       const PoolSpan columns = span(across, column);
       const auto window = [&](int64_t channel) {
         const int64_t at = pixel + channel;
-        return Window<T>{image + channel, pooled + at, winners ? winners + at : nullptr, rows, columns,
-            width,           channels, alone};
+        return Window<T>{
+            image + channel, pooled + at, winners ? winners + at : nullptr, rows, columns, width,
+            channels,        alone};
       };
       int64_t channel = 0;
       for (; channel + lanes<T> <= channels; channel += lanes<T>) {
@@ -180,13 +182,14 @@ void pool(const Pixels& pixels, const PoolGeometry& geometry) {
   const int64_t unit = Rule::spreads ? height : 1;
   const int64_t grain = unit * grain_for(pixels.images.numel() / (rows / unit));
   const auto is_halved = [](const PoolAxis& axis) {
-    return axis.kernel == 2 && axis.is_disjoint() && axis.padding == 0 && 2 * axis.count <= axis.size;
+    return axis.kernel == 2 && axis.is_disjoint() && axis.padding == 0 &&
+           2 * axis.count <= axis.size;
   };
   const bool halves = is_halved(geometry.rows) && is_halved(geometry.columns);
   parallel_for(rows, grain, [&](int64_t begin, int64_t end) {
-    dispatch_floating(pixels.images.dtype(),
-                      [&]<class T>() {
-      (halves ? pool_rows<Rule, T, 2> : pool_rows<Rule, T, 0>)(pixels, geometry, begin, end); });
+    dispatch_floating(pixels.images.dtype(), [&]<class T>() {
+      (halves ? pool_rows<Rule, T, 2> : pool_rows<Rule, T, 0>)(pixels, geometry, begin, end);
+    });
   });
 }
 

@@ -23,8 +23,6 @@ inline constexpr int panel_vectors = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY
 template <class T>
 inline constexpr int64_t panel_width = panel_vectors * lanes<T>;
 
-
-
 /// Offsets that grow evenly. Those of an image's patches do not, and are a list instead.
 struct Steps {
   int64_t step;
@@ -71,14 +69,16 @@ HWY_INLINE void multiply_tile(const PanelProduct<T, Offsets>& product, int64_t f
 #pragma GCC unroll 4
   for (int j = 0; j < Width; ++j) {
     const int64_t column = j * lanes<T>;
-    const Vector<T> bias = product.bias ? load_up_to(product.bias + column, product.columns - column)
-                                        : hn::Zero(Tag<T>());
+    const Vector<T> bias = product.bias
+                               ? load_up_to(product.bias + column, product.columns - column)
+                               : hn::Zero(Tag<T>());
 #pragma GCC unroll 8
     for (int i = 0; i < Height; ++i) sums[i][j] = bias;
   }
   // Spare rows read the first one again, and are not stored.
 #pragma GCC unroll 8
-  for (int i = 0; i < Height; ++i) lines[i] = product.a + product.a_rows[first + (i < rows ? i : 0)];
+  for (int i = 0; i < Height; ++i)
+    lines[i] = product.a + product.a_rows[first + (i < rows ? i : 0)];
 
   const Offsets a_columns = product.a_columns;
   const T* b = product.b;
@@ -97,7 +97,8 @@ HWY_INLINE void multiply_tile(const PanelProduct<T, Offsets>& product, int64_t f
   if (HWY_UNLIKELY(rows < Height || product.columns < Width * lanes<T>)) {
     T spilled[Height * Width * lanes<T>];
 #pragma GCC unroll 24
-    for (int i = 0; i < Height * Width; ++i) store(sums[i / Width][i % Width], spilled + i * lanes<T>);
+    for (int i = 0; i < Height * Width; ++i)
+      store(sums[i / Width][i % Width], spilled + i * lanes<T>);
     return store_partly(product, first, rows, spilled);
   }
   T* const out = product.out;
@@ -107,7 +108,8 @@ HWY_INLINE void multiply_tile(const PanelProduct<T, Offsets>& product, int64_t f
   for (int i = 0; i < Height; ++i) {
     T* to = out + out_rows[first + i];
 #pragma GCC unroll 4
-    for (int j = 0; j < Width; ++j, to += lanes<T>) store(adds ? sums[i][j] + load(to) : sums[i][j], to);
+    for (int j = 0; j < Width; ++j, to += lanes<T>)
+      store(adds ? sums[i][j] + load(to) : sums[i][j], to);
   }
 }
 
@@ -202,7 +204,8 @@ struct Panels {
 
 /// The right side of a product with `rows` rows. It stays where it is, if that is as quick to read.
 template <class T>
-Panels<T> as_panels(Matrix<T> b, int64_t depth, int64_t columns, int64_t rows, Scratch<T>& scratch) {
+Panels<T> as_panels(Matrix<T> b, int64_t depth, int64_t columns, int64_t rows,
+                    Scratch<T>& scratch) {
   constexpr int64_t width = panel_width<T>;
   const bool readable = b.column_stride == 1 && columns % lanes<T> == 0;
   const bool is_panel = columns <= width && b.row_stride == columns;

@@ -27,9 +27,19 @@ int64_t even_share(int64_t size, int64_t most, int64_t unit) {
 template <class T>
 void multiply_strip(const Product<T>& strip, const Panels<T>& b) {
   const Matrix<T>& a = strip.a;
-  multiply_panels<T, Steps>({strip.rows, strip.columns, strip.depth, strip.out.data, {strip.out.row_stride}, a.data,
-                   {a.row_stride}, {a.column_stride}, b.data, b.row_stride, strip.bias, strip.adds},
-                  b.panel_stride);
+  multiply_panels<T, Steps>({strip.rows,
+                             strip.columns,
+                             strip.depth,
+                             strip.out.data,
+                             {strip.out.row_stride},
+                             a.data,
+                             {a.row_stride},
+                             {a.column_stride},
+                             b.data,
+                             b.row_stride,
+                             strip.bias,
+                             strip.adds},
+                            b.panel_stride);
 }
 
 template <class T>
@@ -52,7 +62,8 @@ void multiply_block(Product<T> block, Scratch<T>& for_a, Scratch<T>& for_b) {
   T* strips = for_a.take(group * depth);
   for (int64_t row = 0; row < block.rows; row += height) {
     if (row % group == 0)
-      pack_columns<height>(strips, block.a.from(row).transposed(), depth, std::min(group, block.rows - row));
+      pack_columns<height>(strips, block.a.from(row).transposed(), depth,
+                           std::min(group, block.rows - row));
     Product<T> strip = block.part(row, height, 0, block.columns);
     strip.a = {strips + row % group * depth, 1, height};
     multiply_strip(strip, b);
@@ -62,8 +73,11 @@ void multiply_block(Product<T> block, Scratch<T>& for_a, Scratch<T>& for_b) {
 template <class T>
 void multiply_blocks(const Product<T>& product) {
   const int64_t depth = even_share(product.depth, block_depth, 4);
-  const int64_t columns = product.panel_stride != 0 ? product.columns :
-      even_share(product.columns, block_bytes / (depth * static_cast<int64_t>(sizeof(T))), panel_width<T>);
+  const int64_t columns =
+      product.panel_stride != 0
+          ? product.columns
+          : even_share(product.columns, block_bytes / (depth * static_cast<int64_t>(sizeof(T))),
+                       panel_width<T>);
   Scratch<T> for_a;
   Scratch<T> for_b;
   for (int64_t column = 0; column < product.columns; column += columns) {
@@ -93,8 +107,8 @@ Array make_panels(const Array& matrix) {
     const int64_t depth = matrix.size(0);
     Array panels({divide_up(matrix.size(1), width), depth, width}, matrix.dtype());
     parallel_for(matrix.size(1), width * grain_for(depth * width), [&](int64_t begin, int64_t end) {
-      pack_columns<width>(panels.data<T>() + begin * depth, Matrix<T>::of(matrix).from(0, begin), depth,
-                  end - begin);
+      pack_columns<width>(panels.data<T>() + begin * depth, Matrix<T>::of(matrix).from(0, begin),
+                          depth, end - begin);
     });
     return panels;
   });

@@ -16,7 +16,8 @@ struct Product {
   Matrix<T> out, a, b;
   const T* bias = nullptr;  ///< one dense row, or none
   bool adds = false;
-  /// If not 0, `b` is the first of the panels from pack_panels(), and the others follow so far apart.
+  /// If not 0, `b` is the first of the panels from pack_panels(), and the others follow so far
+  /// apart.
   int64_t panel_stride = 0;
 
   /// Some rows and columns of the result.

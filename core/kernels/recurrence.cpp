@@ -15,7 +15,8 @@ Plane plane_at(const Array& matrix, int64_t row) {
 // The right side of each step's product: packed once, unless the steps are too few to repay that.
 class PackedWeight {
  public:
-  PackedWeight(const Array& matrix, int64_t uses) : values_(uses < 4 ? matrix : pack_panels(matrix)) {}
+  PackedWeight(const Array& matrix, int64_t uses)
+      : values_(uses < 4 ? matrix : pack_panels(matrix)) {}
 
   bool packed() const { return values_.rank() == 3; }
 
@@ -53,12 +54,12 @@ struct Convoy {
 // Sequences do not depend on each other, so the threads need not meet after each step.
 void for_each_convoy(const Recurrence& recurrence, const PackedWeight& weight,
                      FunctionRef<void(const Convoy&)> visit) {
-  
   const std::span<const int64_t> steps = recurrence.steps;
   if (steps.back() == 0) return;
   const int64_t sequences = steps[1];
   const int64_t work = steps.back() / sequences * divide_up(recurrence.weight.numel(), 16);
-  // With a packed weight, a row's bits do not depend on its convoy, so the threads may set the size.
+  // With a packed weight, a row's bits do not depend on its convoy, so the threads may set the
+  // size.
   const int64_t share = std::clamp<int64_t>(divide_up(sequences, num_threads()), 4, 16);
   const int64_t size = weight.packed() ? std::max(share, grain_for(work)) : sequences;
   const int64_t convoys = divide_up(sequences, size);

@@ -100,7 +100,8 @@ class Reduction {
                                    int64_t last, int64_t column) {
     std::array<V, Count> totals;
 #pragma GCC unroll 4
-    for (int j = 0; j < Count; ++j) totals[j] = (Input<I>(in[I], first).at(column + j * lanes<T>) * ...);
+    for (int j = 0; j < Count; ++j)
+      totals[j] = (Input<I>(in[I], first).at(column + j * lanes<T>) * ...);
     for (int64_t row = first + 1; row < last; ++row) {
 #pragma GCC unroll 4
       for (int j = 0; j < Count; ++j)
@@ -149,10 +150,12 @@ class Reduction {
       for (int64_t first = 0; first < tile.rows; first += band) {
         const int64_t last = std::min(first + band, tile.rows);
         into_short_row(tag, tile.planes[0].row<T>(0), tile.columns, [&](int64_t column) HWY_ATTR {
-          const auto term = [&](int64_t row) HWY_ATTR { return (Input<I>(in[I], row).at(column, tag) * ...); };
+          const auto term = [&](int64_t row)
+                                HWY_ATTR { return (Input<I>(in[I], row).at(column, tag) * ...); };
           auto total = term(first);
           int64_t row = first + 1;
-          for (; row + 1 < last; row += 2) total = combine(total, combine(term(row), term(row + 1)));
+          for (; row + 1 < last; row += 2)
+            total = combine(total, combine(term(row), term(row + 1)));
           return row < last ? combine(total, term(row)) : total;
         });
       }
