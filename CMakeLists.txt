@@ -31,7 +31,7 @@ target_include_directories(spool PUBLIC $<BUILD_INTERFACE:${SPOOL_INCLUDE_DIR}>)
 # reads thread-local state, which is small enough for the fast model even in a plug-in. A product
 # and a sum fuse only where the code says so, which gives a shortcut the bits of the long way.
 target_compile_options(spool PRIVATE -fno-semantic-interposition -ftls-model=initial-exec -ffp-contract=off
-  "$<$<CONFIG:Release>:-O2;-ftree-vectorize>")
+  "$<$<CONFIG:Release>:-O2;-ftree-vectorize;-falign-loops=32>")
 target_compile_definitions(spool PRIVATE
   SPOOL_SANITIZED=$<BOOL:${sanitizers}>
   # Every target costs build time and size, and the ones left out would gain little.

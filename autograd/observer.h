@@ -50,6 +50,10 @@ class Observer {
     for (Observer* observer = this; observer; observer = observer->outer_) visit(*observer);
   }
 
+ protected:
+  /// Stops watching, before the end of its life.
+  void leave();
+
  private:
   Observer* outer_;
   bool reads_values_;

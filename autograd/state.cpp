@@ -26,7 +26,9 @@ GradMode::~GradMode() { detail::tape_state().recording = previous_; }
 detail::Observer::Observer(bool reads_values)
     : outer_(std::exchange(tape_state().observer, this)), reads_values_(reads_values) {}
 
-detail::Observer::~Observer() {
+detail::Observer::~Observer() { leave(); }
+
+void detail::Observer::leave() {
   // Observers that live on the heap need not end in the reverse order of their making.
   Observer** link = &tape_state().observer;
   while (*link && *link != this) link = &(*link)->outer_;

@@ -8,6 +8,8 @@
 namespace spool::detail {
 namespace {
 
+constinit thread_local uint64_t bytes_made = 0;
+
 Strides dense_strides(const Shape& shape, const AxisOrder& order) {
   shape.numel();  // refuses a product that would overflow below
   Strides strides(shape.size());
@@ -50,6 +52,8 @@ std::pair<uintptr_t, uintptr_t> address_range(const Array& array) {
 }
 
 }  // namespace
+
+uint64_t array_bytes_made() { return bytes_made; }
 
 AxisOrder row_major_order(int rank) {
   AxisOrder order;
@@ -101,6 +105,7 @@ inline void Array::allocate_storage() {
   }
   storage_ = Storage::make(static_cast<size_t>(bytes));
   data_ = storage_->data();
+  bytes_made += bytes;
 }
 
 [[gnu::flatten]] Array Array::like(const Array& model, DType dtype) {

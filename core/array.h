@@ -95,6 +95,9 @@ class Array {
   bool row_major_;
 };
 
+/// The bytes of all the Arrays that this thread has allocated so far.
+uint64_t array_bytes_made();
+
 /// 0, 1, ... up to `rank`.
 AxisOrder row_major_order(int rank);
 

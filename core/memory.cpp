@@ -2,12 +2,14 @@
 #include <spool/core/memory.h>
 
 #include <pthread.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
 #include <cstdlib>
+#include <memory>
 #include <mutex>
 #include <utility>
 
@@ -112,6 +114,13 @@ void* allocate_fresh(size_t size, size_t bytes_asked) {
   return block;
 }
 
+// They take fewer faults to fill, and are quicker to stream through. It is only advice.
+void prefer_huge_pages(void* block, size_t size) {
+  constexpr size_t huge_page = size_t{2} << 20;
+  if (size >= 2 * huge_page && std::align(huge_page, huge_page, block, size))
+    madvise(block, size - size % huge_page, MADV_HUGEPAGE);
+}
+
 // A cached block may serve for as little as half its size, so that a step's buffers of different
 // sizes take turns in the same memory. Its true class stands in a header before it.
 void* allocate_large(size_t bytes) {
@@ -127,7 +136,10 @@ void* allocate_large(size_t bytes) {
       if (block) size_class = each;
     }
   }
-  if (!block) block = allocate_fresh(block_alignment + class_size(size_class), bytes);
+  if (!block) {
+    block = allocate_fresh(block_alignment + class_size(size_class), bytes);
+    prefer_huge_pages(block, class_size(size_class));
+  }
   *static_cast<size_t*>(block) = size_class;
   return static_cast<std::byte*>(block) + block_alignment;
 }

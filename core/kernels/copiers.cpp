@@ -35,7 +35,8 @@ void copy_one_by_one(const Tile& tile) {
 }
 
 void copy_bytes(const Tile& tile) {
-  const auto& [to, from, unused, unused_too] = tile.planes;
+  const Plane& to = tile.planes[0];
+  const Plane& from = tile.planes[1];
   if (to.column_stride != 1 || from.column_stride != 1) return copy_one_by_one<std::byte>(tile);
   for (int64_t row = 0; row < tile.rows; ++row)
     std::memcpy(to.row<std::byte>(row), from.row<std::byte>(row), tile.columns);
@@ -56,7 +57,7 @@ void copy_rows(const Tile& tile) {
   for (int64_t row = 0; row < rows; ++row) {
     T* out = planes[0].template row<T>(row);
     const Row<T, Source> in(planes[1], row);
-#pragma GCC unroll 2
+#pragma GCC unroll 4
     for (int64_t i = 0; i + lanes<T> < columns; i += lanes<T>) store(in.at(i), out + i);
     store_last(in.last(columns), out, columns);
   }
@@ -125,7 +126,8 @@ void copy_turned(const Tile& tile) {
 
 template <class T>
 void copy_tile(const Tile& tile) {
-  const auto& [to, from, unused, unused_too] = tile.planes;
+  const Plane& to = tile.planes[0];
+  const Plane& from = tile.planes[1];
   if (tile.rows == 0 || tile.columns == 0) return;
   if (to.column_stride != 1) {
     if (to.row_stride != 1) return copy_one_by_one<T>(tile);

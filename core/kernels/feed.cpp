@@ -2,6 +2,7 @@
 #include <spool/core/kernels/feed.h>
 
 #include <algorithm>
+#include <cstring>
 
 namespace spool::detail::kernels {
 namespace {
@@ -20,7 +21,12 @@ class Buffer {
   Plane pack(const Plane& source, int64_t rows, int64_t columns, int64_t width) {
     const Plane dense{bytes_.data(), columns, 1};
     if (source.data != source_ || columns != columns_ || rows > rows_) {
-      copy_kernel(width)({rows, columns, {dense, source}});
+      // Rows that are all the same are doubled from the first.
+      const int64_t distinct = source.row_stride == 0 ? 1 : rows;
+      copy_kernel(width)({distinct, columns, {dense, source}});
+      const int64_t size = rows * columns * width;
+      for (int64_t done = distinct * columns * width; done < size; done *= 2)
+        std::memcpy(dense.data + done, dense.data, std::min(done, size - done));
       source_ = source.data;
       rows_ = rows;
       columns_ = columns;
@@ -41,7 +47,7 @@ void feed_packed(const Loop& loop, const Flags& packed, FunctionRef<void(const T
   // With many rows a squarer piece uses every cache line of a transposed input.
   const int64_t most_columns = buffer_elements / std::min<int64_t>(loop.rows().size, 16);
   const int64_t column_step = std::min(loop.columns().size, most_columns);
-  const int64_t row_step = buffer_elements / column_step;
+  const int64_t row_step = aligned_count(buffer_elements / column_step);
   std::array<Buffer, max_operands - 1> buffers;
 
   loop.for_each_tile([&](const Tile& tile) {

@@ -81,22 +81,36 @@ struct Formulas {
   static V log_softmax_backward(V grad, V y, V sum) { return hn::NegMulAdd(exp(y), sum, grad); }
 };
 
-template <auto Function, class T, Along First, Along Others, size_t... I>
+// Unrolled is for the formulas that are so cheap that the loop around them shows.
+template <auto Function, class T, bool Unrolled, Along First, Along Others, size_t... I>
 HWY_FLATTEN void map_rows(const Tile& tile) {
   const auto [rows, columns, planes] = tile;
   for (int64_t row = 0; row < rows; ++row) {
     T* out = planes[0].template row<T>(row);
-    const std::tuple in = {Row < T, I == 0 ? First : Others > (planes[I + 1], row)...};
+    const std::tuple in = {Row<T, (I == 0 ? First : Others)>(planes[I + 1], row)...};
     // The last vector is computed first, since the output may be one of the inputs.
     const auto last = Function(std::get<I>(in).last(columns)...);
-    for (int64_t i = 0; i + lanes<T> < columns; i += lanes<T>)
+    int64_t i = 0;
+    for (; Unrolled && i + 4 * lanes<T> < columns; i += 4 * lanes<T>) {
+#pragma GCC unroll 4
+      for (int64_t j = 0; j < 4 * lanes<T>; j += lanes<T>)
+        store(Function(std::get<I>(in).at(i + j)...), out + i + j);
+    }
+    for (; i + lanes<T> < columns; i += lanes<T>)
       store(Function(std::get<I>(in).at(i)...), out + i);
     store_last(last, out, columns);
   }
 }
 
 template <auto Function, class T, size_t... I>
-constexpr TileKernel map_tile = map_rows<Function, T, Along::either, Along::either, I...>;
+constexpr TileKernel map_tile = map_rows<Function, T, false, Along::either, Along::either, I...>;
+
+template <auto Function, class T, size_t... I>
+void map_cheap(const Tile& tile) {
+  if (((tile.planes[I + 1].column_stride == 0) || ...))
+    return map_rows<Function, T, true, Along::either, Along::either, I...>(tile);
+  map_rows<Function, T, true, Along::dense, Along::dense, I...>(tile);
+}
 
 template <Formula Kind, class V>
 V arithmetic(V a, V b) {
@@ -106,24 +120,20 @@ V arithmetic(V a, V b) {
 template <Formula Kind, class T, Along First, Along Second>
 HWY_FLATTEN void map_arithmetic_rows(const Tile& tile) {
   if (!is_short<T>(tile.columns))
-    return map_rows<arithmetic<Kind, Vector<T>>, T, First, Second, 0, 1>(tile);
-  with_fitting_tag(Tag<T>(), tile.columns, [&](auto tag) HWY_ATTR {
+    return map_rows<arithmetic<Kind, Vector<T>>, T, true, First, Second, 0, 1>(tile);
+  cover_short_rows(Tag<T>(), tile.columns, [&](auto tag, auto... columns) HWY_ATTR {
     const int64_t rows = tile.rows;
-    const int64_t end = tile.columns - static_cast<int64_t>(hn::MaxLanes(tag));
-    const auto [out, first, second, unused] = tile.planes;
+    const auto [out, first, second] = std::array{tile.planes[0], tile.planes[1], tile.planes[2]};
+#pragma GCC unroll 2
     for (int64_t row = 0; row < rows; ++row) {
       const Row<T, First> a(first, row);
       const Row<T, Second> b(second, row);
-      const auto start = arithmetic<Kind>(a.at(0, tag), b.at(0, tag));
-      if (end > 0)
-        hn::StoreU(arithmetic<Kind>(a.at(end, tag), b.at(end, tag)), tag,
-                   out.template row<T>(row) + end);
-      hn::StoreU(start, tag, out.template row<T>(row));
+      store_each(tag, out.template row<T>(row),
+                 Placed{columns, arithmetic<Kind>(a.at(columns, tag), b.at(columns, tag))}...);
     }
   });
 }
 
-// For the formulas that are so cheap that the loop around them shows.
 template <Formula Kind, class T>
 void map_arithmetic(const Tile& tile) {
   using enum Along;
@@ -156,7 +166,7 @@ TileKernel find_kernel(Formula formula) {
     case Formula::tanh: return map_tile<tanh<V>, T, 0>;
     case Formula::erf: return map_tile<erf<V>, T, 0>;
     case Formula::sigmoid: return map_tile<sigmoid<V>, T, 0>;
-    case Formula::relu: return map_tile<F::relu, T, 0>;
+    case Formula::relu: return map_cheap<F::relu, T, 0>;
     case Formula::gelu: return map_tile<F::gelu, T, 0>;
     case Formula::silu: return map_tile<F::silu, T, 0>;
     case Formula::softplus: return map_tile<F::softplus, T, 0>;
@@ -171,10 +181,10 @@ TileKernel find_kernel(Formula formula) {
     case Formula::elu: return map_tile<F::elu, T, 0, 1>;
     case Formula::leaky_relu: return map_tile<F::leaky_relu, T, 0, 1>;
     case Formula::clamp: return map_tile<F::clamp, T, 0, 1, 2>;
-    case Formula::add_product: return map_tile<F::add_product, T, 0, 1, 2>;
+    case Formula::add_product: return map_cheap<F::add_product, T, 0, 1, 2>;
     case Formula::tanh_backward: return map_tile<F::tanh_backward, T, 0, 1>;
     case Formula::sigmoid_backward: return map_tile<F::sigmoid_backward, T, 0, 1>;
-    case Formula::relu_backward: return map_tile<F::relu_backward, T, 0, 1>;
+    case Formula::relu_backward: return map_cheap<F::relu_backward, T, 0, 1>;
     case Formula::gelu_backward: return map_tile<F::gelu_backward, T, 0, 1>;
     case Formula::silu_backward: return map_tile<F::silu_backward, T, 0, 1>;
     case Formula::shifted_exp: return map_tile<F::shifted_exp, T, 0, 1>;

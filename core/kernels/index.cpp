@@ -20,7 +20,7 @@ Array origins(const Array& x, int axis, const Shape& shape) {
 template <class T>
 void visit_indexed(const Tile& tile, int64_t stride, const auto& visit) {
   const auto [rows, columns, planes] = tile;
-  const auto [plain, indexed, indices, unused] = planes;
+  const auto [plain, indexed, indices] = std::array{planes[0], planes[1], planes[2]};
   const bool whole_rows =
       indices.column_stride == 0 && plain.column_stride == 1 && indexed.column_stride == 1;
   for (int64_t row = 0; row < rows; ++row) {

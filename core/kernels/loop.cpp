@@ -30,15 +30,15 @@ Loop::Loop(const Shape& shape, const AxisOrder& order, const Array& out, Operand
   if (axes.size() == 1) axes.insert(0, {});
 }
 
-int64_t Loop::parts(const Extents& box) const {
+int64_t Loop::parts(const Extents& box, size_t operand) const {
   int64_t result = 1;
   for (size_t depth = 0; depth < axes.size(); ++depth) {
-    if (axes[depth].is_reduced()) result *= divide_up(axes[depth].size, box[depth]);
+    if (axes[depth].strides[operand] == 0) result *= divide_up(axes[depth].size, box[depth]);
   }
   return result;
 }
 
-void Loop::for_each_box(const Extents& box, FunctionRef<void(Loop&, int64_t)> visit) const {
+void Loop::for_each_box(const Extents& box, FunctionRef<void(const Loop&)> visit) const {
   Extents cuts;
   int64_t boxes = 1;
   int64_t volume = 1;
@@ -50,16 +50,20 @@ void Loop::for_each_box(const Extents& box, FunctionRef<void(Loop&, int64_t)> vi
 
   const auto visit_box = [&](int64_t index) {
     Loop piece = *this;
-    int64_t part = 0;
+    std::array<int64_t, max_operands> next_part = part_strides;
     for (size_t depth = axes.size(); depth-- > 0;) {
+      if (cuts[depth] == 1) continue;
       Axis& axis = piece.axes[depth];
       const int64_t cut = index % cuts[depth];
       index /= cuts[depth];
-      if (axis.is_reduced()) part = part * cuts[depth] + cut;
-      for (size_t i = 0; i < count; ++i) piece.shift(i, cut * box[depth] * axis.strides[i]);
+      for (size_t i = 0; i < count; ++i) {
+        const bool meets = axis.strides[i] == 0;
+        piece.data[i] += cut * (meets ? next_part[i] : box[depth] * axis.strides[i]) * widths[i];
+        if (meets) next_part[i] *= cuts[depth];
+      }
       axis.size = std::min(box[depth], axis.size - cut * box[depth]);
     }
-    visit(piece, part);
+    visit(piece);
   };
   parallel_for(boxes, grain_for(volume), [&](int64_t begin, int64_t end) {
     for (int64_t index = begin; index < end; ++index) visit_box(index);
@@ -71,12 +75,12 @@ void Loop::for_each_chunk(FunctionRef<void(const Loop&)> visit) const {
   int64_t room = chunk_elements;
   bool whole = true;
   for (size_t depth = axes.size(); depth-- > 0;) {
-    box[depth] = std::min(axes[depth].size, room);
+    box[depth] = axes[depth].size <= room ? axes[depth].size : aligned_count(room);
     room /= box[depth];
     whole &= box[depth] == axes[depth].size;
   }
   if (whole) return visit(*this);
-  for_each_box(box, [&](const Loop& piece, int64_t /*part*/) { visit(piece); });
+  for_each_box(box, visit);
 }
 
 void for_each_element(const Array& out, Operands inputs, FunctionRef<void(const Tile&)> kernel) {

@@ -28,11 +28,18 @@ struct Loop {
   const Axis& columns() const { return axes.back(); }
 
   /// Cuts the loop into boxes of at most `box` along each axis, and visits them on the threads.
-  /// Boxes that write to the same outputs differ in `part`, which counts from 0 up to parts(box).
-  void for_each_box(const Extents& box, FunctionRef<void(Loop& box, int64_t part)> visit) const;
-  int64_t parts(const Extents& box) const;
+  void for_each_box(const Extents& box, FunctionRef<void(const Loop&)> visit) const;
 
-  /// The same for an elementwise op, with boxes of a size that suits threads.
+  /// How many of those boxes meet in each element of an operand.
+  int64_t parts(const Extents& box, size_t operand) const;
+
+  /// Gives such boxes each a row of `copies` to write to, in place of the operand.
+  void split(size_t operand, const Array& copies) {
+    data[operand] = copies.bytes();
+    part_strides[operand] = copies.size(1);
+  }
+
+  /// The walk of an elementwise op, with boxes of a size that suits threads.
   void for_each_chunk(FunctionRef<void(const Loop&)> visit) const;
 
   /// Visits the tiles in order, on the calling thread.
@@ -45,13 +52,11 @@ struct Loop {
     axes.size() == 2 ? visit(tile) : walk(0, tile, visit);
   }
 
-  /// Moves the start of one operand by some elements.
-  void shift(size_t operand, int64_t elements) { data[operand] += elements * widths[operand]; }
-
   SmallVector<Axis, 6> axes;  ///< outermost first; at least two
   size_t count;               ///< of operands
   std::array<std::byte*, max_operands> data{};
   std::array<int64_t, max_operands> widths{};  ///< the bytes in an element
+  std::array<int64_t, max_operands> part_strides{};
 
  private:
   template <class Visit>

@@ -82,6 +82,7 @@ HWY_INLINE void multiply_tile(const PanelProduct<T, Offsets>& product, int64_t f
 
   const Offsets a_columns = product.a_columns;
   const T* b = product.b;
+#pragma GCC unroll 2
   for (int64_t k = 0; k < product.depth; ++k, b += product.b_stride) {
     const int64_t offset = a_columns[k];
 #pragma GCC unroll 8

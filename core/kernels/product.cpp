@@ -49,14 +49,16 @@ void multiply_block(Product<T> block, Scratch<T>& for_a, Scratch<T>& for_b) {
                           ? Panels<T>{block.b.data, block.b.row_stride, block.panel_stride}
                           : as_panels(block.b, depth, block.columns, block.rows, for_b);
 
-  if (block.a.column_stride == 1 || is_near<T>(depth, block.a.column_stride)) {
+  if (block.a.column_stride == 1 || block.columns <= panel_width<T> ||
+      is_near<T>(depth, block.a.column_stride)) {
     for (int64_t row = 0, rows = 0; row < block.rows; row += rows) {
       rows = block.rows - row < 2 * strip_rows ? block.rows - row : strip_rows;
       multiply_strip(block.part(row, rows, 0, block.columns), b);
     }
     return;
   }
-  // The columns of a transposed `a` are far apart, so its strips are packed, a few at a time.
+  // The columns of a transposed `a` are far apart. Strips that meet several panels are packed
+  // first.
   constexpr int64_t height = 16;
   constexpr int64_t group = 4 * height;
   T* strips = for_a.take(group * depth);

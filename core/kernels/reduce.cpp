@@ -13,7 +13,7 @@ namespace {
 
 template <class T>
 void reduce_integers(Reducer reducer, const Tile& tile) {
-  const auto& [out, first, second, unused] = tile.planes;
+  const auto [out, first, second] = std::array{tile.planes[0], tile.planes[1], tile.planes[2]};
   for (int64_t row = 0; row < tile.rows; ++row) {
     for (int64_t column = 0; column < tile.columns; ++column) {
       T& total = out.at<T>(row, column);
@@ -82,19 +82,16 @@ void reduce_into(const Array& out, Reducer reducer, const Shape& shape, const Ax
   Loop loop(shape, order, out, inputs);
   if (shape.numel() <= 256) return accumulate(reducer, out.dtype(), loop);
   const Extents box = choose_box(loop);
-  const int64_t parts = loop.parts(box);
+  const int64_t parts = loop.parts(box, 0);
   const auto accumulate_boxes = [&] {
-    loop.for_each_box(box, [&](Loop& piece, int64_t part) {
-      piece.shift(0, part * out.numel());
-      accumulate(reducer, out.dtype(), piece);
-    });
+    loop.for_each_box(box, [&](const Loop& piece) { accumulate(reducer, out.dtype(), piece); });
   };
   if (parts == 1) return accumulate_boxes();
 
   // Each part goes to a row of its own, laid out as `out` is, and the rows are reduced in turn.
   const Array partials({parts, out.numel()}, out.dtype());
   fill_identity(partials, reducer);
-  loop.data[0] = partials.bytes();
+  loop.split(0, partials);
   accumulate_boxes();
   reduce_into(out.view({out.numel()}, {1}), reducer == Reducer::dot ? Reducer::sum : reducer,
               partials.shape(), {0, 1}, std::array{&partials});

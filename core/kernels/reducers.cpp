@@ -24,6 +24,7 @@ Plane row_of(const Plane& plane, int64_t row) {
 template <Reducer Kind, class T, Along First, Along Second, size_t... I>
 class Reduction {
   using V = Vector<T>;
+  using Planes = std::array<Plane, sizeof...(I)>;
   template <size_t Index>
   using Input = Row<T, Index == 0 ? First : Second>;
 
@@ -70,6 +71,11 @@ class Reduction {
                                             : hn::MinOfLanes(tag, values));
   }
 
+  template <class D>
+  static HWY_INLINE hn::Vec<D> term(D tag, const Planes& in, int64_t row, int64_t column) {
+    return (Input<I>(in[I], row).at(column, tag) * ...);
+  }
+
   // Each row gives one value. Four accumulators hide the latency of an addition.
   static void along_rows(const Tile& tile) {
     const int64_t length = tile.columns;
@@ -96,16 +102,15 @@ class Reduction {
 
   // Combines a band of rows into some vectors of the output, in registers.
   template <int Count>
-  static HWY_INLINE void down_band(T* out, const std::array<Plane, sizeof...(I)>& in, int64_t first,
-                                   int64_t last, int64_t column) {
+  static HWY_INLINE void down_band(T* out, const Planes& in, int64_t first, int64_t last,
+                                   int64_t column) {
     std::array<V, Count> totals;
 #pragma GCC unroll 4
-    for (int j = 0; j < Count; ++j)
-      totals[j] = (Input<I>(in[I], first).at(column + j * lanes<T>) * ...);
+    for (int j = 0; j < Count; ++j) totals[j] = term(Tag<T>(), in, first, column + j * lanes<T>);
     for (int64_t row = first + 1; row < last; ++row) {
 #pragma GCC unroll 4
       for (int j = 0; j < Count; ++j)
-        totals[j] = combine(totals[j], (Input<I>(in[I], row).at(column + j * lanes<T>) * ...));
+        totals[j] = combine(totals[j], term(Tag<T>(), in, row, column + j * lanes<T>));
     }
 #pragma GCC unroll 4
     for (int j = 0; j < Count; ++j) {
@@ -134,30 +139,30 @@ class Reduction {
     }
   }
 
-  // Combines the output with `term(column)`, a vector from each end of a short row.
-  template <class D, class Term>
-  static HWY_INLINE void into_short_row(D tag, T* out, int64_t columns, const Term& term) {
-    const int64_t end = columns - static_cast<int64_t>(hn::MaxLanes(tag));
-    const auto start = combine(hn::LoadU(tag, out), term(0));
-    if (end > 0) hn::StoreU(combine(hn::LoadU(tag, out + end), term(end)), tag, out + end);
-    hn::StoreU(start, tag, out);
+  // A band of rows, four at a time so that the additions need not wait for each other.
+  template <class D>
+  static HWY_INLINE hn::Vec<D> down_short_band(D tag, const Planes& in, int64_t first, int64_t last,
+                                               int64_t column) {
+    const auto at = [&](int64_t row) HWY_ATTR { return term(tag, in, row, column); };
+    auto total = hn::Set(tag, identity<T>(Kind));
+    int64_t row = first;
+    for (; row + 4 <= last; row += 4)
+      total =
+          combine(total, combine(combine(at(row), at(row + 1)), combine(at(row + 2), at(row + 3))));
+    for (; row < last; ++row) total = combine(total, at(row));
+    return total;
   }
 
   HWY_FLATTEN static void down_short_columns(const Tile& tile) {
     constexpr int64_t band = 32;
     const std::array in = {tile.planes[I + 1]...};
-    with_fitting_tag(Tag<T>(), tile.columns, [&](auto tag) HWY_ATTR {
+    T* out = tile.planes[0].row<T>(0);
+    cover_short_rows(Tag<T>(), tile.columns, [&](auto tag, auto... columns) HWY_ATTR {
       for (int64_t first = 0; first < tile.rows; first += band) {
         const int64_t last = std::min(first + band, tile.rows);
-        into_short_row(tag, tile.planes[0].row<T>(0), tile.columns, [&](int64_t column) HWY_ATTR {
-          const auto term = [&](int64_t row)
-                                HWY_ATTR { return (Input<I>(in[I], row).at(column, tag) * ...); };
-          auto total = term(first);
-          int64_t row = first + 1;
-          for (; row + 1 < last; row += 2)
-            total = combine(total, combine(term(row), term(row + 1)));
-          return row < last ? combine(total, term(row)) : total;
-        });
+        store_each(tag, out,
+                   Placed{columns, combine(hn::LoadU(tag, out + columns),
+                                           down_short_band(tag, in, first, last, columns))}...);
       }
     });
   }
@@ -173,11 +178,12 @@ class Reduction {
         down_columns({1, columns, {row_of<T>(out, row), row_of<T>(in[I], row)...}});
       return;
     }
-    with_fitting_tag(Tag<T>(), columns, [&](auto tag) HWY_ATTR {
+    cover_short_rows(Tag<T>(), columns, [&](auto tag, auto... starts) HWY_ATTR {
       for (int64_t row = 0; row < rows; ++row) {
-        into_short_row(tag, out.row<T>(row), columns, [&](int64_t column) HWY_ATTR {
-          return (Input<I>(in[I], row).at(column, tag) * ...);
-        });
+        T* to = out.row<T>(row);
+        store_each(
+            tag, to,
+            Placed{starts, combine(hn::LoadU(tag, to + starts), term(tag, in, row, starts))}...);
       }
     });
   }

@@ -141,14 +141,28 @@ constexpr bool is_short(int64_t columns) {
   return columns <= 2 * lanes<T> && columns >= std::min<int64_t>(lanes<T>, 16 / sizeof(T));
 }
 
-/// Calls `visit` with the tag of the widest vector that fits into a short row.
+/// Calls `visit(tag, columns...)` with the one or two vectors that cover a short row.
 template <class D, class Visit>
-HWY_INLINE void with_fitting_tag(D tag, int64_t columns, const Visit& visit) {
+HWY_INLINE void cover_short_rows(D tag, int64_t columns, const Visit& visit) {
   constexpr auto count = static_cast<int64_t>(hn::MaxLanes(D()));
   if constexpr (count * sizeof(hn::TFromD<D>) > 16) {
-    if (columns < count) return with_fitting_tag(hn::Half<D>(), columns, visit);
+    if (columns < count) return cover_short_rows(hn::Half<D>(), columns, visit);
   }
-  visit(tag);
+  columns == count ? visit(tag, int64_t{0}) : visit(tag, int64_t{0}, columns - count);
+}
+
+template <class V>
+struct Placed {
+  HWY_INLINE Placed(int64_t at, V vector) : column(at), values(vector) {}
+
+  int64_t column;
+  V values;
+};
+
+/// They are all worked out before the first is stored, so they may overlap, and read the row.
+template <class D, class... V>
+HWY_INLINE void store_each(D tag, hn::TFromD<D>* row, const Placed<V>&... vectors) {
+  (hn::StoreU(vectors.values, tag, row + vectors.column), ...);
 }
 
 }  // namespace spool::detail::kernels::HWY_NAMESPACE

@@ -6,8 +6,8 @@
 
 namespace spool::detail::kernels {
 
-/// An output and up to three inputs.
-inline constexpr size_t max_operands = 4;
+/// Up to three inputs, and one or two outputs.
+inline constexpr size_t max_operands = 5;
 
 /// One operand of a tile. Strides are in elements.
 struct Plane {
@@ -35,6 +35,9 @@ struct Tile {
 };
 
 using TileKernel = void (*)(const Tile&);
+
+/// About `count` rows, but so many that the next ones start on a cache line.
+constexpr int64_t aligned_count(int64_t count) { return count < 64 ? count : count - count % 16; }
 
 /// Rows that are too short and too odd to fill vectors one by one, as in [N, 3] * [3].
 inline constexpr int64_t narrow_limit = 32;

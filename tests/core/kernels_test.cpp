@@ -229,9 +229,12 @@ TEST_CASE("products of transposed, sliced and broadcast operands match the sum o
 TEST_CASE("a transposed operand of a product is not copied") {
   const Tensor large = randn({512, 512});
   const Tensor column = randn({512, 2});
+  const int threads = num_threads();
+  set_num_threads(1);  // each thread packs panels of its own
   reset_peak_memory();
   const int64_t before = memory_use().in_use;
   matmul(expand(transpose(large, 0, 1), {3, 512, 512}), expand(column, {3, 512, 2}));
+  set_num_threads(threads);
   CHECK(memory_use().peak - before < 100'000);
 }
 

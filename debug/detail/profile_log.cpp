@@ -1,0 +1,48 @@
+#include <spool/debug/detail/profile_log.h>
+
+#include <algorithm>
+
+namespace spool::detail {
+
+int64_t ProfileLog::now() const {
+  return stopped_at_ ? *stopped_at_ : std::chrono::nanoseconds(Clock::now() - origin_).count();
+}
+
+void ProfileLog::begin(std::string_view name, Phase phase) {
+  auto entry = ops.find(name);
+  if (entry == ops.end()) entry = ops.emplace(name, OpProfile{std::string(name), {}, {}}).first;
+  OpProfile& op = entry->second;
+  OpProfile::Cost& cost = phase == Phase::backward ? op.backward : op.forward;
+  ++cost.calls;
+  Call* traced = calls++ < trace_calls_ ? &trace.emplace_back(Call{&op, phase, 0, 0, 0}) : nullptr;
+  open_.push_back({&cost, traced, now(), array_bytes_made()});
+  if (traced) traced->start = open_.back().start;
+}
+
+void ProfileLog::end() noexcept {
+  if (open_.empty()) return;  // it began before the profiler did
+  const Open call = open_.back();
+  open_.pop_back();
+  const int64_t duration = now() - call.start;
+  const auto bytes = static_cast<int64_t>(array_bytes_made() - call.bytes_before);
+  call.cost->seconds += static_cast<double>(duration - call.inner_time) / 1e9;
+  call.cost->bytes += bytes - call.inner_bytes;
+  if (!open_.empty()) {
+    open_.back().inner_time += duration;
+    open_.back().inner_bytes += bytes;
+  }
+
+  const int64_t in_use = memory_use().in_use;
+  peak_bytes = std::max(peak_bytes, in_use);
+  if (!call.traced) return;
+  call.traced->duration = duration;
+  call.traced->bytes_in_use = in_use;
+}
+
+void ProfileLog::stop() {
+  while (!open_.empty()) end();
+  stopped_at_ = now();
+  leave();
+}
+
+}  // namespace spool::detail

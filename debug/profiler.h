@@ -1,0 +1,71 @@
+#pragma once
+
+#include <spool/core/formatter.h>
+
+#include <cstdint>
+#include <iosfwd>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace spool {
+
+namespace detail {
+class ProfileLog;
+}
+
+struct ProfilerOptions {
+  /// The trace holds the first so many calls, at 40 bytes each. The table counts them all.
+  int64_t trace_calls = 1'000'000;
+};
+
+/// What the calls of one Operator cost. An optimizer's steps count as its forward.
+struct OpProfile {
+  struct Cost {
+    int64_t calls = 0;
+    double seconds = 0;
+    int64_t bytes = 0;  ///< of the tensors that were made, whether kept or not
+  };
+
+  std::string name;
+  Cost forward;
+  Cost backward;  ///< with the summing of its gradients, and their hooks
+};
+
+/// Times the ops of its thread, from its making until stop(). They run as they would without it.
+///
+/// What an Operator runs inside itself counts as its own, except for the ops of a backward pass
+/// that creates a graph. fmt and streams print a Profiler as a table.
+class Profiler {
+ public:
+  [[nodiscard]] Profiler();
+  [[nodiscard]] explicit Profiler(ProfilerOptions options);
+  Profiler(const Profiler&) = delete;
+  Profiler& operator=(const Profiler&) = delete;
+  ~Profiler();
+
+  void stop();
+
+  /// The slowest first.
+  std::vector<OpProfile> ops() const;
+  /// The time that it has run for, inside ops and between them.
+  double seconds() const;
+  /// The highest memory_use().in_use at the end of a call.
+  int64_t peak_bytes() const;
+
+  /// Writes each call, and the memory in use, in the Trace Event JSON format that Perfetto opens.
+  void save_trace(const std::string& path) const;
+
+ private:
+  friend std::string to_string(const Profiler& profiler);
+
+  std::unique_ptr<detail::ProfileLog> log_;
+};
+
+std::string to_string(const Profiler& profiler);
+std::ostream& operator<<(std::ostream& stream, const Profiler& profiler);
+
+}  // namespace spool
+
+template <>
+struct fmt::formatter<spool::Profiler> : spool::detail::Formatter<spool::Profiler> {};
