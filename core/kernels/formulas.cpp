@@ -123,7 +123,9 @@ HWY_FLATTEN void map_arithmetic_rows(const Tile& tile) {
     return map_rows<arithmetic<Kind, Vector<T>>, T, true, First, Second, 0, 1>(tile);
   cover_short_rows(Tag<T>(), tile.columns, [&](auto tag, auto... columns) HWY_ATTR {
     const int64_t rows = tile.rows;
-    const auto [out, first, second] = std::array{tile.planes[0], tile.planes[1], tile.planes[2]};
+    const Plane out = tile.plane(0);
+    const Plane first = tile.plane(1);
+    const Plane second = tile.plane(2);
 #pragma GCC unroll 2
     for (int64_t row = 0; row < rows; ++row) {
       const Row<T, First> a(first, row);

@@ -16,7 +16,7 @@ namespace spool::detail::kernels::HWY_NAMESPACE {
 namespace {
 
 // Some channels of one window, and of the pixel that it is pooled to.
-template <class T>
+template <class T, int64_t Side>
 struct Window {
   T* image;
   T* pooled;
@@ -26,6 +26,18 @@ struct Window {
   bool alone;  // no other window has any of its pixels
 
   HWY_INLINE T* at(int64_t position) const { return image + position * channels; }
+  template <class Visit>
+  HWY_INLINE void for_each_pixel(const Visit& visit) const {
+    const int64_t first = rows.begin * width + columns.begin;
+    if constexpr (Side == 2) {
+      visit(first), visit(first + 1), visit(first + width), visit(first + width + 1);
+    } else {
+      for (int64_t row = 0; row < rows.end - rows.begin; ++row) {
+        for (int64_t i = 0; i < columns.end - columns.begin; ++i) visit(first + row * width + i);
+      }
+    }
+  }
+
   template <class D>
   HWY_INLINE void add(D tag, int64_t position, hn::Vec<D> values) const {
     hn::StoreU(alone ? values : hn::LoadU(tag, at(position)) + values, tag, at(position));
@@ -37,23 +49,18 @@ struct Window {
 struct MaxRule {
   static constexpr bool spreads = false;
 
-  template <class D, class T>
-  static HWY_INLINE void apply(D tag, const Window<T>& window) {
+  template <class D, class T, int64_t Side>
+  static HWY_INLINE void apply(D tag, const Window<T, Side>& window) {
     const hn::RebindToSigned<D> indices;
     const int64_t first = window.rows.begin * window.width + window.columns.begin;
     auto best = hn::LoadU(tag, window.at(first));
     auto winner = hn::Set(indices, first);
-#pragma GCC unroll 2
-    for (int64_t row = window.rows.begin; row < window.rows.end; ++row) {
-#pragma GCC unroll 2
-      for (int64_t column = window.columns.begin; column < window.columns.end; ++column) {
-        const int64_t position = row * window.width + column;
-        const auto value = hn::LoadU(tag, window.at(position));
-        const auto wins = hn::Or(value > best, hn::IsNaN(value));
-        best = hn::IfThenElse(wins, value, best);
-        winner = hn::IfThenElse(hn::RebindMask(indices, wins), hn::Set(indices, position), winner);
-      }
-    }
+    window.for_each_pixel([&](int64_t position) HWY_ATTR {
+      const auto value = hn::LoadU(tag, window.at(position));
+      const auto wins = hn::Or(value > best, hn::IsNaN(value));
+      best = hn::IfThenElse(wins, value, best);
+      winner = hn::IfThenElse(hn::RebindMask(indices, wins), hn::Set(indices, position), winner);
+    });
     hn::StoreU(best, tag, window.pooled);
     hn::StoreU(winner, indices, window.winner);
   }
@@ -62,34 +69,28 @@ struct MaxRule {
 struct MaxSpreadRule {
   static constexpr bool spreads = true;
 
-  template <class D, class T>
-  static HWY_INLINE void apply(D tag, const Window<T>& window) {
+  template <class D, class T, int64_t Side>
+  static HWY_INLINE void apply(D tag, const Window<T, Side>& window) {
     const hn::RebindToSigned<D> indices;
     const auto value = hn::LoadU(tag, window.pooled);
     const auto winner = hn::LoadU(indices, window.winner);
     if constexpr (hn::MaxLanes(D()) == 1) {
       if (!window.alone) return window.add(tag, *window.winner, value);
     }
-#pragma GCC unroll 2
-    for (int64_t row = window.rows.begin; row < window.rows.end; ++row) {
-#pragma GCC unroll 2
-      for (int64_t column = window.columns.begin; column < window.columns.end; ++column) {
-        const int64_t position = row * window.width + column;
-        const auto won = hn::RebindMask(tag, winner == hn::Set(indices, position));
-        window.add(tag, position, hn::IfThenElseZero(won, value));
-      }
-    }
+    window.for_each_pixel([&](int64_t position) HWY_ATTR {
+      const auto won = hn::RebindMask(tag, winner == hn::Set(indices, position));
+      window.add(tag, position, hn::IfThenElseZero(won, value));
+    });
   }
 };
 
 struct AverageRule {
   static constexpr bool spreads = false;
 
-  template <class D, class T>
-  static HWY_INLINE void apply(D tag, const Window<T>& window) {
+  template <class D, class T, int64_t Side>
+  static HWY_INLINE void apply(D tag, const Window<T, Side>& window) {
     constexpr int64_t block = 256;  // keeps the rounding error of a long sum small
     auto total = hn::Zero(tag);
-#pragma GCC unroll 2
     for (int64_t row = window.rows.begin; row < window.rows.end; ++row) {
       for (int64_t column = window.columns.begin; column < window.columns.end;) {
         auto part = hn::Zero(tag);
@@ -107,16 +108,10 @@ struct AverageRule {
 struct AverageSpreadRule {
   static constexpr bool spreads = true;
 
-  template <class D, class T>
-  static HWY_INLINE void apply(D tag, const Window<T>& window) {
+  template <class D, class T, int64_t Side>
+  static HWY_INLINE void apply(D tag, const Window<T, Side>& window) {
     const auto share = hn::LoadU(tag, window.pooled) / hn::Set(tag, window.divisor());
-#pragma GCC unroll 2
-    for (int64_t row = window.rows.begin; row < window.rows.end; ++row) {
-#pragma GCC unroll 2
-      for (int64_t column = window.columns.begin; column < window.columns.end; ++column) {
-        window.add(tag, row * window.width + column, share);
-      }
-    }
+    window.for_each_pixel([&](int64_t position) HWY_ATTR { window.add(tag, position, share); });
   }
 };
 
@@ -130,7 +125,8 @@ struct Pixels {
 // The rows of the pooled images are counted through, from one image to the next. A Side other than
 // 0 says that the windows are squares of that side, which lie edge to edge.
 template <class Rule, class T, int64_t Side>
-void pool_rows(const Pixels& pixels, const PoolGeometry& geometry, int64_t begin, int64_t end) {
+HWY_FLATTEN void pool_rows(const Pixels& pixels, const PoolGeometry& geometry, int64_t begin,
+                           int64_t end) {
   const PoolAxis down = geometry.rows;
   const PoolAxis across = geometry.columns;
   const auto span = [](const PoolAxis& axis, int64_t index) {
@@ -154,7 +150,7 @@ void pool_rows(const Pixels& pixels, const PoolGeometry& geometry, int64_t begin
       const PoolSpan columns = span(across, column);
       const auto window = [&](int64_t channel) {
         const int64_t at = pixel + channel;
-        return Window<T>{
+        return Window<T, Side>{
             image + channel, pooled + at, winners ? winners + at : nullptr, rows, columns, width,
             channels,        alone};
       };

@@ -104,7 +104,9 @@ struct BothGradients {
   template <class D, class... Columns>
   static HWY_INLINE void down_columns(D tag, const Tile& tile, Columns... columns) {
     const int64_t rows = tile.rows;
-    const auto [dx, grad, x] = std::array{tile.planes[0], tile.planes[2], tile.planes[3]};
+    const Plane dx = tile.plane(0);
+    const Plane grad = tile.plane(2);
+    const Plane x = tile.plane(3);
 #pragma GCC unroll 4
     for (int64_t row = 0; row < rows; ++row) {
       T* to = dx.template row<T>(row);

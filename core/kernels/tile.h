@@ -32,6 +32,12 @@ struct Tile {
   int64_t rows;
   int64_t columns;
   std::array<Plane, max_operands> planes;
+
+  /// A copy for the registers. It is read field by field, since one wide load of an address that
+  /// the loop has just stored would wait for all of the last tile's stores.
+  Plane plane(size_t index) const {
+    return {planes[index].data, planes[index].row_stride, planes[index].column_stride};
+  }
 };
 
 using TileKernel = void (*)(const Tile&);
