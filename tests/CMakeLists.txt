@@ -10,7 +10,7 @@ file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
 add_library(spool_test_support OBJECT ${support})
 target_include_directories(spool_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(spool_test_support PUBLIC
-  spool::spool Catch2::Catch2WithMain Eigen3::Eigen ZLIB::ZLIB)
+  spool::spool Catch2::Catch2WithMain Eigen3::Eigen ZLIB::ZLIB nlohmann_json::nlohmann_json)
 target_compile_definitions(spool_test_support PUBLIC
   SPOOL_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}" SPOOL_SANITIZED=$<BOOL:${sanitizers}>)
 # The time goes into the library, so optimizing the tests would only slow the build. The line

@@ -1,7 +1,9 @@
-// Each form of a convolution is a matrix product on an overlapping view of the padded images.
+// Each form of a convolution is a matrix product on an overlapping view of the padded images,
+// unless it suits Winograd's method.
 #include <spool/core/kernels/convolution.h>
 #include <spool/core/kernels/copy.h>
 #include <spool/core/kernels/patch_product.h>
+#include <spool/core/kernels/winograd.h>
 #include <spool/core/parallel.h>
 
 #include <algorithm>
@@ -138,6 +140,17 @@ Array input_patches(const Array& x, const ConvGeometry& geometry, const Grouping
       .patches(sweep_of(rows), sweep_of(columns), grouping.count, x.size(1) / groups);
 }
 
+bool takes_winograd(const Array& x, const Array& y, const ConvGeometry& geometry) {
+  const auto is_plain = [](const ConvAxis& axis) {
+    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1 && axis.input > 1 &&
+           axis.output > 1;
+  };
+  return geometry.groups == 1 && is_plain(geometry.rows) && is_plain(geometry.columns) &&
+         suits_winograd(x.size(1), y.size(1), y.size(0) * y.size(2) * y.size(3));
+}
+
+Array dense_pixels(const Array& images) { return contiguous(channels_last(images)); }
+
 }  // namespace
 
 Array convolve(const Array& x, const Array& w, const Array* bias, const ConvGeometry& geometry) {
@@ -146,6 +159,11 @@ Array convolve(const Array& x, const Array& w, const Array* bias, const ConvGeom
   if (y.numel() == 0) return y;
   const Grouping grouping(x.size(1), y.size(1), groups);
   const std::optional<Array> biases = grouping.split_bias(bias);
+  if (takes_winograd(x, y, geometry)) {
+    convolve_by_winograd(channels_last(y), dense_pixels(x), w.permute({2, 3, 1, 0}),
+                         biases ? &*biases : nullptr, {rows.padding, columns.padding});
+    return y;
+  }
   multiply_patches(grouping.split(channels_last(y)), input_patches(x, geometry, grouping),
                    grouping.split_weight(w), biases ? &*biases : nullptr, grouping.depthwise);
   return y;
@@ -158,6 +176,12 @@ Array convolve_transposed(const Array& y, const Array& w, const Array* bias,
   if (x.numel() == 0) return x;
   const Grouping grouping(x.size(1), y.size(1), groups);
   const std::optional<Array> biases = grouping.split_bias(bias);
+  if (takes_winograd(x, y, geometry)) {
+    const Array mirrored = w.permute({2, 3, 0, 1}).slice(0, 2, 3, -1).slice(1, 2, 3, -1);
+    convolve_by_winograd(channels_last(x), dense_pixels(y), mirrored, biases ? &*biases : nullptr,
+                         {2 - rows.padding, 2 - columns.padding});
+    return x;
+  }
   const PaddedImages images(y, transposed_margin(rows), transposed_margin(columns));
   const Array results = grouping.split(channels_last(x));
   const Array weights = grouping.split_weight(w).transpose(3, grouping.depthwise ? 3 : 4);
@@ -179,12 +203,17 @@ Array convolve_transposed(const Array& y, const Array& w, const Array* bias,
 
 Array correlate(const Array& x, const Array& y, const ConvGeometry& geometry) {
   const auto& [rows, columns, groups] = geometry;
+  if (takes_winograd(x, y, geometry)) {
+    const Padding padding{rows.padding, columns.padding};
+    return contiguous(
+        correlate_by_winograd(dense_pixels(x), dense_pixels(y), padding).permute({3, 2, 0, 1}));
+  }
   const Array w({y.size(1), x.size(1) / groups, rows.kernel, columns.kernel}, x.dtype(),
                 {2, 3, 1, 0});
   const Grouping grouping(x.size(1), y.size(1), groups);
   multiply_patches(grouping.split_weight(w),
                    input_patches(x, geometry, grouping).permute({0, 4, 5, 6, 1, 2, 3}),
-                   grouping.split(contiguous(channels_last(y))), nullptr, grouping.depthwise);
+                   grouping.split(dense_pixels(y)), nullptr, grouping.depthwise);
   return contiguous(w);
 }
 

@@ -91,6 +91,13 @@ TEST_CASE("conv2d matches its definition across the edges of its blocks") {
   matches_the_definition({2, 70, 21, 21}, {70, 1, 2, 2}, {.stride = {1, 2}, .groups = 70});
 }
 
+TEST_CASE("3x3 convolutions of many channels match the definition at any padding") {
+  matches_the_definition({2, 16, 8, 8}, {16, 16, 3, 3}, {.padding = 1});
+  matches_the_definition({3, 17, 11, 14}, {23, 17, 3, 3}, {});
+  matches_the_definition({5, 33, 3, 9}, {16, 33, 3, 3}, {.padding = {3, 2}});
+  matches_the_definition({2, 16, 20, 19}, {70, 16, 3, 3}, {.padding = {0, 1}});
+}
+
 TEST_CASE("conv_transpose2d is the gradient of conv2d's input") {
   const Conv2dOptions options = {.stride = {2, 3}, .padding = 1, .dilation = {2, 1}, .groups = 2};
   const Tensor x = variable({2, 4, 7, 7});
@@ -101,8 +108,10 @@ TEST_CASE("conv_transpose2d is the gradient of conv2d's input") {
 }
 
 TEST_CASE("convolutions give the same bits on any number of threads") {
-  CHECK(same_on_any_threads([] {
-    const Inputs in = {variable({8, 8, 20, 20}, DType::f32), variable({20, 8, 3, 3}, DType::f32)};
+  const int64_t channels = GENERATE(8, 16);
+  CHECK(same_on_any_threads([&] {
+    const Inputs in = {variable({8, channels, 20, 20}, DType::f32),
+                       variable({20, channels, 3, 3}, DType::f32)};
     const Tensor y = conv2d(in[0], in[1], {}, {.padding = 1});
     std::vector<Tensor> results = grad(y, in, {.seed = randn_like(y)});
     results.push_back(y);

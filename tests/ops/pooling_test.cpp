@@ -45,6 +45,27 @@ TEST_CASE("pooling keeps a channels-last layout, and gives the same values in it
   });
 }
 
+TEST_CASE("windows that lie edge to edge pool as a reduction does, with or without a remainder") {
+  for (const int64_t side : {2, 3}) {
+    for (const Shape& shape : {Shape{2, 19, 6, 6}, Shape{2, 8, 7, 6}, Shape{1, 3, 6, 7}}) {
+      const Tensor x = variable(shape, DType::f32);
+      const Tensor covered = slice(slice(x, 2, 0, 6), 3, 0, 6);
+      const Tensor windows = reshape(covered, {shape[0], shape[1], 6 / side, side, 6 / side, side});
+      const Tensor expected = max(windows, {3, 5}) + 2 * mean(windows, {3, 5});
+      const Tensor seed = randn_like(expected);
+      const Tensor slopes = grad(expected, {x}, {.seed = seed})[0];
+      on_every_instruction_set([&] {
+        for (const bool planar : {true, false}) {
+          const Tensor images = planar ? x : with_channels_last(x);
+          const Tensor y = max_pool2d(images, side) + 2 * avg_pool2d(images, side);
+          CHECK(near(y, expected));
+          CHECK(near(grad(y, {x}, {.seed = seed})[0], slopes));
+        }
+      });
+    }
+  }
+}
+
 TEST_CASE("max pooling gives its gradient to the first of equals, and never to the padding") {
   const Tensor x = tensor({{{1, 5}, {5, 5}}, {{-INFINITY, -INFINITY}, {-INFINITY, -INFINITY}}})
                        .set_requires_grad();
