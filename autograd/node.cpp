@@ -28,7 +28,8 @@ void Node::add_output(const Tensor& tensor) {
 }
 
 void Node::free_saved() {
-  freed |= !saved.empty();
+  if (saved.empty()) return;
+  freed = true;
   saved.clear();
 }
 

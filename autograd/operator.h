@@ -86,13 +86,13 @@ class NodeOf final : public Node {
   Ref<Node> copy() const override { return Ref<Node>(new NodeOf(op_)); }
 
   TensorList forward(const Inputs& inputs) override {
+    TensorList results;
     if constexpr (single) {
-      TensorList results;
       results.emplace_back(op().forward(inputs));
-      return results;
     } else {
-      return op().forward(inputs);
+      results = op().forward(inputs);
     }
+    return results;
   }
 
   Gradients backward(const TensorList& grad_outputs) override {

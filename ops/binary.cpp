@@ -188,10 +188,10 @@ enum class Result : uint8_t { promoted, floating };
 
 [[gnu::flatten]] Inputs operands(std::string_view op, const Operand& a, const Operand& b,
                                  Result result = Result::promoted) {
-  const auto is_ready = [](const Operand& x) {
-    return x.is_tensor() && x.tensor().defined() && is_floating(x.dtype());
-  };
-  if (is_ready(a) && is_ready(b) && a.dtype() == b.dtype()) return {a.tensor(), b.tensor()};
+  if (a.is_tensor() && b.is_tensor() && a.tensor().defined() && b.tensor().defined() &&
+      a.dtype() == b.dtype() && is_floating(a.dtype())) {
+    return {a.tensor(), b.tensor()};
+  }
   return converted(op, a, b, result);
 }
 

@@ -29,7 +29,7 @@ size_t Schedule::table_position(const Edge& edge) const {
 }
 
 [[gnu::noinline]] void Schedule::grow_table() {
-  table_ = SmallVector<uint32_t, 64>(8 * table_.size(), nowhere);
+  table_ = SmallVector<uint32_t, 64>(4 * table_.size(), nowhere);
   for (uint32_t i = 0; i < vertices_.size(); ++i) table_[table_position(*vertices_[i].edge)] = i;
 }
 

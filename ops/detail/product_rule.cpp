@@ -4,38 +4,47 @@
 
 namespace spool::detail {
 
-bool ProductRule::is_unstretched(size_t input, const Tensor& grad) const {
-  return needs_grad(input) && input_shape(input) == grad.shape();
-}
+namespace {
 
-Tensor ProductRule::share(size_t input, const Tensor& grad, const Tensor& factor,
-                          bool last_use) const {
-  if (!unwatched_frame() || !is_unstretched(input, grad)) return unbroadcast(input, grad, factor);
+// The gradient of an input that has grad's shape.
+Tensor scaled(size_t input, const Tensor& grad, const Tensor& factor, bool last_use) {
   if (Tensor total = take_total(input); total.defined()) {
     kernels::map_into(total.array(), Formula::add_product,
                       std::array{&total.array(), &grad.array(), &factor.array()});
     return total;
   }
-  return last_use ? fused(Formula::multiply, grad, factor) : unbroadcast(input, grad, factor);
+  if (last_use) return fused(Formula::multiply, grad, factor);
+  return Tensor(kernels::map(Formula::multiply, grad.array(), factor.array()), grad.lod());
 }
 
-// The gradient that can take grad's place comes last, and finds the other factor's memory free.
+}  // namespace
+
 Gradients ProductRule::product_rule(const Tensor& grad, Tensor a, Tensor b) const {
+  if (is_grad_enabled()) return {unbroadcast(0, grad, b), unbroadcast(1, grad, a)};
   free_saved_early();
-  if (grad.numel() >= kernels::least_for_one_pass && needs_grad(0) && needs_grad(1) &&
-      !is_grad_enabled()) {
+  const auto is_whole = [&](size_t input) {
+    return needs_grad(input) && input_shape(input) == grad.shape();
+  };
+  const std::array whole = {is_whole(0), is_whole(1)};
+
+  if (grad.numel() >= kernels::least_for_one_pass && needs_grad(0) && needs_grad(1)) {
     if (auto both =
             kernels::product_gradients(grad.array(), a.array(), b.array(), is_spent(grad))) {
       for (const size_t input : {0, 1}) {
-        if (!is_unstretched(input, grad)) report_reduction(input, grad.shape());
+        if (!whole[input]) report_reduction(input, grad.shape());
       }
       return {Tensor(std::move(both->a)), Tensor(std::move(both->b))};
     }
   }
-  const size_t last = is_unstretched(0, grad) ? 0 : 1;
+
+  // The gradient that can take grad's place comes last, and finds the other factor's memory free.
+  const size_t last = whole[0] ? 0 : 1;
   Gradients grads(2);
-  grads[1 - last] = share(1 - last, grad, Tensor(std::move(last == 0 ? a : b)), false);
-  grads[last] = share(last, grad, last == 0 ? b : a, true);
+  for (const size_t input : {1 - last, last}) {
+    const Tensor factor = std::move(input == 0 ? b : a);
+    grads[input] = whole[input] ? scaled(input, grad, factor, input == last)
+                                : unbroadcast(input, grad, factor);
+  }
   return grads;
 }
 

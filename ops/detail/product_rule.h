@@ -10,10 +10,6 @@ class ProductRule : public BroadcastOperator {
   /// {unbroadcast(0, grad, b), unbroadcast(1, grad, a)}, in as little new memory as may be. It
   /// must be all that is left of the backward.
   Gradients product_rule(const Tensor& grad, Tensor a, Tensor b) const;
-
- private:
-  bool is_unstretched(size_t input, const Tensor& grad) const;
-  Tensor share(size_t input, const Tensor& grad, const Tensor& factor, bool last_use) const;
 };
 
 }  // namespace spool::detail
