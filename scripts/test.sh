@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the tests and runs them: scripts/test.sh [release | debug | sanitizers] [CTEST OPTIONS]
+# Builds the tests and runs them: scripts/test.sh [release | debug | sanitizers | threads] [CTEST OPTIONS]
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
@@ -10,7 +10,7 @@ if (($#)) && [[ $1 != -* ]]; then
   shift
 fi
 
-install_packages build test
+install_packages build test "$preset"
 configure "$preset" -DBUILD_TESTING=ON
 build "$preset"
 cd "$root"

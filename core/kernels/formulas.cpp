@@ -92,6 +92,8 @@ HWY_FLATTEN void map_rows(const Tile& tile) {
     const auto last = Function(std::get<I>(in).last(columns)...);
     int64_t i = 0;
     for (; Unrolled && i + 4 * lanes<T> < columns; i += 4 * lanes<T>) {
+      look_ahead<4 * lanes<T>>(out + i);
+      (std::get<I>(in).template look_ahead_of<4 * lanes<T>>(i), ...);
 #pragma GCC unroll 4
       for (int64_t j = 0; j < 4 * lanes<T>; j += lanes<T>)
         store(Function(std::get<I>(in).at(i + j)...), out + i + j);
@@ -128,6 +130,7 @@ HWY_FLATTEN void map_arithmetic_rows(const Tile& tile) {
     const Plane second = tile.plane(2);
 #pragma GCC unroll 2
     for (int64_t row = 0; row < rows; ++row) {
+      look_ahead(out.template row<T>(row));
       const Row<T, First> a(first, row);
       const Row<T, Second> b(second, row);
       store_each(tag, out.template row<T>(row),

@@ -53,6 +53,9 @@ struct BothGradients {
       };
       int64_t i = 0;
       for (; i + 4 * lanes<T> <= n; i += 4 * lanes<T>) {
+        look_ahead<4 * lanes<T>>(grad + i);
+        look_ahead<4 * lanes<T>>(x + i);
+        look_ahead<4 * lanes<T>>(dx + i);
 #pragma GCC unroll 4
         for (int j = 0; j < 4; ++j) step(i + j * lanes<T>, sums[j]);
       }
@@ -109,6 +112,7 @@ struct BothGradients {
     const Plane x = tile.plane(3);
 #pragma GCC unroll 4
     for (int64_t row = 0; row < rows; ++row) {
+      look_ahead(grad.template row<T>(row));
       T* to = dx.template row<T>(row);
       store_each(tag, to, columns.step(to, grad.template row<T>(row), x.template row<T>(row))...);
     }

@@ -45,6 +45,19 @@ HWY_INLINE void store(Vector<T> values, T* to) {
   hn::StoreU(values, Tag<T>(), to);
 }
 
+/// Asks for the memory that a stream of Count elements at a time will soon reach. The processor
+/// does not look far enough by itself, in a loop with more to do than to stream.
+template <int64_t Count = 1, class T>
+HWY_INLINE void look_ahead(const T* stream) {
+  constexpr uintptr_t distance = 2048;
+#pragma GCC unroll 4
+  for (uintptr_t line = 0; line < Count * sizeof(T); line += 64) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the array, where no pointer may
+    __builtin_prefetch(
+        reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(stream) + distance + line));
+  }
+}
+
 /// The first `count` lanes, where fewer than a vector may be touched. The others load as 0.
 template <class T>
 HWY_INLINE Vector<T> load_first(const T* from, int64_t count) {
@@ -119,6 +132,11 @@ class Row {
   template <class D = Tag<T>>
   HWY_INLINE hn::Vec<D> at(int64_t column, D tag = D()) const {
     return dense_ ? hn::LoadU(tag, data_ + column) : hn::Set(tag, constant());
+  }
+
+  template <int64_t Count>
+  HWY_INLINE void look_ahead_of(int64_t column) const {
+    if (dense_) look_ahead<Count>(data_ + column);
   }
 
   HWY_INLINE Vector<T> last(int64_t length) const {
