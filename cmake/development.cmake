@@ -27,6 +27,9 @@ endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_UNITY_BUILD)
   add_compile_options(-Wno-subobject-linkage)  # it takes each included source for a header
 endif()
+if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
+  add_compile_options(-Wno-pass-failed)  # it leaves some marked loops rolled below -O2
+endif()
 if(SPOOL_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()

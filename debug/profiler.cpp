@@ -45,7 +45,7 @@ std::vector<OpProfile> Profiler::ops() const {
   std::vector<OpProfile> all;
   all.reserve(log_->ops.size());
   for (const auto& [name, op] : log_->ops) all.push_back(op);
-  std::ranges::stable_sort(all, std::greater(), seconds_of);
+  std::ranges::sort(all, std::greater(), seconds_of);
   return all;
 }
 
@@ -54,18 +54,18 @@ double Profiler::seconds() const { return static_cast<double>(log_->now()) / 1e9
 int64_t Profiler::peak_bytes() const { return log_->peak_bytes; }
 
 void Profiler::save_trace(const std::string& path) const {
-  using Json = nlohmann::json;
   constexpr std::array phases = {"forward", "backward", "update"};
   const auto micros = [](int64_t nanoseconds) { return static_cast<double>(nanoseconds) / 1e3; };
 
   std::string text = R"({"traceEvents":[
 {"ph":"M","pid":1,"name":"process_name","args":{"name":"spool"}})";
   for (const auto& [op, phase, start, duration, bytes] : log_->trace) {
-    const Json name = phase == detail::Phase::backward ? op->name + " backward" : op->name;
+    const nlohmann::json name =
+        phase == detail::Phase::backward ? op->name + " backward" : op->name;
     text += fmt::format(R"(,
 {{"ph":"X","pid":1,"tid":1,"name":{},"cat":"{}","ts":{:.3f},"dur":{:.3f}}},
 {{"ph":"C","pid":1,"name":"memory","ts":{:.3f},"args":{{"bytes":{}}}}})",
-                        name.dump(-1, ' ', false, Json::error_handler_t::replace),
+                        name.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace),
                         phases[static_cast<size_t>(phase)], micros(start), micros(duration),
                         micros(start + duration), bytes);
   }
