@@ -68,23 +68,19 @@ class Tasks {
   Extents first_weights_;
 };
 
-// out = a times b, or with `add`, out += a times b, where b and out are two vectors wide.
+// out = a times b, or with `add`, out += a times b. The rows of b and out are whole vectors.
 template <class T>
-void multiply_narrow(Matrix<T> out, Matrix<T> a, Matrix<T> b, int64_t rows, int64_t depth,
-                     bool add = false) {
+void multiply_buffers(Matrix<T> out, Matrix<T> a, Matrix<T> b, int64_t rows, int64_t depth,
+                      bool add = false) {
+  PanelProduct<T> product{
+      rows,           out.row_stride,    0,      out.data,    {out.row_stride}, a.data,
+      {a.row_stride}, {a.column_stride}, b.data, b.row_stride};
   for (int64_t k = 0; k == 0 || k < depth; k += block_depth) {
-    multiply_vectors<2>(PanelProduct<T>{rows,
-                                        2 * lanes<T>,
-                                        std::min(block_depth, depth - k),
-                                        out.data,
-                                        {out.row_stride},
-                                        a.at(0, k),
-                                        {a.row_stride},
-                                        {a.column_stride},
-                                        b.at(k),
-                                        b.row_stride,
-                                        nullptr,
-                                        add || k > 0});
+    product.depth = std::min(block_depth, depth - k);
+    product.a = a.at(0, k);
+    product.b = b.at(k);
+    product.adds = add || k > 0;
+    multiply_panels(product, panel_width<T>);
   }
 }
 
@@ -124,7 +120,7 @@ class Attender {
     for (start(task); first_ < task.span.queries; first_ += width * task.parts) {
       find_weights();
       if (problem_.dropout) drop(weights_);
-      multiply_narrow(lanes_, values_.transposed(), weights_, outputs_, visible_);
+      multiply_buffers(lanes_, values_.transposed(), weights_, outputs_, visible_);
       copy_matrix(panel_of(y), lanes_.transposed(), count_, outputs_);
     }
   }
@@ -140,7 +136,7 @@ class Attender {
       for (const int64_t lane : {int64_t{0}, lanes<T>}) differentiate_softmax(lane);
       if (problem_.dropout) drop(weights_);
 
-      multiply_narrow(lanes_, keys_.transposed(), dscores_, features_, visible_);
+      multiply_buffers(lanes_, keys_.transposed(), dscores_, features_, visible_);
       copy_matrix(panel_of(out.q), lanes_.transposed(), count_, features_);
       add_panel(dkeys_, dscores_, problem_.q, features_);
       add_panel(dvalues_, weights_, grad, outputs_);
@@ -150,9 +146,9 @@ class Attender {
   }
 
  private:
-  // Its rows are padded to whole panels.
+  // Its rows are padded to whole vectors.
   Matrix<T> buffer(int64_t rows, int64_t columns) {
-    const int64_t stride = std::max<int64_t>(divide_up(columns, width), 1) * width;
+    const int64_t stride = std::max<int64_t>(divide_up(columns, lanes<T>), 1) * lanes<T>;
     storage_.emplace_back(Shape{std::max<int64_t>(rows, 1), stride}, dtype_of<T>);
     return Matrix<T>::of(storage_.back());
   }
@@ -177,15 +173,14 @@ class Attender {
   void dot_with_panel(Matrix<T> out, Matrix<T> rows, const Array& array, int64_t columns) {
     if (count_ < width) std::fill(lanes_.at(0), lanes_.at(columns), 0);
     copy_matrix(lanes_.transposed(), panel_of(array), count_, columns);
-    multiply_narrow(out, rows, lanes_, visible_, columns);
+    multiply_buffers(out, rows, lanes_, visible_, columns);
   }
 
   // sums[key] += the sum of shares[key][query] times the query's row of `array`.
   void add_panel(Matrix<T> sums, Matrix<T> shares, const Array& array, int64_t columns) {
-    if (columns % width != 0) std::fill(rows_.at(0), rows_.at(count_), 0);
+    if (columns != sums.row_stride) std::fill(rows_.at(0), rows_.at(count_), 0);
     copy_matrix(rows_, panel_of(array), count_, columns);
-    for (int64_t i = 0; i < columns; i += width)
-      multiply_narrow(sums.from(0, i), shares, rows_.from(0, i), visible_, count_, true);
+    multiply_buffers(sums, shares, rows_, visible_, count_, true);
   }
 
   void find_weights() {

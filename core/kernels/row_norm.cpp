@@ -53,7 +53,13 @@ HWY_INLINE T row_mean(int64_t n, const Term& term) {
   double total = 0;
   for (int64_t start = 0; start < n; start += block, sum = zero) {
     const int64_t end = std::min(start + block, whole);
-    for (int64_t i = start; i < end; i += lanes<T>) sum = sum + term(At{i});
+    int64_t i = start;
+    // In fours, so that the additions need not all wait for each other.
+    for (; i + 4 * lanes<T> <= end; i += 4 * lanes<T>) {
+      sum = sum + (term(At{i}) + term(At{i + lanes<T>}) +
+                   (term(At{i + 2 * lanes<T>}) + term(At{i + 3 * lanes<T>})));
+    }
+    for (; i < end; i += lanes<T>) sum = sum + term(At{i});
     total += hn::GetLane(hn::SumOfLanes(Tag<T>(), sum));
   }
   return static_cast<T>(total / static_cast<double>(n));

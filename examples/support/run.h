@@ -35,6 +35,8 @@ class Run {
                     .option("--checkpoint", path_,
                             "resume from this file if it exists; save to it often, and on Ctrl-C")
                     .option("--log", log_folder_, "a folder for TensorBoard's training curves")
+                    .option("--profile", trace_path_,
+                            "print each op's cost, and write a trace for Perfetto here")
                     .parse(argc, argv);
     spool::set_num_threads(threads);
     spool::manual_seed(seed_);
@@ -70,6 +72,10 @@ class Run {
     if (done()) return;
     if (!log_folder_.empty() && ranks_.rank() == 0) curves_.emplace(log_folder_, step_ + 1);
     if (!path_.empty()) on_stop_signals([](int signal) { stop_signal = signal; });
+    if (!trace_path_.empty() && ranks_.rank() == 0) {
+      profiler_.emplace();
+      profiler_->save_trace(trace_path_);  // so that a bad path shows now
+    }
     start_line();
   }
 
@@ -94,6 +100,11 @@ class Run {
     if (ending || step_ % line_steps_ == 0) {
       progress_->finish(signal != 0 ? "interrupted" : "");
       start_line();
+    }
+    if (ending && profiler_) {
+      profiler_->stop();
+      fmt::print("{}\n", *profiler_);
+      profiler_->save_trace(trace_path_);
     }
     if (signal != 0) {
       fmt::print("saved step {} to {:?}; the same command goes on from there\n", step_, path_);
@@ -150,13 +161,14 @@ class Run {
   Ranks ranks_;
   int steps_ = 0;
   uint64_t seed_ = 0;
-  std::string path_, log_folder_;
+  std::string path_, log_folder_, trace_path_;
 
   int64_t step_ = 0, last_step_ = 0;
   int64_t epochs_ = 0, epoch_steps_ = 0, line_steps_ = 500;
   const spool::optim::Optimizer* optimizer_ = nullptr;
   std::optional<Progress> progress_;
   std::optional<spool::EventWriter> curves_;
+  std::optional<spool::Profiler> profiler_;
   Clock::time_point next_save_;  ///< at first past, so that a bad path shows after one step
 };
 

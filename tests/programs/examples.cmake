@@ -11,6 +11,7 @@ endfunction()
 
 example_test(broadcasting "dx += tensor\\(\\[ 3\\.,  0\\., 12\\.\\]\\).*align_axis\\(b, a, 0\\)" broadcasting)
 example_test(spiral "test accuracy (9[7-9]|100)\\.[0-9]%\n$" spiral --epochs 3)
+example_test(profile "\nLinear +[0-9.]+% .*in all.*test accuracy" spiral --steps 5 --profile spiral_trace.json)
 example_test(help "usage: fashion_mlp.*--epochs" fashion_mlp --help)
 example_test(bad_option "--epochs takes a whole number" fashion_mlp --epochs many)
 example_test(missing_data "apt-get install dataset-fashion-mnist" fashion_mlp --data nowhere)
