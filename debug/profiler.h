@@ -33,9 +33,11 @@ struct OpProfile {
 };
 
 /// Times the ops of its thread, from its making until stop(). They run as they would without it.
+/// Like DebugMode, it must be destroyed on that thread, and not by a hook or an Operator that began
+/// after it. fmt and streams print it as a table.
 ///
 /// What an Operator runs inside itself counts as its own, except for the ops of a backward pass
-/// that creates a graph. fmt and streams print a Profiler as a table.
+/// that creates a graph.
 class Profiler {
  public:
   [[nodiscard]] Profiler();

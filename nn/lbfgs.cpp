@@ -1,4 +1,5 @@
 #include <spool/autograd/guards.h>
+#include <spool/autograd/observer.h>
 #include <spool/nn/detail/line_search.h>
 #include <spool/nn/detail/options.h>
 #include <spool/nn/detail/state_reader.h>
@@ -121,6 +122,7 @@ void LBFGS::step() {
 
 Tensor LBFGS::step(const Closure& closure) {
   const NoGrad no_grad;
+  const detail::Activity activity("LBFGS", detail::Phase::update);
   History history = current_history();
   Tensor loss;
   if (joined_size(history.trained) == 0) {

@@ -12,14 +12,17 @@ namespace {
 
 using kernels::Formula;
 
-// The sum of one or two gradients of one shape, in a new row-major buffer. The engine cannot use
-// Add, which stands above it.
+// The sum of one or two gradients of one shape, in a new buffer. The engine cannot use Add, which
+// stands above it.
 class Accumulate final : public Operator {
  public:
   std::string_view name() const override { return "Accumulate"; }
 
   Tensor forward(Inputs in) override {
     count_ = in.size();
+    // Off the tape, it lies as a sum in place would. The layout sets the order of later sums.
+    if (count_ == 2 && !needs_grad(0) && !needs_grad(1))
+      return Tensor(kernels::map(Formula::add, in[0].array(), in[1].array()), in[0].lod());
     Tensor total(kernels::pack(in[0].array()), in[0].lod());
     if (count_ == 2) kernels::update(total.array(), Formula::add, in[1].array());
     return total;

@@ -277,7 +277,8 @@ void Pass::send(uint32_t index, const Edge& edge, Tensor&& grad, Step* step) {
     if (step && !notes->name.empty()) step->named.push_back({notes->name, grad});
     if (!is_target_.empty()) continue;
     if (notes->sink) {
-      hand_over(*notes->sink, *leaf, std::move(grad));
+      if (sinks_.empty()) begin_sinks();
+      notes->sink->take(*leaf, Tensor(std::move(grad)));
     } else if (leaf) {
       deposit(*notes, std::move(grad));
     } else if (notes->retains_grad) {
@@ -287,15 +288,18 @@ void Pass::send(uint32_t index, const Edge& edge, Tensor&& grad, Step* step) {
   if (step && leaf) step->finished.emplace_back(leaf);
 }
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param): the pass lets go of the gradient here
-[[gnu::noinline]] void Pass::hand_over(GradientSink& sink, const TensorImpl& leaf, Tensor grad) {
-  if (std::ranges::find(sinks_, &sink) == sinks_.end()) {
-    sinks_.push_back(&sink);
-    sink.begin_pass([&](const Tensor& other) {
-      return other.requires_grad() && schedule_.find(edge_to(other)) != Schedule::nowhere;
-    });
+// All at once and by their numbers, so that the order of their leaves on the tape does not matter.
+void Pass::begin_sinks() {
+  for (const Vertex& vertex : schedule_.vertices()) {
+    const Ref<TensorImpl>& leaf = vertex.edge->leaf;
+    GradientSink* sink = leaf && vertex.wanted && leaf->notes ? leaf->notes->sink : nullptr;
+    if (sink && std::ranges::find(sinks_, sink) == sinks_.end()) sinks_.push_back(sink);
   }
-  sink.take(leaf, grad);
+  std::ranges::sort(sinks_, {}, &GradientSink::number);
+  const auto reaches = [&](const Tensor& leaf) {
+    return leaf.requires_grad() && schedule_.find(edge_to(leaf)) != Schedule::nowhere;
+  };
+  for (GradientSink* sink : sinks_) sink->begin_pass(reaches, create_graph_);
 }
 
 Tensor Pass::gradient_of(const Tensor& target) {

@@ -38,7 +38,7 @@ class Pass {
   }
   void send(uint32_t index, const Edge& edge, Tensor&& grad, Step* step);
   void complete(const Vertex& vertex, Step* step);
-  void hand_over(GradientSink& sink, const TensorImpl& leaf, Tensor grad);
+  void begin_sinks();
   void conform(Tensor& grad, const Edge& edge) const;
 
   Edge root_;  ///< keeps the whole graph alive

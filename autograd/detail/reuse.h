@@ -6,6 +6,8 @@
 #include <spool/autograd/node.h>
 #include <spool/autograd/state.h>
 
+#include <algorithm>
+
 namespace spool::detail {
 
 /// Whether nobody else can see the tensor's elements, and they fill their block.
@@ -26,7 +28,9 @@ inline bool is_spent(const Tensor& grad) { return unwatched_frame() && is_privat
 inline Tensor take_total(size_t input) {
   const Frame* frame = unwatched_frame();
   Tensor* total = frame ? frame->totals[input] : nullptr;
-  return total && total->defined() && is_private(*total) ? std::move(*total) : Tensor();
+  if (!total || !total->defined() || !is_private(*total)) return {};
+  // Where two inputs are one tensor, their gradients have to be added in their order.
+  return std::ranges::count(frame->totals, total) == 1 ? std::move(*total) : Tensor();
 }
 
 /// Frees the running backward's saved values now, if the pass would do so after it.

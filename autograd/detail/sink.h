@@ -9,17 +9,23 @@ namespace spool::detail {
 /// passes that would fill a grad() call it, and only if they reach one of those leaves.
 class GradientSink {
  public:
-  GradientSink() = default;
+  explicit GradientSink(int64_t number) : number_(number) {}
   GradientSink(const GradientSink&) = delete;
   GradientSink& operator=(const GradientSink&) = delete;
   virtual ~GradientSink() = default;
 
+  /// The sinks of one pass begin and end in the order of their numbers.
+  int64_t number() const { return number_; }
+
   /// Comes before a pass's first take(). `reaches` tells whether the pass leads to a leaf.
-  virtual void begin_pass(FunctionRef<bool(const Tensor&)> reaches) = 0;
+  virtual void begin_pass(FunctionRef<bool(const Tensor&)> reaches, bool creates_graph) = 0;
   /// A leaf's whole gradient in this pass, after its hooks. It may be shared, and have any strides.
   virtual void take(const TensorImpl& leaf, const Tensor& grad) = 0;
   /// Comes after the last node, unless the pass throws or is dropped.
   virtual void end_pass() = 0;
+
+ private:
+  int64_t number_;
 };
 
 }  // namespace spool::detail

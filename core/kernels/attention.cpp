@@ -72,9 +72,16 @@ class Tasks {
 template <class T>
 void multiply_buffers(Matrix<T> out, Matrix<T> a, Matrix<T> b, int64_t rows, int64_t depth,
                       bool add = false) {
-  PanelProduct<T> product{
-      rows,           out.row_stride,    0,      out.data,    {out.row_stride}, a.data,
-      {a.row_stride}, {a.column_stride}, b.data, b.row_stride};
+  PanelProduct<T> product{.rows = rows,
+                          .columns = out.row_stride,
+                          .depth = depth,
+                          .out = out.data,
+                          .out_rows = {out.row_stride},
+                          .a = a.data,
+                          .a_rows = {a.row_stride},
+                          .a_columns = {a.column_stride},
+                          .b = b.data,
+                          .b_stride = b.row_stride};
   for (int64_t k = 0; k == 0 || k < depth; k += block_depth) {
     product.depth = std::min(block_depth, depth - k);
     product.a = a.at(0, k);

@@ -2,11 +2,14 @@
 // unless it suits Winograd's method.
 #include <spool/core/kernels/convolution.h>
 #include <spool/core/kernels/copy.h>
+#include <spool/core/kernels/map.h>
 #include <spool/core/kernels/patch_product.h>
+#include <spool/core/kernels/reduce.h>
 #include <spool/core/kernels/winograd.h>
 #include <spool/core/parallel.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 namespace spool::detail::kernels {
@@ -149,6 +152,19 @@ bool takes_winograd(const Array& x, const Array& y, const ConvGeometry& geometry
          suits_winograd(x.size(1), y.size(1), y.size(0) * y.size(2) * y.size(3));
 }
 
+// Winograd's method subtracts inputs from each other, which turns an infinity into NaN.
+bool is_finite(const Array& result) {
+  const Array total = reduce(Reducer::sum, result, {});
+  return dispatch_floating(total.dtype(),
+                           [&]<class T>() { return std::isfinite(*total.data<T>()); });
+}
+
+// It would also let rounding errors through a tap that is masked out.
+bool has_no_zeros(const Array& w) {
+  const Array least = reduce(Reducer::min, map(Formula::abs, w), {});
+  return dispatch_floating(least.dtype(), [&]<class T>() { return *least.data<T>() > 0; });
+}
+
 Array dense_pixels(const Array& images) { return contiguous(channels_last(images)); }
 
 }  // namespace
@@ -159,10 +175,10 @@ Array convolve(const Array& x, const Array& w, const Array* bias, const ConvGeom
   if (y.numel() == 0) return y;
   const Grouping grouping(x.size(1), y.size(1), groups);
   const std::optional<Array> biases = grouping.split_bias(bias);
-  if (takes_winograd(x, y, geometry)) {
+  if (takes_winograd(x, y, geometry) && has_no_zeros(w)) {
     convolve_by_winograd(channels_last(y), dense_pixels(x), w.permute({2, 3, 1, 0}),
                          biases ? &*biases : nullptr, {rows.padding, columns.padding});
-    return y;
+    if (is_finite(y)) return y;
   }
   multiply_patches(grouping.split(channels_last(y)), input_patches(x, geometry, grouping),
                    grouping.split_weight(w), biases ? &*biases : nullptr, grouping.depthwise);
@@ -176,11 +192,11 @@ Array convolve_transposed(const Array& y, const Array& w, const Array* bias,
   if (x.numel() == 0) return x;
   const Grouping grouping(x.size(1), y.size(1), groups);
   const std::optional<Array> biases = grouping.split_bias(bias);
-  if (takes_winograd(x, y, geometry)) {
+  if (takes_winograd(x, y, geometry) && has_no_zeros(w)) {
     const Array mirrored = w.permute({2, 3, 0, 1}).slice(0, 2, 3, -1).slice(1, 2, 3, -1);
     convolve_by_winograd(channels_last(x), dense_pixels(y), mirrored, biases ? &*biases : nullptr,
                          {2 - rows.padding, 2 - columns.padding});
-    return x;
+    if (is_finite(x)) return x;
   }
   const PaddedImages images(y, transposed_margin(rows), transposed_margin(columns));
   const Array results = grouping.split(channels_last(x));
@@ -205,8 +221,8 @@ Array correlate(const Array& x, const Array& y, const ConvGeometry& geometry) {
   const auto& [rows, columns, groups] = geometry;
   if (takes_winograd(x, y, geometry)) {
     const Padding padding{rows.padding, columns.padding};
-    return contiguous(
-        correlate_by_winograd(dense_pixels(x), dense_pixels(y), padding).permute({3, 2, 0, 1}));
+    const Array taps = correlate_by_winograd(dense_pixels(x), dense_pixels(y), padding);
+    if (is_finite(taps)) return contiguous(taps.permute({3, 2, 0, 1}));
   }
   const Array w({y.size(1), x.size(1) / groups, rows.kernel, columns.kernel}, x.dtype(),
                 {2, 3, 1, 0});

@@ -26,20 +26,19 @@ int64_t even_share(int64_t size, int64_t most, int64_t unit) {
 
 template <class T>
 void multiply_strip(const Product<T>& strip, const Panels<T>& b) {
-  const Matrix<T>& a = strip.a;
-  multiply_panels<T, Steps>({strip.rows,
-                             strip.columns,
-                             strip.depth,
-                             strip.out.data,
-                             {strip.out.row_stride},
-                             a.data,
-                             {a.row_stride},
-                             {a.column_stride},
-                             b.data,
-                             b.row_stride,
-                             strip.bias,
-                             strip.adds},
-                            b.panel_stride);
+  multiply_panels(PanelProduct<T>{.rows = strip.rows,
+                                  .columns = strip.columns,
+                                  .depth = strip.depth,
+                                  .out = strip.out.data,
+                                  .out_rows = {strip.out.row_stride},
+                                  .a = strip.a.data,
+                                  .a_rows = {strip.a.row_stride},
+                                  .a_columns = {strip.a.column_stride},
+                                  .b = b.data,
+                                  .b_stride = b.row_stride,
+                                  .bias = strip.bias,
+                                  .adds = strip.adds},
+                  b.panel_stride);
 }
 
 template <class T>
@@ -88,7 +87,6 @@ void multiply_blocks(const Product<T>& product) {
       block.depth = std::min(depth, product.depth - k);
       block.a = block.a.from(0, k);
       block.b = block.b.from(k);
-      block.panel_stride = product.panel_stride;
       if (k > 0) block.bias = nullptr, block.adds = true;
       multiply_block(block, for_a, for_b);
     }

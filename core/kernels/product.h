@@ -20,16 +20,16 @@ struct Product {
   /// apart.
   int64_t panel_stride = 0;
 
-  /// Some rows and columns of the result.
+  /// Some rows and columns of the result. With packed panels, the columns start at 0.
   Product part(int64_t row, int64_t row_count, int64_t column, int64_t column_count) const {
-    return {std::min(row_count, rows - row),
-            std::min(column_count, columns - column),
-            depth,
-            out.from(row, column),
-            a.from(row),
-            b.from(0, column),
-            bias ? bias + column : nullptr,
-            adds};
+    Product piece = *this;
+    piece.rows = std::min(row_count, rows - row);
+    piece.columns = std::min(column_count, columns - column);
+    piece.out = out.from(row, column);
+    piece.a = a.from(row);
+    piece.b = b.from(0, column);
+    if (bias) piece.bias += column;
+    return piece;
   }
 };
 

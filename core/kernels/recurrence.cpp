@@ -24,9 +24,15 @@ class PackedWeight {
   void multiply(const Array& out, const Array& a, const Array* bias) const {
     if (!packed()) return matmul_into(out, a, values_, bias, !bias);
     dispatch_floating(out.dtype(), [&]<class T>() {
-      multiply_in_tiles(Product<T>{out.size(0), out.size(1), a.size(1), Matrix<T>::of(out),
-                                   Matrix<T>::of(a), Matrix<T>::of(values_),
-                                   bias ? bias->data<T>() : nullptr, !bias, values_.stride(0)});
+      multiply_in_tiles(Product<T>{.rows = out.size(0),
+                                   .columns = out.size(1),
+                                   .depth = a.size(1),
+                                   .out = Matrix<T>::of(out),
+                                   .a = Matrix<T>::of(a),
+                                   .b = Matrix<T>::of(values_),
+                                   .bias = bias ? bias->data<T>() : nullptr,
+                                   .adds = !bias,
+                                   .panel_stride = values_.stride(0)});
     });
   }
 

@@ -171,10 +171,14 @@ void convolve_squares(const Array& y, const Array& x, const Array& w, const Arra
     inputs.template exchange<SpreadInputs>(first, end - first);
     for (int64_t plane = 0; plane < plane_count; ++plane) {
       // Plane 5 is added to all four outputs, so it carries the bias.
-      multiply_in_tiles(Product<T>{end - first, out, in, outputs[plane], inputs[plane],
-                                   Matrix<T>::of(weights).from(plane * in),
-                                   bias && plane == 5 ? bias->data<T>() : nullptr, false,
-                                   weights.stride(0)});
+      multiply_in_tiles(Product<T>{.rows = end - first,
+                                   .columns = out,
+                                   .depth = in,
+                                   .out = outputs[plane],
+                                   .a = inputs[plane],
+                                   .b = Matrix<T>::of(weights).from(plane * in),
+                                   .bias = bias && plane == 5 ? bias->data<T>() : nullptr,
+                                   .panel_stride = weights.stride(0)});
     }
     outputs.template exchange<CollectOutputs>(first, end - first);
   });
@@ -202,9 +206,13 @@ Array correlate_squares(const Array& x, const Array& y, Padding padding) {
       inputs.template exchange<SpreadInputs>(first, count);
       outputs.template exchange<SpreadOutputs>(first, count);
       for (int64_t plane = 0; plane < plane_count; ++plane) {
-        multiply_in_tiles(Product<T>{in, out, count, totals.from(plane * in),
-                                     inputs[plane].transposed(), outputs[plane], nullptr,
-                                     first > begin});
+        multiply_in_tiles(Product<T>{.rows = in,
+                                     .columns = out,
+                                     .depth = count,
+                                     .out = totals.from(plane * in),
+                                     .a = inputs[plane].transposed(),
+                                     .b = outputs[plane],
+                                     .adds = first > begin});
       }
     }
   });

@@ -9,6 +9,7 @@ int64_t ProfileLog::now() const {
 }
 
 void ProfileLog::begin(std::string_view name, Phase phase) {
+  if (stopped_at_) return;  // it was stopped inside an op, whose end put it back on the thread
   auto entry = ops.find(name);
   if (entry == ops.end()) entry = ops.emplace(name, OpProfile{std::string(name), {}, {}}).first;
   OpProfile& op = entry->second;

@@ -113,7 +113,7 @@ void DataParallel::set_sync(bool on) {
 
 void DataParallel::skip_backward() {
   if (!averager_) return;
-  averager_->begin_pass([](const Tensor& /*parameter*/) { return false; });
+  averager_->begin_pass([](const Tensor& /*parameter*/) { return false; }, false);
   averager_->end_pass();
 }
 

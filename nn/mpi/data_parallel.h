@@ -54,7 +54,8 @@ class DataParallel {
   /// with those of the next pass that does sync. zero_grad() drops them.
   void set_sync(bool on);
 
-  /// Stands for backward() on a rank that has no loss, or one that depends on no parameter.
+  /// Stands for backward() on a rank that has no loss, or one that depends on no parameter. For a
+  /// pass through several wrappers, call each one's, in the order of their making.
   void skip_backward();
 
   /// Rank 0 writes the checkpoint, with every rank's random state. If it cannot, all ranks throw.

@@ -13,7 +13,14 @@ Tensor tangled(const Inputs& in) {
     state = relu(matmul(gate * state, in[1])) * gate + gelu(state * state);
     state = state * softmax(slice(select(x, 0, t), 1, 0, 1), 0);
   }
-  return sum(log_softmax(state, 1) * sum(slice(projected, 0, 1, 3), 0));
+  // One tensor as both inputs, and a gradient that is summed in another layout before it is
+  // reduced.
+  const Tensor twice = (matmul(in[1], in[1]) + in[1] * in[2]) * in[2];
+  const Tensor shifted = state + in[2];
+  const Tensor turned = transpose(shifted, 0, 1) * contiguous(transpose(state, 0, 1));
+  const Tensor rest =
+      sum(twice * twice) + sum(exp(shifted)) + sum(sin(turned) * transpose(shifted, 0, 1));
+  return sum(log_softmax(state, 1) * sum(slice(projected, 0, 1, 3), 0)) + rest;
 }
 
 int64_t bytes_made_by(const std::string& name, const Tensor& y) {

@@ -106,6 +106,15 @@ TEST_CASE("the trace has a limit, which the table states and goes past") {
   CHECK(refuses<FileError>([&] { profiler.save_trace("/no/such/folder/a.json"); }, {"a.json"}));
 }
 
+TEST_CASE("a hook can stop the profiler") {
+  const Tensor x = variable({4});
+  Profiler profiler;
+  x.register_hook([&](const Tensor& /*grad*/) { profiler.stop(); });
+  sum(exp(x)).backward();
+  exp(x);
+  CHECK(profile_of(profiler, "Exp").forward.calls == 1);
+}
+
 TEST_CASE("the profiler works inside DebugMode, and around it") {
   const Tensor x = variable({4});
   const Profiler outer;

@@ -98,6 +98,23 @@ TEST_CASE("3x3 convolutions of many channels match the definition at any padding
   matches_the_definition({2, 16, 20, 19}, {70, 16, 3, 3}, {.padding = {0, 1}});
 }
 
+TEST_CASE("3x3 convolutions of many channels keep infinities, and let nothing through a mask") {
+  Tensor x = ones({1, 16, 16, 16});
+  select(select(select(x, 3, 7), 2, 7), 1, 0).assign(INFINITY);
+  const Tensor w = ones({16, 16, 3, 3}).set_requires_grad();
+  const Tensor y = conv2d(x, w);
+  for (const Tensor& result : {y, conv_transpose2d(x, w), grad(sum(y), {w})[0]}) {
+    CHECK(sum(isinf(result)).item<int>() == 16 * 9);
+    CHECK_FALSE(any(isnan(result)).item<bool>());
+  }
+
+  const Tensor images = variable({1, 16, 16, 16}, DType::f32);
+  const Tensor past = reshape(arange(9) < 4, {3, 3});
+  const Tensor seen = conv2d(images, randn(w.shape()) * past, {}, {.padding = 1});
+  const Tensor slopes = grad(sum(select(select(seen, 3, 7), 2, 7)), {images})[0];
+  CHECK(sum(abs(slopes) > 0).item<int>() == 16 * 4);
+}
+
 TEST_CASE("conv_transpose2d is the gradient of conv2d's input") {
   const Conv2dOptions options = {.stride = {2, 3}, .padding = 1, .dilation = {2, 1}, .groups = 2};
   const Tensor x = variable({2, 4, 7, 7});

@@ -24,7 +24,7 @@ TensorMap buffers_of(const nn::Module& module) {
 
 Averager::Averager(const nn::Module& module, mpi::DataParallelOptions options,
                    std::function<double()> share)
-    : module_(module), options_(options), current_share_(std::move(share)) {
+    : GradientSink(made++), module_(module), options_(options), current_share_(std::move(share)) {
   // Gradients tend to come in the reverse order of the parameters.
   for (const Tensor& parameter : module.parameters()) slots_.push_back({parameter});
   std::ranges::reverse(slots_);
@@ -51,7 +51,7 @@ void Averager::plan() {
     int64_t room = 0;
   };
   std::map<DType, Filling> filling;
-  std::string layout = std::to_string(number_);
+  std::string layout;
   int64_t trained = 0;
   buckets_.clear();
   for (Slot& slot : slots_) {
@@ -80,8 +80,9 @@ void Averager::plan() {
   if (options_.broadcast_buffers) {
     for (const auto& [name, buffer] : buffers_of(module_)) buffers_.push_back(buffer);
   }
-  call_ = fmt::format("a backward pass over {} parameters (layout {:08x})", trained,
-                      static_cast<uint32_t>(std::hash<std::string>()(layout)));
+  call_ = fmt::format(
+      "a backward pass through DataParallel number {}, of {} parameters (layout {:08x})",
+      number() + 1, trained, static_cast<uint32_t>(std::hash<std::string>()(layout)));
 }
 
 void Averager::lay_out(Bucket& bucket, size_t index) {
@@ -104,7 +105,12 @@ void Averager::lay_out(Bucket& bucket, size_t index) {
   }
 }
 
-void Averager::begin_pass(FunctionRef<bool(const Tensor&)> reaches) {
+void Averager::begin_pass(FunctionRef<bool(const Tensor&)> reaches, bool creates_graph) {
+  if (creates_graph) {
+    throw TapeError(
+        "DataParallel: averaged gradients are on no tape, so backward cannot create a graph. Use "
+        "grad(y, inputs, {{.create_graph = true}}), which stays on its rank.");
+  }
   const StateScope unobserved({.recording = false});
   if (!plan_fits()) plan();
   share_ = current_share_();
@@ -121,11 +127,6 @@ void Averager::begin_pass(FunctionRef<bool(const Tensor&)> reaches) {
 }
 
 void Averager::take(const TensorImpl& leaf, const Tensor& grad) {
-  if (grad.requires_grad()) {
-    throw TapeError(
-        "DataParallel: averaged gradients are on no tape, so backward cannot create a graph. Use "
-        "grad(y, inputs, {{.create_graph = true}}), which stays on its rank.");
-  }
   const StateScope unobserved({.recording = false});
   Slot& slot = *slot_of_.at(&leaf);
   if (!std::exchange(slot.awaited, false)) return;  // it was frozen after the forward pass

@@ -21,7 +21,7 @@ class Averager final : public GradientSink {
            std::function<double()> share);
   ~Averager() override;
 
-  void begin_pass(FunctionRef<bool(const Tensor&)> reaches) override;
+  void begin_pass(FunctionRef<bool(const Tensor&)> reaches, bool creates_graph) override;
   void take(const TensorImpl& leaf, const Tensor& grad) override;
   void end_pass() override;
 
@@ -51,7 +51,6 @@ class Averager final : public GradientSink {
 
   static inline int64_t made = 0;
 
-  int64_t number_ = made++;  ///< tells two of one layout apart
   Connection& connection_ = Connection::open();
   const nn::Module& module_;
   mpi::DataParallelOptions options_;

@@ -113,7 +113,7 @@ bool Connection::has_turn(Ticket ticket) {
 
 void Connection::await_turn(Ticket ticket) {
   if (ticket != oldest_) {
-    end_job(fmt::format("it did not finish {}, which the others are waiting for",
+    end_job(fmt::format("it did not finish {}, which the others may be waiting for",
                         calls_.front().own.text.data()));
   }
   for (const Clock::time_point start = Clock::now(); !has_turn(ticket); pause_since(start)) {

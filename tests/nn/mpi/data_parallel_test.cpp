@@ -240,6 +240,37 @@ TEST_CASE("one pass may go through two models, and grad() stays on its rank") {
   CHECK(one.b.grad().item<int>() == group.rank());
 }
 
+TEST_CASE("ranks may reach two models in any order, or skip both") {
+  const mpi::Group group;
+  Scalars one, two;
+  mpi::DataParallel first(group, one), second(group, two);
+  const Tensor early = (is_last(group) ? one : two).a * 3;
+  const Tensor late = (is_last(group) ? two : one).a * 3;
+  (early + late).backward();
+  if (group.rank() == 0) {
+    (two.b * 1 + one.b * 1).backward();
+  } else {
+    first.skip_backward();
+    second.skip_backward();
+  }
+  for (const Scalars* model : {&one, &two}) {
+    CHECK(near(model->a.grad(), full({}, 3, DType::f64), 1e-15));
+    CHECK(near(model->b.grad(), full({}, 1.0 / group.size(), model->b.dtype())));
+  }
+}
+
+TEST_CASE("a pass that would create a graph is refused, and training goes on") {
+  const mpi::Group group;
+  Scalars model;
+  const mpi::DataParallel parallel(group, model);
+  if (group.size() > 1) {
+    for (const Tensor& y : {model.a * model.a, model.a + 1})
+      CHECK(refuses<TapeError>([&] { y.backward({.create_graph = true}); }, {"create a graph"}));
+  }
+  (model.a * 2).backward();
+  CHECK(near(model.a.grad(), full({}, 2, DType::f64), 1e-15));
+}
+
 TEST_CASE("every rank has rank 0's buffers, at the start and after each pass") {
   const mpi::Group group;
   nn::BatchNorm1d norm(3), alone(3);
