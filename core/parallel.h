@@ -33,6 +33,14 @@ constexpr int64_t grain_for(int64_t elements) {
   return elements >= chunk_elements ? 1 : chunk_elements / (elements > 0 ? elements : 1);
 }
 
+/// parallel_for on items that each cost about `elements` elements of work. Up to three chunks'
+/// worth stays in one piece: moving that data to another core would cost what the second thread
+/// gains.
+inline void share_out(int64_t count, int64_t elements, FunctionRef<void(int64_t, int64_t)> body) {
+  if (count > 0)
+    parallel_for(count, elements <= 3 * chunk_elements / count ? count : grain_for(elements), body);
+}
+
 constexpr int64_t divide_up(int64_t count, int64_t size) {
   return count / size + (count % size != 0 ? 1 : 0);
 }

@@ -30,7 +30,7 @@ template void DropoutFactors::write(int64_t, int64_t, double*, int64_t) const;
 
 Array DropoutFactors::array(int64_t first, const Shape& shape, DType dtype) const {
   Array out(shape, dtype);
-  parallel_for(out.numel(), grain_for(4), [&](int64_t begin, int64_t end) {
+  share_out(out.numel(), 4, [&](int64_t begin, int64_t end) {
     dispatch_floating(
         dtype, [&]<class T>() { write(first + begin, end - begin, out.data<T>() + begin, 1); });
   });

@@ -14,7 +14,7 @@ Array draw_pairs(Generator& generator, const Shape& shape, const auto& make_pair
   Array out(shape, dtype_of<T>);
   const int64_t pairs = divide_up(out.numel(), 2);
   const RandomState start = generator.advance(pairs);
-  parallel_for(pairs, grain_for(16), [&](int64_t begin, int64_t end) {
+  share_out(pairs, 16, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
       const auto words = random_block(start, i);
       const auto [first, second] =

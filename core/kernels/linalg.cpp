@@ -51,7 +51,7 @@ class MatrixStack {
     if (array_.numel() == 0) return;
     const int64_t rows = array_.shape()[-2];
     const int64_t work = 256 + rows * array_.shape()[-1] * divide_up(rows, 8);
-    parallel_for(batch_.numel(), grain_for(work), [&](int64_t begin, int64_t end) {
+    share_out(batch_.numel(), work, [&](int64_t begin, int64_t end) {
       for (int64_t index = begin; index < end; ++index) visit(index);
     });
   }

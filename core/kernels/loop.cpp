@@ -45,7 +45,7 @@ void Loop::for_each_box(const Extents& box, FunctionRef<void(const Loop&)> visit
   for (size_t depth = 0; depth < axes.size(); ++depth) {
     cuts.push_back(divide_up(axes[depth].size, box[depth]));
     boxes *= cuts.back();
-    volume *= box[depth];
+    volume *= axes[depth].size;
   }
 
   const auto visit_box = [&](int64_t index) {
@@ -65,7 +65,7 @@ void Loop::for_each_box(const Extents& box, FunctionRef<void(const Loop&)> visit
     }
     visit(piece);
   };
-  parallel_for(boxes, grain_for(volume), [&](int64_t begin, int64_t end) {
+  share_out(boxes, volume / boxes, [&](int64_t begin, int64_t end) {
     for (int64_t index = begin; index < end; ++index) visit_box(index);
   });
 }

@@ -84,23 +84,32 @@ void multiply_by_blas(const Product<T>& p, auto gemv, auto gemm) {
 void multiply_by_blas(const Product<float>& p) { multiply_by_blas(p, cblas_sgemv, cblas_sgemm); }
 void multiply_by_blas(const Product<double>& p) { multiply_by_blas(p, cblas_dgemv, cblas_dgemm); }
 
-// The multiply-adds that about repay waking a thread.
-constexpr int64_t least_product = int64_t{1} << 18;
+// The multiply-adds that repay a thread, and the trip of their data to another core.
+constexpr int64_t least_product = int64_t{1} << 20;
 
 struct ProductCut {
   int64_t rows, columns;
 };
 
 // Cuts the result into about `parts` blocks, across its longer side, since each block packs its
-// own copy of both factors.
-ProductCut cut_product(int64_t m, int64_t n, int64_t k, int64_t parts) {
+// own copy of both factors. A weight's gradient, whose `a` is transposed, goes by rows, so that
+// each core makes the part that it is about to update.
+template <class T>
+ProductCut cut_product(const Product<T>& product, int64_t parts) {
   constexpr int64_t unit = 16;
-  const double work = static_cast<double>(m * n) * static_cast<double>(k);
+  const int64_t m = product.rows;
+  const int64_t n = product.columns;
+  const int64_t row_preference = product.a.row_stride == 1 ? 8 : 1;
+  // A thin product is bound by memory, and takes about as long as one of `unit`.
+  double work = 1;
+  for (const int64_t side : {m, n, product.depth})
+    work *= static_cast<double>(std::max(side, unit));
   parts = static_cast<int64_t>(std::clamp(work / least_product, 1.0, static_cast<double>(parts)));
   int64_t down = 1;
   int64_t across = 1;
   for (int64_t factor = 2; parts > 1; ++factor) {
-    for (; parts % factor == 0; parts /= factor) (m / down >= n / across ? down : across) *= factor;
+    for (; parts % factor == 0; parts /= factor)
+      (row_preference * m / down >= n / across ? down : across) *= factor;
   }
   return {divide_up(m, down * unit) * unit, divide_up(n, across * unit) * unit};
 }
@@ -123,7 +132,7 @@ void multiply_stacks(const Array& out, const Array& a, const Array& b, const T* 
   const int64_t wanted =
       blas ? std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(m * n >> 19, 8)))
            : num_threads();
-  const ProductCut cut = cut_product(m, n, k, divide_up(wanted, count));
+  const ProductCut cut = cut_product(product(0), divide_up(wanted, count));
   const int64_t down = divide_up(m, cut.rows);
   const int64_t across = divide_up(n, cut.columns);
   const int64_t grain = down * across > 1 ? 1 : divide_up(least_product / k + 1, m * n);

@@ -124,7 +124,7 @@ template <size_t States, class Rule>
 void apply(const Rule& rule, const Trainee& arrays) {
   const Array weights = contiguous(arrays.parameter);
   const Array slopes = contiguous(arrays.grad);
-  parallel_for(weights.numel(), grain_for(2), [&](int64_t begin, int64_t end) {
+  share_out(weights.numel(), 2, [&](int64_t begin, int64_t end) {
     dispatch_floating(weights.dtype(), [&]<class T>() {
       std::array<T*, States + 1> updated = {weights.data<T>()};
       for (size_t i = 1; i < updated.size(); ++i) updated[i] = arrays.state[i - 1]->data<T>();

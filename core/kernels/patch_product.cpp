@@ -159,7 +159,7 @@ void multiply_patches(const Array& out, const Array& patches, const Array& facto
   // About sixteen multiply-adds cost as much as one element of an elementwise op.
   const int64_t work = std::min(rows, block_rows) * std::min(columns, block_columns) *
                        divide_up(std::min(depth, part_depth), 16);
-  parallel_for(parts * blocks, grain_for(work), [&](int64_t begin, int64_t end) {
+  share_out(parts * blocks, work, [&](int64_t begin, int64_t end) {
     for (int64_t index = begin; index < end; ++index) {
       const int64_t part = index / blocks;
       const Task task{sums,

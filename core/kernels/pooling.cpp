@@ -176,15 +176,15 @@ void pool(const Pixels& pixels, const PoolGeometry& geometry) {
   const int64_t height = geometry.rows.count;
   const int64_t rows = pixels.images.size(0) * height;
   const int64_t unit = Rule::spreads ? height : 1;
-  const int64_t grain = unit * grain_for(pixels.images.numel() / (rows / unit));
   const auto is_halved = [](const PoolAxis& axis) {
     return axis.kernel == 2 && axis.is_disjoint() && axis.padding == 0 &&
            2 * axis.count <= axis.size;
   };
   const bool halves = is_halved(geometry.rows) && is_halved(geometry.columns);
-  parallel_for(rows, grain, [&](int64_t begin, int64_t end) {
+  share_out(rows / unit, pixels.images.numel() / (rows / unit), [&](int64_t begin, int64_t end) {
     dispatch_floating(pixels.images.dtype(), [&]<class T>() {
-      (halves ? pool_rows<Rule, T, 2> : pool_rows<Rule, T, 0>)(pixels, geometry, begin, end);
+      (halves ? pool_rows<Rule, T, 2> : pool_rows<Rule, T, 0>)(pixels, geometry, begin * unit,
+                                                               end * unit);
     });
   });
 }

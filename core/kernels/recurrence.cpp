@@ -67,7 +67,8 @@ void for_each_convoy(const Recurrence& recurrence, const PackedWeight& weight,
   // With a packed weight, a row's bits do not depend on its convoy, so the threads may set the
   // size.
   const int64_t share = std::clamp<int64_t>(divide_up(sequences, num_threads()), 4, 16);
-  const int64_t size = weight.packed() ? std::max(share, grain_for(work)) : sequences;
+  const bool worth_sharing = weight.packed() && sequences > 3 * grain_for(work);
+  const int64_t size = worth_sharing ? std::max(share, grain_for(work)) : sequences;
   const int64_t convoys = divide_up(sequences, size);
   parallel_for(convoys, 1, [&](int64_t i, int64_t /*end*/) {
     // Long and short ones take turns, so that each thread gets some of both.

@@ -121,7 +121,7 @@ RowNorm run_row_norm(const Array& x, const Array& weight, const Array& bias, boo
   const int64_t n = x.size(1);
   const int64_t rows = n == 0 ? 0 : x.size(0);
   RowNorm out{Array(x.shape(), x.dtype()), Array({rows, 3}, x.dtype())};
-  parallel_for(rows, grain_for(2 * n), [&](int64_t begin, int64_t end) {
+  share_out(rows, 2 * n, [&](int64_t begin, int64_t end) {
     dispatch_floating(x.dtype(), [&]<class T>() {
       for (int64_t row = begin; row < end; ++row) {
         normalize_row<T>(out.y.data<T>() + row * n, out.statistics.data<T>() + row * 3,
@@ -142,9 +142,9 @@ RowNormGradients run_row_norm_backward(const Array& grad, const Array& x, const 
   const Array dx(x.shape(), x.dtype());
   const Array dweight = full(sums, 0, x.dtype());
   const Array dbias = full(sums, 0, x.dtype());
-  parallel_for(rows, block * grain_for(2 * n * block), [&](int64_t begin, int64_t end) {
+  share_out(sums[0], 2 * n * block, [&](int64_t begin, int64_t end) {
     dispatch_floating(x.dtype(), [&]<class T>() {
-      for (int64_t row = begin; row < end; ++row) {
+      for (int64_t row = begin * block; row < std::min(end * block, rows); ++row) {
         const int64_t own = row / block * n;
         differentiate_row<T>(dx.data<T>() + row * n, dweight.data<T>() + own, dbias.data<T>() + own,
                              grad.data<T>() + row * n, x.data<T>() + row * n, weight.data<T>(),

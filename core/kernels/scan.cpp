@@ -43,14 +43,14 @@ Array running_sum(const Array& x, int axis, bool from_end) {
     scan_columns(terms.data<T>() + start, sums.data<T>() + start, length, from_end ? -inner : inner,
                  std::min(scan_width, inner - column));
   };
-  parallel_for(x.numel() / (length * inner) * strips,
-               grain_for(length * std::min(inner, scan_width)), [&](int64_t begin, int64_t end) {
-                 for (int64_t task = begin; task < end; ++task) {
-                   if (x.dtype() == DType::f32) scan.operator()<float>(task);
-                   if (x.dtype() == DType::f64) scan.operator()<double>(task);
-                   if (x.dtype() == DType::i64) scan.operator()<int64_t>(task);
-                 }
-               });
+  share_out(x.numel() / (length * inner) * strips, length * std::min(inner, scan_width),
+            [&](int64_t begin, int64_t end) {
+              for (int64_t task = begin; task < end; ++task) {
+                if (x.dtype() == DType::f32) scan.operator()<float>(task);
+                if (x.dtype() == DType::f64) scan.operator()<double>(task);
+                if (x.dtype() == DType::i64) scan.operator()<int64_t>(task);
+              }
+            });
   return sums;
 }
 

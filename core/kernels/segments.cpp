@@ -24,7 +24,7 @@ void for_each_segment(std::span<const int64_t> offsets, int64_t width,
                       FunctionRef<void(int64_t, int64_t, int64_t)> visit) {
   const int64_t count = std::ssize(offsets) - 1;
   if (count == 0 || width == 0) return;
-  parallel_for(count, grain_for(offsets.back() * width / count), [&](int64_t begin, int64_t end) {
+  share_out(count, offsets.back() * width / count, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
       if (offsets[i + 1] > offsets[i]) visit(i, offsets[i], offsets[i + 1] - offsets[i]);
     }
@@ -100,7 +100,7 @@ Array pick_rows(const Array& x, std::span<const int64_t> picks, Scalar fill) {
   const Array from = as_matrix(x);
   const Array filler = kernels::full({from.size(1)}, fill, x.dtype());
   const int64_t bytes = from.size(1) * size_of(x.dtype());
-  parallel_for(std::ssize(picks), grain_for(from.size(1)), [&](int64_t begin, int64_t end) {
+  share_out(std::ssize(picks), from.size(1), [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
       const std::byte* row = picks[i] < 0 ? filler.bytes() : from.bytes() + picks[i] * bytes;
       std::memcpy(result.bytes() + i * bytes, row, bytes);

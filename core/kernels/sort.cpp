@@ -66,7 +66,7 @@ Array count_up_to(const Array& sorted, const Array& points) {
   const int64_t length = sorted.shape()[-1];
   const int64_t per_row = points.shape()[-1];
   Array counts(points.shape(), DType::i64);
-  parallel_for(counts.numel(), grain_for(16), [&](int64_t begin, int64_t end) {
+  share_out(counts.numel(), 16, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
       const double* row = rows.data<double>() + i / per_row * length;
       counts.data<int64_t>()[i] =

@@ -14,7 +14,7 @@ Array triangle(const Array& matrices, int64_t diagonal, bool lower) {
   const int64_t columns = result.shape()[-1];
   const int64_t width = size_of(result.dtype());
   const int64_t shift = std::clamp(diagonal, -rows, columns) + (lower ? 1 : 0);
-  parallel_for(result.numel() / columns, grain_for(columns), [&](int64_t begin, int64_t end) {
+  share_out(result.numel() / columns, columns, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
       const int64_t border = std::clamp<int64_t>(row % rows + shift, 0, columns);
       const int64_t first = lower ? border : 0;

@@ -165,22 +165,27 @@ void convolve_squares(const Array& y, const Array& x, const Array& w, const Arra
   const Array weights = pack_panels(
       reshape(matmul(weight_transform<T>(), reshape(w, {9, in * out})), {plane_count * in, out}));
   const Squares squares(y);
-  parallel_for(squares.count, block_squares, [&](int64_t first, int64_t end) {
+  const int64_t blocks = divide_up(squares.count, block_squares);
+  share_out(blocks, block_squares * in * out, [&](int64_t begin, int64_t end) {
     const Planes<T> inputs(x, squares, padding);
     const Planes<T> outputs(y, squares);
-    inputs.template exchange<SpreadInputs>(first, end - first);
-    for (int64_t plane = 0; plane < plane_count; ++plane) {
-      // Plane 5 is added to all four outputs, so it carries the bias.
-      multiply_in_tiles(Product<T>{.rows = end - first,
-                                   .columns = out,
-                                   .depth = in,
-                                   .out = outputs[plane],
-                                   .a = inputs[plane],
-                                   .b = Matrix<T>::of(weights).from(plane * in),
-                                   .bias = bias && plane == 5 ? bias->data<T>() : nullptr,
-                                   .panel_stride = weights.stride(0)});
+    for (int64_t first = begin * block_squares; first < end * block_squares;
+         first += block_squares) {
+      const int64_t count = std::min(block_squares, squares.count - first);
+      inputs.template exchange<SpreadInputs>(first, count);
+      for (int64_t plane = 0; plane < plane_count; ++plane) {
+        // Plane 5 is added to all four outputs, so it carries the bias.
+        multiply_in_tiles(Product<T>{.rows = count,
+                                     .columns = out,
+                                     .depth = in,
+                                     .out = outputs[plane],
+                                     .a = inputs[plane],
+                                     .b = Matrix<T>::of(weights).from(plane * in),
+                                     .bias = bias && plane == 5 ? bias->data<T>() : nullptr,
+                                     .panel_stride = weights.stride(0)});
+      }
+      outputs.template exchange<CollectOutputs>(first, count);
     }
-    outputs.template exchange<CollectOutputs>(first, end - first);
   });
 }
 
@@ -191,8 +196,8 @@ Array correlate_squares(const Array& x, const Array& y, Padding padding) {
   const Squares squares(y);
   // Each part has sums of its own, which together take no more memory than the images.
   const int64_t most_parts = std::max<int64_t>(16, squares.count / (256 * block_squares));
-  const int64_t wanted =
-      std::clamp<int64_t>(squares.count / (4 * std::max(in, out)), 1, most_parts);
+  const int64_t least_squares = std::max(4 * std::max(in, out), grain_for(in * out / 2));
+  const int64_t wanted = std::clamp<int64_t>(squares.count / least_squares, 1, most_parts);
   const int64_t part_squares = divide_up(squares.count, wanted);
   const Array sums({divide_up(squares.count, part_squares), plane_count * in * out}, x.dtype());
 

@@ -70,7 +70,7 @@ TEST_CASE("products have the same bits however the threads cut them") {
   on_every_instruction_set([] {
     CHECK(same_on_any_threads([] {
       const Tensor a = randn({101, 300});
-      const Tensor b = randn({300, 77});
+      const Tensor b = randn({300, 147});
       const Tensor tall = randn({3000, 300});
       return std::vector{matmul(a, b), matmul(transpose(b, 0, 1), transpose(a, 0, 1)),
                          matmul(transpose(a, 0, 1), a), matmul(tall, select(a, 0, 0)),

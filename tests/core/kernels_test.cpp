@@ -133,15 +133,15 @@ TEST_CASE("broadcasting matches a naive loop on random shapes up to rank 8") {
 TEST_CASE("broadcasting matches a naive loop on sizes that use threads") {
   std::mt19937 random(2);
   for (const auto& [left, right] :
-       std::vector<std::pair<Shape, Shape>>{{{30011, 3}, {3}},
-                                            {{30011, 3}, {30011, 1}},
-                                            {{301, 1}, {1, 299}},
-                                            {{70, 1100}, {1100}},
-                                            {{2, 40000}, {2, 1}},
-                                            {{80001}, {}},
-                                            {{9, 20, 21, 21}, {20, 1, 1}},
-                                            {{5, 1, 33, 1, 8}, {7, 1, 9, 8}},
-                                            {{700, 7, 16}, {7, 1}}}) {
+       std::vector<std::pair<Shape, Shape>>{{{40011, 3}, {3}},
+                                            {{40011, 3}, {40011, 1}},
+                                            {{401, 1}, {1, 299}},
+                                            {{100, 1100}, {1100}},
+                                            {{2, 50000}, {2, 1}},
+                                            {{100001}, {}},
+                                            {{12, 20, 21, 21}, {20, 1, 1}},
+                                            {{7, 1, 33, 1, 8}, {7, 1, 9, 8}},
+                                            {{900, 7, 16}, {7, 1}}}) {
     check_against_naive_loop(left, right, random);
   }
 }

@@ -104,7 +104,7 @@ TEST_CASE("batch and group norm keep channels-last images as they lie") {
 
 TEST_CASE("the norms give the same bits on any number of threads") {
   CHECK(same_on_any_threads([] {
-    const Inputs in = {variable({40, 44, 44}, DType::f32), variable({44}, DType::f32)};
+    const Inputs in = {variable({70, 44, 44}, DType::f32), variable({44}, DType::f32)};
     const Tensor y = group_norm(layer_norm(in[0], in[1], in[1]), 4, in[1]);
     return norm_results(batch_norm(y, {}, {}, in[1], {}, {.training = true}), in);
   }));

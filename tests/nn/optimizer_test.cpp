@@ -328,7 +328,7 @@ TEST_CASE("optimizer steps give the same bits on any number of threads") {
   CHECK(same_on_any_threads([] {
     Trainables results;
     for (const char* name : {"nesterov", "adamw", "rmsprop_options", "adagrad"}) {
-      results.push_back(zeros_with_grad(rand({40'003})));
+      results.push_back(zeros_with_grad(rand({140'003})));
       optim::clip_grad_norm({results.back()}, 1);
       elementwise_optimizers().at(name)({results.back()})->step();
     }

@@ -30,7 +30,7 @@ TEST_CASE("dropout's mask follows the generator, and not the dtype, the layout o
   CHECK(same(kept(cast(x, DType::f64)), kept(x)));
   CHECK(same(kept(relaid(x, Layout::column_major)), kept(x)));
   CHECK_FALSE(same(dropout(x), dropout(x)));
-  CHECK(same_on_any_threads([] { return std::vector{dropout(ones({101, 301}))}; }));
+  CHECK(same_on_any_threads([] { return std::vector{dropout(ones({201, 301}))}; }));
 }
 
 TEST_CASE("Dropout does nothing in eval mode or at p = 0, and drops all at p = 1") {

@@ -91,7 +91,7 @@ TEST_CASE("a long average stays accurate in float32") {
 
 TEST_CASE("pooling gives the same bits on any number of threads") {
   CHECK(same_on_any_threads([] {
-    const Tensor x = variable({6, 8, 40, 40}, DType::f32);
+    const Tensor x = variable({12, 8, 40, 40}, DType::f32);
     const Tensor y =
         max_pool2d(with_channels_last(x), 3, {.stride = 1}) + avg_pool2d(x, 3, {.stride = 1});
     return std::vector{y, grad(y, {x}, {.seed = randn_like(y)})[0]};

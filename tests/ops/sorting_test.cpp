@@ -87,7 +87,7 @@ TEST_CASE("tril and triu keep one side of any diagonal") {
 
 TEST_CASE("sorting, scans, triangles and draws give the same bits on any number of threads") {
   CHECK(same_on_any_threads([] {
-    const Tensor x = rand({120, 300});
+    const Tensor x = rand({400, 300});
     return std::vector{topk(x, 3).indices, cumsum(x, 0), cumsum(x, 1), tril(x),
                        multinomial(x, 40, {.replacement = true})};
   }));
