@@ -69,7 +69,7 @@ class SmallVector {
   template <class... Args>
   T& emplace_back(Args&&... arguments) {
     reserve(size_ + 1);
-    T* element = ::new (end()) T(std::forward<Args>(arguments)...);
+    T* element = ::new (static_cast<void*>(end())) T(std::forward<Args>(arguments)...);
     ++size_;
     return *element;
   }
@@ -112,17 +112,20 @@ class SmallVector {
   }
 
  private:
+  static constexpr size_t width =
+      sizeof(T);  // NOLINT(bugprone-sizeof-expression): T may be a pointer
+
   T* in_place() { return reinterpret_cast<T*>(buffer_); }
 
   void destroy() {
     std::destroy(begin(), end());
     if (capacity_ > N) [[unlikely]]
-      deallocate(data_, capacity_ * sizeof(T));
+      deallocate(static_cast<void*>(data_), capacity_ * width);
   }
 
   [[gnu::noinline]] void grow(size_t capacity) {
     capacity = std::max(capacity, size_t{2} * capacity_);
-    T* larger = static_cast<T*>(allocate(capacity * sizeof(T)));
+    T* larger = static_cast<T*>(allocate(capacity * width));
     std::uninitialized_move(begin(), end(), larger);
     destroy();
     data_ = larger;
@@ -154,7 +157,7 @@ class SmallVector {
       data_ = std::exchange(other.data_, other.in_place());
       capacity_ = std::exchange(other.capacity_, N);
     } else if constexpr (std::is_trivially_copyable_v<T>) {
-      std::memcpy(buffer_, other.data_, sizeof(buffer_));
+      std::memcpy(buffer_, static_cast<const void*>(other.data_), sizeof(buffer_));
     } else {
       std::uninitialized_move(other.begin(), other.end(), data_);
       std::destroy(other.begin(), other.end());
@@ -165,7 +168,7 @@ class SmallVector {
   T* data_ = in_place();
   uint32_t size_ = 0;
   uint32_t capacity_ = N;
-  alignas(T) std::byte buffer_[N * sizeof(T)];
+  alignas(T) std::byte buffer_[N * width];
 };
 
 }  // namespace spool::detail

@@ -122,7 +122,7 @@ HWY_NOINLINE void multiply_vectors(const PanelProduct<T, Offsets>& product) {
   constexpr int tall = Width == 1 ? 8 : 6;
   for (int64_t row = 0; row < product.rows;) {
     const int64_t left = product.rows - row;
-    if (left <= 4 || (left > tall && left <= 8)) {
+    if (left <= 4 || (tall == 6 && (left == 7 || left == 8))) {
       multiply_tile<4, Width, Lanewise>(product, row);
       row += 4;
     } else {

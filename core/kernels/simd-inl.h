@@ -52,9 +52,9 @@ HWY_INLINE void look_ahead(const T* stream) {
   constexpr uintptr_t distance = 2048;
 #pragma GCC unroll 4
   for (uintptr_t line = 0; line < Count * sizeof(T); line += 64) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the array, where no pointer may
-    __builtin_prefetch(
-        reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(stream) + distance + line));
+    // As a number, since it may lie past the array, where no pointer may.
+    const uintptr_t address = reinterpret_cast<uintptr_t>(stream) + distance + line;
+    __builtin_prefetch(reinterpret_cast<void*>(address));  // NOLINT(performance-no-int-to-ptr)
   }
 }
 

@@ -91,8 +91,8 @@ TEST_CASE("a transposing copy moves every element, of every width") {
     for (const auto& [rows, columns] : std::vector<std::pair<int64_t, int64_t>>{
              {2, 2}, {3, 40}, {4, 4}, {5, 7}, {9, 8}, {17, 31}, {33, 16}, {19, 261}}) {
       const Tensor x = cast(reshape(arange(rows * columns), {rows, columns}), dtype);
-      std::vector<int64_t> turned;
-      for (int64_t i = 0; i < rows * columns; ++i) turned.push_back(i % rows * columns + i / rows);
+      std::vector<int64_t> turned(rows * columns);
+      for (int64_t i = 0; i < rows * columns; ++i) turned[i] = i % rows * columns + i / rows;
       on_every_instruction_set(
           [&] { CHECK(contiguous(transpose(x, 0, 1)).to_vector<int64_t>() == turned); });
     }
