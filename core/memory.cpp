@@ -4,7 +4,6 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
-#include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
@@ -105,62 +104,33 @@ struct ThreadCacheLease {
                     static_cast<double>(in_use) / (1 << 20));
 }
 
-void* allocate_fresh(size_t size, size_t bytes_asked) {
-  void* block = std::aligned_alloc(block_alignment, size);
-  if (block) return block;
-  release_cached_memory();
-  block = std::aligned_alloc(block_alignment, size);
-  if (!block) refuse(bytes_asked);
-  return block;
-}
-
-// They take fewer faults to fill, and are quicker to stream through. It is only advice.
-void prefer_huge_pages(void* block, size_t size) {
+// Huge pages take fewer faults to fill, and are quicker to stream through. It is only advice.
+void* allocate_fresh(size_t size) {
   constexpr size_t huge_page = size_t{2} << 20;
-  if (size >= 2 * huge_page && std::align(huge_page, huge_page, block, size))
-    madvise(block, size - size % huge_page, MADV_HUGEPAGE);
-}
-
-// A cached block may serve for as little as half its size, so that a step's buffers of different
-// sizes take turns in the same memory. Its true class stands in a header before it.
-void* allocate_large(size_t bytes) {
-  constexpr size_t doubling = 8;
-  const size_t least = class_of(bytes);
-  size_t size_class = least;
-  void* block = nullptr;
-  {
-    const std::scoped_lock lock(large_mutex);
-    for (size_t each = least; !block && each <= std::min(least + doubling, class_of(largest_block));
-         ++each) {
-      block = large_blocks.take(each);
-      if (block) size_class = each;
-    }
-  }
-  if (!block) {
-    block = allocate_fresh(block_alignment + class_size(size_class), bytes);
-    prefer_huge_pages(block, class_size(size_class));
-  }
-  *static_cast<size_t*>(block) = size_class;
-  return static_cast<std::byte*>(block) + block_alignment;
-}
-
-void deallocate_large(void* data) {
-  void* block = static_cast<std::byte*>(data) - block_alignment;
-  const size_t size_class = *static_cast<size_t*>(block);
-  {
-    const std::scoped_lock lock(large_mutex);
-    if (large_blocks.keep(block, size_class)) return;
-    // A full cache holds sizes from an earlier phase of the program: start afresh.
-    if (std::cmp_less_equal(class_size(size_class), large_blocks.limit)) large_blocks.clear();
-  }
-  std::free(block);
+  void* block = std::aligned_alloc(block_alignment, size);
+  void* start = block;
+  if (block && size >= 2 * huge_page && std::align(huge_page, huge_page, start, size))
+    madvise(start, size - size % huge_page, MADV_HUGEPAGE);
+  return block;
 }
 
 [[gnu::noinline]] void* allocate_shared(size_t bytes) {
   if (bytes > largest_block) refuse(bytes);
   thread_local const ThreadCacheLease lease;
-  const size_t size = class_size(class_of(bytes));
-  void* block = bytes > largest_small ? allocate_large(bytes) : allocate_fresh(size, bytes);
+  const size_t size_class = class_of(bytes);
+  const size_t size = class_size(size_class);
+
+  void* block = nullptr;
+  if (bytes > largest_small) {
+    const std::scoped_lock lock(large_mutex);
+    block = large_blocks.take(size_class);
+  }
+  if (!block) block = allocate_fresh(size);
+  if (!block) {
+    release_cached_memory();
+    block = allocate_fresh(size);
+  }
+  if (!block) refuse(bytes);
 
   const int64_t now = in_use += static_cast<int64_t>(size);
   int64_t highest = peak_in_use;
@@ -170,8 +140,15 @@ void deallocate_large(void* data) {
 }
 
 [[gnu::noinline]] void deallocate_shared(void* block, size_t bytes) {
-  in_use -= static_cast<int64_t>(class_size(class_of(bytes)));
-  bytes > largest_small ? deallocate_large(block) : std::free(block);
+  const size_t size_class = class_of(bytes);
+  in_use -= static_cast<int64_t>(class_size(size_class));
+  if (bytes > largest_small) {
+    const std::scoped_lock lock(large_mutex);
+    if (large_blocks.keep(block, size_class)) return;
+    // A full cache holds sizes from an earlier phase of the program: start afresh.
+    if (std::cmp_less_equal(bytes, large_blocks.limit)) large_blocks.clear();
+  }
+  std::free(block);
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ HWY_BEFORE_NAMESPACE();
 namespace spool::detail::kernels::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t block_bytes = int64_t{256} << 10;
+constexpr int64_t block_bytes = int64_t{128} << 10;
 constexpr int64_t strip_rows = 24;
 
 // The length of each piece, when `size` is cut evenly into multiples of `unit` of about `most`.
