@@ -7,7 +7,8 @@ namespace {
 namespace init = nn::init;
 
 bool has_stddev(const Tensor& x, double expected) {
-  return near(stddev(x) / expected, tensor(1), 0.03) && near(mean(x) / expected, tensor(0), 0.05);
+  return near(stddev(x) / expected, tensor(1), 0.03) &&
+         std::abs(mean(x).item<double>()) <= 0.05 * expected;
 }
 
 bool is_uniform_within(const Tensor& x, double bound) {

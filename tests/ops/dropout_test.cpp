@@ -42,7 +42,7 @@ TEST_CASE("Dropout does nothing in eval mode or at p = 0, and drops all at p = 1
   CHECK(same(layer(x), x));
   CHECK(same(dropout(x, 0), x));
   CHECK(current_generator().state() == before);
-  CHECK(same(dropout(x, 1), zeros_like(x)));
+  CHECK(same(dropout(x, 1), x * 0));
 }
 
 TEST_CASE("dropout refuses integers, and a p that is no probability") {

@@ -150,7 +150,7 @@ TEST_CASE("losses stay finite and accurate at the extremes") {
   const Tensor log_q = tensor({-INFINITY, -1}).set_requires_grad();
   const Tensor p = tensor({0, 1}).set_requires_grad();
   kl_div(log_q, p, {.reduction = Reduction::sum}).backward();
-  CHECK(same(log_q.grad(), tensor({0, -1})));
+  CHECK(same(log_q.grad(), tensor({-0.0, -1})));
   CHECK(same(p.grad(), tensor({0, 2})));
   CHECK(same(kl_div(log_q, log(p), {.reduction = Reduction::sum, .log_target = true}), tensor(1)));
   CHECK(same(cross_entropy(log_q, p), tensor(0)));

@@ -31,24 +31,41 @@ CATCH_REGISTER_LISTENER(Reseeder)
 
 namespace testing {
 
-bool near(const Tensor& actual, const Tensor& expected, double tolerance) {
+namespace {
+
+template <class T>
+bool all_match(const Tensor& actual, const Tensor& expected, const auto& matches) {
   if (!actual.defined() || actual.shape() != expected.shape() ||
       actual.dtype() != expected.dtype()) {
     UNSCOPED_INFO("got " << actual << "\nexpected " << expected.dtype() << " " << expected.shape());
     return false;
   }
-  const auto have = actual.to_vector<double>();
-  const auto want = expected.to_vector<double>();
-  double scale = 1;
-  for (const double value : want)
-    scale = std::isfinite(value) ? std::max(scale, std::abs(value)) : scale;
+  const auto have = actual.to_vector<T>();
+  const auto want = expected.to_vector<T>();
   for (size_t i = 0; i < want.size(); ++i) {
-    if (have[i] == want[i] || std::abs(have[i] - want[i]) <= tolerance * scale) continue;
-    if (std::isnan(have[i]) && std::isnan(want[i])) continue;
+    if (matches(have[i], want[i]) || (std::isnan(have[i]) && std::isnan(want[i]))) continue;
     UNSCOPED_INFO(fmt::format("element {} is {}, not {}, in\n{}", i, have[i], want[i], actual));
     return false;
   }
   return true;
+}
+
+}  // namespace
+
+bool near(const Tensor& actual, const Tensor& expected, double tolerance) {
+  double scale = 0;
+  for (const double value : expected.to_vector<double>())
+    scale = std::isfinite(value) ? std::max(scale, std::abs(value)) : scale;
+  return all_match<double>(actual, expected, [&](double have, double want) {
+    return have == want || std::abs(have - want) <= tolerance * scale;
+  });
+}
+
+bool same(const Tensor& actual, const Tensor& expected) {
+  if (!is_floating(expected.dtype())) return all_match<int64_t>(actual, expected, std::equal_to());
+  return all_match<double>(actual, expected, [](double have, double want) {
+    return have == want && std::signbit(have) == std::signbit(want);
+  });
 }
 
 Tensor relaid(const Tensor& x, Layout layout) {

@@ -22,13 +22,13 @@ using namespace spool;  // NOLINT(google-global-names-in-headers)
 
 namespace testing {
 
-/// Whether the shapes and dtypes are the same, and the values within `tolerance` times the larger
-/// of 1 and the largest expected value. A NaN matches a NaN. A mismatch is printed with the
+/// Whether the shapes and dtypes are the same, and the values within `tolerance` times the largest
+/// expected value, however small that is. A NaN matches a NaN. A mismatch is printed with the
 /// failure.
 bool near(const Tensor& actual, const Tensor& expected, double tolerance = 1e-5);
 
-/// Whether the shapes, the dtypes and the values are exactly the same.
-inline bool same(const Tensor& actual, const Tensor& expected) { return near(actual, expected, 0); }
+/// Whether the shapes, the dtypes and the bits are the same, except that any NaN matches any other.
+bool same(const Tensor& actual, const Tensor& expected);
 
 /// Whether the call throws an E whose message has all the `parts`.
 template <class E = Error>
