@@ -11,10 +11,10 @@
 #include <spool/autograd/operator.h>
 #include <spool/autograd/stepper.h>
 #include <spool/autograd/tensor.h>
-#include <spool/core/backend.h>
 #include <spool/core/broadcast.h>
 #include <spool/core/memory.h>
 #include <spool/core/parallel.h>
+#include <spool/core/processor.h>
 #include <spool/core/random.h>
 #include <spool/debug/debug.h>
 #include <spool/io/io.h>

@@ -37,7 +37,7 @@ extern constinit thread_local TapeState thread_tape_state;
 
 inline TapeState& tape_state() { return thread_tape_state; }
 
-/// While one lives, its thread is repeating a computation, for the checker or for a checkpoint.
+/// While one lives, its thread is repeating a computation, for the checker or for recompute().
 /// Side effects such as running statistics are then left out.
 class Replaying {
  public:

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/io/csv.h>
+#include <spool/io/csv/csv.h>
 #include <spool/io/events.h>
 #include <spool/io/idx.h>
 #include <spool/io/npy.h>

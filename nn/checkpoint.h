@@ -2,7 +2,7 @@
 
 #include <spool/core/random.h>
 #include <spool/io/safetensors.h>
-#include <spool/nn/data_loader.h>
+#include <spool/nn/data/data_loader.h>
 #include <spool/ops/factories.h>
 
 #include <functional>

@@ -4,7 +4,6 @@
 #include <spool/ops/attention.h>
 #include <spool/ops/binary.h>
 #include <spool/ops/broadcast_operator.h>
-#include <spool/ops/checkpoint.h>
 #include <spool/ops/compare.h>
 #include <spool/ops/convolution.h>
 #include <spool/ops/copies.h>
@@ -22,6 +21,7 @@
 #include <spool/ops/normalization.h>
 #include <spool/ops/pooling.h>
 #include <spool/ops/random.h>
+#include <spool/ops/recompute.h>
 #include <spool/ops/reductions.h>
 #include <spool/ops/registry.h>
 #include <spool/ops/sampling.h>

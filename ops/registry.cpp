@@ -30,7 +30,7 @@ Entries built_in_ops() {
            detail::activation_ops,
            detail::attention_ops,
            detail::binary_ops,
-           detail::checkpoint_ops,
+           detail::recompute_ops,
            detail::convolution_ops,
            detail::copy_ops,
            detail::dropout_ops,

@@ -18,7 +18,7 @@ install_packages build fuzz
 # The fuzzers replace some of the library's objects, so it is built file by file.
 configure release -B build/fuzz-library -DBUILD_TESTING=OFF -DCMAKE_UNITY_BUILD=OFF
 build fuzz-library spool
-cmake -S fuzz -B build/fuzz -G Ninja -DCMAKE_CXX_COMPILER=clang++-19 \
+cmake -S tests/fuzz -B build/fuzz -G Ninja -DCMAKE_CXX_COMPILER=clang++-19 \
   -DSPOOL_BUILD_DIR="$root/build/fuzz-library" >/dev/null
 
 for reader in "${readers[@]}"; do
@@ -28,5 +28,5 @@ for reader in "${readers[@]}"; do
   "build/fuzz/fuzz_$reader" -max_total_time="$seconds" -max_len=4096 -malloc_limit_mb=64 \
     -timeout=10 -verbosity=0 -print_funcs=0 -print_final_stats=1 \
     -artifact_prefix="build/fuzz/$reader-" \
-    "build/fuzz/corpus/$reader" "fuzz/seeds/$reader"
+    "build/fuzz/corpus/$reader" "tests/fuzz/seeds/$reader"
 done

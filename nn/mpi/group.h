@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/nn/data_loader.h>
+#include <spool/nn/data/data_loader.h>
 
 #include <vector>
 

@@ -10,7 +10,7 @@ using Entries = std::vector<OpEntry>;
 [[gnu::cold]] Entries activation_ops();
 [[gnu::cold]] Entries attention_ops();
 [[gnu::cold]] Entries binary_ops();
-[[gnu::cold]] Entries checkpoint_ops();
+[[gnu::cold]] Entries recompute_ops();
 [[gnu::cold]] Entries convolution_ops();
 [[gnu::cold]] Entries copy_ops();
 [[gnu::cold]] Entries dropout_ops();

@@ -1,0 +1,137 @@
+#include <spool/io/csv/detail/cell.h>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+
+namespace spool::detail::csv {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr std::string_view digits = "0123456789";
+
+bool consume(std::string_view& text, std::string_view prefix) {
+  const bool found = text.starts_with(prefix);
+  if (found) text.remove_prefix(prefix.size());
+  return found;
+}
+
+/// Moves the leading digits to `plain`, and counts them.
+size_t move_digits(std::string_view& text, std::string& plain) {
+  const size_t count =
+      std::ranges::find_if(text, [](char c) { return c < '0' || c > '9'; }) - text.begin();
+  plain += text.substr(0, count);
+  text.remove_prefix(count);
+  return count;
+}
+
+/// Moves on through ",234,567", or India's ",23,456". False for groups of another size.
+bool move_thousands(std::string_view& text, std::string& plain, char decimal) {
+  for (const std::string_view mark :
+       {decimal == '.' ? ","sv : "."sv, " "sv, "'"sv, "\u00A0"sv, "\u202F"sv, "\u2019"sv}) {
+    size_t size = 0;
+    while (consume(text, mark)) {
+      size = move_digits(text, plain);
+      if (size != 3 && (size != 2 || mark != ",")) return false;
+    }
+    if (size != 0) return size == 3;
+  }
+  return true;
+}
+
+}  // namespace
+
+std::optional<Number> parse_number(std::string_view cell, char decimal) {
+  Number number{};
+  std::string& plain = number.plain;
+  if (!consume(cell, "+") && (consume(cell, "-") || consume(cell, "\u2212"))) plain = "-";
+  const bool zero_first = cell.starts_with('0');
+  const size_t leading = move_digits(cell, plain);
+  if (leading >= 1 && leading <= 3 && !zero_first && !cell.empty() && cell.front() != decimal &&
+      !move_thousands(cell, plain, decimal))
+    return std::nullopt;
+  if (consume(cell, {&decimal, 1})) plain += '.';
+  if (cell.starts_with('.') || cell.starts_with('-')) return std::nullopt;
+  plain += cell;
+
+  const char* last = plain.data() + plain.size();
+  const auto [end, error] = std::from_chars(plain.data(), last, number.value);
+  if (error == std::errc::invalid_argument || end != last || std::isnan(number.value))
+    return std::nullopt;
+  if (error == std::errc::result_out_of_range) number.value = NAN;
+  return number;
+}
+
+bool is_number(std::string_view cell) { return parse_number(cell, '.') || parse_number(cell, ','); }
+
+bool is_quantity(std::string_view cell) {
+  if (cell.ends_with("m2") || cell.ends_with("m3")) cell.remove_suffix(1);
+  const size_t first = cell.find_first_of(digits);
+  if (first == std::string_view::npos) return false;
+  const size_t end = cell.find_last_of(digits) + 1;
+  const std::string_view before = cell.substr(0, first);
+  const std::string_view number = cell.substr(first, end - first);
+  const std::string_view after = cell.substr(end);
+  if (!is_number(number)) return false;
+  if (before.find_first_not_of("+-.('=\"\u2212") == std::string_view::npos)
+    return after != "st" && after != "nd" && after != "rd" && after != "th";
+  // "EUR 4.50" is an amount, and "Room 4" a label.
+  if (before.ends_with(' ') && number.find_first_of(".,") != std::string_view::npos) return true;
+  return std::ranges::any_of(
+      std::array{"$"sv, "€"sv, "£"sv, "¥"sv, "₹"sv, "USD"sv, "EUR"sv, "GBP"sv, "CHF"sv},
+      [&](std::string_view currency) { return before.find(currency) != std::string_view::npos; });
+}
+
+bool is_local_date(std::string_view cell) {
+  const size_t first = cell.find_first_not_of(digits);
+  if ((first != 1 && first != 2) || cell.find_first_of("/.- ") != first) return false;
+  const size_t second = cell.find(cell[first], first + 2);
+  if (second == std::string_view::npos) return false;
+  const std::string_view rest = cell.substr(second + 1);
+  const size_t year = std::min(rest.find_first_not_of(digits), rest.size());
+  return year == 4 || (year == 2 && cell[first] != ' ');
+}
+
+std::string_view trimmed(std::string_view cell) {
+  const auto solid = [](char c) { return c > ' ' && c <= '~'; };
+  for (size_t before = 0; !cell.empty() && cell.size() != before;) {
+    if (solid(cell.front()) && solid(cell.back())) break;
+    before = cell.size();
+    for (const std::string_view space : {" "sv, "\t"sv, "\r"sv, "\n"sv, "\u00A0"sv, "\u200B"sv,
+                                         "\u202F"sv, "\u3000"sv, "\uFEFF"sv}) {
+      consume(cell, space);
+      if (cell.ends_with(space)) cell.remove_suffix(space.size());
+    }
+  }
+  return cell;
+}
+
+std::string folded(std::string_view cell) {
+  std::string result;
+  while (!cell.empty()) {
+    char c = cell.front();
+    if (cell.size() >= 3 && cell >= "\uFF01" && cell < "\uFF5F") {  // ASCII in full width
+      c = static_cast<char>(' ' + (cell[1] & 1) * 64 + (cell[2] & 63));
+      cell.remove_prefix(3);
+    } else if (consume(cell, "\u00A0") || consume(cell, "\r") || consume(cell, "\n")) {
+      c = ' ';
+    } else {
+      cell.remove_prefix(1);
+    }
+    if (c != ' ' || !result.ends_with(' '))
+      result += c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  }
+  if (result.size() > 1 && (result.ends_with('.') || result.ends_with(':'))) result.pop_back();
+  return result;
+}
+
+std::string shown(std::string_view cell) {
+  constexpr size_t most = 60;
+  return fmt::format("{:?}{}", cell.substr(0, most), cell.size() > most ? "..." : "");
+}
+
+}  // namespace spool::detail::csv

@@ -1,0 +1,27 @@
+#include <spool/nn/optim/adagrad.h>
+#include <spool/nn/optim/detail/updating.h>
+
+namespace spool::optim {
+
+Adagrad::Adagrad(std::vector<Tensor> parameters, AdagradOptions options) : Optimizer("Adagrad") {
+  add_group(std::move(parameters), options);
+}
+
+void Adagrad::add_group(std::vector<Tensor> parameters, AdagradOptions options) {
+  detail::check_option("Adagrad", "lr_decay", options.lr_decay);
+  detail::check_option("Adagrad", "weight_decay", options.weight_decay);
+  detail::check_option("Adagrad", "initial_accumulator_value", options.initial_accumulator_value);
+  detail::check_option("Adagrad", "eps", options.eps);
+  add_parameters(std::move(parameters), options.lr, {"sum"});
+  options_.push_back(options);
+}
+
+void Adagrad::update(const Update& update) {
+  const AdagradOptions& options = options_[update.group];
+  if (update.count == 1) update.state[0].assign(options.initial_accumulator_value);
+  const double rate = update.lr / (1 + static_cast<double>(update.count - 1) * options.lr_decay);
+  detail::kernels::adagrad_step({rate, options.eps, options.weight_decay},
+                                detail::arrays_of(update));
+}
+
+}  // namespace spool::optim

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <spool/nn/optim/optimizer.h>
+
+namespace spool::optim {
+
+struct AdagradOptions {
+  double lr = 1e-2;
+  double lr_decay = 0;      ///< after n updates, the rate is lr / (1 + n * lr_decay)
+  double weight_decay = 0;  ///< this much of each parameter is added to its gradient
+  double initial_accumulator_value = 0;
+  double eps = 1e-10;
+};
+
+/// Steps by the gradient over the root of the sum of its squares so far.
+class Adagrad : public Optimizer {
+ public:
+  explicit Adagrad(std::vector<Tensor> parameters, AdagradOptions options = {});
+  void add_group(std::vector<Tensor> parameters, AdagradOptions options);
+
+ private:
+  void update(const Update& update) override;
+
+  std::vector<AdagradOptions> options_;
+};
+
+}  // namespace spool::optim

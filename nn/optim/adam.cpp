@@ -1,0 +1,51 @@
+#include <spool/nn/optim/adam.h>
+#include <spool/nn/optim/detail/updating.h>
+
+namespace spool::optim {
+namespace {
+
+void check_adam_options(std::string_view name, const auto& options) {
+  detail::check_option(name, "beta1", options.beta1, 1);
+  detail::check_option(name, "beta2", options.beta2, 1);
+  detail::check_option(name, "eps", options.eps);
+  detail::check_option(name, "weight_decay", options.weight_decay);
+}
+
+}  // namespace
+
+Adam::Adam(std::vector<Tensor> parameters, AdamOptions options) : Optimizer("Adam") {
+  add_group(std::move(parameters), options);
+}
+
+void Adam::add_group(std::vector<Tensor> parameters, AdamOptions options) {
+  check_adam_options("Adam", options);
+  add_parameters(std::move(parameters), options.lr, {"exp_avg", "exp_avg_sq"});
+  options_.push_back(options);
+}
+
+void Adam::update(const Update& update) {
+  const AdamOptions& options = options_[update.group];
+  detail::kernels::adam_step(
+      {update.lr, options.beta1, options.beta2, options.eps, options.weight_decay, 1, update.count},
+      detail::arrays_of(update));
+}
+
+AdamW::AdamW(std::vector<Tensor> parameters, AdamWOptions options) : Optimizer("AdamW") {
+  add_group(std::move(parameters), options);
+}
+
+void AdamW::add_group(std::vector<Tensor> parameters, AdamWOptions options) {
+  check_adam_options("AdamW", options);
+  add_parameters(std::move(parameters), options.lr, {"exp_avg", "exp_avg_sq"});
+  options_.push_back(options);
+}
+
+void AdamW::update(const Update& update) {
+  const AdamWOptions& options = options_[update.group];
+  const double shrink = 1 - update.lr * options.weight_decay;
+  detail::kernels::adam_step(
+      {update.lr, options.beta1, options.beta2, options.eps, 0, shrink, update.count},
+      detail::arrays_of(update));
+}
+
+}  // namespace spool::optim

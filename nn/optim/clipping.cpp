@@ -1,0 +1,55 @@
+#include <spool/autograd/guards.h>
+#include <spool/nn/optim/clipping.h>
+#include <spool/ops/binary.h>
+#include <spool/ops/copies.h>
+#include <spool/ops/reductions.h>
+#include <spool/ops/unary.h>
+
+#include <cmath>
+#include <unordered_set>
+
+namespace spool::optim {
+namespace {
+
+// Each gradient once, however often its parameter is listed.
+std::vector<Tensor> gradients_to_clip(const std::vector<Tensor>& parameters) {
+  std::vector<Tensor> grads;
+  std::unordered_set<const void*> seen;
+  for (const Tensor& parameter : parameters) {
+    Tensor grad = parameter.grad();
+    if (grad.defined() && parameter.requires_grad() && seen.insert(&parameter.impl()).second)
+      grads.push_back(std::move(grad));
+  }
+  return grads;
+}
+
+}  // namespace
+
+double clip_grad_norm(const std::vector<Tensor>& parameters, double max_norm) {
+  if (!(max_norm >= 0))
+    throw ValueError("clip_grad_norm: max_norm is {}; it must be at least 0", max_norm);
+  const NoGrad no_grad;
+  std::vector<Tensor> grads = gradients_to_clip(parameters);
+  double squares = 0;
+  for (const Tensor& grad : grads) {
+    auto length = norm(grad).item<double>();
+    // The squares of an exploding gradient overflow float32 long before its elements do.
+    if (std::isinf(length)) length = norm(cast(grad, DType::f64)).item<double>();
+    squares += length * length;
+  }
+  const double total = std::sqrt(squares);
+  const double factor = max_norm / (total + 1e-6);
+  if (factor < 1) {
+    for (Tensor& grad : grads) grad *= factor;
+  }
+  return total;
+}
+
+void clip_grad_value(const std::vector<Tensor>& parameters, double limit) {
+  if (!(limit >= 0))
+    throw ValueError("clip_grad_value: the limit is {}; it must be at least 0", limit);
+  const NoGrad no_grad;
+  for (Tensor& grad : gradients_to_clip(parameters)) grad.assign(clamp(grad, -limit, limit));
+}
+
+}  // namespace spool::optim

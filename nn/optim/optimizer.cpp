@@ -1,0 +1,166 @@
+#include <spool/autograd/guards.h>
+#include <spool/autograd/observer.h>
+#include <spool/core/kernels/copy.h>
+#include <spool/nn/detail/options.h>
+#include <spool/nn/detail/state_reader.h>
+#include <spool/nn/optim/optimizer.h>
+#include <spool/ops/copies.h>
+#include <spool/ops/factories.h>
+
+#include <unordered_set>
+
+namespace spool::optim {
+namespace {
+
+std::string rate_key(size_t group) { return fmt::format("param_groups.{}.lr", group); }
+
+std::string state_key(size_t parameter, std::string_view name) {
+  return fmt::format("state.{}.{}", parameter, name);
+}
+
+// A row-major copy in the parameter's dtype, as the kernels need their state.
+Tensor state_for(const Tensor& parameter, const Tensor& values) {
+  Tensor state(detail::Array(parameter.shape(), parameter.dtype()));
+  detail::kernels::copy(state.array(), values.array());
+  return state;
+}
+
+}  // namespace
+
+void Optimizer::add_parameters(std::vector<Tensor> parameters, double lr,
+                               std::vector<std::string> state_names) {
+  detail::check_option(name_, "lr", lr);
+  if (parameters.empty()) throw ValueError("{}: the list of parameters is empty", name_);
+  std::unordered_set<const void*> seen;
+  for (const Slot& slot : slots_) seen.insert(&slot.parameter.impl());
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    const Tensor& parameter = parameters[i];
+    if (!parameter.defined() || !parameter.is_leaf() || !is_floating(parameter.dtype()) ||
+        parameter.array().is_expanded()) {
+      throw ValueError("{}: parameter {} must be a floating leaf whose elements are its own", name_,
+                       i);
+    }
+    if (!seen.insert(&parameter.impl()).second) {
+      throw ValueError("{}: parameter {}, of shape {}, was given twice", name_, i,
+                       parameter.shape());
+    }
+  }
+  for (Tensor& parameter : parameters) slots_.push_back({std::move(parameter), groups_.size()});
+  groups_.push_back({lr, std::move(state_names)});
+}
+
+std::vector<Tensor> Optimizer::parameters() const {
+  std::vector<Tensor> all;
+  all.reserve(slots_.size());
+  for (const Slot& slot : slots_) all.push_back(slot.parameter);
+  return all;
+}
+
+size_t Optimizer::checked_group(size_t group) const {
+  if (group >= groups())
+    throw IndexError("{}: there is no group {} among {}", name_, group, groups());
+  return group;
+}
+
+double Optimizer::lr(size_t group) const { return groups_[checked_group(group)].lr; }
+
+void Optimizer::set_lr(double lr) {
+  for (size_t group = 0; group < groups(); ++group) set_lr(lr, group);
+}
+
+void Optimizer::set_lr(double lr, size_t group) {
+  detail::check_option(name_, "lr", lr);
+  groups_[checked_group(group)].lr = lr;
+}
+
+double Optimizer::schedule_factor() const {
+  const double factor = schedule_ ? schedule_(steps_) : 1;
+  detail::check_option(name_, "the schedule's factor", factor);
+  return factor;
+}
+
+double Optimizer::scheduled_lr(size_t group) const { return lr(group) * schedule_factor(); }
+
+void Optimizer::zero_grad() {
+  for (Slot& slot : slots_) slot.parameter.zero_grad();
+}
+
+void Optimizer::prepare_state(Slot& slot) const {
+  const Tensor& parameter = slot.parameter;
+  while (slot.state.size() < groups_[slot.group].state_names.size())
+    slot.state.push_back(zeros(parameter.shape(), parameter.dtype()));
+  // Module::to may have changed the parameter's dtype since the last step.
+  for (Tensor& state : slot.state) {
+    if (state.dtype() != parameter.dtype()) state = state_for(parameter, state);
+    state.array().storage().begin_write();
+  }
+}
+
+void Optimizer::step() {
+  const double factor = schedule_factor();
+  const NoGrad no_grad;
+  const detail::Activity activity(name_, detail::Phase::update);
+  for (Slot& slot : slots_) {
+    Tensor& parameter = slot.parameter;
+    const Tensor grad = parameter.grad();
+    if (!grad.defined() || !parameter.requires_grad()) continue;
+    parameter.array().storage().begin_write();
+    prepare_state(slot);
+    update({parameter, cast(grad, parameter.dtype()), slot.state, slot.group, ++slot.count,
+            groups_[slot.group].lr * factor});
+  }
+  count_step();
+}
+
+Tensor Optimizer::evaluate(const Closure& closure) {
+  if (!closure) throw ValueError("{}: the closure is empty", name_);
+  zero_grad();
+  const EnableGrad enable_grad;
+  return closure();
+}
+
+Tensor Optimizer::step(const Closure& closure) {
+  Tensor loss = evaluate(closure);
+  step();
+  return loss;
+}
+
+TensorMap Optimizer::state_dict() const {
+  TensorMap state = {{"step", full({}, steps_, DType::i64)}};
+  for (size_t group = 0; group < groups(); ++group)
+    state[rate_key(group)] = full({}, lr(group), DType::f64);
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    const Slot& slot = slots_[i];
+    state[state_key(i, "step")] = full({}, slot.count, DType::i64);
+    for (size_t j = 0; j < slot.state.size(); ++j)
+      state[state_key(i, groups_[slot.group].state_names[j])] = slot.state[j].detach();
+  }
+  return state;
+}
+
+void Optimizer::load_state_dict(const TensorMap& state) {
+  detail::StateReader reader(state);
+  const auto new_steps = static_cast<int64_t>(reader.number("step"));
+  std::vector<Group> new_groups = groups_;
+  for (size_t group = 0; group < groups(); ++group)
+    new_groups[group].lr = reader.number(rate_key(group));
+
+  std::vector<Slot> new_slots = slots_;
+  for (size_t i = 0; i < new_slots.size(); ++i) {
+    Slot& slot = new_slots[i];
+    slot.count = static_cast<int64_t>(reader.number(state_key(i, "step")));
+    slot.state.clear();
+    if (slot.count == 0) continue;
+    for (const std::string& name : groups_[slot.group].state_names) {
+      const Tensor values = reader.tensor(state_key(i, name), slot.parameter.shape());
+      if (values.defined()) slot.state.push_back(state_for(slot.parameter, values));
+    }
+  }
+  reader.finish();
+
+  steps_ = new_steps;
+  groups_ = std::move(new_groups);
+  slots_ = std::move(new_slots);
+}
+
+}  // namespace spool::optim

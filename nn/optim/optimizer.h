@@ -1,0 +1,105 @@
+#pragma once
+
+#include <spool/io/tensor_map.h>
+#include <spool/nn/optim/schedules.h>
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace spool::optim {
+
+/// Updates parameters in place from their gradients.
+///
+/// The parameters come in groups, each with its own options. The constructor's is group 0, and a
+/// subclass's add_group() makes the others.
+class Optimizer {
+ public:
+  /// Computes the loss, calls backward() on it, and returns it.
+  using Closure = std::function<Tensor()>;
+
+  /// What update() is given for one parameter.
+  struct Update {
+    Tensor& parameter;
+    const Tensor& grad;
+    std::span<Tensor> state;  ///< one for each of the group's state names; zeros at first
+    size_t group;
+    int64_t count;  ///< of this parameter's updates, with this one
+    double lr;      ///< with the schedule applied
+  };
+
+  Optimizer(Optimizer&&) = default;
+  Optimizer& operator=(Optimizer&&) = default;
+  virtual ~Optimizer() = default;
+
+  /// Makes every parameter's grad() undefined.
+  void zero_grad();
+  /// Updates each parameter that requires a gradient and has one.
+  virtual void step();
+  /// Clears the gradients, runs the closure and takes a step. Returns the loss before the step.
+  virtual Tensor step(const Closure& closure);
+  /// The count of steps taken so far.
+  int64_t steps() const { return steps_; }
+
+  size_t groups() const { return groups_.size(); }
+  /// A group's learning rate, before the schedule.
+  double lr(size_t group = 0) const;
+  /// Sets it for every group, or for one.
+  void set_lr(double lr);
+  void set_lr(double lr, size_t group);
+
+  /// From now on each step multiplies every group's rate by schedule(steps()). {} removes it.
+  void set_schedule(Schedule schedule) { schedule_ = std::move(schedule); }
+  /// The rate that the next step will use.
+  double scheduled_lr(size_t group = 0) const;
+
+  /// The live state, such as "state.0.exp_avg", with the rates and the counts of steps. Parameters
+  /// are numbered in the order of their adding. Clone it for a snapshot.
+  virtual TensorMap state_dict() const;
+  /// Copies in the state of an optimizer that was made in the same way. It is all or nothing.
+  virtual void load_state_dict(const TensorMap& state);
+
+ protected:
+  explicit Optimizer(std::string name) : name_(std::move(name)) {}
+
+  /// Starts a group, in which each parameter keeps a tensor like itself for each state name.
+  /// Refuses an empty list, a parameter that is here already, and one that is no floating leaf.
+  void add_parameters(std::vector<Tensor> parameters, double lr,
+                      std::vector<std::string> state_names);
+
+  /// Moves one parameter in place. It runs with recording off.
+  virtual void update(const Update& update) = 0;
+
+  // For a subclass that overrides step().
+  std::vector<Tensor> parameters() const;
+  void count_step() { ++steps_; }
+  /// Clears the gradients and runs the closure with recording on.
+  Tensor evaluate(const Closure& closure);
+
+ private:
+  struct Group {
+    double lr;
+    std::vector<std::string> state_names;
+  };
+
+  struct Slot {
+    Tensor parameter;
+    size_t group;
+    int64_t count = 0;
+    std::vector<Tensor> state =
+        {};  ///< made by the first update, so frozen parameters cost nothing
+  };
+
+  size_t checked_group(size_t group) const;
+  double schedule_factor() const;
+  void prepare_state(Slot& slot) const;
+
+  std::string name_;
+  std::vector<Group> groups_;
+  std::vector<Slot> slots_;
+  Schedule schedule_;
+  int64_t steps_ = 0;
+};
+
+}  // namespace spool::optim

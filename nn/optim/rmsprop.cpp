@@ -1,0 +1,29 @@
+#include <spool/nn/optim/detail/updating.h>
+#include <spool/nn/optim/rmsprop.h>
+
+namespace spool::optim {
+
+RMSprop::RMSprop(std::vector<Tensor> parameters, RMSpropOptions options) : Optimizer("RMSprop") {
+  add_group(std::move(parameters), options);
+}
+
+void RMSprop::add_group(std::vector<Tensor> parameters, RMSpropOptions options) {
+  detail::check_option("RMSprop", "alpha", options.alpha, 1);
+  detail::check_option("RMSprop", "eps", options.eps);
+  detail::check_option("RMSprop", "weight_decay", options.weight_decay);
+  detail::check_option("RMSprop", "momentum", options.momentum);
+  std::vector<std::string> state = {"square_avg"};
+  if (options.centered) state.emplace_back("grad_avg");
+  if (options.momentum != 0) state.emplace_back("momentum_buffer");
+  add_parameters(std::move(parameters), options.lr, std::move(state));
+  options_.push_back(options);
+}
+
+void RMSprop::update(const Update& update) {
+  const RMSpropOptions& options = options_[update.group];
+  detail::kernels::rmsprop_step({update.lr, options.alpha, options.eps, options.weight_decay,
+                                 options.momentum, options.centered},
+                                detail::arrays_of(update));
+}
+
+}  // namespace spool::optim

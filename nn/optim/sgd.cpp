@@ -1,0 +1,26 @@
+#include <spool/nn/optim/detail/updating.h>
+#include <spool/nn/optim/sgd.h>
+
+namespace spool::optim {
+
+SGD::SGD(std::vector<Tensor> parameters, SGDOptions options) : Optimizer("SGD") {
+  add_group(std::move(parameters), options);
+}
+
+void SGD::add_group(std::vector<Tensor> parameters, SGDOptions options) {
+  detail::check_option("SGD", "momentum", options.momentum);
+  detail::check_option("SGD", "weight_decay", options.weight_decay);
+  if (options.nesterov && options.momentum == 0) throw ValueError("SGD: nesterov needs a momentum");
+  std::vector<std::string> state;
+  if (options.momentum != 0) state.emplace_back("momentum_buffer");
+  add_parameters(std::move(parameters), options.lr, std::move(state));
+  options_.push_back(options);
+}
+
+void SGD::update(const Update& update) {
+  const SGDOptions& options = options_[update.group];
+  detail::kernels::sgd_step({update.lr, options.momentum, options.weight_decay, options.nesterov},
+                            detail::arrays_of(update));
+}
+
+}  // namespace spool::optim

@@ -1,0 +1,7 @@
+#include <spool/io/csv/csv.h>
+
+#include "reader.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
+  return fuzz_reader(bytes, size, [](const std::string& path) { spool::load_csv(path); });
+}
