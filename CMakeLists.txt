@@ -53,6 +53,7 @@ set_source_files_properties(autograd/tensor.cpp PROPERTIES
   COMPILE_OPTIONS "-g;$<$<NOT:$<CONFIG:Debug,RelWithDebInfo>>:${maps}>")
 
 include(cmake/dependencies.cmake)
+include(cmake/gpu.cmake)
 include(cmake/moved_headers.cmake)
 include(cmake/viewer.cmake)
 include(cmake/mpi.cmake)

@@ -12,6 +12,7 @@
 #include <spool/autograd/stepper.h>
 #include <spool/autograd/tensor.h>
 #include <spool/core/broadcast.h>
+#include <spool/core/device.h>
 #include <spool/core/memory.h>
 #include <spool/core/parallel.h>
 #include <spool/core/processor.h>

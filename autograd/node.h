@@ -21,12 +21,16 @@ class Node : public Counted {
   /// All that the engine needs to know of a result, in order to check and label its gradient.
   struct Output {
     explicit Output(const Tensor& tensor)
-        : shape(tensor.shape()), lod(tensor.lod()), dtype(tensor.dtype()) {}
+        : shape(tensor.shape()),
+          lod(tensor.lod()),
+          dtype(tensor.dtype()),
+          device(tensor.device()) {}
 
     Shape shape;
     Lod lod;
     Ref<Notes> notes;
     DType dtype;
+    Device device;
   };
 
   struct Saved {
@@ -62,6 +66,7 @@ class Node : public Counted {
   SmallVector<Saved, 2> saved;
   Ref<Trace> trace;
   uint64_t sequence = 0;
+  Device device;       ///< the operands', which is the default one in forward and backward
   bool freed = false;  ///< a backward pass took saved values away
 
  private:
@@ -87,6 +92,10 @@ inline const Shape& shape_of(const Edge& edge) {
 inline DType dtype_at(const Edge& edge) {
   return edge.node ? edge.node->outputs[edge.output].dtype : edge.leaf->array.dtype();
 }
+inline Device device_at(const Edge& edge) {
+  return edge.node ? edge.node->outputs[edge.output].device : edge.leaf->array.device();
+}
+
 inline const Lod& lod_of(const Edge& edge) {
   return edge.node ? edge.node->outputs[edge.output].lod : edge.leaf->lod;
 }

@@ -1,7 +1,8 @@
 // The forward half of the tape: running an Operator, and recording it.
+#include <spool/autograd/detail/placement.h>
 #include <spool/autograd/observer.h>
 #include <spool/autograd/operator.h>
-#include <spool/core/kernels/copy.h>
+#include <spool/core/kernels/primitives/copy.h>
 
 #include <algorithm>
 
@@ -52,18 +53,27 @@ void make_fresh(Tensor& output, const Inputs& inputs) {
   throw ValueError("{}: {} {} is undefined", node.op().name(), what, position);
 }
 
+[[gnu::noinline]] Device find_device(Node& node, const Inputs& inputs) {
+  return inputs.empty() ? default_device()
+                        : common_device(node.op().name(), {inputs.data(), inputs.size()});
+}
+
 [[gnu::flatten]] TensorList run_forward(Node& node, const Inputs& inputs, bool recording) {
   bool recorded = false;
+  bool on_cpu = !inputs.empty();
   for (const Tensor& input : inputs) {
     if (!input.defined()) refuse_undefined(node, "input", &input - inputs.begin());
     recorded |= recording && input.requires_grad();
+    on_cpu &= input.device().is_cpu();
   }
+  if (!on_cpu) node.device = find_device(node, inputs);
   if (recorded) {
     for (const Tensor& input : inputs) node.edges.emplace_back(edge_to(input));
     node.stamp();
   }
 
   const StateScope inside({.recording = false});
+  const UseDevice here(node.device);
   TensorList outputs = node.forward(inputs);
   seal_saved(node, inputs, outputs);
   for (Tensor& output : outputs) {

@@ -3,7 +3,7 @@
 #include <spool/autograd/operator.h>
 #include <spool/autograd/state.h>
 #include <spool/core/broadcast.h>
-#include <spool/core/kernels/copy.h>
+#include <spool/core/kernels/primitives/copy.h>
 #include <spool/core/print.h>
 
 #include <fmt/format.h>
@@ -65,18 +65,20 @@ Scalar Tensor::only_element() const {
     throw ShapeError("item: the tensor of shape {} has {} elements, not one", shape(), numel());
   }
   note_raw_read(*this);
+  if (!device().is_cpu()) return Tensor(kernels::move_to(array(), Device())).only_element();
   return detail::dispatch(dtype(), [&]<class T>() { return Scalar(*array().data<T>()); });
 }
 
 Array Tensor::converted(DType dtype) const {
   note_raw_read(*this);
-  if (dtype == this->dtype()) return kernels::contiguous(array());
+  if (dtype == this->dtype() && device().is_cpu()) return kernels::contiguous(array());
   Array result(shape(), dtype);
   kernels::copy(result, array());
   return result;
 }
 
-const Array& Tensor::exposed(std::string_view op, DType dtype) const {
+std::byte* Tensor::exposed(DType dtype, bool for_writing) const {
+  const std::string_view op = for_writing ? "mutable_data" : "data";
   if (dtype != this->dtype()) {
     throw DTypeError("{}: the tensor holds {}, not {}. Use cast(x, dtype) or to_vector().", op,
                      this->dtype(), dtype);
@@ -88,7 +90,8 @@ const Array& Tensor::exposed(std::string_view op, DType dtype) const {
         op, shape(), Shape(strides()));
   }
   note_raw_read(*this);
-  return array();
+  if (for_writing) array().storage().begin_write();
+  return array().expose(for_writing);
 }
 
 void Tensor::assign(const Tensor& values) {
@@ -102,7 +105,7 @@ void Tensor::assign(const Tensor& values) {
   kernels::copy(array(), detail::apart_from(array(), values.array()));
 }
 
-void Tensor::assign(Scalar value) { assign(Tensor(kernels::constant(value, array()))); }
+void Tensor::assign(Scalar value) { assign(Tensor(kernels::number(value, array().dtype()))); }
 
 Tensor Tensor::set_requires_grad(bool on) {
   if (!is_leaf()) {
@@ -136,7 +139,8 @@ void Tensor::set_grad(const Tensor& grad) {
   if (grad.dtype() != dtype()) {
     throw DTypeError("set_grad: the gradient is {}, but the tensor is {}", grad.dtype(), dtype());
   }
-  Tensor own(kernels::pack(grad.array()), lod());
+  Tensor own(Array(shape(), dtype(), device()), lod());
+  kernels::copy(own.array(), grad.array());
   detail::Notes& notes = notes_of(*this);
   const std::scoped_lock lock(notes.grad_mutex);
   std::swap(notes.grad, own);
@@ -187,11 +191,13 @@ std::string to_string(const Tensor& tensor, int precision) {
   }
   if (!tensor.defined()) return "tensor(undefined)";
   std::string text = "tensor(";
-  text += detail::format_elements(tensor.array(), precision, static_cast<int>(text.size()));
+  text += detail::format_elements(kernels::move_to(tensor.array(), Device()), precision,
+                                  static_cast<int>(text.size()));
   if (tensor.numel() == 0 || text.find("...") != std::string::npos) {
     text += fmt::format(", shape={}", tensor.shape());
   }
   if (tensor.dtype() != DType::f32) text += fmt::format(", dtype={}", tensor.dtype());
+  if (!tensor.device().is_cpu()) text += fmt::format(", device={}", tensor.device());
   if (!tensor.lod().empty()) text += fmt::format(", lod={}", tensor.lod());
   if (!tensor.name().empty()) text += fmt::format(", name={:?}", tensor.name());
   if (const auto& node = tensor.impl().edge.node) {

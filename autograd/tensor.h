@@ -72,6 +72,7 @@ class Tensor {
   int rank() const { return array().rank(); }
   int64_t numel() const { return array().numel(); }
   DType dtype() const { return array().dtype(); }
+  Device device() const { return array().device(); }
   const Lod& lod() const& { return impl().lod; }
   Lod lod() const&& { return impl().lod; }
   /// The steps between neighbours along each axis, in elements.
@@ -94,22 +95,22 @@ class Tensor {
     return std::vector<T>(elements.begin(), elements.end());
   }
 
-  /// The elements in place. Refuses another dtype, and a tensor that is not contiguous.
+  /// The elements in place. Refuses another dtype, and a tensor that is not contiguous. On a device
+  /// they are a mirror, which each call brings up to date.
   template <Element T>
   std::span<const T> data() const {
-    return exposed("data", dtype_of<T>).template elements<const T>();
+    return {reinterpret_cast<const T*>(exposed(dtype_of<T>, false)), static_cast<size_t>(numel())};
   }
 
-  /// The same for writing, off the tape. Each call counts as a write.
+  /// The same for writing, off the tape. Each call counts as a write. A device takes the mirror in
+  /// before its next op on the tensor, so to write after that, call this again.
   template <Element T>
   std::span<T> mutable_data() {
-    const detail::Array& values = exposed("mutable_data", dtype_of<T>);
-    values.storage().begin_write();
-    return values.elements<T>();
+    return {reinterpret_cast<T*>(exposed(dtype_of<T>, true)), static_cast<size_t>(numel())};
   }
 
   /// Writes `values`, broadcast and converted, in place and off the tape. They may overlap this
-  /// tensor. Refuses an expanded target.
+  /// tensor, or lie on another device. Refuses an expanded target.
   void assign(const Tensor& values);
   void assign(Scalar value);
 
@@ -168,7 +169,7 @@ class Tensor {
   [[noreturn]] static void refuse_undefined();
   Scalar only_element() const;
   detail::Array converted(DType dtype) const;
-  const detail::Array& exposed(std::string_view op, DType dtype) const;
+  std::byte* exposed(DType dtype, bool for_writing) const;
   int add_hook(Hook hook) const;
 
   detail::Ref<detail::TensorImpl> impl_;
@@ -180,7 +181,11 @@ struct BackwardOptions {
   bool retain_graph = false;  ///< keeps the saved values for another pass; create_graph implies it
 };
 
-/// The values as NumPy prints them, then the dtype, LoD, name and op where they say something.
+/// A copy of x on `device`, or x itself if it is there. The gradient travels back.
+Tensor to(const Tensor& x, Device device);
+
+/// The values as NumPy prints them, then the dtype, device, LoD, name and op where they say
+/// something.
 std::string to_string(const Tensor& tensor, int precision = 4);
 std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
 

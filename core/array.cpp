@@ -35,19 +35,19 @@ bool lies_row_major(const Shape& shape, const Strides& strides) {
                     shape);
 }
 
-[[gnu::noinline]] Array in_order_of(const Array& model, DType dtype) {
-  return {model.shape(), dtype, model.memory_order()};
+[[gnu::noinline]] Array in_order_of(const Array& model, DType dtype, Device device) {
+  return {model.shape(), dtype, model.memory_order(), device};
 }
 
-// The addresses from the lowest element to just past the highest.
-std::pair<uintptr_t, uintptr_t> address_range(const Array& array) {
+// The addresses from the lowest element to just past the highest, as start() counts them.
+std::pair<int64_t, int64_t> address_range(const Array& array) {
   int64_t low = 0;
   int64_t high = 1;
   for (int axis = 0; axis < array.rank(); ++axis) {
     const int64_t reach = (array.size(axis) - 1) * array.stride(axis);
     (reach < 0 ? low : high) += reach;
   }
-  const auto start = reinterpret_cast<uintptr_t>(array.bytes());
+  const int64_t start = array.start().second;
   return {start + low * size_of(array.dtype()), start + high * size_of(array.dtype())};
 }
 
@@ -61,20 +61,23 @@ AxisOrder row_major_order(int rank) {
   return order;
 }
 
-Array::Array(Ref<Storage> storage, std::byte* data, Shape shape, Strides strides, DType dtype)
+Array::Array(Ref<Storage> storage, int64_t offset, Shape shape, Strides strides, DType dtype,
+             Device device)
     : storage_(std::move(storage)),
-      data_(data),
+      offset_(offset),
       shape_(std::move(shape)),
       strides_(std::move(strides)),
       numel_(shape_.numel()),
       dtype_(dtype),
+      device_(device),
       row_major_(numel_ == 0 || lies_row_major(shape_, strides_)) {}
 
-Array::Array(const Shape& shape, DType dtype)
+Array::Array(const Shape& shape, DType dtype, Device device)
     : shape_(shape),
       strides_(shape.size()),
       numel_(shape.numel()),
       dtype_(dtype),
+      device_(device),
       row_major_(true) {
   int64_t stride = 1;
   for (int axis = rank(); axis-- > 0;) {
@@ -84,16 +87,18 @@ Array::Array(const Shape& shape, DType dtype)
   allocate_storage();
 }
 
-Array::Array(const Shape& shape, DType dtype, const AxisOrder& order)
-    : Array({}, nullptr, shape, dense_strides(shape, order), dtype) {
+Array::Array(const Shape& shape, DType dtype, const AxisOrder& order, Device device)
+    : Array({}, 0, shape, dense_strides(shape, order), dtype, device) {
   allocate_storage();
 }
 
-inline Array::Array(const Array& row_major, DType dtype, std::nullptr_t /*new storage*/)
+inline Array::Array(const Array& row_major, DType dtype, Device device,
+                    std::nullptr_t /*new storage*/)
     : shape_(row_major.shape_),
       strides_(row_major.strides_),
       numel_(row_major.numel_),
       dtype_(dtype),
+      device_(device),
       row_major_(true) {
   allocate_storage();
 }
@@ -103,19 +108,20 @@ inline void Array::allocate_storage() {
   if (__builtin_mul_overflow(numel_, size_of(dtype_), &bytes)) {
     refuse_bytes(shape_, dtype_);
   }
-  storage_ = Storage::make(static_cast<size_t>(bytes));
-  data_ = storage_->data();
+  storage_ = device_.is_cpu() ? Storage::make(bytes) : Storage::make_on(device_, bytes, dtype_);
   bytes_made += bytes;
 }
 
-[[gnu::flatten]] Array Array::like(const Array& model, DType dtype) {
-  if (model.row_major_) return {model, dtype, nullptr};
-  return in_order_of(model, dtype);
+[[gnu::flatten]] Array Array::like(const Array& model, DType dtype, Device device) {
+  if (model.row_major_) return {model, dtype, device, nullptr};
+  return in_order_of(model, dtype, device);
 }
 
 Array Array::borrow(const void* data, const Shape& shape, DType dtype, bool read_only) {
-  return {Storage::make_borrowed(read_only), static_cast<std::byte*>(const_cast<void*>(data)),
-          shape, dense_strides(shape, row_major_order(shape.rank())), dtype};
+  auto storage =
+      Storage::make_borrowed(static_cast<std::byte*>(const_cast<void*>(data)), read_only);
+  return {
+      std::move(storage), 0, shape, dense_strides(shape, row_major_order(shape.rank())), dtype, {}};
 }
 
 bool Array::is_expanded() const {
@@ -128,8 +134,14 @@ bool Array::is_expanded() const {
 
 bool Array::is_dense_in_some_order() const { return permute(memory_order()).row_major_; }
 
+// Borrowed storages may share memory, so the CPU's is all one space. A device's storage is its own.
+std::pair<const void*, int64_t> Array::start() const {
+  if (device_.is_cpu()) return {nullptr, reinterpret_cast<intptr_t>(bytes())};
+  return {storage_.get(), offset_};
+}
+
 bool Array::may_overlap(const Array& other) const {
-  if (numel_ == 0 || other.numel_ == 0) return false;
+  if (numel_ == 0 || other.numel_ == 0 || start().first != other.start().first) return false;
   const auto [begin, end] = address_range(*this);
   const auto [other_begin, other_end] = address_range(other);
   return begin < other_end && other_begin < end;
@@ -151,8 +163,8 @@ AxisOrder Array::memory_order() const {
 }
 
 Array Array::view(Shape shape, Strides strides, int64_t offset) const {
-  Array result(storage_, data_, std::move(shape), std::move(strides), dtype_);
-  if (result.numel_ > 0) result.data_ += offset * size_of(dtype_);
+  Array result(storage_, offset_, std::move(shape), std::move(strides), dtype_, device_);
+  if (result.numel_ > 0) result.offset_ += offset * size_of(dtype_);
   return result;
 }
 
@@ -199,6 +211,10 @@ Array Array::expand_dims(int axis) const {
   Strides strides = strides_;
   strides.insert(axis, 0);
   return view(shape_.with_axis(axis, 1), std::move(strides));
+}
+
+Array Array::as_list_of(DType dtype) const {
+  return {storage_, offset_, {numel_ * (size_of(dtype_) / size_of(dtype))}, {1}, dtype, device_};
 }
 
 std::optional<Array> Array::try_reshape(const Shape& shape) const {

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <utility>
 
 namespace spool::detail {
 
@@ -23,11 +24,12 @@ using AxisOrder = SmallVector<int, 8>;
 class Array {
  public:
   /// Uninitialized and row-major, or dense in the given order.
-  Array(const Shape& shape, DType dtype);
-  Array(const Shape& shape, DType dtype, const AxisOrder& order);
+  Array(const Shape& shape, DType dtype, Device device = {});
+  Array(const Shape& shape, DType dtype, const AxisOrder& order, Device device = {});
 
   /// Uninitialized and dense, with the shape and the memory order of `model`.
-  static Array like(const Array& model, DType dtype);
+  static Array like(const Array& model, DType dtype, Device device);
+  static Array like(const Array& model, DType dtype) { return like(model, dtype, model.device_); }
   static Array like(const Array& model) { return like(model, model.dtype_); }
 
   /// Row-major, on the caller's memory.
@@ -42,11 +44,17 @@ class Array {
   DType dtype() const { return dtype_; }
   Storage& storage() const { return *storage_; }
 
-  /// The first element.
-  std::byte* bytes() const { return data_; }
+  Device device() const { return device_; }
+  /// The bytes from the storage's start to the first element.
+  int64_t offset() const { return offset_; }
+
+  /// The first element, for a user's own code: on a device, in the storage's mirror.
+  std::byte* expose(bool for_writing) const { return storage_->expose(for_writing) + offset_; }
+  /// The first element of an array on the CPU.
+  std::byte* bytes() const { return storage_->data() + offset_; }
   template <class T>
   T* data() const {
-    return reinterpret_cast<T*>(data_);
+    return reinterpret_cast<T*>(bytes());
   }
 
   /// The elements of a row-major array.
@@ -65,6 +73,8 @@ class Array {
     return storage_->has_one_owner() && !storage_->borrowed() &&
            storage_->bytes() == static_cast<size_t>(numel_ * size_of(dtype_)) && is_dense();
   }
+  /// The same for all the arrays that start at one element, and for no other.
+  std::pair<const void*, int64_t> start() const;
   /// Whether a write to one might change the other.
   bool may_overlap(const Array& other) const;
   AxisOrder memory_order() const;
@@ -77,21 +87,25 @@ class Array {
   Array slice(int axis, int64_t start, int64_t count, int64_t step = 1) const;
   Array select(int axis, int64_t index) const;
   Array expand_dims(int axis) const;
+  /// The bytes of a row-major array, taken for elements of a dtype whose size divides its own.
+  Array as_list_of(DType dtype) const;
   /// The same row-major sequence in another shape, where strides can express it.
   std::optional<Array> try_reshape(const Shape& shape) const;
 
  private:
-  Array(Ref<Storage> storage, std::byte* data, Shape shape, Strides strides, DType dtype);
-  Array(const Array& row_major, DType dtype, std::nullptr_t /*new storage*/);
+  Array(Ref<Storage> storage, int64_t offset, Shape shape, Strides strides, DType dtype,
+        Device device);
+  Array(const Array& row_major, DType dtype, Device device, std::nullptr_t /*new storage*/);
   void allocate_storage();
   bool is_dense_in_some_order() const;
 
   Ref<Storage> storage_;
-  std::byte* data_ = nullptr;
+  int64_t offset_ = 0;
   Shape shape_;
   Strides strides_;
   int64_t numel_;
   DType dtype_;
+  Device device_;
   bool row_major_;
 };
 

@@ -1,4 +1,5 @@
 #include <spool/core/dtype.h>
+#include <spool/core/error.h>
 
 #include <ostream>
 
@@ -17,6 +18,10 @@ std::string_view to_string(DType dtype) {
 }
 
 std::ostream& operator<<(std::ostream& stream, DType dtype) { return stream << to_string(dtype); }
+
+void detail::refuse_as_not_floating(DType dtype) {
+  throw DTypeError("this function takes float32 or float64, not {}", dtype);
+}
 
 DType promote(DType a, DType b) {
   for (const DType widest : {DType::f64, DType::f32, DType::i64, DType::i32, DType::u8}) {

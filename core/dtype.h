@@ -59,11 +59,20 @@ constexpr decltype(auto) dispatch(DType dtype, const Function& function) {
   return function.template operator()<bool>();
 }
 
-/// The same, for a dtype that is known to be float32 or float64.
+[[noreturn]] void refuse_as_not_floating(DType dtype);
+
+/// The same for code that takes float32 and float64 alone. Any other dtype is refused.
 template <class Function>
 constexpr decltype(auto) dispatch_floating(DType dtype, const Function& function) {
-  if (dtype == DType::f32) return function.template operator()<float>();
-  return function.template operator()<double>();
+  switch (dtype) {
+    case DType::f32: return function.template operator()<float>();
+    case DType::f64: return function.template operator()<double>();
+    case DType::i32:
+    case DType::i64:
+    case DType::u8:
+    case DType::boolean: break;
+  }
+  refuse_as_not_floating(dtype);
 }
 
 }  // namespace detail

@@ -60,6 +60,11 @@ struct ValueError : detail::FormattedError {
   using FormattedError::FormattedError;
 };
 
+/// A device that is not there or has failed, or operands that lie on two devices.
+struct DeviceError : ValueError {
+  using ValueError::ValueError;
+};
+
 /// Misuse of the tape, or an Operator that breaks its contract.
 struct TapeError : detail::FormattedError {
   using FormattedError::FormattedError;

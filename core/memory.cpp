@@ -1,3 +1,4 @@
+#include <spool/core/detail/size_classes.h>
 #include <spool/core/error.h>
 #include <spool/core/memory.h>
 
@@ -6,7 +7,6 @@
 
 #include <array>
 #include <atomic>
-#include <bit>
 #include <cstdlib>
 #include <memory>
 #include <mutex>
@@ -16,26 +16,14 @@ namespace spool {
 namespace {
 
 using detail::block_alignment;
+using detail::class_of;
+using detail::class_size;
+using detail::largest_block;
 
 // Reuse would hide a use after free from the sanitizers.
 constexpr bool reuse_blocks = !SPOOL_SANITIZED;
 
-// Sizes are rounded up to a class: the multiples of 64 up to 512, then eight to each doubling.
-constexpr size_t class_of(size_t bytes) {
-  if (bytes <= 512) [[likely]]
-    return bytes == 0 ? 0 : (bytes - 1) / block_alignment;
-  const size_t shift = std::bit_width(bytes - 1) - 4;
-  return 8 * (shift - 6) + ((bytes - 1) >> shift);
-}
-
-constexpr size_t class_size(size_t size_class) {
-  if (size_class < 8) [[likely]]
-    return (size_class + 1) * block_alignment;
-  return (size_class % 8 + 9) << (size_class / 8 + 5);
-}
-
 constexpr size_t largest_small = size_t{16} << 10;
-constexpr size_t largest_block = size_t{1} << 60;
 constexpr int64_t thread_cache_limit = int64_t{4} << 20;
 
 // Free blocks, linked through their own first bytes.

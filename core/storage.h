@@ -1,5 +1,7 @@
 #pragma once
 
+#include <spool/core/device.h>
+#include <spool/core/dtype.h>
 #include <spool/core/error.h>
 #include <spool/core/ref.h>
 
@@ -10,22 +12,29 @@
 namespace spool::detail {
 
 /// The memory behind one or more Arrays, with a count of the writes to it.
-class Storage final : public Counted {
+class Storage : public Counted {
  public:
   /// Uninitialized memory, which follows this header in one pooled block.
   static Ref<Storage> make(size_t bytes) {
-    return Ref(::new (allocate(block_alignment + bytes)) Storage(bytes, false, false));
+    auto* block = static_cast<std::byte*>(allocate(block_alignment + bytes));
+    return Ref(::new (block) Storage(block + block_alignment, bytes, false, false));
   }
+
+  /// Uninitialized memory for elements of `dtype`, on a device other than the CPU.
+  static Ref<Storage> make_on(Device device, size_t bytes, DType dtype);
 
   /// Stands for memory that belongs to the caller, who may change it unseen.
-  static Ref<Storage> make_borrowed(bool read_only) {
-    return Ref(::new (allocate(block_alignment)) Storage(0, true, read_only));
+  static Ref<Storage> make_borrowed(std::byte* data, bool read_only) {
+    return Ref(::new (allocate(block_alignment)) Storage(data, 0, true, read_only));
   }
 
-  std::byte* data() { return reinterpret_cast<std::byte*>(this) + block_alignment; }
+  /// For memory on the CPU alone.
+  std::byte* data() const { return data_; }
+  /// The memory for a user's own code, which for a device's is a mirror of it on the CPU.
+  virtual std::byte* expose(bool /*for_writing*/) { return data_; }
+
   size_t bytes() const { return bytes_; }
   bool borrowed() const { return borrowed_; }
-
   uint64_t version() const { return version_.load(std::memory_order_relaxed); }
 
   /// Comes before every write in place: it raises the version, and refuses read-only memory.
@@ -34,20 +43,22 @@ class Storage final : public Counted {
     version_.fetch_add(1, std::memory_order_relaxed);
   }
 
- private:
-  Storage(size_t bytes, bool borrowed, bool read_only)
-      : bytes_(bytes), borrowed_(borrowed), read_only_(read_only) {}
+ protected:
+  Storage(std::byte* data, size_t bytes, bool borrowed, bool read_only)
+      : borrowed_(borrowed), read_only_(read_only), data_(data), bytes_(bytes) {}
 
+ private:
   void dispose() override {
     const size_t size = block_alignment + bytes_;
-    this->~Storage();
+    this->Storage::~Storage();
     deallocate(this, size);
   }
 
-  size_t bytes_;
-  std::atomic<uint64_t> version_ = 0;
   bool borrowed_;
   bool read_only_;
+  std::byte* data_;
+  size_t bytes_;
+  std::atomic<uint64_t> version_ = 0;
 };
 
 static_assert(sizeof(Storage) <= block_alignment);

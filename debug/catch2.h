@@ -52,8 +52,8 @@ class CloseMatcher final : public MatcherBase<Tensor> {
       return "\nbut its LoD is " + to_string(actual.lod());
 
     const StateScope quiet({.recording = false});
-    const Tensor have = flatten(cast(with_lod(actual, {}), DType::f64));
-    const Tensor want = flatten(cast(with_lod(expected_, {}), DType::f64));
+    const Tensor have = flatten(cast(to(with_lod(actual, {}), Device()), DType::f64));
+    const Tensor want = flatten(cast(to(with_lod(expected_, {}), Device()), DType::f64));
     const Tensor far = logical_not(isclose(have, want, tolerance_));
     if (!any(far).item<bool>()) return "";
     const auto worst = argmax(where(far, abs(have - want), -1)).item<int64_t>();

@@ -15,9 +15,10 @@ double seconds_of(const OpProfile& op) { return op.forward.seconds + op.backward
 
 double in_mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
 
-std::string cost_columns(const OpProfile::Cost& cost) {
-  if (cost.calls == 0) return fmt::format("{:>30}", "");
-  return fmt::format("{:>9}{:>11.3f}{:>10.2f}", cost.calls, cost.seconds * 1e3,
+std::string cost_columns(const OpProfile::Cost& cost, bool with_device) {
+  if (cost.calls == 0) return std::string(with_device ? 41 : 30, ' ');
+  return fmt::format("{:>9}{:>11.3f}{}{:>10.2f}", cost.calls, cost.seconds * 1e3,
+                     with_device ? fmt::format("{:>11.3f}", cost.device_seconds * 1e3) : "",
                      in_mebibytes(cost.bytes));
 }
 
@@ -78,15 +79,20 @@ std::string to_string(const Profiler& profiler) {
   size_t width = 8;
   for (const OpProfile& op : ops) width = std::max(width, without_controls(op.name).size());
 
-  std::string text = fmt::format("{0:{1}}{0:8}{2:>30}{3:>30}\n", "", width, "forward", "backward");
-  const std::string heads = fmt::format("{:>9}{:>11}{:>10}", "calls", "ms", "MiB");
+  const bool with_device = std::ranges::any_of(ops, [](const OpProfile& op) {
+    return op.forward.device_seconds + op.backward.device_seconds > 0;
+  });
+  const std::string heads =
+      fmt::format("{:>9}{:>11}{}{:>10}", "calls", "ms", with_device ? "  device ms" : "", "MiB");
+  std::string text =
+      fmt::format("{0:{1}}{0:8}{2:>{4}}{3:>{4}}\n", "", width, "forward", "backward", heads.size());
   text += fmt::format("{0:{1}}{2:>8}{3}{3}\n", "Operator", width, "share", heads);
   double between = total;
   for (const OpProfile& op : ops) {
     between -= seconds_of(op);
     text += fmt::format("{:{}}{:>7.1f}%{}", without_controls(op.name), width,
-                        100 * seconds_of(op) / total, cost_columns(op.forward));
-    text += op.backward.calls > 0 ? cost_columns(op.backward) + "\n" : "\n";
+                        100 * seconds_of(op) / total, cost_columns(op.forward, with_device));
+    text += op.backward.calls > 0 ? cost_columns(op.backward, with_device) + "\n" : "\n";
   }
   text +=
       fmt::format("{:.3f} ms in all, {:.3f} of them between ops. At most {:.2f} MiB were in use.",

@@ -25,6 +25,8 @@ struct OpProfile {
     int64_t calls = 0;
     double seconds = 0;
     int64_t bytes = 0;  ///< of the tensors that were made, whether kept or not
+    double device_seconds =
+        0;  ///< of `seconds`, what its kernels took by their devices' own clocks
   };
 
   std::string name;
@@ -37,7 +39,7 @@ struct OpProfile {
 /// after it. fmt and streams print it as a table.
 ///
 /// What an Operator runs inside itself counts as its own, except for the ops of a backward pass
-/// that creates a graph.
+/// that creates a graph. On a device it waits for each kernel, to have that timed there.
 class Profiler {
  public:
   [[nodiscard]] Profiler();
@@ -52,7 +54,7 @@ class Profiler {
   std::vector<OpProfile> ops() const;
   /// The time that it has run for, inside ops and between them.
   double seconds() const;
-  /// The highest memory_use().in_use at the end of a call.
+  /// The most memory in use at the end of a call, on the CPU and the devices together.
   int64_t peak_bytes() const;
 
   /// Writes each call, and the memory in use, in the Trace Event JSON format that Perfetto opens.

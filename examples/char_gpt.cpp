@@ -90,7 +90,7 @@ int main(int argc, char** argv) try {
     const Tensor loss =
         loss_on(std::ref(gpt), train, randint(0, train.numel() - context, {batch_size}));
     loss.backward();
-    optim::clip_grad_norm(gpt.parameters(), 1);
+    optim::clip_gradients(gpt.parameters(), 1);
     adam.step();
     run.record(loss);
   }
@@ -99,7 +99,7 @@ int main(int argc, char** argv) try {
   const Tensor table = bigram_logits(train);
   const auto bigram = [&](const Tensor& text) { return embedding(table, flatten(text)); };
   const int64_t windows = std::min((held_out.numel() - 1) / context, steps * batch_size);
-  Tensor losses = zeros({2}, DType::f64);
+  Tensor losses = zeros({2});
   for (const Tensor& starts : split(arange(windows) * context, batch_size)) {
     losses += stack({loss_on(std::ref(gpt), held_out, starts), loss_on(bigram, held_out, starts)}) *
               starts.numel() / windows;

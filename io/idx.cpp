@@ -94,7 +94,7 @@ Tensor load_idx(const std::string& path) {
   detail::read_elements(values, *encoding, std::endian::big,
                         [&](std::span<std::byte> bytes) { stream.read(bytes, "data"); });
   if (stream.skip_byte()) file.refuse("there is more data than the header describes");
-  return Tensor(values);
+  return detail::loaded(values);
 }
 
 }  // namespace spool

@@ -169,7 +169,7 @@ Tensor load_npy(const std::string& path) {
   detail::read_elements(values, *encoding,
                         descr->starts_with('>') ? std::endian::big : std::endian::little,
                         [&](std::span<std::byte> bytes) { file.read(bytes, "data"); });
-  return Tensor(values);
+  return detail::loaded(values);
 }
 
 void save_npy(const std::string& path, const Tensor& tensor) {

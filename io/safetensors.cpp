@@ -43,7 +43,7 @@ TensorMap load_safetensors(const std::string& path) {
     const detail::Array values(entry.shape, entry.encoding->dtype);
     detail::read_elements(values, *entry.encoding, std::endian::little,
                           [&](std::span<std::byte> bytes) { file.read(bytes, "data"); });
-    tensors.emplace(std::move(entry.name), Tensor(values, entry.lod));
+    tensors.emplace(std::move(entry.name), detail::loaded(values, entry.lod));
   }
   return tensors;
 }

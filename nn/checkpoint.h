@@ -53,7 +53,11 @@ class Checkpoint {
     requires std::is_arithmetic_v<Number>
   Checkpoint& add(const std::string& name, Number& number) {
     return add_value(
-        name, [&number] { return from_vector(std::vector{number}, {}); },
+        name,
+        [&number] {
+          const UseDevice on_cpu{Device()};
+          return from_vector(std::vector{number}, {});
+        },
         [&number](const Tensor& value) { number = value.item<Number>(); });
   }
 

@@ -116,10 +116,12 @@ Tensor dirac(Tensor weight, int64_t groups) {
 }
 
 Tensor uniform(Tensor tensor, double low, double high) {
+  const UseDevice here(tensor.device());
   return overwritten(tensor, spool::uniform(low, high, tensor.shape(), tensor.dtype()));
 }
 
 Tensor normal(Tensor tensor, double mean, double stddev) {
+  const UseDevice here(tensor.device());
   return overwritten(tensor, spool::normal(mean, stddev, tensor.shape(), tensor.dtype()));
 }
 
@@ -133,6 +135,7 @@ Tensor trunc_normal(Tensor tensor, double mean, double stddev, double low, doubl
     throw ValueError("init::trunc_normal: a mean of {} and a stddev of {} put nothing in {} .. {}",
                      mean, stddev, low, high);
   }
+  const UseDevice on_cpu{Device()};  // which always has float64
   const Tensor z = truncated_standard_normal(tensor.shape(), first, last);
   return overwritten(tensor, clamp(mean + stddev * z, low, high));
 }
@@ -143,6 +146,7 @@ Tensor orthogonal(Tensor weight, double gain) {
   if (weight.numel() == 0) return weight;
   const int64_t rows = weight.size(0);
   const int64_t columns = weight.numel() / rows;
+  const UseDevice on_cpu{Device()};
   const Tensor basis = orthonormal_rows(std::min(rows, columns), std::max(rows, columns));
   return overwritten(
       weight, reshape(gain * (rows > columns ? transpose(basis, 0, 1) : basis), weight.shape()));
@@ -152,6 +156,7 @@ Tensor sparse(Tensor matrix, double sparsity, double stddev) {
   require_init_rank("init::sparse", matrix, 2, 2);
   if (!(sparsity >= 0 && sparsity <= 1))
     throw ValueError("init::sparse: the sparsity is {}; it must be in 0 .. 1", sparsity);
+  const UseDevice on_cpu{Device()};
   const Tensor values = spool::normal(0, stddev, matrix.shape(), matrix.dtype());
   const Tensor shuffled = argsort(rand(matrix.shape(), DType::f64), 0);
   const auto dropped =

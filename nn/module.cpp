@@ -8,6 +8,20 @@
 #include <unordered_set>
 
 namespace spool::nn {
+namespace {
+
+// Gives the tensors and their gradients new elements. Nothing changes until all of those are made.
+void convert_in_place(const auto& named, const auto& convert) {
+  std::vector<std::pair<Tensor, Tensor>> changes;
+  for (const auto& [name, tensor] : named) {
+    for (const Tensor& old : {tensor, tensor.grad()}) {
+      if (old.defined()) changes.emplace_back(old, convert(old.detach()));
+    }
+  }
+  for (const auto& [old, converted] : changes) old.impl().array = converted.array();
+}
+
+}  // namespace
 
 void Module::check_name(const std::string& name) const {
   if (name.empty() || name.find('.') != std::string::npos) {
@@ -103,12 +117,14 @@ void Module::to(DType dtype) {
   if (!is_floating(dtype)) throw DTypeError("Module::to: the dtype is {}, not floating", dtype);
   Named all;
   collect("", true, all);
-  for (auto& [name, tensor] : all) {
-    if (!is_floating(tensor.dtype()) || tensor.dtype() == dtype) continue;
-    const Tensor grad = tensor.grad();
-    tensor.impl().array = cast(tensor.detach(), dtype).array();
-    if (grad.defined()) tensor.set_grad(cast(grad.detach(), dtype));
-  }
+  convert_in_place(all,
+                   [&](const Tensor& x) { return is_floating(x.dtype()) ? cast(x, dtype) : x; });
+}
+
+void Module::to(Device device) {
+  Named all;
+  collect("", true, all);
+  convert_in_place(all, [&](const Tensor& x) { return spool::to(x, device); });
 }
 
 void Module::zero_grad() {
@@ -144,6 +160,8 @@ void Module::tie(Tensor& member, const Tensor& shared) {
     throw ShapeError("tie: the shapes {} and {} differ", member.shape(), shared.shape());
   if (member.dtype() != shared.dtype())
     throw DTypeError("tie: the dtypes {} and {} differ", member.dtype(), shared.dtype());
+  if (member.device() != shared.device())
+    throw DeviceError("tie: the devices {} and {} differ", member.device(), shared.device());
   if (!shared.is_leaf() || shared.array().is_expanded())
     throw ValueError("tie: the second tensor must be a parameter, not the result of an op");
 

@@ -59,6 +59,9 @@ class Module {
 
   /// Converts the floating parameters, their gradients and the buffers. Handles stay valid.
   void to(DType dtype);
+  /// Moves the parameters, their gradients and the buffers, all or none. Handles stay valid, and an
+  /// optimizer's state follows at its next step.
+  void to(Device device);
 
   void zero_grad();
 

@@ -17,7 +17,7 @@ struct PlannedCopy {
 };
 
 bool are_tied(const Tensor& a, const Tensor& b) {
-  return a.numel() > 0 && a.array().bytes() == b.array().bytes() && a.shape() == b.shape() &&
+  return a.numel() > 0 && a.array().start() == b.array().start() && a.shape() == b.shape() &&
          a.strides() == b.strides() && a.dtype() == b.dtype();
 }
 

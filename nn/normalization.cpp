@@ -1,5 +1,8 @@
 #include <spool/autograd/state.h>
 #include <spool/nn/normalization.h>
+#include <spool/ops/binary.h>
+#include <spool/ops/copies.h>
+#include <spool/ops/detail/rules.h>
 #include <spool/ops/factories.h>
 #include <spool/ops/normalization.h>
 
@@ -25,6 +28,7 @@ void require_last_axes(std::string_view module, const Tensor& x, const Shape& fe
 
 // The ops tell by the weight which axes are meant.
 Tensor weight_or_ones(const Tensor& weight, const Tensor& x, const Shape& features) {
+  const UseDevice here(x.device());
   return weight.defined() ? weight : ones(features, x.dtype());
 }
 
@@ -49,8 +53,9 @@ RMSNorm::RMSNorm(const Shape& features, RMSNormOptions options)
 
 Tensor RMSNorm::forward(const Tensor& x) {
   require_last_axes("RMSNorm", x, features_);
-  const double machine = x.dtype() == DType::f64 ? std::numeric_limits<double>::epsilon()
-                                                 : std::numeric_limits<float>::epsilon();
+  const double machine = detail::dispatch_floating(
+      detail::floating(x.dtype()),
+      []<class T>() -> double { return std::numeric_limits<T>::epsilon(); });
   return rms_norm(x, weight_or_ones(weight, x, features_), eps_.value_or(machine));
 }
 
@@ -94,12 +99,17 @@ Tensor BatchNorm::forward(const Tensor& x) {
                      dimensions_ == 1 ? "length], or without the length" : "height, width]");
   }
   const bool tracking = is_training() && options_.track_running_stats;
-  const int64_t batches = tracking ? num_batches_tracked.item<int64_t>() + 1 : 1;
-  Tensor y = batch_norm(x, running_mean, running_var, weight, bias,
-                        {.training = is_training() || !options_.track_running_stats,
-                         .momentum = options_.momentum.value_or(1 / static_cast<double>(batches)),
-                         .eps = options_.eps});
-  if (tracking && !detail::Replaying::active()) num_batches_tracked.assign(batches);
+  const bool training = is_training() || !options_.track_running_stats;
+  Tensor y;
+  if (tracking && !options_.momentum) {
+    const Tensor share = 1 / cast(num_batches_tracked + 1, running_mean.dtype());
+    y = detail::batch_norm(x, running_mean, running_var, weight, bias, training, share,
+                           options_.eps);
+  } else {
+    y = batch_norm(x, running_mean, running_var, weight, bias,
+                   {training, options_.momentum.value_or(1), options_.eps});
+  }
+  if (tracking && !detail::Replaying::active()) num_batches_tracked += 1;
   return y;
 }
 

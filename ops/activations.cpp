@@ -82,7 +82,7 @@ class Rectifier : public Operator {
   Tensor forward(Inputs in) final {
     const Array& x = in[0].array();
     save(in[0]);
-    return Tensor(kernels::map(Function, x, kernels::constant(scale_, x)), in[0].lod());
+    return Tensor(kernels::map(Function, x, kernels::number(scale_, x.dtype())), in[0].lod());
   }
 
  protected:

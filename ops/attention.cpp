@@ -1,4 +1,4 @@
-#include <spool/core/kernels/attention.h>
+#include <spool/core/kernels/fast_paths/attention.h>
 #include <spool/core/random.h>
 #include <spool/ops/attention.h>
 #include <spool/ops/detail/family.h>
@@ -35,8 +35,11 @@ class Attention final : public BroadcastOperator {
     const Tensor mask = in.size() == 4 ? in[3] : Tensor();
     for (size_t i = 0; i < 3; ++i) save(in[i]);
     save_constant(mask);
-    if (dropout_ > 0) factors_.emplace(detail::draw_seed(), dropout_);
-    return Tensor(kernels::attention(problem(in[0], in[1], in[2], mask)), lod_);
+    if (dropout_ > 0) factors_ = {detail::draw_seed(), dropout_};
+    const std::optional<Array> allowed = spread_mask(mask, in[0], in[1]);
+    return Tensor(kernels::attention(instruction(), spread(in[0]), spread(in[1]), spread(in[2]),
+                                     allowed ? &*allowed : nullptr),
+                  lod_);
   }
 
   Gradients backward(const Tensor& grad) override {
@@ -45,8 +48,10 @@ class Attention final : public BroadcastOperator {
     if (is_grad_enabled()) {
       grads = composed_backward(grad, mask);
     } else {
-      const auto [dq, dk, dv] =
-          kernels::attention_backward(problem(saved(0), saved(1), saved(2), mask), grad.array());
+      const std::optional<Array> allowed = spread_mask(mask, saved(0), saved(1));
+      const auto [dq, dk, dv] = kernels::attention_backward(
+          instruction(), grad.array(), spread(saved(0)), spread(saved(1)), spread(saved(2)),
+          allowed ? &*allowed : nullptr);
       grads = {Tensor(dq), Tensor(dk), Tensor(dv)};
     }
     for (size_t i = 0; i < 3; ++i) grads[i] = unbroadcast(i, grads[i]);
@@ -59,14 +64,15 @@ class Attention final : public BroadcastOperator {
     return leading_.with_axis(-1, rows).with_axis(-1, columns);
   }
 
-  kernels::AttentionProblem problem(const Tensor& q, const Tensor& k, const Tensor& v,
-                                    const Tensor& mask) const {
-    const auto spread = [&](const Tensor& x) {
-      return x.array().broadcast_to(stacked(x.size(-2), x.size(-1)));
-    };
-    std::optional<Array> allowed;
-    if (mask.defined()) allowed = mask.array().broadcast_to(stacked(q.size(-2), k.size(-2)));
-    return {spread(q), spread(k), spread(v), allowed, causal_, scale_, spans_, factors_};
+  kernels::Attention instruction() const { return {causal_, scale_, spans_, factors_}; }
+
+  Array spread(const Tensor& x) const {
+    return x.array().broadcast_to(stacked(x.size(-2), x.size(-1)));
+  }
+
+  std::optional<Array> spread_mask(const Tensor& mask, const Tensor& q, const Tensor& k) const {
+    if (!mask.defined()) return std::nullopt;
+    return mask.array().broadcast_to(stacked(q.size(-2), k.size(-2)));
   }
 
   // x's rows for each span, with all the leading axes and no LoD.
@@ -97,9 +103,10 @@ class Attention final : public BroadcastOperator {
     int64_t first_weight = 0;
     for (size_t i = 0; i < spans_.size(); ++i) {
       const Tensor weights = weights_of(q[i], k[i], mask);
-      const Tensor kept =
-          factors_ ? weights * Tensor(factors_->array(first_weight, weights.shape(), grad.dtype()))
-                   : weights;
+      const Tensor kept = factors_ ? weights * Tensor(kernels::dropout_factors(
+                                                   factors_->from(first_weight), weights.shape(),
+                                                   grad.dtype(), grad.device()))
+                                   : weights;
       first_weight += weights.numel();
       const Tensor pull = kept * matmul(g[i], transpose(v[i], -1, -2));
       const Tensor dscores = (pull - weights * sum(pull, -1, true)) * scale_;

@@ -1,4 +1,3 @@
-#include <spool/core/kernels/compare.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/detail/product_rule.h>
 

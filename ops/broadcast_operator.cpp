@@ -1,4 +1,4 @@
-#include <spool/core/kernels/reduce.h>
+#include <spool/core/kernels/primitives/reduce.h>
 #include <spool/ops/detail/family.h>
 
 namespace spool {

@@ -1,13 +1,10 @@
 #include <spool/autograd/observer.h>
-#include <spool/core/kernels/compare.h>
 #include <spool/ops/detail/family.h>
 
 #include <limits>
 
 namespace spool {
 namespace {
-
-using kernels::Comparison;
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
@@ -17,7 +14,7 @@ DType comparison_dtype(const Operand& a, const Operand& b) {
   return is_floating(dtype) ? dtype : promote(a.dtype(), b.dtype());
 }
 
-Tensor compare(std::string_view op, Comparison comparison, const Operand& a, const Operand& b,
+Tensor compare(std::string_view op, Formula comparison, const Operand& a, const Operand& b,
                bool swapped = false) {
   detail::require_defined(op, a);
   detail::require_defined(op, b);
@@ -25,35 +22,34 @@ Tensor compare(std::string_view op, Comparison comparison, const Operand& a, con
   const DType dtype = comparison_dtype(a, b);
   const Inputs in = {detail::to_tensor(a, dtype), detail::to_tensor(b, dtype)};
   const Shape shape = detail::broadcast_shapes(op, in[0].shape(), in[1].shape());
+  detail::common_device(op, in[0], in[1]);
   if (detail::Observer* observer = detail::tape_state().observer) {
     observer->notify(
         [&](detail::Observer& each) { each.after_comparison(op, in[0].shape(), in[1].shape()); });
   }
-  return Tensor(
-      kernels::compare(comparison, in[swapped ? 1 : 0].array(), in[swapped ? 0 : 1].array()),
-      detail::broadcast_lod(op, in, shape));
+  return Tensor(kernels::map(comparison, in[swapped ? 1 : 0].array(), in[swapped ? 0 : 1].array()),
+                detail::broadcast_lod(op, in, shape));
 }
 
 Tensor truth(const Tensor& x) { return cast(x, DType::boolean); }
 
 Tensor logic(std::string_view op, Formula formula, const Tensor& a, const Tensor& b) {
   const Shape shape = detail::broadcast_shapes(op, a.shape(), b.shape());
+  detail::common_device(op, a, b);
   return Tensor(kernels::map(formula, truth(a).array(), truth(b).array()),
                 detail::broadcast_lod(op, {a, b}, shape));
 }
 
 }  // namespace
 
-Tensor operator<(Operand a, Operand b) { return compare("less", Comparison::less, a, b); }
-Tensor operator>(Operand a, Operand b) { return compare("greater", Comparison::less, a, b, true); }
-Tensor operator<=(Operand a, Operand b) {
-  return compare("less_equal", Comparison::less_equal, a, b);
-}
+Tensor operator<(Operand a, Operand b) { return compare("less", Formula::less, a, b); }
+Tensor operator>(Operand a, Operand b) { return compare("greater", Formula::less, a, b, true); }
+Tensor operator<=(Operand a, Operand b) { return compare("less_equal", Formula::less_equal, a, b); }
 Tensor operator>=(Operand a, Operand b) {
-  return compare("greater_equal", Comparison::less_equal, a, b, true);
+  return compare("greater_equal", Formula::less_equal, a, b, true);
 }
-Tensor equal(Operand a, Operand b) { return compare("equal", Comparison::equal, a, b); }
-Tensor not_equal(Operand a, Operand b) { return compare("not_equal", Comparison::not_equal, a, b); }
+Tensor equal(Operand a, Operand b) { return compare("equal", Formula::equal, a, b); }
+Tensor not_equal(Operand a, Operand b) { return compare("not_equal", Formula::not_equal, a, b); }
 
 Tensor logical_and(const Tensor& a, const Tensor& b) {
   return logic("logical_and", Formula::minimum, a, b);
@@ -62,7 +58,7 @@ Tensor logical_or(const Tensor& a, const Tensor& b) {
   return logic("logical_or", Formula::maximum, a, b);
 }
 Tensor logical_xor(const Tensor& a, const Tensor& b) {
-  return compare("logical_xor", Comparison::not_equal, truth(a), truth(b));
+  return compare("logical_xor", Formula::not_equal, truth(a), truth(b));
 }
 Tensor logical_not(const Tensor& x) { return equal(x, false); }
 
@@ -73,9 +69,10 @@ Tensor isfinite(const Tensor& x) { return logical_and(x > -infinity, x < infinit
 Tensor isclose(const Tensor& a, const Tensor& b, Tolerance tolerance) {
   detail::broadcast_shapes("isclose", a.shape(), b.shape());
   const detail::StateScope unobserved({.recording = false});  // inf - inf is no fault here
-  const Tensor expected = cast(b, DType::f64);
+  const DType wide = detail::widest_on(detail::common_device("isclose", a, b));
+  const Tensor expected = cast(b, wide);
   const Tensor near =
-      abs(cast(a, DType::f64) - expected) <= tolerance.atol + tolerance.rtol * abs(expected);
+      abs(cast(a, wide) - expected) <= tolerance.atol + tolerance.rtol * abs(expected);
   const Tensor close = logical_or(equal(a, b), logical_and(near, isfinite(b)));
   return tolerance.equal_nan ? logical_or(close, logical_and(isnan(a), isnan(b))) : close;
 }

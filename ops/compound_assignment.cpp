@@ -30,6 +30,7 @@ void write_in_place(const Compound& op, Tensor& x, const Operand& y) {
                      x.dtype());
   }
   const Tensor operand = detail::to_tensor(y, dtype);
+  detail::check_reaches(op.symbol, operand, x);
   detail::check_writable(op.symbol, x, operand.shape());
   detail::broadcast_lod(op.symbol, {x, operand}, x.shape());
   const bool observed = detail::values_are_watched();  // a tool sees ops only

@@ -1,4 +1,4 @@
-#include <spool/core/kernels/convolution.h>
+#include <spool/core/kernels/fast_paths/convolution.h>
 #include <spool/ops/convolution.h>
 #include <spool/ops/detail/family.h>
 

@@ -1,4 +1,4 @@
-#include <spool/core/kernels/dropout.h>
+#include <spool/core/kernels/primitives/generate.h>
 #include <spool/core/random.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/dropout.h>
@@ -14,8 +14,8 @@ class Dropout final : public Operator {
 
   Tensor forward(Inputs in) override {
     const Tensor& x = in[0];
-    const kernels::DropoutFactors run(detail::draw_seed(), p_);
-    const Tensor factors(run.array(0, x.shape(), x.dtype()));
+    const Tensor factors(
+        kernels::dropout_factors({detail::draw_seed(), p_}, x.shape(), x.dtype(), x.device()));
     save_constant(factors);
     return x * factors;
   }

@@ -19,7 +19,8 @@ using EigenStride = Eigen::Stride<Eigen::Dynamic, Eigen::Dynamic>;
 
 }  // namespace detail
 
-/// A matrix of T, or of const T, on a tensor's elements. The tensor must outlive it.
+/// A matrix of T, or of const T, on a tensor's elements. The tensor must outlive it. On a device
+/// it shows a mirror, as data() and mutable_data() do.
 template <class T>
 using EigenView = Eigen::Map<
     std::conditional_t<std::is_const_v<T>, const detail::EigenMatrix<std::remove_const_t<T>>,
@@ -40,7 +41,7 @@ EigenView<T> view_in_eigen(std::string_view op, const Tensor& x) {
   }
   Array matrix = x.array();
   while (matrix.rank() < 2) matrix = matrix.expand_dims(matrix.rank());
-  return {matrix.data<T>(), matrix.size(0), matrix.size(1),
+  return {reinterpret_cast<T*>(matrix.expose(!std::is_const_v<T>)), matrix.size(0), matrix.size(1),
           EigenStride(matrix.stride(0), matrix.stride(1))};
 }
 

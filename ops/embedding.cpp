@@ -1,8 +1,8 @@
+#include <spool/core/kernels/primitives/index.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/detail/indices.h>
 #include <spool/ops/embedding.h>
 #include <spool/ops/indexing.h>
-#include <spool/ops/sequence_pool.h>
 
 namespace spool {
 namespace {
@@ -17,17 +17,20 @@ class EmbeddingLookup final : public Operator {
     const Tensor& table = in[0];
     const Tensor& ids = in[1];
     const Tensor checked = detail::checked_indices("embedding", ids, table.shape(), 0);
-    const Tensor list(kernels::reshape(checked.array(), {ids.numel()}));
+    const Tensor list(
+        kernels::reshape(kernels::move_to(checked.array(), table.device()), {ids.numel()}));
     save_constant(list);
     const Shape shape = ids.shape().with_axis(-1, table.size(1));
-    return Tensor(kernels::reshape(index_select(table, 0, list).array(), shape), ids.lod());
+    const Array rows = kernels::gather(
+        table.array(), 0, kernels::spread(list.array(), 0, {ids.numel(), table.size(1)}));
+    return Tensor(kernels::reshape(rows, shape), ids.lod());
   }
 
   Gradients backward(const Tensor& grad) override {
     const Tensor list = saved(0);
     Tensor rows = reshape(grad, {list.numel(), grad.size(-1)});
     if (padding_) rows = where(expand_dims(equal(list, *padding_), 1), 0, rows);
-    return {segment_pool(rows, list, input_shape(0)[0], Pool::sum), {}};
+    return {index_add(broadcast_to(zeros({}, grad.dtype()), input_shape(0)), 0, list, rows), {}};
   }
 
  private:

@@ -1,4 +1,4 @@
-#include <spool/core/kernels/generate.h>
+#include <spool/core/kernels/primitives/generate.h>
 #include <spool/ops/detail/family.h>
 
 #include <cmath>
@@ -37,19 +37,19 @@ Tensor tensor(const NestedList& list, DType dtype) {
   detail::dispatch(dtype, [&]<class T>() {
     std::ranges::transform(list.values_, array.data<T>(), &Scalar::to<T>);
   });
-  return Tensor(std::move(array));
+  return detail::on_default_device(array);
 }
 
 Tensor zeros(const Shape& shape, DType dtype) { return full(shape, 0, dtype); }
 Tensor ones(const Shape& shape, DType dtype) { return full(shape, 1, dtype); }
 Tensor full(const Shape& shape, Scalar value, DType dtype) {
-  return Tensor(kernels::full(shape, value, dtype));
+  return Tensor(kernels::full(shape, value, dtype, default_device()));
 }
 
 Tensor zeros_like(const Tensor& x) { return full_like(x, 0); }
 Tensor ones_like(const Tensor& x) { return full_like(x, 1); }
 Tensor full_like(const Tensor& x, Scalar value) {
-  return Tensor(kernels::full(x.shape(), value, x.dtype()), x.lod());
+  return Tensor(kernels::full(x.shape(), value, x.dtype(), x.device()), x.lod());
 }
 
 Tensor arange(Scalar stop, std::optional<DType> dtype) { return arange(0, stop, 1, dtype); }
@@ -64,13 +64,14 @@ Tensor arange(Scalar start, Scalar stop, Scalar step, std::optional<DType> dtype
   const int64_t count =
       whole ? count_integers(start.to<int64_t>(), stop.to<int64_t>(), step.to<int64_t>())
             : detail::convert<int64_t>(std::ceil(steps));
-  return Tensor(kernels::ramp(count, start, step, dtype.value_or(whole ? DType::i64 : DType::f32)));
+  return Tensor(kernels::ramp(count, start, step, dtype.value_or(whole ? DType::i64 : DType::f32),
+                              default_device()));
 }
 
 Tensor linspace(double start, double stop, int64_t count, DType dtype) {
   if (count < 0) throw ValueError("linspace: the count is {}; it must not be negative", count);
   const double step = count > 1 ? (stop - start) / static_cast<double>(count - 1) : 0;
-  Array values = kernels::ramp(count, start, step, dtype);
+  Array values = kernels::ramp(count, start, step, dtype, default_device());
   if (count > 1)
     kernels::fill(values.select(0, count - 1), stop);  // exactly, whatever the rounding
   return Tensor(std::move(values));
@@ -79,9 +80,13 @@ Tensor linspace(double start, double stop, int64_t count, DType dtype) {
 Tensor eye(int64_t size, DType dtype) { return eye(size, size, dtype); }
 
 Tensor eye(int64_t rows, int64_t columns, DType dtype) {
-  Array matrix = kernels::full({rows, columns}, 0, dtype);
+  Array matrix = kernels::full({rows, columns}, 0, dtype, default_device());
   if (matrix.numel() > 0) kernels::fill(matrix.view({std::min(rows, columns)}, {columns + 1}), 1);
   return Tensor(std::move(matrix));
+}
+
+Tensor detail::on_default_device(const Array& values) {
+  return Tensor(kernels::move_to(values, default_device()));
 }
 
 void detail::require_count(std::string_view op, size_t count, const Shape& shape) {

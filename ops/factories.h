@@ -32,7 +32,7 @@ Tensor zeros(const Shape& shape, DType dtype = DType::f32);
 Tensor ones(const Shape& shape, DType dtype = DType::f32);
 Tensor full(const Shape& shape, Scalar value, DType dtype = DType::f32);
 
-/// These have x's shape, dtype and LoD, and are contiguous.
+/// These have x's shape, dtype, device and LoD, and are contiguous.
 Tensor zeros_like(const Tensor& x);
 Tensor ones_like(const Tensor& x);
 Tensor full_like(const Tensor& x, Scalar value);
@@ -49,16 +49,17 @@ Tensor eye(int64_t rows, int64_t columns, DType dtype = DType::f32);
 
 namespace detail {
 void require_count(std::string_view op, size_t count, const Shape& shape);
-}
+Tensor on_default_device(const Array& values);
+}  // namespace detail
 
 /// A copy of row-major values, in T's dtype: int64 for an integer type that has none.
 template <class T>
 Tensor from_vector(const std::vector<T>& values, const Shape& shape) {
   using Stored = detail::ElementFor<T>;
   detail::require_count("from_vector", values.size(), shape);
-  detail::Array array(shape, dtype_of<Stored>);
+  const detail::Array array(shape, dtype_of<Stored>);
   std::copy(values.begin(), values.end(), array.data<Stored>());
-  return Tensor(std::move(array));
+  return detail::on_default_device(array);
 }
 
 template <class T>

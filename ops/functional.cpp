@@ -50,7 +50,7 @@ class Evaluation {
   Tensor inner_product(const std::vector<Tensor>& gradients, const Inputs& vectors) const {
     if (vectors.size() != at_.size())
       throw ValueError("{}: there are {} vectors for {} inputs", op_, vectors.size(), at_.size());
-    Tensor total = zeros({});
+    Tensor total = detail::to_tensor(0, DType::f32);
     for (size_t i = 0; i < at_.size(); ++i) {
       if (vectors[i].shape() != at_[i].shape()) {
         throw ShapeError("{}: vector {} is {}, but its input is {}", op_, i, vectors[i].shape(),
@@ -63,6 +63,7 @@ class Evaluation {
 
   /// The Jacobians of `of`, a row at a time.
   std::vector<Tensor> jacobians(const Tensor& of) const {
+    const UseDevice here(of.device());
     std::vector<Inputs> rows(at_.size());
     const Tensor index = reshape(arange(of.numel()), of.shape());
     for (int64_t element = 0; element < of.numel(); ++element) {
@@ -73,7 +74,7 @@ class Evaluation {
     for (size_t i = 0; i < at_.size(); ++i) {
       Shape shape = of.shape();
       for (const int64_t size : at_[i].shape()) shape.push_back(size);
-      result.push_back(rows[i].empty() ? zeros(shape, at_[i].dtype())
+      result.push_back(rows[i].empty() ? Tensor(Array(shape, at_[i].dtype(), at_[i].device()))
                                        : reshape(stack(rows[i]), shape));
     }
     return result;
@@ -105,13 +106,14 @@ ValueAndTangent jvp(const Function& f, const Inputs& inputs, const Inputs& tange
   const Evaluation at("jvp", f, inputs, options);
   const Tensor vector = zeros_like(at.y()).set_requires_grad();
   const Tensor product = at.inner_product(at.pull(at.y(), vector, at.inputs(), true), tangents);
-  return {at.value(), at.pull(product, ones({}), {vector})[0]};
+  return {at.value(), at.pull(product, detail::to_tensor(1, DType::f32), {vector})[0]};
 }
 
 ValueAndGradients hvp(const Function& f, const Inputs& inputs, const Inputs& vectors,
                       DerivativeOptions options) {
   const Evaluation at("hvp", f, inputs, options);
-  return {at.value(), at.pull(at.inner_product(at.slopes(), vectors), ones({}), at.inputs())};
+  return {at.value(), at.pull(at.inner_product(at.slopes(), vectors),
+                              detail::to_tensor(1, DType::f32), at.inputs())};
 }
 
 std::vector<Tensor> jacobian(const Function& f, const Inputs& inputs, DerivativeOptions options) {

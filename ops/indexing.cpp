@@ -1,5 +1,5 @@
 #include <spool/autograd/detail/write.h>
-#include <spool/core/kernels/index.h>
+#include <spool/core/kernels/primitives/index.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/detail/indices.h>
 #include <spool/ops/indexing.h>
@@ -15,11 +15,13 @@ using detail::resolve_axis;
 // Zeros that take no memory, for a gradient to be scattered into.
 Tensor blank(const Shape& shape, DType dtype) { return broadcast_to(zeros({}, dtype), shape); }
 
-// A list of indices along `axis`, as one index for each element of `shape`.
 Array spread(const Tensor& list, int axis, const Shape& shape) {
-  detail::Strides strides(shape.size(), 0);
-  strides[axis] = list.rank() == 0 ? 0 : list.array().stride(0);
-  return list.array().view(shape, strides);
+  return kernels::spread(list.array(), axis, shape);
+}
+
+[[noreturn]] void refuse_index(const kernels::Complaint& complaint, int64_t index) {
+  throw IndexError("{}: index {} is out of range for axis {} of {}", complaint.op, index,
+                   complaint.axis, complaint.shape);
 }
 
 Tensor checked_list(std::string_view op, const Tensor& x, int axis, const Tensor& indices) {
@@ -161,7 +163,7 @@ struct Scatter final : Scattering {
   // Which values were not overwritten: each writes its place along the axis, and reads it back.
   Tensor stayed(const Tensor& indices, const Shape& shape) const {
     const Array places = spread(arange(indices.size(axis_)), axis_, indices.shape());
-    const Array board(shape, DType::i64);
+    const Array board(shape, DType::i64, indices.device());
     kernels::scatter(board, axis_, indices.array(), places);
     return equal(Tensor(kernels::gather(board, axis_, indices.array())), Tensor(places));
   }
@@ -183,9 +185,7 @@ Tensor detail::checked_indices(std::string_view op, const Tensor& indices, const
                      indices.dtype());
   }
   Tensor wide = cast(indices, DType::i64);
-  if (const auto index = kernels::find_out_of_range(wide.array(), shape[axis])) {
-    throw IndexError("{}: index {} is out of range for axis {} of {}", op, *index, axis, shape);
-  }
+  kernels::check(wide.array(), {shape[axis], {refuse_index, op, shape, axis}});
   return wide;
 }
 
@@ -206,10 +206,12 @@ Tensor scatter_add(const Tensor& x, int axis, const Tensor& indices, const Tenso
 }
 
 Tensor scatter(const Tensor& x, int axis, const Tensor& indices, Operand values) {
-  const Tensor each = values.is_tensor()
-                          ? values.tensor()
-                          : broadcast_to(detail::to_tensor(values, detail::common_dtype(x, values)),
-                                         indices.shape());
+  detail::require_defined("scatter", x);
+  const Tensor each =
+      values.is_tensor()
+          ? values.tensor()
+          : broadcast_to(to(detail::to_tensor(values, detail::common_dtype(x, values)), x.device()),
+                         indices.shape());
   return record_with_values<Scatter>("scatter", x, axis, indices, each);
 }
 
@@ -223,6 +225,8 @@ void index_assign(Tensor target, int axis, const Tensor& indices, Operand values
         "index_add, or pass values.detach().",
         op);
   }
+  detail::check_reaches(op, indices, target);
+  if (values.is_tensor()) detail::check_reaches(op, values.tensor(), target);
   const Array& array = target.array();
   const Tensor list(detail::apart_from(array, checked_list(op, target, axis, indices).array()));
   const Array source = detail::apart_from(array, detail::to_tensor(values, array.dtype()).array());
@@ -238,9 +242,8 @@ Tensor one_hot(const Tensor& indices, int64_t classes, DType dtype) {
   const int axis = indices.rank();
   const Shape shape = indices.shape().with_axis(axis, classes);
   const Array hot = checked_indices("one_hot", indices, shape, axis).array().expand_dims(axis);
-  Tensor result(kernels::full(shape, 0, dtype), indices.lod());
-  kernels::scatter(result.array(), axis, hot,
-                   kernels::full({}, 1, dtype).broadcast_to(hot.shape()));
+  Tensor result(kernels::full(shape, 0, dtype, indices.device()), indices.lod());
+  kernels::scatter(result.array(), axis, hot, kernels::number(1, dtype).broadcast_to(hot.shape()));
   return result;
 }
 

@@ -30,7 +30,7 @@ class Concat final : public Operator {
 
     const Shape shape = in[0].shape().with_size(axis_, total);
     Lod lod = axis_ != 0 || in.size() == 1 ? detail::broadcast_lod("concat", in, shape) : Lod();
-    Array result(shape, in[0].dtype(), in[0].array().memory_order());
+    Array result(shape, in[0].dtype(), in[0].array().memory_order(), in[0].device());
     int64_t start = 0;
     for (const Tensor& part : in) {
       kernels::copy(result.slice(axis_, start, part.size(axis_)), part.array());
@@ -126,7 +126,8 @@ Tensor pad(const Tensor& x, int axis, int64_t before, int64_t after, Scalar valu
                      after, axis, x.shape());
   }
   const auto margin = [&](int64_t count) {
-    return expand(full({}, value, x.dtype()), x.shape().with_size(axis, count));
+    return expand(Tensor(kernels::full({}, value, x.dtype(), x.device())),
+                  x.shape().with_size(axis, count));
   };
   Inputs parts = {x};
   if (before < 0 || after < 0)

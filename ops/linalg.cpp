@@ -1,4 +1,4 @@
-#include <spool/core/kernels/linalg.h>
+#include <spool/core/kernels/host/linalg.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/linalg.h>
 #include <spool/ops/matmul.h>

@@ -1,6 +1,6 @@
 // The classification losses. The others are in elementwise_losses.cpp.
-#include <spool/core/kernels/index.h>
-#include <spool/core/kernels/targets.h>
+#include <spool/core/kernels/fast_paths/targets.h>
+#include <spool/core/kernels/primitives/index.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/detail/loss_terms.h>
 #include <spool/ops/indexing.h>
@@ -28,7 +28,7 @@ class NllLoss final : public Operator {
     save_constant(Tensor(classes));
     save_constant(factors);
     const Array picked = kernels::gather(in[0].array(), axis_, classes).select(axis_, 0);
-    return Tensor(kernels::scale_or_drop(picked, factors.array()), factors.lod());
+    return Tensor(kernels::map(Formula::multiply_or_zero, picked, factors.array()), factors.lod());
   }
 
   Gradients backward(const Tensor& grad) override {
@@ -39,9 +39,10 @@ class NllLoss final : public Operator {
       const Tensor scaled = factors * where(equal(factors, 0), 0, grad);
       return {scatter_add(blank, axis_, classes, expand_dims(scaled, axis_)), {}, {}};
     }
-    const Array result = kernels::full(input_shape(0), 0, grad.dtype());
-    kernels::scatter(result, axis_, classes.array(),
-                     kernels::scale_or_drop(grad.array(), factors.array()).expand_dims(axis_));
+    const Array result = kernels::full(input_shape(0), 0, grad.dtype(), grad.device());
+    kernels::scatter(
+        result, axis_, classes.array(),
+        kernels::map(Formula::multiply_or_zero, grad.array(), factors.array()).expand_dims(axis_));
     return {Tensor(result), {}, {}};
   }
 
@@ -70,26 +71,30 @@ Tensor soft_target_loss(const Tensor& log_probabilities, const Tensor& targets,
                       options.reduction);
 }
 
+[[noreturn]] void refuse_target(const kernels::Complaint& complaint, int64_t target) {
+  throw IndexError("{}: the target {} is not one of the {} classes of the scores {}", complaint.op,
+                   target, complaint.shape[complaint.axis], complaint.shape);
+}
+
 Tensor class_target_loss(std::string_view op, const Tensor& log_probabilities,
                          const Tensor& targets, const CrossEntropyOptions& options) {
   const int64_t count = class_count(log_probabilities);
   const DType dtype = log_probabilities.dtype();
-  const Tensor wide = cast(targets, DType::i64);
+  const Tensor wide = to(cast(targets, DType::i64), log_probabilities.device());
   const bool average = options.reduction == Reduction::mean;
-  const auto [classes, factors, divisor, stray] = kernels::weigh_targets(
+  kernels::check(wide.array(),
+                 {count,
+                  {refuse_target, op, log_probabilities.shape(), class_axis(log_probabilities)},
+                  options.ignore_index});
+  const auto [classes, factors, divisor] = kernels::weigh_targets(
       wide.array(),
       options.weight.defined() ? cast(options.weight, dtype).array()
-                               : kernels::full({}, 1, dtype).broadcast_to({count}),
+                               : kernels::number(1, dtype).broadcast_to({count}),
       options.ignore_index, average);
-  if (stray) {
-    throw IndexError("{}: the target {} is not one of the {} classes of the scores {}", op, *stray,
-                     count, log_probabilities.shape());
-  }
-
   const Lod& lod = detail::paired_lod(op, log_probabilities.lod(), targets.lod());
   Tensor terms = record<NllLoss>({log_probabilities, Tensor(classes), Tensor(factors, lod)});
   if (const double smoothing = options.label_smoothing; smoothing > 0) {
-    const Tensor each = full({}, smoothing / static_cast<double>(count) / divisor, dtype);
+    const Tensor each = smoothing / static_cast<double>(count) / Tensor(divisor);
     const Tensor spread_out = expected_surprise(log_probabilities, each, options.weight);
     terms = terms * (1 - smoothing) + where(equal(wide, options.ignore_index), 0, spread_out);
   }
@@ -114,7 +119,9 @@ void check_classification(std::string_view op, const Tensor& scores, const Tenso
   }
   detail::paired_lod(op, scores.lod(), targets.lod());
 
+  detail::check_reaches(op, targets, scores);
   if (!weight.defined()) return;
+  detail::check_reaches(op, weight, scores);
   if (weight.shape() != Shape{class_count(scores)}) {
     throw ShapeError("{}: the weight is {}, but the scores {} have {} classes", op, weight.shape(),
                      scores.shape(), class_count(scores));

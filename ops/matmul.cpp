@@ -1,5 +1,5 @@
 #include <spool/autograd/detail/reuse.h>
-#include <spool/core/kernels/matmul.h>
+#include <spool/core/kernels/primitives/matmul.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/matmul.h>
 
@@ -74,7 +74,7 @@ class Linear final : public BroadcastOperator {
     save(needs_grad(0) ? weight : Tensor());
 
     const Shape shape = x.shape().with_size(-1, weight.size(0));
-    const Array y(as_rows(shape), x.dtype());
+    const Array y(as_rows(shape), x.dtype(), x.device());
     const auto bias = has_bias_ ? std::optional(kernels::contiguous(in[2].array())) : std::nullopt;
     kernels::matmul_into(y, kernels::reshape(x.array(), as_rows(x.shape())),
                          weight.array().transpose(0, 1), bias ? &*bias : nullptr);

@@ -1,6 +1,6 @@
 #include <spool/autograd/state.h>
-#include <spool/core/kernels/reduce.h>
-#include <spool/core/kernels/row_norm.h>
+#include <spool/core/kernels/fast_paths/row_norm.h>
+#include <spool/core/kernels/primitives/reduce.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/normalization.h>
 
@@ -149,7 +149,8 @@ Inputs norm_inputs(std::string_view op, const Tensor& x, const Tensor& weight, c
                    const Shape& features, double eps) {
   if (!(eps >= 0)) throw ValueError("{}: eps is {}; it must not be negative", op, eps);
   const auto given = [&](std::string_view what, const Tensor& parameter, int neutral) {
-    if (!parameter.defined()) return full(features, neutral, x.dtype());
+    if (!parameter.defined())
+      return Tensor(kernels::full(features, neutral, x.dtype(), x.device()));
     if (parameter.shape() == features) return parameter;
     throw ShapeError("{}: the {} is {}, but the input {} needs {}", op, what, parameter.shape(),
                      x.shape(), features);
@@ -194,13 +195,16 @@ void check_running(const Tensor& running, const Tensor& x, bool training) {
     throw ShapeError("batch_norm: a running statistic is {}, but the input {} needs [{}]",
                      running.shape(), x.shape(), x.size(1));
   }
+  detail::check_reaches("batch_norm", running, x);
   if (training && running.requires_grad())
     throw TapeError("batch_norm: a running statistic requires a gradient, but training writes it");
 }
 
-void move_running(Tensor running, const Tensor& target, double momentum) {
+void move_running(Tensor running, const Tensor& target, const Operand& momentum) {
   if (detail::Replaying::active()) return;
-  running.assign(running * (1 - momentum) + flatten(target) * momentum);
+  const Tensor kept = momentum.is_tensor() ? running * (1 - momentum)
+                                           : running * (1 - momentum.number().to<double>());
+  running.assign(kept + flatten(target) * momentum);
 }
 
 }  // namespace
@@ -232,7 +236,15 @@ Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& weight, const T
 
 Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
                   const Tensor& weight, const Tensor& bias, BatchNormOptions options) {
-  const auto [training, momentum, eps] = options;
+  if (options.training && !(options.momentum >= 0 && options.momentum <= 1))
+    throw ValueError("batch_norm: the momentum is {}; it must be in 0 .. 1", options.momentum);
+  return detail::batch_norm(x, running_mean, running_var, weight, bias, options.training,
+                            options.momentum, options.eps);
+}
+
+Tensor detail::batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
+                          const Tensor& weight, const Tensor& bias, bool training, Operand momentum,
+                          double eps) {
   const int64_t channels = count_channels("batch_norm", x);
   const Inputs in = norm_inputs("batch_norm", x, weight, bias, {channels}, eps);
   const bool tracked = !training || running_mean.defined() || running_var.defined();
@@ -246,8 +258,6 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
     return (x - reshape(running_mean, laid)) * reshape(gain, laid) + reshape(in[2], laid);
   }
 
-  if (!(momentum >= 0 && momentum <= 1))
-    throw ValueError("batch_norm: the momentum is {}; it must be in 0 .. 1", momentum);
   const int64_t count = x.shape().without_axis(1).numel();
   if (count == 1) {
     throw ShapeError(

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spool/autograd/tensor.h>
+#include <spool/ops/operand.h>
 
 namespace spool {
 
@@ -31,5 +32,12 @@ struct BatchNormOptions {
 Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
                   const Tensor& weight = {}, const Tensor& bias = {},
                   BatchNormOptions options = {});
+
+namespace detail {
+/// The momentum may be a tensor of rank 0, so that a count of batches can stay on its device.
+Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
+                  const Tensor& weight, const Tensor& bias, bool training, Operand momentum,
+                  double eps);
+}  // namespace detail
 
 }  // namespace spool

@@ -1,4 +1,4 @@
-#include <spool/core/kernels/pooling.h>
+#include <spool/core/kernels/fast_paths/pooling.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/indexing.h>
 #include <spool/ops/pooling.h>

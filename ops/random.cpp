@@ -1,4 +1,5 @@
-#include <spool/core/kernels/generate.h>
+#include <spool/core/kernels/host/shuffle.h>
+#include <spool/core/kernels/primitives/generate.h>
 #include <spool/ops/random.h>
 
 namespace spool {
@@ -6,31 +7,44 @@ namespace {
 
 namespace kernels = detail::kernels;
 
-DType checked(std::string_view op, DType dtype) {
-  if (!is_floating(dtype))
-    throw DTypeError("{}: the dtype is {}, not floating. For integers, use randint.", op, dtype);
-  return dtype;
+using kernels::Distribution;
+
+Tensor draw_floating(Distribution distribution, const Shape& shape, DType dtype, Device device,
+                     Lod lod = {}) {
+  if (!is_floating(dtype)) {
+    throw DTypeError("{}: the dtype is {}, not floating. For integers, use randint.",
+                     distribution == Distribution::uniform ? "rand" : "randn", dtype);
+  }
+  return Tensor(kernels::draw(current_generator(), distribution, shape, dtype, device),
+                std::move(lod));
 }
 
 }  // namespace
 
 Tensor rand(const Shape& shape, DType dtype) {
-  return Tensor(kernels::uniform(current_generator(), shape, checked("rand", dtype)));
+  return draw_floating(Distribution::uniform, shape, dtype, default_device());
 }
 
 Tensor randn(const Shape& shape, DType dtype) {
-  return Tensor(kernels::normal(current_generator(), shape, checked("randn", dtype)));
+  return draw_floating(Distribution::normal, shape, dtype, default_device());
 }
 
-Tensor rand_like(const Tensor& x) { return Tensor(rand(x.shape(), x.dtype()).array(), x.lod()); }
+Tensor rand_like(const Tensor& x) {
+  return draw_floating(Distribution::uniform, x.shape(), x.dtype(), x.device(), x.lod());
+}
 
-Tensor randn_like(const Tensor& x) { return Tensor(randn(x.shape(), x.dtype()).array(), x.lod()); }
+Tensor randn_like(const Tensor& x) {
+  return draw_floating(Distribution::normal, x.shape(), x.dtype(), x.device(), x.lod());
+}
 
 Tensor randint(int64_t low, int64_t high, const Shape& shape) {
   if (low >= high) throw ValueError("randint: there is no integer from {} up to {}", low, high);
-  return Tensor(kernels::integers(current_generator(), shape, low, high));
+  return Tensor(kernels::draw(current_generator(), Distribution::integers, shape, DType::i64,
+                              default_device(), low, high));
 }
 
-Tensor randperm(int64_t count) { return Tensor(kernels::permutation(current_generator(), count)); }
+Tensor randperm(int64_t count) {
+  return Tensor(kernels::permutation(current_generator(), count, default_device()));
+}
 
 }  // namespace spool

@@ -1,11 +1,13 @@
 #include <spool/autograd/detail/pass.h>
 #include <spool/autograd/detail/substitution.h>
 #include <spool/autograd/observer.h>
+#include <spool/core/kernels/fast_paths/checksum.h>
+#include <spool/core/kernels/primitives/index.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/random.h>
 #include <spool/ops/recompute.h>
 
-#include <string_view>
+#include <optional>
 #include <unordered_set>
 
 namespace spool {
@@ -15,6 +17,7 @@ namespace {
 struct Segment {
   std::function<Tensor()> run;
   RandomState random = current_generator().state();
+  Device device = default_device();
   Inputs reads = {};         ///< its arguments and the parameters that it reaches, each once
   Tensor first_result = {};  ///< until the first forward takes it
 
@@ -22,6 +25,7 @@ struct Segment {
   Tensor repeat() const {
     Generator generator(random);
     const UseGenerator same_numbers(generator);
+    const UseDevice same_default(device);
     const detail::Replaying again;
     const detail::StateScope recording({});
     return run();
@@ -55,11 +59,11 @@ class ReadFinder final : public detail::Observer {
   std::unordered_set<const void*> seen_;
 };
 
-// The same ops on the same values give the same bits.
-size_t fingerprint(const Tensor& y) {
-  const Array values = kernels::contiguous(y.array());
-  return std::hash<std::string_view>()(
-      {values.data<char>(), static_cast<size_t>(values.numel() * size_of(values.dtype()))});
+[[noreturn]] void refuse_changed_segment(const kernels::Complaint& /*complaint*/,
+                                         int64_t /*number*/) {
+  throw TapeError(
+      "Checkpoint: the segment gives another result than in the forward pass. A tensor, "
+      "a mode or a variable that it uses has changed since.");
 }
 
 class Recompute final : public Operator {
@@ -73,7 +77,7 @@ class Recompute final : public Operator {
     for (const Tensor& input : in) save(input);
     Tensor y = std::exchange(segment_->first_result, {});
     if (!y.defined()) y = compute(in).detach();  // the checker's replay
-    fingerprint_ = fingerprint(y);
+    checksum_ = kernels::checksum(y.array());
     return y;
   }
 
@@ -88,11 +92,11 @@ class Recompute final : public Operator {
     const bool create_graph = is_grad_enabled();
     const detail::StateScope recording({});
     const Tensor y = compute(in);
-    if (fingerprint(y) != fingerprint_ || y.shape() != grad.shape()) {
-      throw TapeError(
-          "Checkpoint: the segment gives another result than in the forward pass. A tensor, "
-          "a mode or a variable that it uses has changed since.");
-    }
+    // The same ops on the same values give the same bits.
+    const kernels::Complaint changed{refuse_changed_segment, "recompute", y.shape()};
+    if (y.shape() != grad.shape()) changed.raise(changed, 0);
+    kernels::check(kernels::map(Formula::subtract, kernels::checksum(y.array()), *checksum_),
+                   {1, changed});
     const std::vector<Tensor> found =
         y.requires_grad() ? gradients_of(y, targets, {.seed = grad, .create_graph = create_graph})
                           : std::vector<Tensor>();
@@ -118,7 +122,7 @@ class Recompute final : public Operator {
   }
 
   std::shared_ptr<Segment> segment_;
-  size_t fingerprint_ = 0;
+  std::optional<Array> checksum_;
 };
 
 }  // namespace

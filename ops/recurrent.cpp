@@ -1,4 +1,4 @@
-#include <spool/core/kernels/recurrence.h>
+#include <spool/core/kernels/fast_paths/recurrence.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/detail/recurrent.h>
 #include <spool/ops/joins.h>
@@ -30,13 +30,13 @@ class Recur final : public MultiOperator {
       recorded = recorded || needs_grad(i);
     }
     const int64_t width = trace_blocks(cell_) * weights.hidden.size(1);
-    const Array trace({recorded ? x.size(0) : 0, width}, x.dtype());
+    const Array trace({recorded ? x.size(0) : 0, width}, x.dtype(), x.device());
     save(Tensor(trace));
 
     const Array final_state = kernels::pack(state.array());
-    Array output = recurrence(weights).forward(kernels::contiguous(from_input.array()),
-                                               kernels::contiguous(weights.hidden_bias.array()),
-                                               final_state, recorded ? &trace : nullptr);
+    Array output = kernels::run_recurrence(
+        recurrence(), kernels::contiguous(from_input.array()), weights.hidden.array(),
+        kernels::contiguous(weights.hidden_bias.array()), final_state, recorded ? &trace : nullptr);
     return {Tensor(std::move(output)), Tensor(final_state)};
   }
 
@@ -68,16 +68,15 @@ class Recur final : public MultiOperator {
     detail::CellWeights weights;
   };
 
-  kernels::Recurrence recurrence(const detail::CellWeights& weights) const {
-    return {cell_, steps_.level(0), weights.hidden.array()};
-  }
+  kernels::Recurrence recurrence() const { return {cell_, steps_.level(0)}; }
 
   detail::GateGradients rewind(const detail::CellWeights& weights, const Tensor& output_grad,
                                const Tensor& final_grad) const {
     const Array trace = saved(6).array();
     const Array state_grad = kernels::pack(final_grad.array());
     const auto [from_input, from_hidden] =
-        recurrence(weights).backward(kernels::contiguous(output_grad.array()), state_grad, trace);
+        kernels::rewind_recurrence(recurrence(), kernels::contiguous(output_grad.array()),
+                                   weights.hidden.array(), trace, state_grad);
     return {Tensor(from_input), Tensor(from_hidden), Tensor(state_grad),
             Tensor(trace.slice(1, 0, weights.hidden.size(1)))};
   }

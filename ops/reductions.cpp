@@ -115,7 +115,7 @@ Tensor require_elements(std::string_view op, const Tensor& x, const Axes& axes) 
 
 Tensor find_extreme(std::string_view op, Reducer kind, const Tensor& x, int axis, bool keepdims) {
   require_elements(op, x, axis);
-  if (x.rank() == 0) return zeros({}, DType::i64);
+  if (x.rank() == 0) return Tensor(kernels::full({}, 0, DType::i64, x.device()));
   axis = detail::resolve_axis(op, axis, x.rank());
   const Array indices = kernels::find_extreme(kind, x.array(), axis);
   return Tensor(keepdims ? indices.expand_dims(axis) : indices, detail::lod_if(axis != 0, x));

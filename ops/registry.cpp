@@ -1,3 +1,4 @@
+#include <spool/autograd/detail/placement.h>
 #include <spool/core/names.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/random.h>
@@ -10,14 +11,18 @@ namespace {
 
 using detail::Entries;
 
-// The engine's own Operator shows on the tape of a gradient that is the sum of two.
+// The engine's own Operators. Accumulate shows on the tape of a gradient that is the sum of two.
 Entries engine_ops() {
   const auto doubled_gradient = [](const Tensor& x) {
     const EnableGrad recording;
     const Tensor leaf = x.requires_grad() ? x : x.detach().set_requires_grad();
     return grad(sum(leaf * leaf), {leaf}, {.create_graph = true})[0];
   };
-  return {{"Accumulate",
+  const auto round_trip = [](const Tensor& x) {
+    return to(detail::record_transfer(x, Device()), x.device());
+  };
+  return {{"Transfer", "dx = to(g, x.device())", {{round_trip, {{2, 3}}}, {round_trip, {{0, 3}}}}},
+          {"Accumulate",
            "da = g, db = g",
            {{doubled_gradient, {{2, 3}}}, {doubled_gradient, {{0, 3}}}}}};
 }

@@ -1,4 +1,4 @@
-#include <spool/core/kernels/sort.h>
+#include <spool/core/kernels/primitives/sort.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/random.h>
 #include <spool/ops/sampling.h>
@@ -40,7 +40,7 @@ void require_enough_classes(const Tensor& weights, int64_t needed) {
 Tensor draw_independently(const Tensor& weights, int64_t count) {
   const Tensor ends = cumsum(weights / max(weights, -1, true), -1);  // the sum cannot overflow
   const Tensor points =
-      rand(weights.shape().with_size(-1, count), DType::f64) * max(ends, -1, true);
+      rand(weights.shape().with_size(-1, count), weights.dtype()) * max(ends, -1, true);
   return Tensor(kernels::count_up_to(ends.array(), points.array()), points.lod());
 }
 
@@ -54,7 +54,7 @@ Tensor draw_distinct(const Tensor& weights, int64_t count) {
 
 Tensor uniform(double low, double high, const Shape& shape, DType dtype) {
   require_drawable("uniform", dtype);
-  if (!(low <= high && full({}, high - low, dtype).item<double>() < no_upper_limit))
+  if (!(low <= high && detail::to_tensor(high - low, dtype).item<double>() < no_upper_limit))
     throw ValueError("uniform: {} .. {} is no finite range of {}", low, high, dtype);
   const Tensor x = low + (high - low) * rand(shape, dtype);
   return where(x < high, x, low);  // rounding can reach the upper end
@@ -74,13 +74,16 @@ Tensor normal(const Tensor& mean, const Tensor& stddev) {
   detail::require_floating("normal", mean);
   require_up_to("normal", "stddev", stddev, no_upper_limit);
   const Shape shape = detail::broadcast_shapes("normal", mean.shape(), stddev.shape());
+  const UseDevice here(detail::common_device("normal", mean, stddev));
   return mean + stddev * randn(shape, promote(mean.dtype(), stddev.dtype()));
 }
 
 Tensor bernoulli(const Tensor& probabilities) {
   require_up_to("bernoulli", "probability", probabilities, 1);
+  const UseDevice here(probabilities.device());
   // In float32, the smallest probabilities would all come true once in 2^24 draws.
-  return cast(rand(probabilities.shape(), DType::f64) < probabilities.detach(),
+  return cast(rand(probabilities.shape(), detail::widest_on(probabilities.device())) <
+                  probabilities.detach(),
               probabilities.dtype());
 }
 
@@ -89,10 +92,11 @@ Tensor multinomial(const Tensor& weights, int64_t count, MultinomialOptions opti
   if (weights.rank() == 0)
     throw ShapeError("multinomial: the weights have rank 0, so no axis of classes");
   if (count < 0) throw ValueError("multinomial: the count is {}; it must be at least 0", count);
-  const Tensor wide(cast(weights.detach(), DType::f64).array(),
+  const UseDevice here(weights.device());
+  const Tensor wide(cast(weights.detach(), detail::widest_on(weights.device())).array(),
                     detail::lod_if(weights.rank() > 1, weights));
   const Shape shape = weights.shape().with_size(-1, count);
-  if (shape.numel() == 0) return Tensor(Array(shape, DType::i64), wide.lod());
+  if (shape.numel() == 0) return Tensor(Array(shape, DType::i64, weights.device()), wide.lod());
 
   const bool independent = options.replacement || count == 1;
   require_enough_classes(wide, independent ? 1 : count);

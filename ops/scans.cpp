@@ -1,4 +1,4 @@
-#include <spool/core/kernels/scan.h>
+#include <spool/core/kernels/primitives/scan.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/scans.h>
 

@@ -17,7 +17,7 @@ Tensor shifted_in_sequences(const Tensor& x, int64_t shift) {
       if (shift >= offsets[i] - row && shift < offsets[i + 1] - row) picks[row] = row + shift;
     }
   }
-  return detail::pick_rows(x, from_vector(picks), x.lod());
+  return detail::pick_rows(x, detail::as_picks(std::move(picks)), x.lod());
 }
 
 }  // namespace

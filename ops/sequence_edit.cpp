@@ -1,4 +1,4 @@
-#include <spool/core/kernels/segments.h>
+#include <spool/core/kernels/fast_paths/rows.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/detail/sequences.h>
 #include <spool/ops/joins.h>
@@ -10,26 +10,28 @@
 namespace spool {
 namespace {
 
+using detail::as_picks;
 using detail::outer_levels;
 using detail::pick_rows;
 using detail::sequence_offsets;
 
 class PickRows final : public Operator {
  public:
-  PickRows(Lod lod, Scalar fill) : lod_(std::move(lod)), fill_(fill) {}
+  PickRows(detail::Picks picks, Lod lod, Scalar fill)
+      : picks_(std::move(picks)), lod_(std::move(lod)), fill_(fill) {}
 
   std::string_view name() const override { return "PickRows"; }
 
   Tensor forward(Inputs in) override {
-    save_constant(in[1]);
-    return Tensor(kernels::pick_rows(in[0].array(), in[1].data<int64_t>(), fill_), lod_);
+    return Tensor(kernels::pick_rows(in[0].array(), *picks_, fill_), lod_);
   }
 
   Gradients backward(const Tensor& grad) override {
-    return {pick_rows(grad, detail::undo_picks(saved(0), input_shape(0)[0])), {}};
+    return {pick_rows(grad, detail::undo_picks(picks_, input_shape(0)[0]))};
   }
 
  private:
+  detail::Picks picks_;
   Lod lod_;
   Scalar fill_;
 };
@@ -43,7 +45,7 @@ class Splice {
   void end_sequence() { offsets_.push_back(std::ssize(picks_)); }
 
   Tensor apply(const Tensor& rows, const Lod& outer) const {
-    return pick_rows(rows, from_vector(picks_), detail::with_last_level(outer, offsets_));
+    return pick_rows(rows, as_picks(picks_), detail::with_last_level(outer, offsets_));
   }
 
  private:
@@ -75,34 +77,34 @@ std::vector<int64_t> read_counts(std::string_view op, std::string_view what, con
 
 }  // namespace
 
-Tensor detail::pick_rows(const Tensor& x, const Tensor& picks, const Lod& lod, Scalar fill) {
-  return record<PickRows>({x, picks}, lod, fill);
+Tensor detail::pick_rows(const Tensor& x, Picks picks, const Lod& lod, Scalar fill) {
+  return record<PickRows>({x}, std::move(picks), lod, fill);
 }
 
-Tensor detail::undo_picks(const Tensor& picks, int64_t rows) {
-  Tensor undone = full({rows}, -1, DType::i64);
-  const std::span<int64_t> places = undone.mutable_data<int64_t>();
-  for (int64_t place = 0; const int64_t row : picks.data<int64_t>()) {
+detail::Picks detail::undo_picks(const Picks& picks, int64_t rows) {
+  std::vector<int64_t> places(rows, -1);
+  for (int64_t place = 0; const int64_t row : *picks) {
     if (row >= 0) places[row] = place;
     ++place;
   }
-  return undone;
+  return as_picks(std::move(places));
 }
 
 Tensor sequence_lengths(const Tensor& x) {
   const std::span<const int64_t> offsets = sequence_offsets("sequence_lengths", x);
   std::vector<int64_t> lengths(offsets.size() - 1);
   for (size_t i = 0; i < lengths.size(); ++i) lengths[i] = offsets[i + 1] - offsets[i];
-  return Tensor(from_vector(lengths).array(), outer_levels(x.lod()));
+  return Tensor(kernels::table(lengths, x.device()), outer_levels(x.lod()));
 }
 
 Tensor sequence_reverse(const Tensor& x) {
   const std::span<const int64_t> offsets = sequence_offsets("sequence_reverse", x);
-  Tensor picks = arange(x.size(0));
-  const auto rows = picks.mutable_data<int64_t>().begin();
+  std::vector<int64_t> picks(x.size(0));
+  const auto rows = picks.begin();
+  std::iota(rows, picks.end(), 0);
   for (size_t i = 0; i + 1 < offsets.size(); ++i)
     std::reverse(rows + offsets[i], rows + offsets[i + 1]);
-  return pick_rows(x, picks, x.lod());
+  return pick_rows(x, as_picks(std::move(picks)), x.lod());
 }
 
 Tensor sequence_concat(const Inputs& tensors) {
@@ -159,13 +161,13 @@ Tensor sequence_pad(const Tensor& x, Scalar value) {
   const int64_t sequences = x.lod().sequences();
   int64_t longest = 0;
   for (int64_t i = 0; i < sequences; ++i) longest = std::max(longest, offsets[i + 1] - offsets[i]);
-  Tensor picks = full({sequences, longest}, -1, DType::i64);
-  const auto places = picks.mutable_data<int64_t>().begin();
+  std::vector<int64_t> picks(Shape{sequences, longest}.numel(), -1);
+  const auto places = picks.begin();
   for (int64_t i = 0; i < sequences; ++i)
     std::iota(places + i * longest, places + i * longest + offsets[i + 1] - offsets[i], offsets[i]);
   const Shape shape = x.shape().with_size(0, longest).with_axis(0, sequences);
-  return as_result(
-      with_lod(reshape(pick_rows(x, flatten(picks), {}, value), shape), outer_levels(x.lod())));
+  return as_result(with_lod(reshape(pick_rows(x, as_picks(std::move(picks)), {}, value), shape),
+                            outer_levels(x.lod())));
 }
 
 Tensor sequence_unpad(const Tensor& x, const Tensor& lengths) {
@@ -191,6 +193,7 @@ Tensor sequence_mask(const Tensor& lengths, int64_t width) {
   if (width < -1)
     throw ValueError("sequence_mask: the width is {}; it must be a count, or -1", width);
   if (width == -1) width = counts.empty() ? 0 : std::ranges::max(counts);
+  const UseDevice here(lengths.device());
   return arange(width) < expand_dims(cast(lengths, DType::i64), -1);
 }
 

@@ -1,4 +1,5 @@
-#include <spool/core/kernels/segments.h>
+#include <spool/core/kernels/fast_paths/rows.h>
+#include <spool/core/kernels/primitives/reduce.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/detail/sequences.h>
 #include <spool/ops/indexing.h>
@@ -112,7 +113,9 @@ Tensor sequence_repeat(const Tensor& x, const Tensor& y, int level) {
       offsets.push_back(std::ssize(rows));
     }
   }
-  return index_select(x, 0, with_lod(from_vector(rows), Lod::from_offsets({std::move(offsets)})));
+  return index_select(
+      x, 0,
+      with_lod(Tensor(kernels::table(rows, x.device())), Lod::from_offsets({std::move(offsets)})));
 }
 
 detail::Entries detail::sequence_ops() {

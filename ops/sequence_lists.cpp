@@ -90,7 +90,9 @@ Tensor select_sequences(const Tensor& x, const Tensor& indices) {
     const EntryRange range = append_entries(offsets, x.lod(), 0, {index, index + 1});
     for (int64_t row = range.first; row < range.end; ++row) rows.push_back(row);
   }
-  return index_select(x, 0, with_lod(from_vector(rows), Lod::from_offsets(std::move(offsets))));
+  return index_select(
+      x, 0,
+      with_lod(Tensor(kernels::table(rows, x.device())), Lod::from_offsets(std::move(offsets))));
 }
 
 }  // namespace spool

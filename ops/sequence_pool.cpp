@@ -1,5 +1,5 @@
-#include <spool/core/kernels/index.h>
-#include <spool/core/kernels/segments.h>
+#include <spool/core/kernels/fast_paths/rows.h>
+#include <spool/core/kernels/primitives/reduce.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/detail/sequences.h>
 #include <spool/ops/indexing.h>
@@ -56,13 +56,13 @@ Tensor pool_end(const Tensor& x, Pool pool) {
     if (offsets[i + 1] > offsets[i])
       picks[i] = pool == Pool::first ? offsets[i] : offsets[i + 1] - 1;
   }
-  return detail::pick_rows(x, from_vector(picks));
+  return detail::pick_rows(x, detail::as_picks(std::move(picks)));
 }
 
 Tensor pool_peak(const Tensor& x) {
   if (x.size(0) == 0) return pool_end(x, Pool::first);
   const Tensor rows(kernels::find_segment_peaks(x.array(), x.lod().level(-1)));
-  return where(pooled_lengths(x) > 0, gather(x, 0, rows), zeros({}, x.dtype()));
+  return where(pooled_lengths(x) > 0, gather(x, 0, rows), detail::to_tensor(0, x.dtype()));
 }
 
 Tensor pool_rows(const Tensor& x, Pool pool) {
@@ -98,20 +98,21 @@ Tensor segment_pool(const Tensor& x, const Tensor& ids, int64_t count, Pool pool
   }
   if (count < 0) throw ValueError("segment_pool: the count is {}; it must not be negative", count);
   detail::paired_lod("segment_pool", x.lod(), ids.lod());
-  const Tensor wide = contiguous(cast(ids, DType::i64));
-  if (const auto id = kernels::find_out_of_range(wide.array(), count))
-    throw IndexError("segment_pool: id {} is out of range for {} segments", *id, count);
 
   // A counting sort makes each segment a sequence. It is filled from its end down to its offset.
-  const std::span<const int64_t> list = wide.data<int64_t>();
-  Tensor tally = zeros({static_cast<uint64_t>(count) + 1}, DType::i64);
-  const std::span<int64_t> places = tally.mutable_data<int64_t>();
-  for (const int64_t id : list) ++places[id];
+  const std::vector<int64_t> list = ids.to_vector<int64_t>();
+  const Array tally = kernels::full({static_cast<uint64_t>(count) + 1}, 0, DType::i64, Device());
+  const std::span<int64_t> places = tally.elements<int64_t>();
+  for (const int64_t id : list) {
+    if (id < 0 || id >= count)
+      throw IndexError("segment_pool: id {} is out of range for {} segments", id, count);
+    ++places[id];
+  }
   std::partial_sum(places.begin(), places.end(), places.begin());
   std::vector<int64_t> picks(list.size());
   for (int64_t row = std::ssize(list); row-- > 0;) picks[--places[list[row]]] = row;
-  const Lod lod = detail::with_last_level({}, tally.to_vector<int64_t>());
-  return pool_rows(detail::pick_rows(x, from_vector(picks), lod), pool);
+  const Lod lod = detail::with_last_level({}, {places.begin(), places.end()});
+  return pool_rows(detail::pick_rows(x, detail::as_picks(std::move(picks)), lod), pool);
 }
 
 Tensor sequence_softmax(const Tensor& x) {

@@ -1,3 +1,4 @@
+#include <spool/core/kernels/fast_paths/softmax.h>
 #include <spool/ops/detail/elementwise.h>
 #include <spool/ops/detail/reducing.h>
 #include <spool/ops/softmax.h>
@@ -8,32 +9,14 @@ namespace {
 using detail::fused;
 using kernels::Reducer;
 
-// All three start alike: each row is shifted by its peak, so that no exponential overflows.
-class Exponentiating : public detail::Reducing {
- public:
+using detail::Reducing;
+
+struct Softmax final : Reducing {
   using Reducing::Reducing;
-
- protected:
-  struct Shifted {
-    Array peak, weights, total;
-  };
-
-  Shifted shift(const Tensor& x) const {
-    Array peak = collapse(Reducer::max, x.array());
-    Array weights = kernels::map(Formula::shifted_exp, x.array(), peak);
-    Array total = collapse(Reducer::sum, weights);
-    return {std::move(peak), std::move(weights), std::move(total)};
-  }
-};
-
-struct Softmax final : Exponentiating {
-  using Exponentiating::Exponentiating;
   std::string_view name() const override { return "Softmax"; }
 
   Tensor forward(Inputs in) override {
-    const Shifted rows = shift(in[0]);
-    kernels::update(rows.weights, Formula::divide_or_zero, rows.total);
-    Tensor y = finish(rows.weights, in[0]);
+    Tensor y = finish(kernels::softmax(in[0].array(), collapsed_, false), in[0]);
     save(y);
     return y;
   }
@@ -46,15 +29,12 @@ struct Softmax final : Exponentiating {
   }
 };
 
-struct LogSoftmax final : Exponentiating {
-  using Exponentiating::Exponentiating;
+struct LogSoftmax final : Reducing {
+  using Reducing::Reducing;
   std::string_view name() const override { return "LogSoftmax"; }
 
   Tensor forward(Inputs in) override {
-    const Shifted rows = shift(in[0]);
-    const Array log_total = kernels::map(Formula::log, rows.total);
-    Tensor y =
-        finish(kernels::map(Formula::log_softmax, in[0].array(), rows.peak, log_total), in[0]);
+    Tensor y = finish(kernels::softmax(in[0].array(), collapsed_, true), in[0]);
     save(y);
     return y;
   }
@@ -66,14 +46,16 @@ struct LogSoftmax final : Exponentiating {
   }
 };
 
-struct LogSumExp final : Exponentiating {
-  using Exponentiating::Exponentiating;
+struct LogSumExp final : Reducing {
+  using Reducing::Reducing;
   std::string_view name() const override { return "LogSumExp"; }
 
   Tensor forward(Inputs in) override {
-    const Shifted rows = shift(in[0]);
+    const Array peak = collapse(Reducer::max, in[0].array());
+    const Array sum =
+        collapse(Reducer::sum, kernels::map(Formula::shifted_exp, in[0].array(), peak));
     save(in[0]);
-    return finish(kernels::map(Formula::shifted_log, rows.total, rows.peak), in[0]);
+    return finish(kernels::map(Formula::shifted_log, sum, peak), in[0]);
   }
 
   Gradients backward(const Tensor& grad) override;

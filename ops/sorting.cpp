@@ -1,5 +1,5 @@
-#include <spool/core/kernels/index.h>
-#include <spool/core/kernels/sort.h>
+#include <spool/core/kernels/primitives/index.h>
+#include <spool/core/kernels/primitives/sort.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/indexing.h>
 #include <spool/ops/sorting.h>
@@ -57,7 +57,7 @@ Sorted sort(const Tensor& x, int axis, SortOptions options) {
 
 Tensor argsort(const Tensor& x, int axis, SortOptions options) {
   axis = detail::resolve_axis("argsort", axis, std::max(x.rank(), 1));
-  if (x.rank() == 0) return zeros({}, DType::i64);
+  if (x.rank() == 0) return Tensor(kernels::full({}, 0, DType::i64, x.device()));
   return Tensor(kernels::sorted_indices(x.array(), axis, x.size(axis), options.descending),
                 detail::lod_if(axis != 0, x));
 }

@@ -1,4 +1,4 @@
-#include <spool/core/kernels/triangle.h>
+#include <spool/core/kernels/fast_paths/triangle.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/triangles.h>
 

@@ -107,7 +107,7 @@ class Clamp final : public Operator {
         using Limits = std::numeric_limits<T>;
         value = std::clamp<int64_t>(value.to<int64_t>(), Limits::lowest(), Limits::max());
       }
-      return kernels::constant(value, x);
+      return kernels::number(value, x.dtype());
     });
   }
 

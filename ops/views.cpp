@@ -129,7 +129,8 @@ class Unslice final : public Operator {
   std::string_view name() const override { return "Unslice"; }
 
   Tensor forward(Inputs in) override {
-    Array result = kernels::full(in[0].shape().with_size(window_.axis, size_), 0, in[0].dtype());
+    Array result = kernels::full(in[0].shape().with_size(window_.axis, size_), 0, in[0].dtype(),
+                                 in[0].device());
     kernels::copy(window_.of(result), in[0].array());
     return Tensor(std::move(result), lod_if(window_.axis != 0, in[0]));
   }

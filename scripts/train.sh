@@ -27,9 +27,19 @@ done
 
 # The example's data is not needed to show its help, or to read the user's own.
 groups=(build "$example")
+device=${SPOOL_DEVICE-}
+previous=
 for argument in "${arguments[@]}"; do
-  case $argument in --data | --data=* | --help | -h) groups=(build) ;; esac
+  case $argument in --data | --data=* | --help | -h) groups=(build) ;; --device=*) device=${argument#*=} ;; esac
+  [[ $previous != --device ]] || device=$argument
+  previous=$argument
 done
+
+# PoCL runs OpenCL on the processor, for a machine that has no other platform.
+if [[ $device == opencl* || $device == gpu ]]; then
+  groups+=(opencl)
+  [[ $device == gpu || -v OCL_ICD_VENDORS ]] || compgen -G '/etc/OpenCL/vendors/*.icd' >/dev/null || groups+=(pocl)
+fi
 
 launcher=()
 if [[ -v ranks ]]; then
@@ -51,5 +61,6 @@ install_packages "${groups[@]}"
 
 [[ -f $root/build/release/build.ninja ]] || configure release -DBUILD_TESTING=OFF
 [[ ! -v ranks ]] || configure release -DSPOOL_MPI=ON
+[[ ${device:-cpu} == cpu ]] || configure release  # to find a driver's headers that are new
 build release "$example"
 exec "${launcher[@]}" "$root/build/release/examples/$example" "${arguments[@]}"

@@ -4,8 +4,8 @@
 #include <spool/autograd/detail/write.h>
 #include <spool/autograd/observer.h>
 #include <spool/autograd/operator.h>
-#include <spool/core/kernels/copy.h>
-#include <spool/core/kernels/map.h>
+#include <spool/core/kernels/primitives/copy.h>
+#include <spool/core/kernels/primitives/map.h>
 
 namespace spool::detail {
 namespace {

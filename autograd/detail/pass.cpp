@@ -1,9 +1,10 @@
 #include <spool/autograd/detail/accumulate.h>
 #include <spool/autograd/detail/notes.h>
 #include <spool/autograd/detail/pass.h>
+#include <spool/autograd/detail/placement.h>
 #include <spool/autograd/observer.h>
 #include <spool/autograd/operator.h>
-#include <spool/core/kernels/copy.h>
+#include <spool/core/kernels/primitives/copy.h>
 
 #include <fmt/format.h>
 
@@ -14,7 +15,7 @@ namespace {
 
 Tensor seed_for(std::string_view caller, const Tensor& y, const Tensor& seed) {
   if (!seed.defined()) {
-    if (y.numel() == 1) return Tensor(kernels::full(y.shape(), 1, y.dtype()));
+    if (y.numel() == 1) return Tensor(kernels::full(y.shape(), 1, y.dtype(), y.device()));
     throw ShapeError(
         "{}: y has shape {}, not one element. Reduce it with sum() or mean(), or pass "
         "its gradient as {{.seed = ...}}.",
@@ -23,6 +24,7 @@ Tensor seed_for(std::string_view caller, const Tensor& y, const Tensor& seed) {
   if (seed.shape() != y.shape()) {
     throw ShapeError("{}: the seed has shape {}, but y has {}", caller, seed.shape(), y.shape());
   }
+  check_reaches(caller, seed, y);
   if (seed.dtype() == y.dtype()) return seed;
   if (!seed.requires_grad()) return Tensor(kernels::cast(seed.array(), y.dtype()));
   throw DTypeError("{}: the seed is {}, but y is {}", caller, seed.dtype(), y.dtype());
@@ -62,11 +64,12 @@ inline bool fits(const Tensor& grad, const Edge& edge) {
 }
 
 [[gnu::noinline]] void relabel(Tensor& grad, const Edge& edge, bool on_the_tape) {
+  grad = to(grad, device_at(edge));
   grad = attach(grad.array(), lod_of(edge), on_the_tape ? edge_to(grad) : Edge());
 }
 
 [[gnu::noinline]] Tensor zeros_for(const Node::Output& output) {
-  return Tensor(kernels::full(output.shape, 0, output.dtype), output.lod);
+  return Tensor(kernels::full(output.shape, 0, output.dtype, output.device), output.lod);
 }
 
 [[gnu::noinline]] void describe(Step& step, const Ref<Node>& node, const TensorList& grad_outputs,
@@ -227,6 +230,7 @@ Gradients Pass::call_backward(const Vertex& vertex, const TensorList& grad_outpu
   }
 
   const StateScope inside({create_graph_, create_graph_ ? tape_state().observer : nullptr, &frame});
+  const UseDevice here(node.device);
   const uint64_t writes = count_writes(grad_outputs);
   Gradients grad_inputs = node.backward(grad_outputs);
   if (count_writes(grad_outputs) != writes) refuse_write(node);
@@ -245,9 +249,12 @@ Gradients Pass::call_backward(const Vertex& vertex, const TensorList& grad_outpu
   return grad_inputs;
 }
 
-// Gives a gradient its tensor's LoD, and takes it off the tape unless a graph is being created.
+// Gives a gradient its tensor's LoD and device, and takes it off the tape unless a graph is being
+// created.
 inline void Pass::conform(Tensor& grad, const Edge& edge) const {
-  if (grad.lod() == lod_of(edge) && (create_graph_ || !grad.requires_grad())) return;
+  if (grad.lod() == lod_of(edge) && grad.device() == device_at(edge) &&
+      (create_graph_ || !grad.requires_grad()))
+    return;
   relabel(grad, edge, create_graph_);
 }
 
@@ -309,7 +316,7 @@ Tensor Pass::gradient_of(const Tensor& target) {
                      ? nullptr
                      : &grads_[schedule_.vertices()[index].first_grad + edge.output];
   if (!grad || !grad->defined())
-    return Tensor(kernels::full(target.shape(), 0, target.dtype()), target.lod());
+    return Tensor(kernels::full(target.shape(), 0, target.dtype(), target.device()), target.lod());
   if (!create_graph_) *grad = make_own(std::move(*grad));
   return *grad;
 }

@@ -4,6 +4,7 @@
 #include <spool/debug/detail/check.h>
 #include <spool/debug/detail/diagnosis.h>
 #include <spool/debug/detail/recording.h>
+#include <spool/ops/detail/rules.h>
 #include <spool/ops/ops.h>
 
 #include <algorithm>
@@ -90,7 +91,7 @@ std::optional<std::string> failure_on_expanded_gradient(const Problem& problem) 
   for (const Tensor& leaf : leaves) {
     if (leaf.requires_grad()) wanted.push_back(leaf);
   }
-  Tensor total = zeros({});
+  Tensor total = to_tensor(0, DType::f32);
   for (const Tensor& output : problem.evaluate(leaves)) total = total + sum(output);
   try {
     if (total.requires_grad()) grad(total, wanted);

@@ -27,11 +27,15 @@ const Precision& precision_of(const Problem& problem) {
   return problem.single_precision ? single_precision : double_precision;
 }
 
-Tensor finite_part(const Tensor& x) { return where(isfinite(x), cast(x, DType::f64), 0); }
+// The checker's own arithmetic is in float64 on the CPU, wherever the function runs.
+Tensor exactly(const Tensor& x) { return cast(to(x, Device()), DType::f64); }
+
+Tensor finite_part(const Tensor& x) { return where(isfinite(exactly(x)), exactly(x), 0); }
 
 // An element with no weight counts for nothing, even if it is not finite.
 double weighted_sum(const Tensor& x, const Tensor& weights) {
-  return sum(where(equal(weights, 0), 0, cast(x, DType::f64) * weights)).item<double>();
+  const Tensor factors = exactly(weights);
+  return sum(where(equal(factors, 0), 0, exactly(x) * factors)).item<double>();
 }
 
 double weighted_change(const TensorList& from, const TensorList& to, const TensorList& weights) {
@@ -46,6 +50,7 @@ double weighted_change(const TensorList& from, const TensorList& to, const Tenso
 
 // `direction` with only the elements from `first` up to `last` left.
 Tensor part_of(const Tensor& direction, int64_t first, int64_t last) {
+  const UseDevice on_cpu{Device()};
   const Tensor index = reshape(arange(direction.numel()), direction.shape());
   return where(logical_and(index >= first, index < last), direction, 0);
 }
@@ -55,6 +60,11 @@ Tensor part_of(const Tensor& direction, int64_t first, int64_t last) {
 double Probe::error() const {
   const double gap = std::abs(analytic - numeric);
   return std::isnan(gap) ? std::numeric_limits<double>::infinity() : gap;
+}
+
+Tensor ones_on_cpu(const Shape& shape) {
+  const UseDevice on_cpu{Device()};
+  return ones(shape, DType::f64);
 }
 
 Comparison::Comparison(const Problem& problem, const GradcheckOptions& options,
@@ -77,7 +87,9 @@ Comparison::Comparison(const Problem& problem, const GradcheckOptions& options,
 
 TensorList Comparison::outputs_at(size_t input, const Tensor& step) const {
   Inputs at = problem_.leaves();
-  at[input] = cast(problem_.inputs[input].value + step, at[input].dtype()).set_requires_grad();
+  at[input] =
+      to(cast(exactly(problem_.inputs[input].value) + step, at[input].dtype()), at[input].device())
+          .set_requires_grad();
   TensorList outputs = problem_.evaluate(at);
   for (Tensor& output : outputs) output = output.detach();
   return outputs;
@@ -120,12 +132,12 @@ std::vector<Probe> Comparison::survey(size_t input) const {
   const Shape& shape = problem_.inputs[input].value.shape();
   std::vector<Probe> probes;
   if (shape.numel() <= options_.max_elements) {
-    const Tensor everywhere = ones(shape, DType::f64);
+    const Tensor everywhere = ones_on_cpu(shape);
     for (int64_t i = 0; i < shape.numel(); ++i)
       probes.push_back(probe(input, part_of(everywhere, i, i + 1)));
   } else {
     for (int i = 0; i < random_directions; ++i) {
-      probes.push_back(probe(input, draw_seeds({zeros(shape, DType::f64)}, generator_)[0]));
+      probes.push_back(probe(input, draw_seeds({ones_on_cpu(shape)}, generator_)[0]));
     }
   }
   return probes;

@@ -60,4 +60,7 @@ class Comparison {
   double output_size_ = 0;
 };
 
+/// In float64, as a probe's direction is.
+Tensor ones_on_cpu(const Shape& shape);
+
 }  // namespace spool::detail

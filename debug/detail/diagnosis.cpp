@@ -85,7 +85,7 @@ std::string diagnose(const Comparison& comparison, size_t input, const std::vect
     return explain_factor(*factor, grad.shape(), output);
 
   // Where the true total is 0, as in a softmax, a total that agrees says nothing.
-  const Probe total = comparison.probe(input, ones(grad.shape(), DType::f64));
+  const Probe total = comparison.probe(input, ones_on_cpu(grad.shape()));
   if (total.agrees() && std::abs(total.numeric) > total.slack)
     return explain_misplacement(grad.shape(), output);
 

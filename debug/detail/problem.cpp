@@ -2,6 +2,7 @@
 #include <spool/autograd/guards.h>
 #include <spool/autograd/state.h>
 #include <spool/debug/detail/problem.h>
+#include <spool/ops/detail/rules.h>
 #include <spool/ops/ops.h>
 
 #include <fmt/format.h>
@@ -12,7 +13,8 @@ Problem::Problem(std::function<TensorList(const Inputs&)> function_to_check, con
                  bool widen)
     : function(std::move(function_to_check)) {
   for (const Tensor& value : values) {
-    const DType dtype = widen && is_floating(value.dtype()) ? DType::f64 : value.dtype();
+    const DType dtype =
+        widen && is_floating(value.dtype()) ? widest_on(value.device()) : value.dtype();
     const std::string name = value.name().empty() ? "" : fmt::format(" {:?}", value.name());
     inputs.push_back({clone(cast(value.detach(), dtype)), value.requires_grad(),
                       fmt::format("input {}{} {}", inputs.size(), name, value.shape()),
@@ -89,7 +91,7 @@ TensorList draw_seeds(const TensorList& outputs, Generator& generator) {
 TensorList pull_back(const TensorList& outputs, const TensorList& seeds, const Inputs& leaves,
                      bool create_graph) {
   const EnableGrad recording;
-  Tensor total = zeros({});
+  Tensor total = to_tensor(0, DType::f32);
   for (size_t i = 0; i < outputs.size(); ++i) {
     total = total + sum(where(isfinite(outputs[i]), outputs[i], 0) * seeds[i]);
   }

@@ -1,8 +1,17 @@
+#include <spool/core/kernels/device_clock.h>
 #include <spool/debug/detail/profile_log.h>
 
 #include <algorithm>
 
 namespace spool::detail {
+
+ProfileLog::ProfileLog(int64_t trace_calls) : Observer(false), trace_calls_(trace_calls) {
+  ++kernels::device_clock.readers;
+}
+
+void ProfileLog::stop_device_clock() {
+  if (!stopped_at_) --kernels::device_clock.readers;
+}
 
 int64_t ProfileLog::now() const {
   return stopped_at_ ? *stopped_at_ : std::chrono::nanoseconds(Clock::now() - origin_).count();
@@ -16,7 +25,7 @@ void ProfileLog::begin(std::string_view name, Phase phase) {
   OpProfile::Cost& cost = phase == Phase::backward ? op.backward : op.forward;
   ++cost.calls;
   Call* traced = calls++ < trace_calls_ ? &trace.emplace_back(Call{&op, phase, 0, 0, 0}) : nullptr;
-  open_.push_back({&cost, traced, now(), array_bytes_made()});
+  open_.push_back({&cost, traced, now(), array_bytes_made(), kernels::device_clock.seconds});
   if (traced) traced->start = open_.back().start;
 }
 
@@ -28,12 +37,15 @@ void ProfileLog::end() noexcept {
   const auto bytes = static_cast<int64_t>(array_bytes_made() - call.bytes_before);
   call.cost->seconds += static_cast<double>(duration - call.inner_time) / 1e9;
   call.cost->bytes += bytes - call.inner_bytes;
+  const double on_device = kernels::device_clock.seconds - call.device_before;
+  call.cost->device_seconds += on_device - call.inner_device;
   if (!open_.empty()) {
+    open_.back().inner_device += on_device;
     open_.back().inner_time += duration;
     open_.back().inner_bytes += bytes;
   }
 
-  const int64_t in_use = memory_use().in_use;
+  const int64_t in_use = memory_use().in_use + kernels::bytes_in_use_on_devices();
   peak_bytes = std::max(peak_bytes, in_use);
   if (!call.traced) return;
   call.traced->duration = duration;
@@ -42,6 +54,7 @@ void ProfileLog::end() noexcept {
 
 void ProfileLog::stop() {
   while (!open_.empty()) end();
+  stop_device_clock();
   stopped_at_ = now();
   leave();
 }

@@ -20,7 +20,8 @@ class ProfileLog final : public Observer {
     int64_t bytes_in_use;
   };
 
-  explicit ProfileLog(int64_t trace_calls) : Observer(false), trace_calls_(trace_calls) {}
+  explicit ProfileLog(int64_t trace_calls);
+  ~ProfileLog() override { stop_device_clock(); }
 
   void begin(std::string_view name, Phase phase) override;
   void end() noexcept override;
@@ -41,9 +42,13 @@ class ProfileLog final : public Observer {
     Call* traced;
     int64_t start;
     uint64_t bytes_before;
+    double device_before;
+    double inner_device = 0;
     int64_t inner_time = 0;
     int64_t inner_bytes = 0;
   };
+
+  void stop_device_clock();
 
   int64_t trace_calls_;
   Clock::time_point origin_ = Clock::now();

@@ -24,13 +24,13 @@ bool has_nan(const TensorList& tensors) {
 
 double norm_of(const Tensor& tensor) {
   const StateScope quiet({.recording = false});
-  return norm(cast(tensor, DType::f64)).item<double>();
+  return norm(cast(to(tensor, Device()), DType::f64)).item<double>();
 }
 
 std::string summarise(const Tensor& tensor) {
   const StateScope quiet({.recording = false});
   std::string text = fmt::format("{} {}", tensor.dtype(), tensor.shape());
-  const Tensor x = cast(tensor, DType::f64);
+  const Tensor x = cast(to(tensor, Device()), DType::f64);
   if (x.numel() == 1) return fmt::format("{}, {:.6g}", text, x.item<double>());
 
   const Tensor finite = isfinite(x);

@@ -27,7 +27,8 @@ def integers(vector: gdb.Value) -> list[int]:
 
 
 def first_values(array: gdb.Value, shape: list[int], element: str) -> list[str]:
-    data = array["data_"].cast(gdb.lookup_type(element).pointer())
+    storage = array["storage_"]["object_"].cast(gdb.lookup_type("spool::detail::Storage").pointer())
+    data = (storage["data_"] + array["offset_"]).cast(gdb.lookup_type(element).pointer())
     strides = integers(array["strides_"])
     positions = itertools.product(*(range(min(size, SHOWN)) for size in shape))
     values = [
@@ -53,7 +54,10 @@ def describe_tensor(tensor: gdb.Value) -> str:
     array = impl["array"]
     shape = integers(array["shape_"]["sizes_"])
     dtype, element = DTYPES[int(array["dtype_"])]
-    values = first_values(array, shape, element) + ["..."] * (int(array["numel_"]) > SHOWN)
+    if int(array["device_"]["id_"]):
+        values = ["on a device"]
+    else:
+        values = first_values(array, shape, element) + ["..."] * (int(array["numel_"]) > SHOWN)
     text = f"Tensor({shape}, {dtype}, {{{', '.join(values)}}}"
     if impl["lod"]["shared_"]["object_"]:
         text += ", with a LoD"

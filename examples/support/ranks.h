@@ -17,6 +17,7 @@ class Ranks {
  public:
   int rank() const { return group_.rank(); }
   int size() const { return group_.size(); }
+  spool::Device own_device(const std::string& name) const { return group_.own_device(name); }
 
   /// From here on, each rank takes a part of each batch, and backward() averages the gradients.
   void share(spool::nn::Module& model, spool::nn::Batcher& loader) {
@@ -50,6 +51,7 @@ class Ranks {
 struct Ranks {
   int rank() const { return 0; }
   int size() const { return 1; }
+  spool::Device own_device(const std::string& name) const { return name; }
   void share(spool::nn::Module& /*model*/, spool::nn::Batcher& /*loader*/) {}
   double batch_loss(const spool::Tensor& loss) const { return loss.item<double>(); }
   int agree(int number) const { return number; }

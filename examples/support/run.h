@@ -26,21 +26,25 @@ namespace example {
 ///     }
 class Run {
  public:
-  /// Reads the program's own options and the common ones, and sets the threads and the seed.
+  /// Reads the program's own options and the common ones, and sets the device, threads and seed.
   Run(int argc, char** argv, CommandLine options) {
     int threads = spool::num_threads();
-    arguments = options.option("--steps", steps_, "unless 0, stop after this many batches in all")
-                    .option("--seed", seed_, "for all that is random")
-                    .option("--threads", threads, "the result is the same for any count", 1)
-                    .option("--checkpoint", path_,
-                            "resume from this file if it exists; save to it often, and on Ctrl-C")
-                    .option("--log", log_folder_, "a folder for TensorBoard's training curves")
-                    .option("--profile", trace_path_,
-                            "print each op's cost, and write a trace for Perfetto here")
-                    .parse(argc, argv);
+    std::string device;
+    arguments =
+        options.option("--steps", steps_, "unless 0, stop after this many batches in all")
+            .option("--seed", seed_, "for all that is random")
+            .option("--device", device, "cpu, gpu, cuda or opencl, or one by number, as cuda:1")
+            .option("--threads", threads, "the result is the same for any count", 1)
+            .option("--checkpoint", path_,
+                    "resume from this file if it exists; save to it often, and on Ctrl-C")
+            .option("--log", log_folder_, "a folder for TensorBoard's training curves")
+            .option("--profile", trace_path_,
+                    "print each op's cost, and write a trace for Perfetto here")
+            .parse(argc, argv);
     spool::set_num_threads(threads);
     spool::manual_seed(seed_);
-    fmt::print("{}{}\n", spool::describe_backend(),
+    device_.emplace(device.empty() ? spool::default_device() : ranks_.own_device(device));
+    fmt::print("on {}{}\n", describe(spool::default_device()),
                ranks_.size() > 1 ? fmt::format(", on each of {} ranks", ranks_.size()) : "");
   }
   Run(const Run&) = delete;
@@ -159,6 +163,7 @@ class Run {
   }
 
   Ranks ranks_;
+  std::optional<spool::UseDevice> device_;
   int steps_ = 0;
   uint64_t seed_ = 0;
   std::string path_, log_folder_, trace_path_;

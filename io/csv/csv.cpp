@@ -2,6 +2,7 @@
 #include <spool/io/csv/detail/column.h>
 #include <spool/io/csv/detail/sheet.h>
 #include <spool/io/csv/detail/totals.h>
+#include <spool/io/detail/encoding.h>
 #include <spool/ops/losses.h>
 
 #include <algorithm>
@@ -83,11 +84,10 @@ Tensor as_tensor(std::span<const Column> columns, const std::vector<bool>& skipp
   const Array array(shape, dtype);
   for (size_t i = 0; i < columns.size(); ++i) {
     const std::vector<double>& values = columns[i].values;
-    if (dtype == DType::f32) store(values, skipped, array.data<float>() + i, columns.size());
-    if (dtype == DType::f64) store(values, skipped, array.data<double>() + i, columns.size());
-    if (dtype == DType::i64) store(values, skipped, array.data<int64_t>() + i, columns.size());
+    detail::dispatch(
+        dtype, [&]<class T>() { store(values, skipped, array.data<T>() + i, columns.size()); });
   }
-  return Tensor(array);
+  return detail::loaded(array);
 }
 
 CsvTable read_table(const Sheet& sheet, const CsvOptions& options) {

@@ -1,4 +1,4 @@
-#include <spool/core/kernels/copy.h>
+#include <spool/core/kernels/primitives/copy.h>
 #include <spool/io/detail/atomic_file.h>
 #include <spool/io/detail/encoding.h>
 
@@ -103,10 +103,15 @@ void read_elements(const Array& array, const Encoding& encoding, std::endian ord
   if (encoding.widen) encoding.widen(array.bytes(), array.numel());
 }
 
+Tensor loaded(const Array& values, const Lod& lod) {
+  const bool fits = values.dtype() != DType::f64 || has_float64(default_device());
+  return Tensor(fits ? kernels::move_to(values, default_device()) : values, lod);
+}
+
 void write_elements(AtomicFile& file, const Array& array) {
   constexpr int64_t piece = int64_t{1} << 18;
-  if (array.is_row_major() || array.numel() <= piece) {
-    const Array packed = kernels::contiguous(array);
+  if ((array.is_row_major() && array.device().is_cpu()) || array.numel() <= piece) {
+    const Array packed = kernels::move_to(kernels::contiguous(array), Device());
     file.write(std::span(packed.bytes(), packed.numel() * size_of(packed.dtype())));
   } else if (const int64_t rows = array.size(0); rows == 1) {
     write_elements(file, array.select(0, 0));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spool/autograd/tensor.h>
 #include <spool/core/array.h>
 #include <spool/core/function_ref.h>
 
@@ -42,5 +43,9 @@ void read_elements(const Array& array, const Encoding& encoding, std::endian ord
 
 /// Writes the values in row-major order. A view is copied a piece at a time.
 void write_elements(AtomicFile& file, const Array& array);
+
+/// What was read, on the default device. float64 stays on the CPU where that has none, since a
+/// checkpoint holds its rates so.
+Tensor loaded(const Array& values, const Lod& lod = {});
 
 }  // namespace spool::detail

@@ -97,6 +97,7 @@ void Batcher::load_state_dict(const TensorMap& state) {
 void Batcher::draw_order() {
   Generator generator(seed_ + epoch_);
   const UseGenerator own_stream(generator);
+  const UseDevice on_cpu{Device()};
   order_ = options_.shuffle ? randperm(samples_) : arange(samples_);
 }
 
@@ -127,7 +128,8 @@ bool Batcher::next(std::span<Tensor> batch) {
   share_ = static_cast<double>(chosen.numel()) / static_cast<double>(count);
   for (size_t i = 0; i < batch.size(); ++i) {
     const Tensor& all = tensors_[i];
-    batch[i] = all.lod().empty() ? index_select(all, 0, chosen) : select_sequences(all, chosen);
+    batch[i] = all.lod().empty() ? index_select(all, 0, to(chosen, all.device()))
+                                 : select_sequences(all, chosen);
   }
   return true;
 }

@@ -1,5 +1,5 @@
+#include <spool/core/kernels/primitives/copy.h>
 #include <spool/nn/detail/state_reader.h>
-#include <spool/ops/factories.h>
 
 #include <fmt/format.h>
 
@@ -70,6 +70,8 @@ std::string StateReader::faults_in(const Error& error) {
                                                    : "\n  " + message;
 }
 
-Tensor integer_entry(uint64_t bits) { return full({}, static_cast<int64_t>(bits), DType::i64); }
+Tensor integer_entry(uint64_t bits) {
+  return Tensor(kernels::number(static_cast<int64_t>(bits), DType::i64));
+}
 
 }  // namespace spool::detail

@@ -1,6 +1,4 @@
 #include <spool/nn/detail/timeline.h>
-#include <spool/ops/detail/sequences.h>
-#include <spool/ops/factories.h>
 #include <spool/ops/views.h>
 
 #include <algorithm>
@@ -39,8 +37,8 @@ void Timeline::order_sequences(bool both_ways) {
     steps.push_back(std::ssize(forwards));
   }
   steps_ = Lod::from_offsets({std::move(steps)});
-  longest_first_ = from_vector(order);
-  rows_ = {from_vector(forwards), from_vector(backwards)};
+  longest_first_ = as_picks(std::move(order));
+  rows_ = {as_picks(std::move(forwards)), as_picks(std::move(backwards))};
 }
 
 Tensor Timeline::to_steps(const Tensor& x, bool reversed) const {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/autograd/tensor.h>
+#include <spool/ops/detail/sequences.h>
 
 #include <array>
 
@@ -33,9 +33,9 @@ class Timeline {
   int64_t time_ = 0;
   int64_t batch_ = 0;
   Lod steps_;
-  // Picks, for a ragged batch.
-  Tensor longest_first_;
-  std::array<Tensor, 2> rows_;
+  // For a ragged batch.
+  Picks longest_first_;
+  std::array<Picks, 2> rows_;
 };
 
 }  // namespace spool::detail

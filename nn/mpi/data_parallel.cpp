@@ -97,6 +97,7 @@ double DataParallel::share() const {
 double DataParallel::weigh(double count) {
   if (!std::isfinite(count) || count < 0)
     throw ValueError("weigh: the count is {}; it must be finite and not negative", count);
+  const UseDevice on_cpu{Device()};
   const auto total = group_.all_reduce(full({}, count, DType::f64)).item<double>();
   weighed_share_ = total > 0 ? count / total : 1.0 / group_.size();
   return total;

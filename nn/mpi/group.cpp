@@ -26,8 +26,11 @@ void redirect_standard_output(int descriptor) {
 
 Array dense_elements(const Tensor& x) { return contiguous(x.detach()).array(); }
 
+Tensor on_cpu(const Tensor& x) { return to(x.detach(), Device()); }
+
 // The root's list, whatever its length.
 std::vector<int64_t> list_from(Connection& connection, int root, const std::vector<int64_t>& own) {
+  const UseDevice here{Device()};
   const Tensor length = full({}, std::ssize(own), DType::i64);
   connection.start_broadcast(length.array(), root);
   connection.wait();
@@ -83,6 +86,17 @@ Group::~Group() {
 int Group::rank() const { return connection_.rank(); }
 int Group::size() const { return connection_.size(); }
 
+Device Group::own_device(std::string_view name) const {
+  const Device first(name);
+  if (first.is_cpu() || name.find(':') != std::string_view::npos) return first;
+  const std::string kind = to_string(first).substr(0, to_string(first).find(':') + 1);
+  std::vector<Device> alike = devices();
+  std::erase_if(alike, [&](Device device) {
+    return !to_string(device).starts_with(kind) || is_gpu(device) != is_gpu(first);
+  });
+  return alike[connection_.rank_on_machine() % alike.size()];
+}
+
 void Group::barrier() const {
   connection_.begin("barrier");
   connection_.finish();
@@ -91,23 +105,25 @@ void Group::barrier() const {
 Tensor Group::broadcast(const Tensor& x, int root) const {
   if (root < 0 || root >= size())
     throw ValueError("broadcast: the root is {}; it must be in 0 .. {}", root, size() - 1);
-  const Tensor own = root == rank() ? x.detach() : Tensor();
+  const Tensor own = root == rank() ? on_cpu(x) : Tensor();
   connection_.begin(fmt::format("broadcast from rank {}", root));
-  Tensor result = tensor_from(connection_, root, own);
+  const Tensor result = tensor_from(connection_, root, own);
   connection_.finish();
-  return result;
+  return to(result, x.defined() ? x.device() : default_device());
 }
 
 std::vector<Tensor> Group::all_gather(const Tensor& x) const {
-  const Tensor own = x.detach();
+  const Tensor own = on_cpu(x);
   std::vector<Tensor> all(size());
   connection_.begin("all_gather");
   for (int root = 0; root < size(); ++root) all[root] = tensor_from(connection_, root, own);
   connection_.finish();
+  for (Tensor& each : all) each = to(each, x.device());
   return all;
 }
 
 Tensor Group::all_reduce(const Tensor& x, Reduce how) const {
+  if (!x.device().is_cpu()) return to(all_reduce(on_cpu(x), how), x.device());
   const bool floating = is_floating(x.dtype());
   const bool adding = how == Reduce::sum || how == Reduce::mean;
   if (how == Reduce::mean && !floating)
@@ -134,6 +150,7 @@ Tensor Group::all_reduce(const Tensor& x, Reduce how) const {
 double Group::mean(double value, double weight) const {
   if (!std::isfinite(weight) || weight < 0)
     throw ValueError("mean: the weight is {}; it must be finite and not negative", weight);
+  const UseDevice here{Device()};
   const std::vector<double> sums =
       all_reduce(tensor({weight > 0 ? value * weight : 0, weight}, DType::f64)).to_vector<double>();
   return sums[1] > 0 ? sums[0] / sums[1] : 0;

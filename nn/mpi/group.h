@@ -26,6 +26,8 @@ struct GroupOptions {
 /// Every rank makes the same calls in the same order, from one thread at a time; where they do
 /// not, all of them get a RankError. Results are new tensors, off the tape, with the same bits on
 /// every rank. A rank that ends while the others go on ends the job, with a non-zero status.
+///
+/// Tensors travel through the CPU, and a result lies on the device of what this rank gave.
 class Group {
  public:
   /// Starts MPI, which then ends with the program, or joins it if the program has started it. Ranks
@@ -37,6 +39,10 @@ class Group {
 
   int rank() const;
   int size() const;
+
+  /// This rank's device of a kind, such as "cuda": the ranks of a machine take its devices in turn.
+  /// A name with a number gives that device on every rank.
+  Device own_device(std::string_view name) const;
 
   /// Returns when every rank has called it.
   void barrier() const;

@@ -20,8 +20,7 @@ void Adagrad::update(const Update& update) {
   const AdagradOptions& options = options_[update.group];
   if (update.count == 1) update.state[0].assign(options.initial_accumulator_value);
   const double rate = update.lr / (1 + static_cast<double>(update.count - 1) * options.lr_decay);
-  detail::kernels::adagrad_step({rate, options.eps, options.weight_decay},
-                                detail::arrays_of(update));
+  detail::take_step(detail::kernels::AdagradStep{rate, options.eps, options.weight_decay}, update);
 }
 
 }  // namespace spool::optim

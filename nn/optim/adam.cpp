@@ -25,9 +25,9 @@ void Adam::add_group(std::vector<Tensor> parameters, AdamOptions options) {
 
 void Adam::update(const Update& update) {
   const AdamOptions& options = options_[update.group];
-  detail::kernels::adam_step(
-      {update.lr, options.beta1, options.beta2, options.eps, options.weight_decay, 1, update.count},
-      detail::arrays_of(update));
+  detail::take_step(detail::kernels::AdamStep{update.lr, options.beta1, options.beta2, options.eps,
+                                              options.weight_decay, 1, update.count},
+                    update);
 }
 
 AdamW::AdamW(std::vector<Tensor> parameters, AdamWOptions options) : Optimizer("AdamW") {
@@ -43,9 +43,9 @@ void AdamW::add_group(std::vector<Tensor> parameters, AdamWOptions options) {
 void AdamW::update(const Update& update) {
   const AdamWOptions& options = options_[update.group];
   const double shrink = 1 - update.lr * options.weight_decay;
-  detail::kernels::adam_step(
-      {update.lr, options.beta1, options.beta2, options.eps, 0, shrink, update.count},
-      detail::arrays_of(update));
+  detail::take_step(detail::kernels::AdamStep{update.lr, options.beta1, options.beta2, options.eps,
+                                              0, shrink, update.count},
+                    update);
 }
 
 }  // namespace spool::optim

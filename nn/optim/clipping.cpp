@@ -1,9 +1,14 @@
 #include <spool/autograd/guards.h>
 #include <spool/nn/optim/clipping.h>
 #include <spool/ops/binary.h>
+#include <spool/ops/compare.h>
 #include <spool/ops/copies.h>
+#include <spool/ops/detail/rules.h>
+#include <spool/ops/factories.h>
+#include <spool/ops/joins.h>
 #include <spool/ops/reductions.h>
 #include <spool/ops/unary.h>
+#include <spool/ops/views.h>
 
 #include <cmath>
 #include <unordered_set>
@@ -23,18 +28,29 @@ std::vector<Tensor> gradients_to_clip(const std::vector<Tensor>& parameters) {
   return grads;
 }
 
+void check_max_norm(std::string_view op, double max_norm) {
+  if (!(max_norm >= 0)) throw ValueError("{}: max_norm is {}; it must be at least 0", op, max_norm);
+}
+
+// The squares of an exploding gradient overflow float32 long before its elements do.
+Tensor norm_without_overflow(const Tensor& x) {
+  if (x.numel() == 0) return sum(x);
+  const Tensor largest = max(abs(x));
+  const Tensor unit = where(logical_and(largest > 0, isfinite(largest)), largest, 1);
+  return norm(x / unit) * unit;
+}
+
 }  // namespace
 
 double clip_grad_norm(const std::vector<Tensor>& parameters, double max_norm) {
-  if (!(max_norm >= 0))
-    throw ValueError("clip_grad_norm: max_norm is {}; it must be at least 0", max_norm);
+  check_max_norm("clip_grad_norm", max_norm);
   const NoGrad no_grad;
   std::vector<Tensor> grads = gradients_to_clip(parameters);
   double squares = 0;
   for (const Tensor& grad : grads) {
     auto length = norm(grad).item<double>();
-    // The squares of an exploding gradient overflow float32 long before its elements do.
-    if (std::isinf(length)) length = norm(cast(grad, DType::f64)).item<double>();
+    if (std::isinf(length))
+      length = norm_without_overflow(cast(grad, detail::widest_on(grad.device()))).item<double>();
     squares += length * length;
   }
   const double total = std::sqrt(squares);
@@ -42,6 +58,21 @@ double clip_grad_norm(const std::vector<Tensor>& parameters, double max_norm) {
   if (factor < 1) {
     for (Tensor& grad : grads) grad *= factor;
   }
+  return total;
+}
+
+Tensor clip_gradients(const std::vector<Tensor>& parameters, double max_norm) {
+  check_max_norm("clip_gradients", max_norm);
+  const NoGrad no_grad;
+  std::vector<Tensor> grads = gradients_to_clip(parameters);
+  if (grads.empty()) return zeros({});
+  Inputs lists;
+  for (const Tensor& grad : grads)
+    lists.push_back(to(flatten(Tensor(grad.array())), grads[0].device()));
+  Tensor total = norm_without_overflow(concat(lists));
+  const Tensor ratio = max_norm / (total + 1e-6);
+  const Tensor factor = where(ratio < 1, ratio, 1);
+  for (Tensor& grad : grads) grad *= to(cast(factor, grad.dtype()), grad.device());
   return total;
 }
 

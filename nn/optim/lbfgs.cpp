@@ -112,8 +112,19 @@ LBFGS::LBFGS(std::vector<Tensor> parameters, LBFGSOptions options)
 LBFGS::History LBFGS::current_history() const {
   std::vector<Tensor> trained = parameters();
   std::erase_if(trained, [](const Tensor& parameter) { return !parameter.requires_grad(); });
-  if (std::ranges::equal(trained, history_.trained, &Tensor::is_same)) return history_;
-  return {std::move(trained)};
+  if (!std::ranges::equal(trained, history_.trained, &Tensor::is_same)) return {std::move(trained)};
+  // Module::to may have moved the parameters since the last step.
+  History history = history_;
+  const auto follow = [&](Tensor& x) {
+    if (x.defined()) x = to(x, trained[0].device());
+  };
+  follow(history.last_move);
+  follow(history.last_grad);
+  for (auto& entry : history.entries) {
+    follow(entry.move);
+    follow(entry.grad_change);
+  }
+  return history;
 }
 
 void LBFGS::step() {

@@ -1,6 +1,6 @@
 #include <spool/autograd/guards.h>
 #include <spool/autograd/observer.h>
-#include <spool/core/kernels/copy.h>
+#include <spool/core/kernels/primitives/copy.h>
 #include <spool/nn/detail/options.h>
 #include <spool/nn/detail/state_reader.h>
 #include <spool/nn/optim/optimizer.h>
@@ -18,9 +18,9 @@ std::string state_key(size_t parameter, std::string_view name) {
   return fmt::format("state.{}.{}", parameter, name);
 }
 
-// A row-major copy in the parameter's dtype, as the kernels need their state.
+// A row-major copy in the parameter's dtype and on its device, as the kernels need their state.
 Tensor state_for(const Tensor& parameter, const Tensor& values) {
-  Tensor state(detail::Array(parameter.shape(), parameter.dtype()));
+  Tensor state(detail::Array(parameter.shape(), parameter.dtype(), parameter.device()));
   detail::kernels::copy(state.array(), values.array());
   return state;
 }
@@ -89,9 +89,10 @@ void Optimizer::prepare_state(Slot& slot) const {
   const Tensor& parameter = slot.parameter;
   while (slot.state.size() < groups_[slot.group].state_names.size())
     slot.state.push_back(zeros(parameter.shape(), parameter.dtype()));
-  // Module::to may have changed the parameter's dtype since the last step.
+  // Module::to may have changed the parameter's dtype or device since the last step.
   for (Tensor& state : slot.state) {
-    if (state.dtype() != parameter.dtype()) state = state_for(parameter, state);
+    if (state.dtype() != parameter.dtype() || state.device() != parameter.device())
+      state = state_for(parameter, state);
     state.array().storage().begin_write();
   }
 }
@@ -104,6 +105,7 @@ void Optimizer::step() {
     Tensor& parameter = slot.parameter;
     const Tensor grad = parameter.grad();
     if (!grad.defined() || !parameter.requires_grad()) continue;
+    const UseDevice here(parameter.device());
     parameter.array().storage().begin_write();
     prepare_state(slot);
     update({parameter, cast(grad, parameter.dtype()), slot.state, slot.group, ++slot.count,
@@ -126,6 +128,7 @@ Tensor Optimizer::step(const Closure& closure) {
 }
 
 TensorMap Optimizer::state_dict() const {
+  const UseDevice on_cpu{Device()};
   TensorMap state = {{"step", full({}, steps_, DType::i64)}};
   for (size_t group = 0; group < groups(); ++group)
     state[rate_key(group)] = full({}, lr(group), DType::f64);

@@ -21,9 +21,10 @@ void RMSprop::add_group(std::vector<Tensor> parameters, RMSpropOptions options) 
 
 void RMSprop::update(const Update& update) {
   const RMSpropOptions& options = options_[update.group];
-  detail::kernels::rmsprop_step({update.lr, options.alpha, options.eps, options.weight_decay,
-                                 options.momentum, options.centered},
-                                detail::arrays_of(update));
+  detail::take_step(
+      detail::kernels::RmspropStep{update.lr, options.alpha, options.eps, options.weight_decay,
+                                   options.momentum, options.centered},
+      update);
 }
 
 }  // namespace spool::optim

@@ -19,8 +19,9 @@ void SGD::add_group(std::vector<Tensor> parameters, SGDOptions options) {
 
 void SGD::update(const Update& update) {
   const SGDOptions& options = options_[update.group];
-  detail::kernels::sgd_step({update.lr, options.momentum, options.weight_decay, options.nesterov},
-                            detail::arrays_of(update));
+  detail::take_step(
+      detail::kernels::SgdStep{update.lr, options.momentum, options.weight_decay, options.nesterov},
+      update);
 }
 
 }  // namespace spool::optim

@@ -3,11 +3,12 @@
 // What the source file of every family of ops starts from: the tape, the common kernels, and the
 // ops in which backward passes are written.
 
+#include <spool/autograd/detail/placement.h>
 #include <spool/autograd/engine.h>
 #include <spool/autograd/operator.h>
 #include <spool/core/broadcast.h>
-#include <spool/core/kernels/copy.h>
-#include <spool/core/kernels/map.h>
+#include <spool/core/kernels/primitives/copy.h>
+#include <spool/core/kernels/primitives/map.h>
 #include <spool/ops/binary.h>
 #include <spool/ops/broadcast_operator.h>
 #include <spool/ops/compare.h>

@@ -1,4 +1,4 @@
-#include <spool/core/kernels/product_gradients.h>
+#include <spool/core/kernels/fast_paths/product_gradients.h>
 #include <spool/ops/detail/elementwise.h>
 #include <spool/ops/detail/product_rule.h>
 
@@ -33,7 +33,7 @@ Gradients ProductRule::product_rule(const Tensor& grad, Tensor a, Tensor b) cons
       for (const size_t input : {0, 1}) {
         if (!whole[input]) report_reduction(input, grad.shape());
       }
-      return {Tensor(std::move(both->a)), Tensor(std::move(both->b))};
+      return {Tensor(std::move(both->front())), Tensor(std::move(both->back()))};
     }
   }
 

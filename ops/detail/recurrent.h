@@ -1,7 +1,7 @@
 #pragma once
 
 #include <spool/autograd/inputs.h>
-#include <spool/core/kernels/cells.h>
+#include <spool/core/kernels/fast_paths/recurrence.h>
 
 namespace spool::detail {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/core/kernels/reduce.h>
+#include <spool/core/kernels/primitives/reduce.h>
 #include <spool/ops/detail/family.h>
 
 namespace spool::detail {

@@ -1,4 +1,5 @@
-#include <spool/core/kernels/copy.h>
+#include <spool/autograd/detail/placement.h>
+#include <spool/core/kernels/primitives/copy.h>
 #include <spool/ops/copies.h>
 #include <spool/ops/detail/rules.h>
 
@@ -25,19 +26,24 @@ DType common_dtype(const Operand& a, const Operand& b) {
 
 Tensor to_tensor(const Operand& operand, DType dtype) {
   if (operand.is_tensor()) return cast(operand.tensor(), dtype);
-  return Tensor(kernels::full({}, operand.number(), dtype));
+  return Tensor(kernels::number(operand.number(), dtype));
 }
 
 Tensor to_floating(const Tensor& x) { return cast(x, floating(x.dtype())); }
 
 Inputs promote_all(std::string_view op, const Inputs& tensors) {
   DType dtype = DType::boolean;
+  bool on_cpu = true;
   for (const Tensor& tensor : tensors) {
     require_defined(op, tensor);
     dtype = promote(dtype, tensor.dtype());
+    on_cpu &= tensor.device().is_cpu();
   }
   Inputs promoted;
   for (const Tensor& tensor : tensors) promoted.push_back(cast(tensor, dtype));
+  if (on_cpu) return promoted;
+  const Device device = common_device(op, {tensors.data(), tensors.size()});
+  for (Tensor& tensor : promoted) tensor = to(tensor, device);
   return promoted;
 }
 

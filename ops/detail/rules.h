@@ -14,13 +14,16 @@ DType common_dtype(const Operand& a, const Operand& b);
 /// float32 for a dtype that is not floating.
 inline DType floating(DType dtype) { return is_floating(dtype) ? dtype : DType::f32; }
 
-/// An operand as a tensor of `dtype`: cast on the tape, or made at rank 0.
+/// float64, or float32 on a device that has none.
+inline DType widest_on(Device device) { return has_float64(device) ? DType::f64 : DType::f32; }
+
+/// An operand as a tensor of `dtype`: cast on the tape, or made at rank 0 on the CPU.
 Tensor to_tensor(const Operand& operand, DType dtype);
 
 /// x, or x in float32 if it is not floating.
 Tensor to_floating(const Tensor& x);
 
-/// All the tensors in the widest of their dtypes.
+/// All the tensors in the widest of their dtypes, and on one device.
 Inputs promote_all(std::string_view op, const Inputs& tensors);
 
 void require_defined(std::string_view op, const Operand& operand);

@@ -4,7 +4,9 @@
 
 #include <spool/autograd/tensor.h>
 
+#include <memory>
 #include <span>
+#include <vector>
 
 namespace spool::detail {
 
@@ -19,11 +21,15 @@ Lod with_last_level(const Lod& outer, std::vector<int64_t> offsets);
 /// Row i is the sum of the rows in sequence i of `lod`. The result has no LoD.
 Tensor sum_sequences(const Tensor& x, const Lod& lod);
 
-/// Row i is row picks[i] of x, or all `fill` where that is -1. The picks are a contiguous int64
-/// list that names no row twice, so the gradient is picked too, and nothing is added up.
-Tensor pick_rows(const Tensor& x, const Tensor& picks, const Lod& lod = {}, Scalar fill = 0);
+/// A list of rows that names none twice, with -1 for no row. Like a LoD, it stays on the CPU.
+using Picks = std::shared_ptr<const std::vector<int64_t>>;
+inline Picks as_picks(std::vector<int64_t> rows) {
+  return std::make_shared<const std::vector<int64_t>>(std::move(rows));
+}
 
+/// Row i is row picks[i] of x, or all `fill`. The gradient is picked too, and nothing is added up.
+Tensor pick_rows(const Tensor& x, Picks picks, const Lod& lod = {}, Scalar fill = 0);
 /// The picks that put picked rows back among `rows`.
-Tensor undo_picks(const Tensor& picks, int64_t rows);
+Picks undo_picks(const Picks& picks, int64_t rows);
 
 }  // namespace spool::detail

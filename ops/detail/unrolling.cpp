@@ -1,4 +1,4 @@
-// The recurrent cells and their derivatives in ops. core/kernels/cells.cpp has them fused.
+// The recurrent cells and their derivatives in ops. The Recurrence instruction has them fused.
 #include <spool/ops/activations.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/detail/recurrent.h>

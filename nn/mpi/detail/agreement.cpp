@@ -10,12 +10,14 @@
 namespace spool::detail {
 
 std::string broadcast_text(const mpi::Group& group, const std::string& text, int root) {
+  const UseDevice on_cpu{Device()};
   const Tensor bytes = group.broadcast(from_vector<uint8_t>({text.begin(), text.end()}), root);
   return {bytes.data<uint8_t>().begin(), bytes.data<uint8_t>().end()};
 }
 
 void require_agreement(const mpi::Group& group, std::string_view complaint,
                        const std::vector<std::string>& facts) {
+  const UseDevice on_cpu{Device()};
   std::vector<int64_t> hashes(facts.size());
   std::ranges::transform(facts, hashes.begin(), std::hash<std::string>());
   const auto first_ranks = group.broadcast(from_vector(hashes)).to_vector<int64_t>();
@@ -43,6 +45,7 @@ void copy_from_first_rank(Connection& connection, const std::vector<Tensor>& ten
   for (const Tensor& tensor : tensors) words += words_of(tensor);
   if (words == 0) return;
 
+  const UseDevice on_cpu{Device()};
   const Tensor message = zeros({words}, DType::i64);
   const auto for_each_part = [&](const auto& visit) {
     const int64_t* start = message.array().data<int64_t>();
@@ -60,7 +63,8 @@ void copy_from_first_rank(Connection& connection, const std::vector<Tensor>& ten
   if (sending) return;
   // A needless write would make a constant, such as a mask, stale for the graphs that saved it.
   for_each_part([&](Tensor own, const Tensor& part) {
-    if (std::memcmp(contiguous(own).array().bytes(), part.array().bytes(), bytes_of(own)) != 0)
+    if (std::memcmp(contiguous(to(own, Device())).array().bytes(), part.array().bytes(),
+                    bytes_of(own)) != 0)
       own.assign(part);
   });
 }

@@ -14,11 +14,11 @@
 namespace spool::detail {
 
 TensorMap buffers_of(const nn::Module& module) {
-  std::set<const std::byte*> parameters;
-  for (const Tensor& parameter : module.parameters()) parameters.insert(parameter.array().bytes());
+  std::set<std::pair<const void*, int64_t>> parameters;
+  for (const Tensor& parameter : module.parameters()) parameters.insert(parameter.array().start());
   TensorMap state = module.state_dict();
   std::erase_if(
-      state, [&](const auto& entry) { return parameters.contains(entry.second.array().bytes()); });
+      state, [&](const auto& entry) { return parameters.contains(entry.second.array().start()); });
   return state;
 }
 
@@ -88,6 +88,7 @@ void Averager::plan() {
 void Averager::lay_out(Bucket& bucket, size_t index) {
   int64_t elements = std::ssize(bucket.slots);
   for (const Slot* slot : bucket.slots) elements += slot->parameter.numel();
+  const UseDevice on_cpu{Device()};
   bucket.own = zeros({elements}, bucket.slots.front()->parameter.dtype());
   bucket.sum = zeros_like(bucket.own);
 
@@ -135,7 +136,7 @@ void Averager::take(const TensorImpl& leaf, const Tensor& grad) {
   // An empty batch has no share, and may have NaN for a gradient.
   if (share_ > 0) {
     if (std::exchange(slot.filled, true)) {
-      slot.own += grad * share_;
+      slot.own += to(grad, Device()) * share_;
     } else {
       slot.own.assign(grad);
       slot.own *= share_;
@@ -161,6 +162,7 @@ void Averager::end_pass() {
 }
 
 void Averager::send(Bucket& bucket) {
+  const UseDevice on_cpu{Device()};
   std::vector<uint8_t> had;
   for (Slot* slot : bucket.slots) {
     if (!slot->filled) slot->own.assign(0);
@@ -177,7 +179,7 @@ void Averager::deliver(const Bucket& bucket) {
     if (users[i] == 0) continue;
     Slot& slot = *bucket.slots[i];
     if (Tensor total = slot.parameter.grad(); total.defined()) {
-      total += slot.sum;
+      total += to(slot.sum, total.device());
     } else {
       slot.parameter.set_grad(slot.sum);
     }

@@ -66,7 +66,7 @@ Connection::Connection() {
   }
   MPI_Comm_rank(data_, &rank_);
   MPI_Comm_size(data_, &size_);
-  if (size_ > 1) share_cores(data_);
+  if (size_ > 1) rank_on_machine_ = share_cores(data_);
 
   // Whoever calls MPI_Finalize, it first deletes the attributes of MPI_COMM_SELF.
   const auto on_finalize = [](MPI_Comm, int, void* self, void*) -> int {
@@ -136,7 +136,9 @@ void Connection::start_reduce(const Array& own, const Array& result, mpi::Reduce
   in_transfer_.push_back(own);
   in_transfer_.push_back(result);
   MPI_Datatype type = MPI_INT64_T;
-  if (is_floating(own.dtype())) type = own.dtype() == DType::f32 ? MPI_FLOAT : MPI_DOUBLE;
+  if (is_floating(own.dtype()))
+    type = dispatch_floating(own.dtype(),
+                             []<class T>() { return sizeof(T) == 4 ? MPI_FLOAT : MPI_DOUBLE; });
   MPI_Op op = MPI_SUM;
   if (how != mpi::Reduce::sum) op = how == mpi::Reduce::min ? MPI_MIN : MPI_MAX;
   for (int64_t done = 0; done < own.numel(); done += most_in_message) {

@@ -27,6 +27,7 @@ class Connection {
   static Connection& open();
 
   int rank() const { return rank_; }
+  int rank_on_machine() const { return rank_on_machine_; }
   int size() const { return size_; }
 
   Ticket announce(const std::string& call);
@@ -69,6 +70,7 @@ class Connection {
   MPI_Comm announcements_ = MPI_COMM_NULL;  ///< null again once this rank has left
   MPI_Comm data_ = MPI_COMM_NULL;
   int rank_ = 0;
+  int rank_on_machine_ = 0;
   int size_ = 1;
   int exit_status_ = 0;
 

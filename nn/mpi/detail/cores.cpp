@@ -27,12 +27,14 @@ int64_t count_in_use(const std::vector<int>& cores) {
 
 }  // namespace
 
-void share_cores(MPI_Comm ranks) {
+int share_cores(MPI_Comm ranks) {
   MPI_Comm machine = MPI_COMM_NULL;
   MPI_Comm_split_type(ranks, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
   const std::vector<int> own = cores_of(getpid());
   std::vector<int> users(own.size());
   MPI_Allreduce(own.data(), users.data(), CPU_SETSIZE, MPI_INT, MPI_SUM, machine);
+  int rank_on_machine = 0;
+  MPI_Comm_rank(machine, &rank_on_machine);
   MPI_Comm_free(&machine);
 
   double share = 1e-6;  // for the rounding in a sum of thirds
@@ -53,6 +55,7 @@ void share_cores(MPI_Comm ranks) {
                "launch with --bind-to none.\n",
                used, offered);
   }
+  return rank_on_machine;
 }
 
 }  // namespace spool::detail

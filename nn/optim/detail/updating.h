@@ -2,16 +2,16 @@
 
 // What the source of each elementwise optimizer starts from.
 
-#include <spool/core/kernels/optimizer_steps.h>
+#include <spool/core/kernels/fast_paths/optimizer_steps.h>
 #include <spool/nn/detail/options.h>
 #include <spool/nn/optim/optimizer.h>
 
 namespace spool::detail {
 
-inline kernels::Trainee arrays_of(const optim::Optimizer::Update& update) {
-  kernels::Trainee arrays{update.parameter.array(), update.grad.array()};
-  for (size_t i = 0; i < update.state.size(); ++i) arrays.state[i] = &update.state[i].array();
-  return arrays;
+void take_step(const auto& step, const optim::Optimizer::Update& update) {
+  SmallVector<const Array*, 4> updated = {&update.parameter.array()};
+  for (const Tensor& state : update.state) updated.push_back(&state.array());
+  kernels::take_step(step, update.grad.array(), {updated.data(), updated.size()});
 }
 
 }  // namespace spool::detail

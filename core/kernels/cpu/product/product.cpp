@@ -1,0 +1,142 @@
+// A product is cut up so that a block of `b`, packed into panels, stays in the second-level cache,
+// while a strip of `a` meets all of those panels from the first.
+#include <spool/core/kernels/cpu/product/product.h>
+#include <spool/core/parallel.h>
+
+#include <algorithm>
+
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "spool/core/kernels/cpu/product/product.cpp"
+#include <hwy/foreach_target.h>
+#include <spool/core/kernels/cpu/product/product-inl.h>
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace spool::detail::kernels::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr int64_t block_bytes = int64_t{128} << 10;
+constexpr int64_t strip_rows = 24;
+
+// The length of each piece, when `size` is cut evenly into multiples of `unit` of about `most`.
+int64_t even_share(int64_t size, int64_t most, int64_t unit) {
+  return size <= most ? size : divide_up(divide_up(size, divide_up(size, most)), unit) * unit;
+}
+
+template <class T>
+void multiply_strip(const Product<T>& strip, const Panels<T>& b) {
+  multiply_panels(PanelProduct<T>{.rows = strip.rows,
+                                  .columns = strip.columns,
+                                  .depth = strip.depth,
+                                  .out = strip.out.data,
+                                  .out_rows = {strip.out.row_stride},
+                                  .a = strip.a.data,
+                                  .a_rows = {strip.a.row_stride},
+                                  .a_columns = {strip.a.column_stride},
+                                  .b = b.data,
+                                  .b_stride = b.row_stride,
+                                  .bias = strip.bias,
+                                  .adds = strip.adds},
+                  b.panel_stride);
+}
+
+template <class T>
+void multiply_block(Product<T> block, Scratch<T>& for_a, Scratch<T>& for_b) {
+  const int64_t depth = block.depth;
+  const Panels<T> b = block.panel_stride != 0
+                          ? Panels<T>{block.b.data, block.b.row_stride, block.panel_stride}
+                          : as_panels(block.b, depth, block.columns, block.rows, for_b);
+
+  if (block.a.column_stride == 1 || block.columns <= panel_width<T> ||
+      is_near<T>(depth, block.a.column_stride)) {
+    for (int64_t row = 0, rows = 0; row < block.rows; row += rows) {
+      rows = block.rows - row < 2 * strip_rows ? block.rows - row : strip_rows;
+      multiply_strip(block.part(row, rows, 0, block.columns), b);
+    }
+    return;
+  }
+  // The columns of a transposed `a` are far apart. Strips that meet several panels are packed
+  // first.
+  constexpr int64_t height = 16;
+  constexpr int64_t group = 4 * height;
+  T* strips = for_a.take(group * depth);
+  for (int64_t row = 0; row < block.rows; row += height) {
+    if (row % group == 0)
+      pack_columns<height>(strips, block.a.from(row).transposed(), depth,
+                           std::min(group, block.rows - row));
+    Product<T> strip = block.part(row, height, 0, block.columns);
+    strip.a = {strips + row % group * depth, 1, height};
+    multiply_strip(strip, b);
+  }
+}
+
+template <class T>
+void multiply_blocks(const Product<T>& product) {
+  const int64_t depth = even_share(product.depth, block_depth, 4);
+  const int64_t columns =
+      product.panel_stride != 0
+          ? product.columns
+          : even_share(product.columns, block_bytes / (depth * static_cast<int64_t>(sizeof(T))),
+                       panel_width<T>);
+  Scratch<T> for_a;
+  Scratch<T> for_b;
+  for (int64_t column = 0; column < product.columns; column += columns) {
+    for (int64_t k = 0; k < product.depth; k += depth) {
+      Product<T> block = product.part(0, product.rows, column, columns);
+      block.depth = std::min(depth, product.depth - k);
+      block.a = block.a.from(0, k);
+      block.b = block.b.from(k);
+      if (k > 0) block.bias = nullptr, block.adds = true;
+      multiply_block(block, for_a, for_b);
+    }
+  }
+}
+
+void multiply_floats(const Product<float>& product) { multiply_blocks(product); }
+void multiply_doubles(const Product<double>& product) { multiply_blocks(product); }
+
+int64_t count_panel_columns(DType dtype) {
+  if (HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128) return 0;
+  return dispatch_floating(dtype, []<class T>() { return panel_width<T>; });
+}
+
+Array make_panels(const Array& matrix) {
+  return dispatch_floating(matrix.dtype(), [&]<class T>() {
+    constexpr int64_t width = panel_width<T>;
+    const int64_t depth = matrix.size(0);
+    Array panels({divide_up(matrix.size(1), width), depth, width}, matrix.dtype());
+    parallel_for(matrix.size(1), width * grain_for(depth * width), [&](int64_t begin, int64_t end) {
+      pack_columns<width>(panels.data<T>() + begin * depth, Matrix<T>::of(matrix).from(0, begin),
+                          depth, end - begin);
+    });
+    return panels;
+  });
+}
+
+}  // namespace
+}  // namespace spool::detail::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace spool::detail::kernels::cpu {
+
+HWY_EXPORT(multiply_floats);
+HWY_EXPORT(multiply_doubles);
+HWY_EXPORT(count_panel_columns);
+HWY_EXPORT(make_panels);
+
+void multiply_in_registers(const Product<float>& product) {
+  HWY_DYNAMIC_DISPATCH(multiply_floats)(product);
+}
+
+void multiply_in_registers(const Product<double>& product) {
+  HWY_DYNAMIC_DISPATCH(multiply_doubles)(product);
+}
+
+int64_t panel_columns(DType dtype) { return HWY_DYNAMIC_DISPATCH(count_panel_columns)(dtype); }
+
+Array pack_panels(const Array& matrix) { return HWY_DYNAMIC_DISPATCH(make_panels)(matrix); }
+
+}  // namespace spool::detail::kernels::cpu
+#endif

@@ -1,0 +1,146 @@
+#include <spool/core/kernels/cpu/loop/feed.h>
+#include <spool/core/kernels/cpu/loop/plain.h>
+#include <spool/core/kernels/cpu/reducing/reducers.h>
+#include <spool/core/kernels/cpu/run.h>
+#include <spool/core/parallel.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+namespace spool::detail::kernels::cpu {
+namespace {
+
+template <class T>
+void reduce_integers(Reducer reducer, const Slab& slab) {
+  const auto [out, first, second] = std::array{slab.planes[0], slab.planes[1], slab.planes[2]};
+  for (int64_t row = 0; row < slab.rows; ++row) {
+    for (int64_t column = 0; column < slab.columns; ++column) {
+      T& total = out.at<T>(row, column);
+      const T value = first.at<T>(row, column);
+      switch (reducer) {
+        case Reducer::sum: total = wrapping_add(total, value); break;
+        case Reducer::dot:
+          total = wrapping_add(total, wrapping_multiply(value, second.at<T>(row, column)));
+          break;
+        case Reducer::product: total = wrapping_multiply(total, value); break;
+        case Reducer::max: total = std::max(total, value); break;
+        case Reducer::min: total = std::min(total, value); break;
+      }
+    }
+  }
+}
+
+void accumulate(Reducer reducer, DType dtype, const Loop& loop) {
+  dispatch(dtype, [&]<class T>() {
+    if constexpr (std::floating_point<T>) {
+      feed(loop, vector_kernel(reducer, dtype));
+    } else {
+      loop.for_each_slab([&](const Slab& slab) { reduce_integers<T>(reducer, slab); });
+    }
+  });
+}
+
+// The box that one task reduces. It takes as much of the reduced axes as one accumulator may add
+// up without losing accuracy, and then enough of the others to be worth a task.
+Extents choose_box(const Loop& loop) {
+  constexpr int64_t longest_chain = 256;
+  constexpr int64_t longest_spread = 8192;  // where the terms are spread over lanes
+  constexpr int64_t good_row = 1024;
+  const size_t innermost = loop.axes.size() - 1;
+  const int64_t columns = loop.columns().size;
+
+  int64_t terms = longest_spread;
+  if (!loop.columns().is_reduced() && !is_narrow(columns)) {
+    terms = std::min(2 * chunk_elements / std::min(columns, good_row), 2 * longest_chain);
+  }
+  Extents box(loop.axes.size());
+  int64_t room = chunk_elements;
+  for (size_t depth = loop.axes.size(); depth-- > 0;) {
+    if (depth + 1 < innermost) terms = std::min(terms, longest_chain);
+    if (!loop.axes[depth].is_reduced()) continue;
+    box[depth] = std::min(loop.axes[depth].size, terms);
+    terms = std::min(terms / box[depth], longest_chain);
+    room /= box[depth];
+  }
+  for (size_t depth = loop.axes.size(); depth-- > 0;) {
+    if (loop.axes[depth].is_reduced()) continue;
+    box[depth] = std::min(loop.axes[depth].size, std::max(room, depth == innermost ? good_row : 1));
+    room /= box[depth];
+  }
+  return box;
+}
+
+void fill_identity(const Array& dense, Reducer reducer) {
+  dispatch(dense.dtype(),
+           [&]<class T>() { std::ranges::fill(dense.elements<T>(), identity<T>(reducer)); });
+}
+
+// `out` is dense in `order`, and `shape` has elements.
+void reduce_into(const Array& out, Reducer reducer, const Shape& shape, const AxisOrder& order,
+                 Operands inputs) {
+  Loop loop(shape, order, out, inputs);
+  if (shape.numel() <= 256) return accumulate(reducer, out.dtype(), loop);
+  const Extents box = choose_box(loop);
+  const int64_t parts = loop.parts(box, 0);
+  const auto accumulate_boxes = [&] {
+    loop.for_each_box(box, [&](const Loop& piece) { accumulate(reducer, out.dtype(), piece); });
+  };
+  if (parts == 1) return accumulate_boxes();
+
+  // Each part goes to a row of its own, laid out as `out` is, and the rows are reduced in turn.
+  const Array partials({parts, out.numel()}, out.dtype());
+  fill_identity(partials, reducer);
+  loop.split(0, partials);
+  accumulate_boxes();
+  reduce_into(out.view({out.numel()}, {1}), reducer == Reducer::dot ? Reducer::sum : reducer,
+              partials.shape(), {0, 1}, std::array{&partials});
+}
+
+}  // namespace
+
+void run(const Reduce& instruction, Operands inputs, Operands outputs) {
+  const auto& [reducer, shape, order] = instruction;
+  fill_identity(*outputs[0], reducer);
+  if (shape.numel() > 0) reduce_into(*outputs[0], reducer, shape, order, inputs);
+}
+
+void run(const ArgReduce& instruction, Operands inputs, Operands outputs) {
+  const Array& x = *inputs[0];
+  const Array& out = *outputs[0];
+  const int axis = instruction.axis;
+  const Reducer max_or_min = instruction.max_or_min;
+  const Array starts = x.select(axis, 0);
+  dispatch(x.dtype(), [&]<class T>() {
+    const auto search = [&](const T& first) {
+      int64_t best = 0;
+      T extreme = first;
+      for (int64_t i = 1; i < x.size(axis) && !std::isnan(extreme); ++i) {
+        const T value = (&first)[i * x.stride(axis)];
+        if (max_or_min == Reducer::max ? value <= extreme : value >= extreme) continue;
+        best = i;
+        extreme = value;
+      }
+      return best;
+    };
+    for_each_element(out, std::array{&starts},
+                     [&](const Slab& slab) { plain_slab<int64_t, T>(slab, search); });
+  });
+}
+
+void run(const Checksum& /*instruction*/, Operands inputs, Operands outputs) {
+  const Array& words = *inputs[0];
+  int64_t sum = 0;
+  const auto add_up = [&]<class Word>(Word word) {
+    int64_t weight = Checksum::first;
+    for (int64_t i = 0; i < words.numel(); ++i) {
+      std::memcpy(&word, words.bytes() + i * sizeof(Word), sizeof(Word));
+      sum = wrapping_add(sum, wrapping_multiply<int64_t>(word, weight));
+      weight = wrapping_add(weight, Checksum::step);
+    }
+  };
+  words.dtype() == DType::u8 ? add_up(uint8_t()) : add_up(int32_t());
+  *outputs[0]->data<int64_t>() = sum;
+}
+
+}  // namespace spool::detail::kernels::cpu

@@ -1,0 +1,57 @@
+#pragma once
+
+// The CPU's back end. It is called directly, so it is a set of functions and no Backend.
+#include <spool/core/kernels/instruction.h>
+
+namespace spool::detail::kernels::cpu {
+
+void run(const Copy& instruction, Operands inputs, Operands outputs);
+void run(const Map& instruction, Operands inputs, Operands outputs);
+void run(const Reduce& instruction, Operands inputs, Operands outputs);
+void run(const ArgReduce& instruction, Operands inputs, Operands outputs);
+void run(const SegmentReduce& instruction, Operands inputs, Operands outputs);
+void run(const Scan& instruction, Operands inputs, Operands outputs);
+void run(const Sort& instruction, Operands inputs, Operands outputs);
+void run(const Search& instruction, Operands inputs, Operands outputs);
+void run(const Gather& instruction, Operands inputs, Operands outputs);
+void run(const Scatter& instruction, Operands inputs, Operands outputs);
+void run(const Check& instruction, Operands inputs, Operands outputs);
+void run(const Matmul& instruction, Operands inputs, Operands outputs);
+void run(const Ramp& instruction, Operands inputs, Operands outputs);
+void run(const Random& instruction, Operands inputs, Operands outputs);
+void run(const DropoutFactors& instruction, Operands inputs, Operands outputs);
+
+void run(const Attention& instruction, Operands inputs, Operands outputs);
+void run(const AttentionBackward& instruction, Operands inputs, Operands outputs);
+void run(const Checksum& instruction, Operands inputs, Operands outputs);
+void run(const Convolution& instruction, Operands inputs, Operands outputs);
+void run(const Pooling& instruction, Operands inputs, Operands outputs);
+void run(const Unpooling& instruction, Operands inputs, Operands outputs);
+void run(const ProductGradients& instruction, Operands inputs, Operands outputs);
+void run(const Recurrence& instruction, Operands inputs, Operands outputs);
+void run(const RecurrenceBackward& instruction, Operands inputs, Operands outputs);
+void run(const RowNorm& instruction, Operands inputs, Operands outputs);
+void run(const RowNormBackward& instruction, Operands inputs, Operands outputs);
+void run(const RepeatRows& instruction, Operands inputs, Operands outputs);
+void run(const PickRows& instruction, Operands inputs, Operands outputs);
+void run(const SegmentPeaks& instruction, Operands inputs, Operands outputs);
+void run(const WeighTargets& instruction, Operands inputs, Operands outputs);
+void run(const Triangle& instruction, Operands inputs, Operands outputs);
+void run(const SgdStep& instruction, Operands inputs, Operands outputs);
+void run(const AdamStep& instruction, Operands inputs, Operands outputs);
+void run(const RmspropStep& instruction, Operands inputs, Operands outputs);
+void run(const AdagradStep& instruction, Operands inputs, Operands outputs);
+
+void run(const Solve& instruction, Operands inputs, Operands outputs);
+void run(const Cholesky& instruction, Operands inputs, Operands outputs);
+void run(const LogDeterminant& instruction, Operands inputs, Operands outputs);
+void run(const Shuffle& instruction, Operands inputs, Operands outputs);
+
+template <class I>
+concept Runs =
+    requires(const I& instruction, Operands operands) { run(instruction, operands, operands); };
+
+/// Whether a Matmul of these matrices that adds gives the bits of a product and then a sum.
+bool adds_as_a_whole(const Array& a, const Array& b);
+
+}  // namespace spool::detail::kernels::cpu

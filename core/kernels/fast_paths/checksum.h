@@ -1,0 +1,18 @@
+#pragma once
+
+#include <spool/core/kernels/operands.h>
+
+namespace spool::detail::kernels {
+
+/// words, a row-major list of int32 or uint8 -> the sum of word i times (first + i * step), as an
+/// int64 that wraps around.
+struct Checksum {
+  static constexpr int64_t first = 0x2545F4914F6CDD1D;
+  static constexpr int64_t step = 0x5851F42D4C957F2E;
+};
+void decompose(const Checksum& instruction, Operands inputs, Operands outputs);
+
+/// A number of rank 0 that depends on each bit of x, and on its place.
+Array checksum(const Array& x);
+
+}  // namespace spool::detail::kernels

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <spool/core/kernels/operands.h>
+
+#include <cmath>
+
+namespace spool::detail::kernels {
+
+// grad -> updates the parameter, then its state. They have one shape and one floating dtype, and
+// the state is row-major.
+//
+// A `weight_decay` is the share of the parameter that is added to the gradient first. A state that
+// decays into subnormal numbers may be set to 0.
+
+/// The state is the velocity, if there is a momentum.
+struct SgdStep {
+  double lr, momentum, weight_decay;
+  bool nesterov;
+};
+
+/// The state is the mean and the mean square.
+struct AdamStep {
+  double lr, beta1, beta2, eps, weight_decay;
+  double shrink;  ///< the factor on the parameter itself, for decoupled decay
+  int64_t count;  ///< of steps, with this one
+
+  // The moments start at zero, and these undo that bias.
+  double unbiased_lr() const { return lr / (1 - std::pow(beta1, count)); }
+  double unbiasing_of_root() const { return 1 / std::sqrt(1 - std::pow(beta2, count)); }
+};
+
+/// The state is the mean square, then the mean if centered, then the velocity if there is one.
+struct RmspropStep {
+  double lr, alpha, eps, weight_decay, momentum;
+  bool centered;
+};
+
+/// The state is the sum of squares.
+struct AdagradStep {
+  double lr, eps, weight_decay;
+};
+
+void decompose(const SgdStep& step, Operands inputs, Operands outputs);
+void decompose(const AdamStep& step, Operands inputs, Operands outputs);
+void decompose(const RmspropStep& step, Operands inputs, Operands outputs);
+void decompose(const AdagradStep& step, Operands inputs, Operands outputs);
+
+/// For each of the four.
+template <class Step>
+void take_step(const Step& step, const Array& grad, Operands updated);
+
+}  // namespace spool::detail::kernels

@@ -1,0 +1,263 @@
+// CUDA's driver API, with cuBLAS for the products.
+#include <spool/core/kernels/gpu/driver.h>
+#include <spool/core/kernels/gpu/drivers/cuda_toolkit.h>
+
+#ifdef SPOOL_WITH_CUDA
+
+#include <cublas_v2.h>
+#include <cuda.h>
+#include <fmt/format.h>
+
+#include <array>
+#include <bit>
+
+namespace spool::detail::kernels::gpu {
+namespace {
+
+// cuda.h maps a plain name to its version by a macro, so the versions are spelled out.
+struct Cuda {
+  Library library{{"libcuda.so.1"}, "Install NVIDIA's driver"};
+  Import<decltype(cuGetErrorString)> error_text{library, "cuGetErrorString"};
+  Import<decltype(cuInit)> init{library, "cuInit"};
+  Import<decltype(cuDriverGetVersion)> version{library, "cuDriverGetVersion"};
+  Import<decltype(cuDeviceGetCount)> count_devices{library, "cuDeviceGetCount"};
+  Import<decltype(cuDeviceGet)> device{library, "cuDeviceGet"};
+  Import<decltype(cuDeviceGetName)> device_name{library, "cuDeviceGetName"};
+  Import<decltype(cuDeviceGetAttribute)> attribute{library, "cuDeviceGetAttribute"};
+  Import<decltype(cuDevicePrimaryCtxRetain)> retain_context{library, "cuDevicePrimaryCtxRetain"};
+  Import<decltype(cuCtxPushCurrent_v2)> push_context{library, "cuCtxPushCurrent_v2"};
+  Import<decltype(cuCtxPopCurrent_v2)> pop_context{library, "cuCtxPopCurrent_v2"};
+  Import<decltype(cuStreamCreate)> create_stream{library, "cuStreamCreate"};
+  Import<decltype(cuStreamSynchronize)> wait{library, "cuStreamSynchronize"};
+  Import<decltype(cuMemAlloc_v2)> allocate{library, "cuMemAlloc_v2"};
+  Import<decltype(cuMemFree_v2)> free{library, "cuMemFree_v2"};
+  Import<decltype(cuMemcpyHtoDAsync_v2)> upload{library, "cuMemcpyHtoDAsync_v2"};
+  Import<decltype(cuMemcpyDtoHAsync_v2)> download{library, "cuMemcpyDtoHAsync_v2"};
+  Import<decltype(cuModuleLoadData)> load_module{library, "cuModuleLoadData"};
+  Import<decltype(cuModuleGetFunction)> find_function{library, "cuModuleGetFunction"};
+  Import<decltype(cuLaunchKernel)> launch{library, "cuLaunchKernel"};
+  Import<decltype(cuEventCreate)> create_event{library, "cuEventCreate"};
+  Import<decltype(cuEventRecord)> record{library, "cuEventRecord"};
+  Import<decltype(cuEventElapsedTime)> elapsed{library, "cuEventElapsedTime"};
+};
+
+// It outlives the destructors of statics, some of which may free tensors.
+const Cuda& cu() {
+  static const auto* const functions = new Cuda;
+  return *functions;
+}
+
+void check_status(const char* function, CUresult status) {
+  if (status == CUDA_SUCCESS) return;
+  if (status == CUDA_ERROR_OUT_OF_MEMORY)
+    throw MemoryError("CUDA ran out of memory in {}", function);
+  const char* text = nullptr;
+  cu().error_text.call(status, &text);
+  throw DeviceError("CUDA's {} failed with error {} ({})", function, static_cast<int>(status),
+                    text ? text : "unknown");
+}
+
+void check_status(const char* function, cublasStatus_t status) {
+  if (status == CUBLAS_STATUS_ALLOC_FAILED)
+    throw MemoryError("cuBLAS ran out of memory in {}", function);
+  if (status != CUBLAS_STATUS_SUCCESS)
+    throw DeviceError("{} failed with status {}", function, static_cast<int>(status));
+}
+
+template <class Function, class... Args>
+void checked(const Import<Function>& function, Args... arguments) {
+  check_status(function.name, function.call(arguments...));
+}
+
+// For the functions that take a place for their result first.
+template <class Result, class Function, class... Args>
+Result result_of(const Import<Function>& function, Args... arguments) {
+  Result result{};
+  checked(function, &result, arguments...);
+  return result;
+}
+
+int driver_major() { return result_of<int>(cu().version) / 1000; }
+
+struct Cublas {
+  Library library = load_toolkit_library("cublas", driver_major());
+  Import<decltype(cublasCreate_v2)> create{library, "cublasCreate_v2"};
+  Import<decltype(cublasSetStream_v2)> set_stream{library, "cublasSetStream_v2"};
+  Import<decltype(cublasSetMathMode)> set_math{library, "cublasSetMathMode"};
+  Import<decltype(cublasSgemm_v2)> floats{library, "cublasSgemm_v2"};
+  Import<decltype(cublasDgemm_v2)> doubles{library, "cublasDgemm_v2"};
+  Import<decltype(cublasSgemmStridedBatched)> stacked_floats{library, "cublasSgemmStridedBatched"};
+  Import<decltype(cublasDgemmStridedBatched)> stacked_doubles{library, "cublasDgemmStridedBatched"};
+};
+
+// A context is current for one thread, and the program may have its own there, so each call brings
+// this one in and takes it out again.
+class InContext {
+ public:
+  explicit InContext(CUcontext context) { checked(cu().push_context, context); }
+  InContext(const InContext&) = delete;
+  InContext& operator=(const InContext&) = delete;
+  ~InContext() {
+    CUcontext popped = nullptr;
+    cu().pop_context.call(&popped);
+  }
+};
+
+CUdeviceptr address_of(Buffer buffer, size_t offset = 0) {
+  return std::bit_cast<CUdeviceptr>(buffer) + offset;
+}
+
+int capability_of(CUdevice device) {
+  const auto number = [&](CUdevice_attribute what) {
+    return result_of<int>(cu().attribute, what, device);
+  };
+  return 10 * number(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+         number(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+}
+
+// It uses the device's primary context, which cuBLAS shares. Like its Attachment it is never
+// destroyed, so it frees nothing.
+class CudaDriver final : public Driver {
+ public:
+  explicit CudaDriver(CUdevice device)
+      : compiler_(capability_of(device), driver_major()),
+        context_(result_of<CUcontext>(cu().retain_context, device)) {
+    const InContext here(context_);
+    stream_ = result_of<CUstream>(cu().create_stream, CU_STREAM_NON_BLOCKING);
+    for (CUevent& event : events_) event = result_of<CUevent>(cu().create_event, CU_EVENT_DEFAULT);
+    handle_ = result_of<cublasHandle_t>(blas_.create);
+    checked(blas_.set_stream, handle_, stream_);
+  }
+
+  Buffer allocate(size_t bytes) override {
+    const InContext here(context_);
+    CUdeviceptr address = 0;
+    const CUresult status = cu().allocate.call(&address, bytes);
+    if (status == CUDA_ERROR_OUT_OF_MEMORY) return nullptr;
+    check_status(cu().allocate.name, status);
+    return std::bit_cast<Buffer>(address);
+  }
+
+  void release(Buffer buffer) override {
+    const InContext here(context_);
+    checked(cu().wait, stream_);
+    checked(cu().free, address_of(buffer));
+  }
+
+  // The call is done with pageable memory when it returns, but not with memory that the program has
+  // pinned. So a few bytes go from a copy, and for more there is a wait.
+  void upload(Buffer to, size_t offset, std::span<const std::byte> from) override {
+    constexpr size_t most_staged = size_t{64} << 10;
+    const InContext here(context_);
+    const bool staged = from.size() <= most_staged;
+    if (staged) staging_.assign(from.begin(), from.end());
+    checked(cu().upload, address_of(to, offset), staged ? staging_.data() : from.data(),
+            from.size(), stream_);
+    if (!staged) checked(cu().wait, stream_);
+  }
+
+  void download(std::span<std::byte> to, Buffer from, size_t offset) override {
+    const InContext here(context_);
+    checked(cu().download, to.data(), address_of(from, offset), to.size(), stream_);
+    checked(cu().wait, stream_);
+  }
+
+  std::string identity() const override {
+    return fmt::format("CUDA {}; {}", result_of<int>(cu().version), compiler_.identity());
+  }
+
+  std::string compile(const std::string& source) override { return compiler_.compile(source); }
+
+  Kernel load(const std::string& binary, const std::string& name) override {
+    const InContext here(context_);
+    auto* const module = result_of<CUmodule>(cu().load_module, binary.c_str());
+    return result_of<CUfunction>(cu().find_function, module, name.c_str());
+  }
+
+  void launch(Kernel kernel, int64_t groups, std::span<const Argument> arguments) override {
+    SmallVector<void*, 32> places;
+    for (const Argument argument : arguments)
+      places.push_back(const_cast<std::byte*>(argument.data()));
+    const InContext here(context_);
+    checked(cu().launch, static_cast<CUfunction>(kernel), groups, 1, 1, group_size, 1, 1, 0,
+            stream_, places.data(), nullptr);
+  }
+
+  void multiply(const BlasProduct& product) override {
+    const InContext here(context_);
+    checked(blas_.set_math, handle_,
+            tf32_allowed ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH);
+    dispatch_floating(product.dtype, [&]<class T>() {
+      if constexpr (sizeof(T) == 4) {
+        gemm<T>(product, blas_.floats, blas_.stacked_floats);
+      } else {
+        gemm<T>(product, blas_.doubles, blas_.stacked_doubles);
+      }
+    });
+  }
+
+  void wait() override {
+    const InContext here(context_);
+    checked(cu().wait, stream_);
+  }
+
+  double time(FunctionRef<void()> enqueue) override {
+    const InContext here(context_);
+    checked(cu().record, events_[0], stream_);
+    enqueue();
+    checked(cu().record, events_[1], stream_);
+    checked(cu().wait, stream_);
+    return result_of<float>(cu().elapsed, events_[0], events_[1]) / 1e3;
+  }
+
+ private:
+  template <class T>
+  void gemm(const BlasProduct& product, const auto& single, const auto& stacked) {
+    const auto& [dtype, m, n, k, count, a, b, c, adds] = product;
+    const T one = 1;
+    const T kept = adds ? 1 : 0;
+    const auto turn = [](const BlasMatrix& x) { return x.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
+    const auto start = [](const BlasMatrix& x) {
+      return std::bit_cast<T*>(address_of(x.buffer, x.offset * sizeof(T)));
+    };
+    if (count == 1) {
+      return checked(single, handle_, turn(a), turn(b), m, n, k, &one, start(a), a.leading,
+                     start(b), b.leading, &kept, start(c), c.leading);
+    }
+    checked(stacked, handle_, turn(a), turn(b), m, n, k, &one, start(a), a.leading, a.step,
+            start(b), b.leading, b.step, &kept, start(c), c.leading, c.step, count);
+  }
+
+  CudaCompiler compiler_;
+  Cublas blas_;
+  CUcontext context_;
+  CUstream stream_ = nullptr;
+  std::array<CUevent, 2> events_{};
+  cublasHandle_t handle_ = nullptr;
+  std::vector<std::byte> staging_;
+};
+
+}  // namespace
+
+std::vector<DeviceOffer> find_cuda_devices() {
+  checked(cu().init, 0);
+  std::vector<DeviceOffer> offers;
+  for (int i = 0, count = result_of<int>(cu().count_devices); i < count; ++i) {
+    const auto device = result_of<CUdevice>(cu().device, i);
+    std::array<char, 256> name{};
+    checked(cu().device_name, name.data(), name.size() - 1, device);
+    offers.push_back({name.data(), true, true,
+                      [=] { return make_backend(std::make_unique<CudaDriver>(device), true); }});
+  }
+  return offers;
+}
+
+}  // namespace spool::detail::kernels::gpu
+
+#else
+
+std::vector<spool::detail::kernels::DeviceOffer> spool::detail::kernels::gpu::find_cuda_devices() {
+  throw DeviceError("spool was built without CUDA. Install the CUDA toolkit, and run CMake again");
+}
+
+#endif

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <spool/core/error.h>
+
+#include <string>
+#include <vector>
+
+namespace spool::detail::kernels::gpu {
+
+/// A shared library that is loaded at run time, and never unloaded.
+class Library {
+ public:
+  /// The first of the files that loads. With none, it throws a DeviceError that ends in `remedy`.
+  Library(const std::vector<std::string>& files, std::string_view remedy);
+  void* find(const char* symbol) const;
+
+ private:
+  void* handle_ = nullptr;
+};
+
+/// A function of such a library, with its type from the library's own header.
+template <class Function>
+struct Import {
+  Import(const Library& library, const char* symbol)
+      : call(reinterpret_cast<Function*>(library.find(symbol))), name(symbol) {}
+
+  Function* call;
+  const char* name;
+};
+
+}  // namespace spool::detail::kernels::gpu

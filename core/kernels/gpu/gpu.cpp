@@ -1,0 +1,80 @@
+#include <spool/core/kernels/device_clock.h>
+#include <spool/core/kernels/gpu/kernel_cache.h>
+#include <spool/core/kernels/gpu/run.h>
+
+#include <algorithm>
+#include <array>
+
+namespace spool::detail::kernels::gpu {
+
+std::unique_ptr<Backend> make_backend(std::unique_ptr<Driver> driver, bool has_float64) {
+  return std::make_unique<Gpu>(std::move(driver), has_float64);
+}
+
+Gpu::Gpu(std::unique_ptr<Driver> driver, bool has_float64)
+    : driver_(std::move(driver)),
+      has_float64_(has_float64),
+      fault_(driver_->allocate(2 * sizeof(int64_t))) {
+  if (!fault_) throw MemoryError("the device has no free memory at all");
+  clear_fault();
+}
+
+bool Gpu::supports(const Instruction& instruction) const {
+  return std::visit([]<class I>(const I& /*each*/) { return Runs<I>; }, instruction);
+}
+
+void Gpu::run(const Instruction& instruction, Operands inputs, Operands outputs) {
+  std::visit(
+      [&]<class I>(const I& each) {
+        static_assert(Runs<I> || FastPath<I> || OnHost<I>, "a back end has every primitive");
+        if constexpr (Runs<I>) gpu::run(*this, each, inputs, outputs);
+      },
+      instruction);
+}
+
+void Gpu::wait() {
+  driver_->wait();
+  if (checks_.empty()) return;
+  std::array<int64_t, 2> fault{};
+  driver_->download(std::as_writable_bytes(std::span(fault)), fault_, 0);
+  const std::vector<Check> checks = std::exchange(checks_, {});
+  if (fault[0] == 0) return;
+  clear_fault();
+  const Complaint& complaint = checks[fault[0] - 1].complaint;
+  complaint.raise(complaint, fault[1]);
+}
+
+void Gpu::launch(const Variant& variant, int64_t groups, std::span<const Argument> arguments) {
+  Kernel& kernel = kernels_[variant];
+  if (!kernel)
+    kernel =
+        load_or_compile(*driver_, print_source(variant, has_float64_), std::string(variant.kernel));
+  submit([&] { driver_->launch(kernel, groups, arguments); });
+}
+
+void Gpu::multiply(const BlasProduct& product) {
+  submit([&] { driver_->multiply(product); });
+}
+
+int64_t Gpu::enlist(const Check& check) {
+  // Shapes that keep changing would make the list grow for as long as nothing waits.
+  constexpr size_t most_checks = 256;
+  const auto found = std::ranges::find(checks_, check);
+  if (found != checks_.end()) return found - checks_.begin() + 1;
+  if (checks_.size() == most_checks) wait();
+  checks_.push_back(check);
+  return std::ssize(checks_);
+}
+
+void Gpu::clear_fault() {
+  constexpr std::array<int64_t, 2> none{};
+  driver_->upload(fault_, 0, std::as_bytes(std::span(none)));
+}
+
+void Gpu::submit(FunctionRef<void()> enqueue) {
+  ++device_traffic.launches;
+  if (device_clock.readers == 0) return enqueue();
+  device_clock.seconds += driver_->time(enqueue);
+}
+
+}  // namespace spool::detail::kernels::gpu

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <spool/core/kernels/gpu/driver.h>
+#include <spool/core/kernels/gpu/source.h>
+
+#include <map>
+
+namespace spool::detail::kernels::gpu {
+
+/// The back end for CUDA and OpenCL alike. Its instructions are in run.h.
+class Gpu final : public Backend {
+ public:
+  Gpu(std::unique_ptr<Driver> driver, bool has_float64);
+
+  DeviceMemory& memory() override { return *driver_; }
+  bool supports(const Instruction& instruction) const override;
+  void run(const Instruction& instruction, Operands inputs, Operands outputs) override;
+  void wait() override;
+
+  void launch(const Variant& variant, int64_t groups, std::span<const Argument> arguments);
+  void multiply(const BlasProduct& product);
+
+  /// The floating type for sums that want more than float32.
+  DType widest() const { return has_float64_ ? DType::f64 : DType::f32; }
+
+  /// Two int64: the number of the first Check that failed since the last wait, or 0, and the value
+  /// that failed it.
+  Buffer fault() const { return fault_; }
+  /// The number by which a kernel reports that this has failed.
+  int64_t enlist(const Check& check);
+
+ private:
+  void clear_fault();
+  void submit(FunctionRef<void()> enqueue);
+
+  std::unique_ptr<Driver> driver_;
+  bool has_float64_;
+  Buffer fault_;
+  std::vector<Check> checks_;  // since the last wait, each once
+  std::map<Variant, Kernel> kernels_;
+};
+
+}  // namespace spool::detail::kernels::gpu

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <spool/core/kernels/operands.h>
+
+#include <string_view>
+
+namespace spool::detail::kernels {
+
+// These take stacks of square matrices in float32 or float64, and compute in float64. They refuse
+// a matrix that they cannot factor in the name of `op`.
+
+/// a, b -> the x with a times x = b, for [..., n, n] and [..., n, k] whose leading axes broadcast.
+struct Solve {
+  static constexpr bool on_host = true;
+  std::string_view op;
+};
+
+/// a -> the lower triangular factor, from the lower triangle of a.
+struct Cholesky {
+  static constexpr bool on_host = true;
+  std::string_view op;
+};
+
+/// a -> the logarithms: minus infinity for a singular matrix, and NaN for a negative determinant.
+struct LogDeterminant {
+  static constexpr bool on_host = true;
+};
+
+Array solve(std::string_view op, const Array& a, const Array& b);
+Array cholesky(std::string_view op, const Array& a);
+Array log_determinant(const Array& a);
+
+}  // namespace spool::detail::kernels

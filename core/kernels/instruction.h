@@ -1,0 +1,52 @@
+#pragma once
+
+#include <spool/core/kernels/fast_paths/attention.h>
+#include <spool/core/kernels/fast_paths/checksum.h>
+#include <spool/core/kernels/fast_paths/convolution.h>
+#include <spool/core/kernels/fast_paths/optimizer_steps.h>
+#include <spool/core/kernels/fast_paths/pooling.h>
+#include <spool/core/kernels/fast_paths/product_gradients.h>
+#include <spool/core/kernels/fast_paths/recurrence.h>
+#include <spool/core/kernels/fast_paths/row_norm.h>
+#include <spool/core/kernels/fast_paths/rows.h>
+#include <spool/core/kernels/fast_paths/softmax.h>
+#include <spool/core/kernels/fast_paths/targets.h>
+#include <spool/core/kernels/fast_paths/triangle.h>
+#include <spool/core/kernels/host/linalg.h>
+#include <spool/core/kernels/host/shuffle.h>
+#include <spool/core/kernels/primitives/copy.h>
+#include <spool/core/kernels/primitives/generate.h>
+#include <spool/core/kernels/primitives/index.h>
+#include <spool/core/kernels/primitives/map.h>
+#include <spool/core/kernels/primitives/matmul.h>
+#include <spool/core/kernels/primitives/reduce.h>
+#include <spool/core/kernels/primitives/scan.h>
+#include <spool/core/kernels/primitives/sort.h>
+
+#include <variant>
+
+namespace spool::detail::kernels {
+
+/// All that a back end can be asked to do. Each is a plain struct of attributes, whose comment
+/// gives its operands as `inputs -> outputs`, with those that may be left out in brackets. Outputs
+/// come allocated, and uninitialized unless the instruction is said to update them.
+using Instruction = std::variant<
+    // Primitives, which every back end has.
+    Copy, Map, Reduce, ArgReduce, SegmentReduce, Scan, Sort, Search, Gather, Scatter, Check, Matmul,
+    Ramp, Random, DropoutFactors,
+    // Fast paths, which a back end may leave to their decompose().
+    Attention, AttentionBackward, Checksum, Convolution, Pooling, Unpooling, ProductGradients,
+    Recurrence, RecurrenceBackward, RowNorm, RowNormBackward, RepeatRows, PickRows, SegmentPeaks,
+    Softmax, WeighTargets, Triangle, SgdStep, AdamStep, RmspropStep, AdagradStep,
+    // Those that always run on the CPU, with a copy each way.
+    Solve, Cholesky, LogDeterminant, Shuffle>;
+
+template <class I>
+concept FastPath = requires(const I& instruction, Operands operands) {
+  decompose(instruction, operands, operands);
+};
+
+template <class I>
+concept OnHost = I::on_host;
+
+}  // namespace spool::detail::kernels

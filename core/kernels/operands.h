@@ -1,0 +1,35 @@
+#pragma once
+
+#include <spool/core/array.h>
+
+#include <initializer_list>
+#include <span>
+
+namespace spool::detail::kernels {
+
+/// The arrays that an instruction reads, or those that it writes. Like a span, it owns nothing.
+struct Operands : std::span<const Array* const> {
+  using span::span;
+  Operands(span arrays) : span(arrays) {}
+  Operands(std::initializer_list<const Array*> arrays) : span(arrays.begin(), arrays.size()) {}
+
+  /// An operand that may be left out, at the end.
+  const Array* optional(size_t index) const { return index < size() ? (*this)[index] : nullptr; }
+  /// Without the null entries at its end.
+  Operands present() const {
+    size_t count = size();
+    while (count > 0 && !(*this)[count - 1]) --count;
+    return first(count);
+  }
+};
+
+/// The first device among the arrays' that is not the CPU, or else the CPU.
+inline Device device_of(Operands arrays) {
+  for (const Array* array : arrays) {
+    if (!array->device().is_cpu()) [[unlikely]]
+      return array->device();
+  }
+  return {};
+}
+
+}  // namespace spool::detail::kernels

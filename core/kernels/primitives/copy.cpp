@@ -1,0 +1,65 @@
+#include <spool/core/kernels/launch.h>
+
+#include <algorithm>
+
+namespace spool::detail::kernels {
+
+void copy(const Array& target, const Array& source) { launch(Copy(), {&source}, {&target}); }
+
+void fill(const Array& target, Scalar value) {
+  const Array one = number(value, target.dtype());
+  launch(Copy(), {&one}, {&target});
+}
+
+Array full(const Shape& shape, Scalar value, DType dtype, Device device) {
+  Array result(shape, dtype, device);
+  if (device.is_cpu() && result.numel() <= 1024) {  // quicker than planning a loop
+    dispatch(dtype, [&]<class T>() { std::ranges::fill(result.elements<T>(), value.to<T>()); });
+  } else {
+    fill(result, value);
+  }
+  return result;
+}
+
+Array number(Scalar value, DType dtype) {
+  Array result({}, dtype);
+  dispatch(dtype, [&]<class T>() { *result.data<T>() = value.to<T>(); });
+  return result;
+}
+
+Array clone(const Array& array) { return cast(array, array.dtype()); }
+
+Array cast(const Array& array, DType dtype) {
+  Array result = Array::like(array, dtype);
+  copy(result, array);
+  return result;
+}
+
+Array pack(const Array& array) {
+  Array result(array.shape(), array.dtype(), array.device());
+  copy(result, array);
+  return result;
+}
+
+Array contiguous(const Array& array) { return array.is_row_major() ? array : pack(array); }
+
+Array reshape(const Array& array, const Shape& shape) {
+  if (shape == array.shape()) return array;
+  if (auto view = array.try_reshape(shape)) return std::move(*view);
+  return reshape(pack(array), shape);
+}
+
+Array move_to(const Array& array, Device device) {
+  if (array.device() == device) return array;
+  Array result = Array::like(array, array.dtype(), device);
+  copy(result, array);
+  return result;
+}
+
+Array table(std::span<const int64_t> values, Device device) {
+  const Array copied({values.size()}, DType::i64);
+  std::ranges::copy(values, copied.data<int64_t>());
+  return move_to(copied, device);
+}
+
+}  // namespace spool::detail::kernels

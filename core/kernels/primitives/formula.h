@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+
+namespace spool::detail::kernels {
+
+/// The elementwise functions. A new one takes a name here and an entry in formula_table-inl.h.
+enum class Formula : uint8_t {
+  // (x)
+  negate,
+  abs,
+  sign,
+  floor,
+  ceil,
+  round,
+  exp,
+  expm1,
+  log,
+  log1p,
+  sqrt,
+  rsqrt,
+  sin,
+  cos,
+  tanh,
+  erf,
+  sigmoid,
+  relu,
+  gelu,
+  silu,
+  softplus,
+  // (a, b)
+  add,
+  subtract,
+  multiply,
+  divide,
+  pow,
+  atan2,
+  maximum,
+  minimum,
+  // The arguments of the others are in the table.
+  elu,
+  leaky_relu,
+  clamp,
+  add_product,
+  tanh_backward,
+  sigmoid_backward,
+  relu_backward,
+  gelu_backward,
+  silu_backward,
+  shifted_exp,
+  shifted_log,
+  divide_or_zero,
+  multiply_or_zero,
+  log_softmax,
+  softmax_backward,
+  log_softmax_backward,
+  // These take any dtype and do no arithmetic, so they have no entry in the table.
+  equal,
+  not_equal,
+  less,
+  less_equal,
+  where,  ///< (a, b, condition)
+};
+
+/// Whether the result is boolean.
+constexpr bool is_comparison(Formula formula) {
+  return formula >= Formula::equal && formula <= Formula::less_equal;
+}
+
+constexpr bool is_in_table(Formula formula) { return formula < Formula::equal; }
+
+}  // namespace spool::detail::kernels

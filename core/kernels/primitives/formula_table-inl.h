@@ -1,0 +1,121 @@
+// The arithmetic of every elementwise op on floating numbers, written once for all back ends.
+//
+// A back end includes this inside a namespace of its own, after it has defined the words used here
+// for its type V: vectors on the CPU, and the text of an expression for a GPU.
+
+template <class V>
+struct Formulas {
+  static V number(double value) { return splat<V>(value); }
+
+  static V sign(V x) { return only_where(abs(x) > number(0), copy_sign(number(1), x)); }
+  static V rsqrt(V x) { return number(1) / sqrt(x); }
+  static V add(V a, V b) { return a + b; }
+  static V subtract(V a, V b) { return a - b; }
+  static V multiply(V a, V b) { return a * b; }
+  static V divide(V a, V b) { return a / b; }
+  static V add_product(V total, V a, V b) { return total + a * b; }
+  static V multiply_or_zero(V x, V factor) { return zero_where(factor == number(0), x * factor); }
+  static V clamp(V x, V low, V high) { return minimum(maximum(x, low), high); }
+
+  static V relu(V x) { return zero_where(x <= number(0), x); }
+  static V leaky_relu(V x, V slope) { return choose(x > number(0), x, x * slope); }
+  static V elu(V x, V alpha) { return choose(x > number(0), x, alpha * expm1(x)); }
+  static V silu(V x) { return x * sigmoid(x); }
+  static V softplus(V x) { return relu(x) + log1p(exp(negate(abs(x)))); }
+  static V gelu(V x) { return x * normal(x).cdf; }
+
+  static V tanh_backward(V grad, V y) { return grad * neg_mul_add(y, y, number(1)); }
+  static V sigmoid_backward(V grad, V y) { return grad * y * (number(1) - y); }
+  static V relu_backward(V grad, V y) { return zero_where(y <= number(0), grad); }
+  static V gelu_backward(V grad, V x) {
+    const auto [cdf, density] = normal(x);
+    return grad * mul_add(x, density, cdf);
+  }
+  static V silu_backward(V grad, V x) {
+    const V gate = sigmoid(x);
+    return grad * gate * mul_add(x, number(1) - gate, number(1));
+  }
+
+  // The parts of a softmax, given the row's `peak` and the `total` of its shifted exponentials.
+  // A row that is all masked has the peak -inf and the total 0, and must not turn into NaN.
+  static V shift(V peak) { return zero_where(abs(peak) == number(infinity), peak); }
+  static V shifted_exp(V x, V peak) { return exp(x - shift(peak)); }
+  static V shifted_log(V total, V peak) { return log(total) + shift(peak); }
+  static V divide_or_zero(V x, V total) { return zero_where(total == number(0), x / total); }
+  static V log_softmax(V x, V peak, V log_total) {
+    return choose(peak == number(-infinity), peak, x - shift(peak) - log_total);
+  }
+  static V softmax_backward(V grad, V y, V sum) { return y * (grad - sum); }
+  static V log_softmax_backward(V grad, V y, V sum) { return neg_mul_add(exp(y), sum, grad); }
+};
+
+template <Formula Name, auto Function>
+struct Entry {
+  template <class V, class... Inputs>
+  static auto index_inputs(V (*)(Inputs...)) -> std::index_sequence_for<Inputs...>;
+  /// 0, 1, ... for each of the function's inputs.
+  using Indices = decltype(index_inputs(Function));
+};
+
+/// Calls `visit` with the formula's Entry.
+template <class V>
+auto visit_formula(Formula formula, const auto& visit) {
+  using F = Formulas<V>;
+  switch (formula) {
+    case Formula::negate: return visit(Entry<Formula::negate, negate<V>>());
+    case Formula::abs: return visit(Entry<Formula::abs, abs<V>>());
+    case Formula::sign: return visit(Entry<Formula::sign, F::sign>());
+    case Formula::floor: return visit(Entry<Formula::floor, floor<V>>());
+    case Formula::ceil: return visit(Entry<Formula::ceil, ceil<V>>());
+    case Formula::round: return visit(Entry<Formula::round, round<V>>());
+    case Formula::exp: return visit(Entry<Formula::exp, exp<V>>());
+    case Formula::expm1: return visit(Entry<Formula::expm1, expm1<V>>());
+    case Formula::log: return visit(Entry<Formula::log, log<V>>());
+    case Formula::log1p: return visit(Entry<Formula::log1p, log1p<V>>());
+    case Formula::sqrt: return visit(Entry<Formula::sqrt, sqrt<V>>());
+    case Formula::rsqrt: return visit(Entry<Formula::rsqrt, F::rsqrt>());
+    case Formula::sin: return visit(Entry<Formula::sin, sin<V>>());
+    case Formula::cos: return visit(Entry<Formula::cos, cos<V>>());
+    case Formula::tanh: return visit(Entry<Formula::tanh, tanh<V>>());
+    case Formula::erf: return visit(Entry<Formula::erf, erf<V>>());
+    case Formula::sigmoid: return visit(Entry<Formula::sigmoid, sigmoid<V>>());
+    case Formula::relu: return visit(Entry<Formula::relu, F::relu>());
+    case Formula::gelu: return visit(Entry<Formula::gelu, F::gelu>());
+    case Formula::silu: return visit(Entry<Formula::silu, F::silu>());
+    case Formula::softplus: return visit(Entry<Formula::softplus, F::softplus>());
+    case Formula::add: return visit(Entry<Formula::add, F::add>());
+    case Formula::subtract: return visit(Entry<Formula::subtract, F::subtract>());
+    case Formula::multiply: return visit(Entry<Formula::multiply, F::multiply>());
+    case Formula::divide: return visit(Entry<Formula::divide, F::divide>());
+    case Formula::pow: return visit(Entry<Formula::pow, pow<V>>());
+    case Formula::atan2: return visit(Entry<Formula::atan2, atan2<V>>());
+    case Formula::maximum: return visit(Entry<Formula::maximum, maximum<V>>());
+    case Formula::minimum: return visit(Entry<Formula::minimum, minimum<V>>());
+    case Formula::elu: return visit(Entry<Formula::elu, F::elu>());
+    case Formula::leaky_relu: return visit(Entry<Formula::leaky_relu, F::leaky_relu>());
+    case Formula::clamp: return visit(Entry<Formula::clamp, F::clamp>());
+    case Formula::add_product: return visit(Entry<Formula::add_product, F::add_product>());
+    case Formula::tanh_backward: return visit(Entry<Formula::tanh_backward, F::tanh_backward>());
+    case Formula::sigmoid_backward:
+      return visit(Entry<Formula::sigmoid_backward, F::sigmoid_backward>());
+    case Formula::relu_backward: return visit(Entry<Formula::relu_backward, F::relu_backward>());
+    case Formula::gelu_backward: return visit(Entry<Formula::gelu_backward, F::gelu_backward>());
+    case Formula::silu_backward: return visit(Entry<Formula::silu_backward, F::silu_backward>());
+    case Formula::shifted_exp: return visit(Entry<Formula::shifted_exp, F::shifted_exp>());
+    case Formula::shifted_log: return visit(Entry<Formula::shifted_log, F::shifted_log>());
+    case Formula::divide_or_zero: return visit(Entry<Formula::divide_or_zero, F::divide_or_zero>());
+    case Formula::multiply_or_zero:
+      return visit(Entry<Formula::multiply_or_zero, F::multiply_or_zero>());
+    case Formula::log_softmax: return visit(Entry<Formula::log_softmax, F::log_softmax>());
+    case Formula::softmax_backward:
+      return visit(Entry<Formula::softmax_backward, F::softmax_backward>());
+    case Formula::log_softmax_backward:
+      return visit(Entry<Formula::log_softmax_backward, F::log_softmax_backward>());
+    case Formula::equal:
+    case Formula::not_equal:
+    case Formula::less:
+    case Formula::less_equal:
+    case Formula::where: break;
+  }
+  throw ValueError("formula {} has no entry in the table", static_cast<int>(formula));
+}
