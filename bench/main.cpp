@@ -22,7 +22,10 @@ std::vector<Row> all_rows() {
 
 Workload seeded(const Maker& make, DType dtype = DType::f32) {
   manual_seed(1);
-  return make(dtype);
+  Workload workload = make(dtype);
+  // As on the peers' sides, an iteration ends when the device has done it.
+  if (!default_device().is_cpu()) workload.run = [run = workload.run] { run(), synchronize(); };
+  return workload;
 }
 
 void time_row(const Row& row, double seconds) {
@@ -83,7 +86,7 @@ void serve_driver() {
     return fmt::format("{} {} {}", workload.flops, workload.bytes_read, workload.bytes_written);
   };
   serve(
-      describe_backend(), load,
+      describe(default_device()), load,
       [&](const std::string& path) { save_safetensors(path, workload.results()); },
       [&] { workload.run(); });
 }
@@ -117,7 +120,7 @@ int main(int argc, char** argv) try {
   int matches = 0;
   const auto begin_row = [&](const std::string& name) {
     if (!std::regex_search(name, wanted)) return false;
-    if (matches++ == 0) fmt::print("{}\n", describe_backend());
+    if (matches++ == 0) fmt::print("{}\n", describe(default_device()));
     std::fflush(stdout);
     fmt::print("{:<22}", name);
     return true;

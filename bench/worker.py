@@ -42,7 +42,11 @@ class Worker:
             text=True,
             env=environment | {"OMP_NUM_THREADS": str(threads)},
         )
-        self.description = self._answer("starting")
+        try:
+            self.description = self._answer("starting")
+        except BaseException:
+            self.__exit__()
+            raise
 
     def __enter__(self) -> Self:
         return self

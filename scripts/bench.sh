@@ -60,7 +60,7 @@ fi
 
 install_peer libtorch-mkl 'libtorch>=2.13=cpu_mkl*'
 install_peer libtorch-openblas 'libtorch>=2.13=cpu_generic*' 'libblas=*=*openblas' 'libopenblas=*=openmp*'
-install_peer jax 'jax>=0.10' 'jaxlib=*=cpu*' safetensors
+install_peer jax 'jax>=0.10' 'jaxlib=*=cpu*'
 build_spool spool_bench spool_bench_peak
 build_libtorch_side libtorch-mkl
 build_libtorch_side libtorch-openblas

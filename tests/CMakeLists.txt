@@ -27,7 +27,7 @@ foreach(source ${sources})
   cmake_path(GET source STEM stem)
   cmake_path(RELATIVE_PATH source OUTPUT_VARIABLE name)
   string(REPLACE _test.cpp "" name ${name})
-  add_test(NAME ${name} COMMAND spool_tests --filenames-as-tags "[#${stem}]" --warn NoAssertions)
+  add_test(NAME ${name} COMMAND spool_tests --filenames-as-tags "[#${stem}]~[.]" --warn NoAssertions)
   # Some tests ask for more memory than there is, and expect an error.
   set_tests_properties(${name} PROPERTIES ENVIRONMENT ASAN_OPTIONS=allocator_may_return_null=1)
 endforeach()

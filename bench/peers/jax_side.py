@@ -5,10 +5,6 @@ the driver times the fastest.
 """
 
 import functools
-import shlex
-import statistics
-import sys
-import time
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -17,12 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.flatten_util import ravel_pytree
-from safetensors.numpy import load_file, save_file
+from protocol import CHECKED_STEPS, Arrays, Workload, serve
 
-Arrays = dict[str, Any]
 Forward = Callable[[Arrays, Arrays, str], Any]  # of the leaves, the other inputs and the way
 
-CHECKED_STEPS = 4
 SORTED = {"indices_are_sorted": True, "mode": "promise_in_bounds"}
 
 
@@ -245,37 +239,13 @@ ROWS: dict[str, tuple[Forward, list[str]]] = {
 }
 
 
-def time_for(run: Callable[[], None], seconds: float, least: int) -> list[float]:
-    times: list[float] = []
-    end = time.perf_counter() + seconds
-    while (start := time.perf_counter()) < end or len(times) < least:
-        run()
-        times.append(1e6 * (time.perf_counter() - start))
-    return times
-
-
-def main() -> None:
-    jax.config.update("jax_cpu_enable_async_dispatch", False)  # the caller waits in any case
-    jax.devices()
-    print(f"JAX {jax.__version__}", flush=True)
-    workload: Gradients | Training
-    for line in sys.stdin:
-        answer: object = ""
-        match shlex.split(line):
-            case ["load", row, path, number]:
-                forward, ways = ROWS[row]
-                kind = Training if row.startswith("train/") else Gradients
-                workload = kind(forward, load_file(path), ways[int(number)])
-                answer = f"{len(ways)} {ways[int(number)]}"
-            case ["results", path]:
-                save_file({k: np.array(x, order="C") for k, x in workload.results().items()}, path)
-            case ["time", seconds]:
-                time_for(workload.run, float(seconds) / 4, 1)
-                answer = statistics.median(time_for(workload.run, float(seconds), 3))
-            case _:
-                sys.exit(f"there is no command {line!r}")
-        print(answer, flush=True)
+def load(row: str, inputs: Arrays, way: str) -> Workload:
+    return (Training if row.startswith("train/") else Gradients)(ROWS[row][0], inputs, way)
 
 
 if __name__ == "__main__":
-    main()
+    jax.config.update("jax_cpu_enable_async_dispatch", False)  # the caller waits in any case
+    jax.config.update("jax_default_matmul_precision", "highest")  # float32, on a GPU too
+    device = jax.devices()[0]
+    place = "" if device.platform == "cpu" else f" on {device.device_kind}"
+    serve(f"JAX {jax.__version__}{place}", lambda row: ROWS[row][1], load)

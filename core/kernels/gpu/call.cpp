@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <limits>
 
 namespace spool::detail::kernels::gpu {
 namespace {
@@ -18,6 +19,8 @@ int64_t power_of_two_up_to(int64_t wanted, int64_t most) {
   return static_cast<int64_t>(
       std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(wanted, 1, most))));
 }
+
+bool is_huge(int64_t count) { return count > std::numeric_limits<int32_t>::max(); }
 
 bool is_on_device(const Array* array) { return array && !array->device().is_cpu(); }
 
@@ -110,6 +113,7 @@ Call& Call::add_walk(const Shape& shape, const AxisOrder& order, Operands arrays
     value.has_axes = true;
     std::ranges::transform(axes, &value.words[value.bytes / sizeof(int64_t)], member);
   };
+  variant_.is_huge |= is_huge(shape.numel());
   record({shape.numel(), std::ssize(axes)});
   add_axes(&Axis::size);
   for (size_t i = 0; i < arrays.size(); ++i) {
@@ -122,6 +126,7 @@ Call& Call::add_walk(const Shape& shape, const AxisOrder& order, Operands arrays
 
 void Call::run(int64_t count) {
   if (count == 0) return;
+  variant_.is_huge |= is_huge(count);
   variant_.rank = std::max(variant_.rank, usual_rank);
   SmallVector<Argument, 24> arguments;
   for (const Value& value : values_) {
@@ -132,7 +137,9 @@ void Call::run(int64_t count) {
 }
 
 void Call::run(int64_t count, const Teams& teams) {
-  record({teams.lanes, teams.apart}).run(std::min(count, most_groups * group_size) * teams.lanes);
+  variant_.is_huge |= is_huge(count);
+  record({teams.lanes, teams.apart})
+      .run(std::min(count, most_groups * group_size / teams.lanes) * teams.lanes);
 }
 
 }  // namespace spool::detail::kernels::gpu

@@ -15,7 +15,7 @@ struct BlasMatrix {
   Buffer buffer;
   int64_t offset;
   int64_t leading;  ///< from one column to the next
-  int64_t step;     ///< from one matrix to the next
+  int64_t step;     ///< from one matrix to the next; 0 only for a factor that all share
   bool transposed;
 };
 

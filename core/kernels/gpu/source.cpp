@@ -68,6 +68,7 @@ std::string print_source(const Variant& variant, bool has_float64) {
   const DType type = variant.type;
   define("GROUP", group_size);
   define("RANK", variant.rank);
+  define("IS_HUGE", variant.is_huge ? 1 : 0);
   define("HAS_FLOAT64", has_float64 ? 1 : 0);
   define("FLOATING", is_floating(type) ? 1 : 0);
   define("T", name_in_kernels(type));

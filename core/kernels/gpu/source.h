@@ -16,7 +16,8 @@ struct Variant {
   DType result = type;
   std::optional<Formula> formula = {};  ///< of a map; without one it copies
   Reducer reducer = Reducer::sum;
-  int rank = 0;  ///< the axes that a Grid has room for
+  int rank = 0;          ///< the axes that a Grid has room for
+  bool is_huge = false;  ///< some count does not fit into 31 bits
 
   auto operator<=>(const Variant&) const = default;
 };

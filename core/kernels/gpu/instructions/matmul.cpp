@@ -19,7 +19,7 @@ std::optional<BlasMatrix> turned_for_blas(const Array& x) {
     const int64_t leading = stack->size(1) == 1 ? width : stack->stride(1);
     if ((width == 1 || stack->stride(2) == 1) && leading >= width && leading <= most_in_blas) {
       return BlasMatrix{buffer_of(x), x.offset() / size_of(x.dtype()), leading,
-                        shape[0] > 1 ? stack->stride(0) : 0, transposed};
+                        shape[0] > 1 ? stack->stride(0) : 1, transposed};
     }
     stack = turned(*stack);
   }

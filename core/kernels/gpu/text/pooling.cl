@@ -12,8 +12,8 @@ typedef struct {
 FUNCTION PoolSpan window_at(const PoolAxis axis, i64 index) {
   PoolSpan span;
   if (axis.extent == 0) {
-    span.begin = quotient(index * axis.size, axis.count);
-    span.end = quotient((index + 1) * axis.size + axis.count - 1, axis.count);
+    span.begin = index * axis.size / axis.count;
+    span.end = ((index + 1) * axis.size + axis.count - 1) / axis.count;
     span.divisor = span.end - span.begin;
   } else {
     const i64 start = index * axis.stride - axis.padding;
@@ -28,8 +28,8 @@ FUNCTION PoolSpan window_at(const PoolAxis axis, i64 index) {
 FUNCTION PoolSpan windows_over(const PoolAxis axis, i64 pixel) {
   PoolSpan span = {0, 0, 0};
   if (axis.extent == 0) {
-    span.begin = quotient(pixel * axis.count, axis.size);
-    span.end = quotient((pixel + 1) * axis.count + axis.size - 1, axis.size);
+    span.begin = pixel * axis.count / axis.size;
+    span.end = ((pixel + 1) * axis.count + axis.size - 1) / axis.size;
   } else {
     const i64 padded = pixel + axis.padding;
     if (padded >= axis.extent) span.begin = quotient(padded - axis.extent, axis.stride) + 1;

@@ -7,6 +7,7 @@
 //   RESULT   converts an A to an R
 //   GROUP    the threads in a group
 //   RANK     the axes that a Grid has room for
+//   IS_HUGE  whether the launch has 2^31 items or more
 
 #ifdef __OPENCL_VERSION__
 #pragma OPENCL FP_CONTRACT OFF
@@ -65,8 +66,9 @@ typedef float Wide;
 #define START(x) \
   if (x) x += x##_start
 
-// For numbers that are not negative. A GPU divides 32 bits many times faster than 64.
-FUNCTION i64 quotient(i64 a, i64 b) { return ((a | b) >> 32) ? a / b : (i64)((u32)a / (u32)b); }
+// For the numbers of items and of elements in a walk. A GPU divides 32 bits many times faster
+// than 64.
+FUNCTION i64 quotient(i64 a, i64 b) { return IS_HUGE ? a / b : (i64)((u32)a / (u32)b); }
 
 // A walk over `count` elements, and where those lie in one array. Axes go from the innermost out.
 typedef struct {

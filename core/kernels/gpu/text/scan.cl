@@ -9,7 +9,7 @@ typedef u64 Total;
 KERNEL scan(Grid grid, STRIDED(T, out), STRIDED(const T, x), i64 length, i64 spacing, Teams teams) {
   SHARED Total board[GROUP];
   const int lane = lane_of(teams);
-  const i64 stretch = quotient(length + teams.lanes - 1, teams.lanes);
+  const i64 stretch = (length + teams.lanes - 1) / teams.lanes;
   FOR_EACH_TURN(turn, grid.count) {
     const i64 line = turn + team_of(teams);
     const i64 end = line < grid.count ? min(length, (lane + 1) * stretch) : 0;

@@ -1,0 +1,50 @@
+#include "instruction_table.h"
+
+namespace {
+
+template <size_t... I>
+void check_that_all_were_seen(std::index_sequence<I...> /*kinds*/) {
+  using detail::kernels::Instruction;
+  const std::array on_host = {
+      detail::kernels::OnHost<std::variant_alternative_t<I, Instruction>>...};
+  for (size_t kind = 0; kind < on_host.size(); ++kind) {
+    INFO("instruction " << kind);
+    CHECK(instructions_seen().contains(kind) != on_host[kind]);
+  }
+}
+
+}  // namespace
+
+TEST_CASE("every fast path agrees with its decomposition, and the table misses no instruction") {
+  instructions_seen().clear();
+  for (const auto& [name, compute] : table::cases(table::all_dtypes)) {
+    INFO(name);
+    check_against_cpu(plain_device(), compute);
+  }
+  check_that_all_were_seen(
+      std::make_index_sequence<std::variant_size_v<detail::kernels::Instruction>>());
+}
+
+TEST_CASE("every instruction agrees with the CPU's, and gives the same bits twice", "[device]") {
+  const Device device = tested_device();
+  for (const auto& [name, compute] : table::cases({DType::f32, DType::i64})) {
+    INFO(name);
+    check_against_cpu(device, compute);
+    CHECK(std::ranges::equal(computed_on(device, compute), computed_on(device, compute), same));
+  }
+}
+
+// Apart, since compiling all their kernels takes PoCL several minutes.
+TEST_CASE("so does every instruction in the other dtypes", "[device][.slow]") {
+  const Device device = tested_device();
+  std::vector<DType> dtypes = table::all_dtypes;
+  if (!has_float64(device)) std::erase(dtypes, DType::f64);
+  for (const auto& [name, compute] : table::cases(dtypes)) {
+    INFO(name);
+    check_against_cpu(device, compute);
+  }
+}
+
+TEST_CASE("a device counts past 32 bits", "[device][.slow]") {
+  CHECK(computed_on(tested_device(), table::huge_sum)[0].item<int64_t>() == 9'000'000'000);
+}
