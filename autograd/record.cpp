@@ -63,9 +63,12 @@ void make_fresh(Tensor& output, const Inputs& inputs) {
   bool on_cpu = !inputs.empty();
   for (const Tensor& input : inputs) {
     if (!input.defined()) refuse_undefined(node, "input", &input - inputs.begin());
-    recorded |= recording && input.requires_grad();
-    on_cpu &= input.device().is_cpu();
+    const TensorImpl& impl = input.impl();
+    recorded |= impl.requires_grad;
+    if (!impl.array.device().is_cpu()) [[unlikely]]
+      on_cpu = false;
   }
+  recorded &= recording;
   if (!on_cpu) node.device = find_device(node, inputs);
   if (recorded) {
     for (const Tensor& input : inputs) node.edges.emplace_back(edge_to(input));

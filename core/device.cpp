@@ -26,7 +26,7 @@ struct DeviceFamily {
     try {
       for (kernels::DeviceOffer& offer : find())
         members.push_back(attach(fmt::format("{}:{}", name, members.size()), std::move(offer)));
-    } catch (const DeviceError& error) {
+    } catch (const Error& error) {
       why_none = error.what();
     }
   }

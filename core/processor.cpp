@@ -1,4 +1,5 @@
 #include <spool/core/error.h>
+#include <spool/core/kernels/cpu/elementwise/formulas.h>
 #include <spool/core/parallel.h>
 #include <spool/core/processor.h>
 
@@ -38,6 +39,7 @@ void set_instruction_set(std::string_view name) {
     if (name_of(targets()[i]) == name) {
       hwy::DisableTargets(targets()[i] - 1);
       chosen_target = i;
+      detail::kernels::cpu::forget_vector_kernels();
       return;
     }
   }

@@ -12,8 +12,10 @@ build release spool_tests
 
 log=build/oclgrind.log
 (($#)) || set -- --filenames-as-tags '[device][#instructions_test]~[slow]'
-SPOOL_TEST_DEVICE=opencl SPOOL_CACHE_DIR=build/oclgrind-kernels \
-  oclgrind --data-races --check-api --log "$log" build/release/tests/spool_tests "$@"
+# As the only platform. The oclgrind command would preload it, which a driver loaded by name ignores.
+OCL_ICD_VENDORS=$(find /usr/lib -name liboclgrind-rt-icd.so -print -quit | grep .)
+export OCL_ICD_VENDORS OCLGRIND_DATA_RACES=1 OCLGRIND_CHECK_API=1 OCLGRIND_LOG=$log
+SPOOL_TEST_DEVICE=opencl SPOOL_CACHE_DIR=build/oclgrind-kernels build/release/tests/spool_tests "$@"
 if [[ -s $log ]]; then
   head -n 40 "$log"
   echo "Oclgrind found faults. All of them are in $log." >&2

@@ -25,7 +25,7 @@ inline bool is_spent(const Tensor& grad) { return unwatched_frame() && is_privat
 
 /// The gradient that an input has from its other uses so far, if it may be added to in place. The
 /// backward then returns that sum, as if it were all its own.
-inline Tensor take_total(size_t input) {
+[[gnu::always_inline]] inline Tensor take_total(size_t input) {
   const Frame* frame = unwatched_frame();
   Tensor* total = frame ? frame->totals[input] : nullptr;
   if (!total || !total->defined() || !is_private(*total) || total->device() != frame->node->device)

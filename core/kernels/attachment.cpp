@@ -17,7 +17,10 @@ constinit std::atomic<size_t> attached_count = 0;
 // A driver's own threads must be idle before the destructors of statics run, and those of the main
 // thread's variables come first. This is also the last chance to tell of a failed check.
 struct FinishOnExit {
+  pid_t owner = getpid();
+
   ~FinishOnExit() {
+    if (getpid() != owner) return;  // a forked child has none of the driver's threads
     try {
       synchronize();
     } catch (const std::exception& error) {
@@ -97,9 +100,11 @@ void Attachment::give_back(Buffer buffer, size_t bytes) {
 
 void Attachment::release_cached() {
   const std::scoped_lock lock(mutex);
-  use_.cached = 0;
-  for (const auto& [size_class, blocks] : std::exchange(cached_, {})) {
-    for (const Buffer buffer : blocks) backend().memory().release(buffer);
+  for (auto& [size_class, blocks] : cached_) {
+    for (; !blocks.empty(); blocks.pop_back()) {
+      backend().memory().release(blocks.back());
+      use_.cached -= static_cast<int64_t>(class_size(size_class));
+    }
   }
 }
 

@@ -20,7 +20,7 @@ struct BlasMatrix {
 };
 
 /// c = a b, or with `adds`, c += a b, for `count` matrices. Every size is at least 1, and those and
-/// the leading sizes fit into 31 bits.
+/// the leading sizes fit into 31 bits. c is never transposed.
 struct BlasProduct {
   DType dtype;
   int64_t m, n, k, count;

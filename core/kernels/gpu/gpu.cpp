@@ -24,6 +24,7 @@ bool Gpu::supports(const Instruction& instruction) const {
 }
 
 void Gpu::run(const Instruction& instruction, Operands inputs, Operands outputs) {
+  device_ = (outputs.empty() ? inputs : outputs)[0]->device();
   std::visit(
       [&]<class I>(const I& each) {
         static_assert(Runs<I> || FastPath<I> || OnHost<I>, "a back end has every primitive");
@@ -46,9 +47,10 @@ void Gpu::wait() {
 
 void Gpu::launch(const Variant& variant, int64_t groups, std::span<const Argument> arguments) {
   Kernel& kernel = kernels_[variant];
-  if (!kernel)
-    kernel =
-        load_or_compile(*driver_, print_source(variant, has_float64_), std::string(variant.kernel));
+  if (!kernel) {
+    const std::string source = print_source(variant, has_float64_);
+    with_room([&] { kernel = load_or_compile(*driver_, source, std::string(variant.kernel)); });
+  }
   submit([&] { driver_->launch(kernel, groups, arguments); });
 }
 
@@ -73,8 +75,18 @@ void Gpu::clear_fault() {
 
 void Gpu::submit(FunctionRef<void()> enqueue) {
   ++device_traffic.launches;
-  if (device_clock.readers == 0) return enqueue();
-  device_clock.seconds += driver_->time(enqueue);
+  if (device_clock.readers == 0) return with_room(enqueue);
+  with_room([&] { device_clock.seconds += driver_->time(enqueue); });
+}
+
+// A driver needs memory of its own for code and for workspaces, and the pool may hold all there is.
+void Gpu::with_room(FunctionRef<void()> call) const {
+  try {
+    call();
+  } catch (const MemoryError&) {
+    release_cached_memory(device_);
+    call();
+  }
 }
 
 }  // namespace spool::detail::kernels::gpu

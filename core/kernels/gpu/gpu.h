@@ -32,8 +32,10 @@ class Gpu final : public Backend {
  private:
   void clear_fault();
   void submit(FunctionRef<void()> enqueue);
+  void with_room(FunctionRef<void()> call) const;
 
   std::unique_ptr<Driver> driver_;
+  Device device_;  // known from the first instruction on
   bool has_float64_;
   Buffer fault_;
   std::vector<Check> checks_;  // since the last wait, each once

@@ -36,9 +36,9 @@ void map_into(const Array& out, Formula formula, Operands inputs) {
   launch(Map{formula}, inputs, {&out});
 }
 
-Array map(Formula formula, Operands inputs) {
+[[gnu::flatten]] Array map(Formula formula, Operands inputs) {
   Array out = make_result(inputs, is_comparison(formula) ? DType::boolean : inputs[0]->dtype());
-  map_into(out, formula, inputs);
+  launch(Map{formula}, inputs, {&out});
   return out;
 }
 

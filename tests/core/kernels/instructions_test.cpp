@@ -48,3 +48,10 @@ TEST_CASE("so does every instruction in the other dtypes", "[device][.slow]") {
 TEST_CASE("a device counts past 32 bits", "[device][.slow]") {
   CHECK(computed_on(tested_device(), table::huge_sum)[0].item<int64_t>() == 9'000'000'000);
 }
+
+TEST_CASE("a device multiplies more matrices than one call of its library takes",
+          "[device][.slow]") {
+  check_against_cpu(tested_device(), [] {
+    return table::Results{matmul(rand({66000, 1, 2}), rand({66000, 2, 1}))};
+  });
+}

@@ -3,11 +3,26 @@
 #include <spool/core/kernels/cpu/run.h>
 #include <spool/core/parallel.h>
 
+#include <algorithm>
+#include <atomic>
+
 namespace spool::detail::kernels::cpu {
 namespace {
 
 bool has_vectors(Formula formula, const Array& out) {
   return is_floating(out.dtype()) && is_in_table(formula);
+}
+
+// Finding a kernel through the instruction set's table takes a small op a twentieth of its time.
+constinit std::array<std::array<std::atomic<SlabKernel>, 2>, static_cast<size_t>(Formula::equal)>
+    known_kernels;
+
+SlabKernel known_kernel(Formula formula, DType dtype) {
+  const size_t place = dispatch_floating(dtype, []<class T>() { return sizeof(T) / 8; });
+  std::atomic<SlabKernel>& known = known_kernels[static_cast<size_t>(formula)][place];
+  if (!known.load(std::memory_order_relaxed)) [[unlikely]]
+    known = vector_kernel(formula, dtype);
+  return known.load(std::memory_order_relaxed);
 }
 
 // Most ops of a small network are one short row, for which planning a loop costs more than the
@@ -26,7 +41,7 @@ bool run_as_one_row(Formula formula, const Array& out, Operands inputs) {
     if (!dense && input->numel() != 1) return false;
     *++plane = {input->bytes(), 0, dense ? 1 : 0};
   }
-  vector_kernel(formula, out.dtype())(slab);
+  known_kernel(formula, out.dtype())(slab);
   return true;
 }
 
@@ -40,7 +55,11 @@ bool run_as_one_row(Formula formula, const Array& out, Operands inputs) {
 
 }  // namespace
 
-void run(const Map& instruction, Operands inputs, Operands outputs) {
+void forget_vector_kernels() {
+  for (auto& of_formula : known_kernels) std::ranges::fill(of_formula, nullptr);
+}
+
+[[gnu::flatten]] void run(const Map& instruction, Operands inputs, Operands outputs) {
   if (!run_as_one_row(instruction.formula, *outputs[0], inputs))
     run_as_loop(instruction.formula, *outputs[0], inputs);
 }

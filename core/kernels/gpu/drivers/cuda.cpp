@@ -8,6 +8,7 @@
 #include <cuda.h>
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 
@@ -30,6 +31,7 @@ struct Cuda {
   Import<decltype(cuStreamCreate)> create_stream{library, "cuStreamCreate"};
   Import<decltype(cuStreamSynchronize)> wait{library, "cuStreamSynchronize"};
   Import<decltype(cuMemAlloc_v2)> allocate{library, "cuMemAlloc_v2"};
+  Import<decltype(cuMemHostAlloc)> allocate_pinned{library, "cuMemHostAlloc"};
   Import<decltype(cuMemFree_v2)> free{library, "cuMemFree_v2"};
   Import<decltype(cuMemcpyHtoDAsync_v2)> upload{library, "cuMemcpyHtoDAsync_v2"};
   Import<decltype(cuMemcpyDtoHAsync_v2)> download{library, "cuMemcpyDtoHAsync_v2"};
@@ -53,15 +55,17 @@ void check_status(const char* function, CUresult status) {
     throw MemoryError("CUDA ran out of memory in {}", function);
   const char* text = nullptr;
   cu().error_text.call(status, &text);
-  throw DeviceError("CUDA's {} failed with error {} ({})", function, static_cast<int>(status),
-                    text ? text : "unknown");
+  const bool is_fatal = status >= CUDA_ERROR_ILLEGAL_ADDRESS && status <= CUDA_ERROR_LAUNCH_FAILED;
+  throw DeviceError("CUDA's {} failed with error {} ({}){}", function, static_cast<int>(status),
+                    text ? text : "unknown",
+                    is_fatal ? ". Work that was queued earlier may be the cause" : "");
 }
 
 void check_status(const char* function, cublasStatus_t status) {
   if (status == CUBLAS_STATUS_ALLOC_FAILED)
     throw MemoryError("cuBLAS ran out of memory in {}", function);
   if (status != CUBLAS_STATUS_SUCCESS)
-    throw DeviceError("{} failed with status {}", function, static_cast<int>(status));
+    throw DeviceError("{} failed with cublasStatus_t {}", function, static_cast<int>(status));
 }
 
 template <class Function, class... Args>
@@ -77,10 +81,10 @@ Result result_of(const Import<Function>& function, Args... arguments) {
   return result;
 }
 
-int driver_major() { return result_of<int>(cu().version) / 1000; }
-
 struct Cublas {
-  Library library = load_toolkit_library("cublas", driver_major());
+  explicit Cublas(int major) : library(load_toolkit_library("cublas", major)) {}
+
+  Library library;
   Import<decltype(cublasCreate_v2)> create{library, "cublasCreate_v2"};
   Import<decltype(cublasSetStream_v2)> set_stream{library, "cublasSetStream_v2"};
   Import<decltype(cublasSetMathMode)> set_math{library, "cublasSetMathMode"};
@@ -115,17 +119,25 @@ int capability_of(CUdevice device) {
          number(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
 }
 
+// The newest toolkit that the driver can run, and that still knows the GPU: 13 starts at 7.5.
+int toolkit_for(CUdevice device) {
+  const int major = result_of<int>(cu().version) / 1000;
+  return capability_of(device) < 75 ? std::min(major, 12) : major;
+}
+
 // It uses the device's primary context, which cuBLAS shares. Like its Attachment it is never
 // destroyed, so it frees nothing.
 class CudaDriver final : public Driver {
  public:
   explicit CudaDriver(CUdevice device)
-      : compiler_(capability_of(device), driver_major()),
+      : compiler_(capability_of(device), toolkit_for(device)),
+        blas_(toolkit_for(device)),
         context_(result_of<CUcontext>(cu().retain_context, device)) {
     const InContext here(context_);
+    handle_ = result_of<cublasHandle_t>(blas_.create);
+    ring_ = static_cast<std::byte*>(result_of<void*>(cu().allocate_pinned, ring_size, 0));
     stream_ = result_of<CUstream>(cu().create_stream, CU_STREAM_NON_BLOCKING);
     for (CUevent& event : events_) event = result_of<CUevent>(cu().create_event, CU_EVENT_DEFAULT);
-    handle_ = result_of<cublasHandle_t>(blas_.create);
     checked(blas_.set_stream, handle_, stream_);
   }
 
@@ -144,16 +156,22 @@ class CudaDriver final : public Driver {
     checked(cu().free, address_of(buffer));
   }
 
-  // The call is done with pageable memory when it returns, but not with memory that the program has
-  // pinned. So a few bytes go from a copy, and for more there is a wait.
+  // A copy may read the host's memory until the stream has reached it. So a large one is waited
+  // for, and small ones go from a ring of pinned memory, which waits only when it comes round.
   void upload(Buffer to, size_t offset, std::span<const std::byte> from) override {
-    constexpr size_t most_staged = size_t{64} << 10;
     const InContext here(context_);
-    const bool staged = from.size() <= most_staged;
-    if (staged) staging_.assign(from.begin(), from.end());
-    checked(cu().upload, address_of(to, offset), staged ? staging_.data() : from.data(),
-            from.size(), stream_);
-    if (!staged) checked(cu().wait, stream_);
+    if (from.size() > ring_size / 8) {
+      checked(cu().upload, address_of(to, offset), from.data(), from.size(), stream_);
+      return checked(cu().wait, stream_);
+    }
+    if (ring_used_ + from.size() > ring_size) {
+      checked(cu().wait, stream_);
+      ring_used_ = 0;
+    }
+    std::byte* const staged = ring_ + ring_used_;
+    std::ranges::copy(from, staged);
+    ring_used_ += from.size();
+    checked(cu().upload, address_of(to, offset), staged, from.size(), stream_);
   }
 
   void download(std::span<std::byte> to, Buffer from, size_t offset) override {
@@ -211,6 +229,8 @@ class CudaDriver final : public Driver {
   }
 
  private:
+  static constexpr size_t ring_size = size_t{8} << 20;
+
   template <class T>
   void gemm(const BlasProduct& product, const auto& single, const auto& stacked) {
     const auto& [dtype, m, n, k, count, a, b, c, adds] = product;
@@ -234,7 +254,8 @@ class CudaDriver final : public Driver {
   CUstream stream_ = nullptr;
   std::array<CUevent, 2> events_{};
   cublasHandle_t handle_ = nullptr;
-  std::vector<std::byte> staging_;
+  std::byte* ring_ = nullptr;
+  size_t ring_used_ = 0;
 };
 
 }  // namespace

@@ -6,17 +6,21 @@
 #include <nvrtc.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 namespace spool::detail::kernels::gpu {
 
 Library load_toolkit_library(std::string_view name, int major) {
   constexpr int oldest = 12;
+  if (major < oldest) throw DeviceError("NVIDIA's driver is too old: it must be 525 or later");
+  const char* home = std::getenv("CUDA_HOME");
+  const std::string root = home ? home : "/usr/local/cuda";
   std::vector<std::string> files;
-  for (int version = std::max(major, oldest); version >= oldest; --version) {
-    for (const char* folder : {"", "/usr/local/cuda/lib64/"})
+  for (int version = major; version >= oldest; --version) {
+    for (const std::string& folder : {std::string(), root + "/lib64/", root + "/lib/"})
       files.push_back(fmt::format("{}lib{}.so.{}", folder, name, version));
   }
-  return {files, "Install the CUDA toolkit, 12 or later, or add its libraries to LD_LIBRARY_PATH"};
+  return {files, "Install the CUDA toolkit, 12 or later, and name its folder in CUDA_HOME"};
 }
 
 struct CudaCompiler::Functions {
@@ -54,6 +58,12 @@ struct CudaCompiler::Functions {
 };
 
 CudaCompiler::CudaCompiler(int capability, int major) : nvrtc_(std::make_unique<Functions>(major)) {
+  // NVRTC opens its other half by name alone, which finds it only if it is on the library path.
+  int minor = 0;
+  nvrtc_->checked(nvrtc_->version, &major, &minor);
+  version_ = fmt::format("{}.{}", major, minor);
+  nvrtc_->library.load_neighbour("libnvrtc-builtins.so." + version_);
+
   int count = 0;
   nvrtc_->checked(nvrtc_->count_targets, &count);
   std::vector<int> targets(count);
@@ -68,15 +78,13 @@ CudaCompiler::CudaCompiler(int capability, int major) : nvrtc_(std::make_unique<
   // A product and a sum fuse only where the code says so, as on the CPU.
   options_ = {fmt::format("--gpu-architecture={}_{}", native_ ? "sm" : "compute", target),
               "--fmad=false"};
+  if (std::pair(major, minor) >= std::pair(12, 4)) options_.emplace_back("--minimal");
 }
 
 CudaCompiler::~CudaCompiler() = default;
 
 std::string CudaCompiler::identity() const {
-  int major = 0;
-  int minor = 0;
-  nvrtc_->checked(nvrtc_->version, &major, &minor);
-  return fmt::format("NVRTC {}.{} {}", major, minor, fmt::join(options_, " "));
+  return fmt::format("NVRTC {} {}", version_, fmt::join(options_, " "));
 }
 
 std::string CudaCompiler::compile(const std::string& source) const {

@@ -25,6 +25,7 @@ class CudaCompiler {
  private:
   struct Functions;
   std::unique_ptr<const Functions> nvrtc_;
+  std::string version_;
   bool native_ = false;
   std::vector<std::string> options_;
 };

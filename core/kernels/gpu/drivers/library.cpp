@@ -2,6 +2,9 @@
 
 #include <dlfcn.h>
 
+#include <array>
+#include <climits>
+
 namespace spool::detail::kernels::gpu {
 
 Library::Library(const std::vector<std::string>& files, std::string_view remedy) {
@@ -12,6 +15,12 @@ Library::Library(const std::vector<std::string>& files, std::string_view remedy)
     if (reason.empty()) reason = dlerror();
   }
   throw DeviceError("{}. {}", reason, remedy);
+}
+
+void Library::load_neighbour(const std::string& file) const {
+  std::array<char, PATH_MAX> folder{};
+  if (dlinfo(handle_, RTLD_DI_ORIGIN, folder.data()) == 0)
+    dlopen((folder.data() + ("/" + file)).c_str(), RTLD_NOW | RTLD_LOCAL);
 }
 
 void* Library::find(const char* symbol) const {

@@ -13,6 +13,8 @@ class Library {
   /// The first of the files that loads. With none, it throws a DeviceError that ends in `remedy`.
   Library(const std::vector<std::string>& files, std::string_view remedy);
   void* find(const char* symbol) const;
+  /// Loads a file from the folder that this one came from, if it is there.
+  void load_neighbour(const std::string& file) const;
 
  private:
   void* handle_ = nullptr;

@@ -37,7 +37,7 @@ void run(Gpu& gpu, const Matmul& instruction, Operands inputs, Operands outputs)
   const int64_t n = out.shape()[-2];
   const int64_t k = inputs[0]->shape()[-1];
   const int64_t count = out.numel() / (m * n);
-  if (std::max({m, n, k, count}) > most_in_blas) {
+  if (std::max({m, n, k}) > most_in_blas) {
     throw ShapeError("matmul: {} times {} has a size past {}, the limit on {}", inputs[0]->shape(),
                      inputs[1]->shape(), most_in_blas, out.device());
   }
@@ -45,8 +45,22 @@ void run(Gpu& gpu, const Matmul& instruction, Operands inputs, Operands outputs)
   const Array b = fit_for_blas(*inputs[1]);
   const Array* bias = inputs.optional(2);
   if (bias) copy(out, *bias);
-  gpu.multiply({out.dtype(), m, n, k, count, turned_for_blas(b).value(), turned_for_blas(a).value(),
-                turned_for_blas(out).value(), instruction.adds || bias});
+  BlasProduct product{out.dtype(),
+                      m,
+                      n,
+                      k,
+                      count,
+                      turned_for_blas(b).value(),
+                      turned_for_blas(a).value(),
+                      turned_for_blas(out).value(),
+                      instruction.adds || bias};
+  // Libraries lay a stack along an axis of the grid that has room for no more than this.
+  constexpr int64_t most_matrices = 65535;
+  for (int64_t left = count; left > 0; left -= most_matrices) {
+    product.count = std::min(left, most_matrices);
+    gpu.multiply(product);
+    for (BlasMatrix* x : {&product.a, &product.b, &product.c}) x->offset += most_matrices * x->step;
+  }
 }
 
 }  // namespace spool::detail::kernels::gpu
