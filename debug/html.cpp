@@ -32,6 +32,7 @@ class Story {
 
   Json tell() {
     Json story;
+    synchronize();  // an error of the forward pass is not part of the story
     try {
       for (bool more = true; more;) {
         Step step;

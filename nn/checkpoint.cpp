@@ -117,6 +117,7 @@ void Checkpoint::write(const std::string& path, Metadata metadata) const {
 // A part can only be asked to load, not whether it would. So each is loaded, and on any fault put
 // back from a snapshot.
 void Checkpoint::load(const std::string& path) {
+  synchronize();  // while a failed check is pending, a device would skip the writes
   std::map<std::string, TensorMap> saved = read_checkpoint_parts(path);
   std::vector<Undo> undos;
   std::string faults;

@@ -54,6 +54,7 @@ void carry_out_copies(std::vector<PlannedCopy>& plan) {
 }  // namespace
 
 LoadReport Module::load_state_dict(const TensorMap& state, LoadOptions options) {
+  synchronize();  // while a failed check is pending, a device would skip the writes
   const TensorMap own = state_dict();
   detail::StateReader reader(state);
   LoadReport report;

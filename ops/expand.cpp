@@ -167,7 +167,8 @@ Tensor expand_dims(const Tensor& x, const Tensor& axis) {
 }
 
 Tensor align_axis(const Tensor& b, const Tensor& a, int axis) {
-  return reshape(b, detail::align_shape("align_axis", a.shape(), b.shape(), axis));
+  return reshape(to(b, detail::common_device("align_axis", a, b)),
+                 detail::align_shape("align_axis", a.shape(), b.shape(), axis));
 }
 
 detail::Entries detail::expand_ops() {

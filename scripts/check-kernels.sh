@@ -11,7 +11,7 @@ configure release -DBUILD_TESTING=ON
 build release spool_tests
 
 log=build/oclgrind.log
-(($#)) || set -- --filenames-as-tags '[device][#instructions_test]~[slow]'
+(($#)) || set -- '[table]'
 # As the only platform. The oclgrind command would preload it, which a driver loaded by name ignores.
 OCL_ICD_VENDORS=$(find /usr/lib -name liboclgrind-rt-icd.so -print -quit | grep .)
 export OCL_ICD_VENDORS OCLGRIND_DATA_RACES=1 OCLGRIND_CHECK_API=1 OCLGRIND_LOG=$log

@@ -2,6 +2,7 @@
 #include <spool/core/kernels/attachment.h>
 #include <spool/core/kernels/device_clock.h>
 
+#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,13 +15,15 @@ namespace {
 constinit std::array<Attachment*, 255> attached = {};
 constinit std::atomic<size_t> attached_count = 0;
 
+// A forked child has none of a driver's threads, and would wait for them for ever.
+constinit std::atomic<bool> drivers_are_lost = false;
+[[maybe_unused]] const int lose_drivers_in_child =
+    pthread_atfork(nullptr, nullptr, [] { drivers_are_lost = attached_count > 0; });
+
 // A driver's own threads must be idle before the destructors of statics run, and those of the main
 // thread's variables come first. This is also the last chance to tell of a failed check.
 struct FinishOnExit {
-  pid_t owner = getpid();
-
   ~FinishOnExit() {
-    if (getpid() != owner) return;  // a forked child has none of the driver's threads
     try {
       synchronize();
     } catch (const std::exception& error) {
@@ -54,6 +57,8 @@ int64_t bytes_in_use_on_devices() {
 }
 
 Backend& Attachment::backend() {
+  if (drivers_are_lost)
+    throw DeviceError("a forked child cannot use {}. Fork before the first use of a device.", name);
   thread_local const bool is_main_thread = gettid() == getpid();
   if (is_main_thread) thread_local const FinishOnExit finish;
   const std::scoped_lock lock(mutex);
@@ -62,6 +67,7 @@ Backend& Attachment::backend() {
 }
 
 void Attachment::wait() {
+  if (drivers_are_lost) return;
   const std::scoped_lock lock(mutex);
   if (backend_) backend_->wait();
 }

@@ -21,6 +21,7 @@ DeviceStorage::~DeviceStorage() { attachment_.give_back(buffer_, bytes()); }
 
 std::byte* DeviceStorage::expose(bool for_writing) {
   const std::scoped_lock lock(attachment_.mutex);
+  if (for_writing) attachment_.wait();
   if (!mirror_) mirror_ = Storage::make(bytes());
   if (newer_ == Newer::device) {
     fetch({mirror_->data(), bytes()}, 0);
@@ -33,7 +34,7 @@ std::byte* DeviceStorage::expose(bool for_writing) {
 void DeviceStorage::prepare(bool for_writing) {
   if (newer_ == Newer::mirror) {
     send({mirror_->data(), bytes()}, 0);
-    newer_ = Newer::neither;
+    newer_ = Newer::device;  // a span that is still written to no longer counts
   }
   if (for_writing) newer_ = Newer::device;
 }

@@ -1,5 +1,6 @@
 #include <spool/nn/optim/adagrad.h>
 #include <spool/nn/optim/detail/updating.h>
+#include <spool/ops/factories.h>
 
 namespace spool::optim {
 
@@ -18,7 +19,9 @@ void Adagrad::add_group(std::vector<Tensor> parameters, AdagradOptions options) 
 
 void Adagrad::update(const Update& update) {
   const AdagradOptions& options = options_[update.group];
-  if (update.count == 1) update.state[0].assign(options.initial_accumulator_value);
+  // A new tensor, since a device skips a write in place after a failed check.
+  if (update.count == 1)
+    update.state[0] = full_like(update.state[0], options.initial_accumulator_value);
   const double rate = update.lr / (1 + static_cast<double>(update.count - 1) * options.lr_decay);
   detail::take_step(detail::kernels::AdagradStep{rate, options.eps, options.weight_decay}, update);
 }

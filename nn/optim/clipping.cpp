@@ -66,9 +66,10 @@ Tensor clip_gradients(const std::vector<Tensor>& parameters, double max_norm) {
   const NoGrad no_grad;
   std::vector<Tensor> grads = gradients_to_clip(parameters);
   if (grads.empty()) return zeros({});
+  Device device;
+  for (const Tensor& grad : grads) device = device.is_cpu() ? grad.device() : device;
   Inputs lists;
-  for (const Tensor& grad : grads)
-    lists.push_back(to(flatten(Tensor(grad.array())), grads[0].device()));
+  for (const Tensor& grad : grads) lists.push_back(to(flatten(Tensor(grad.array())), device));
   Tensor total = norm_without_overflow(concat(lists));
   const Tensor ratio = max_norm / (total + 1e-6);
   const Tensor factor = where(ratio < 1, ratio, 1);

@@ -1,5 +1,8 @@
 #include <spool/ops/eigen.h>
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <thread>
 
 #include "support/devices.h"
@@ -97,6 +100,7 @@ TEST_CASE("ops that make tensors of their own make them beside their operands", 
     for (nn::Module* module : std::array<nn::Module*, 2>{&gru, &batch}) module->to(where);
     const auto f = [](const Inputs& in) { return sum(in[0] * in[0]); };
     return {pad(x, 1, 1, 0),
+            align_axis(tensor(2), x, 0),
             one_hot(ids, 2),
             sequence_mask(ids),
             sequence_lengths(x),
@@ -146,6 +150,10 @@ TEST_CASE("spans and Eigen's views show a mirror, and a write to it reaches the 
   (void)x.data<float>();
   CHECK(device_counts().uploads == before.uploads);
   CHECK(device_counts().downloads == before.downloads);
+  const std::span<float> late = x.mutable_data<float>();
+  (void)(x + x);
+  late[0] = 100;
+  CHECK(x.data<float>()[0] == 2);
   x.assign(transpose(x, 0, 1));
   CHECK(same(x, tensor({{2, 9}, {7, 5}})));
 }
@@ -249,6 +257,43 @@ TEST_CASE("a bad index is refused by the next wait, and until then nothing is ov
   CHECK(same(adam.state_dict().at("state.0.exp_avg"), before.at("mean")));
   step(arange(3), arange(3));
   CHECK(count.item<float>() == 2);
+}
+
+TEST_CASE("loading does not go ahead while an error is pending", "[device]") {
+  const UseDevice there(tested_device());
+  const TemporaryFolder folder;
+  nn::Linear net(2, 2);
+  int epoch = 1;
+  nn::Checkpoint checkpoint;
+  checkpoint.add("net", net).add("epoch", epoch).save(folder.path("run"));
+  epoch = 2;
+  CHECK(refuses<IndexError>([&] {
+    (void)one_hot(arange(3), 2);
+    checkpoint.load(folder.path("run"));
+  }));
+  CHECK(epoch == 2);
+}
+
+TEST_CASE("a thread hears of its bad index though another has waited first", "[device]") {
+  const UseDevice there(tested_device());
+  CHECK(refuses<IndexError>(
+      [] {
+        const Tensor hot = one_hot(arange(3), 2);
+        std::thread([] { refuses<IndexError>(synchronize); }).join();
+        (void)(hot + 1);
+      },
+      {"one_hot", "index 2"}));
+  CHECK_NOTHROW(synchronize());
+}
+
+TEST_CASE("a forked child is refused a device, and does not hang", "[device]") {
+  const Tensor x = to(ones({2}), tested_device());
+  const pid_t child = fork();
+  if (child == 0)
+    _exit(refuses<DeviceError>([&] { (void)x.to_vector<float>(); }, {"forked"}) ? 0 : 1);
+  int status = -1;
+  waitpid(child, &status, 0);
+  CHECK(status == 0);
 }
 
 TEST_CASE("threads share a device", "[device]") {

@@ -117,3 +117,21 @@ TEST_CASE("inside a checkpoint, += and grad mean what they mean outside") {
   CHECK(same(checkpoint(residual, {x}), residual({x})));
   CHECK(near(grad(sum(checkpoint(residual, {x})), {x})[0], grad(sum(residual({x})), {x})[0]));
 }
+
+TEST_CASE("recompute tells every mask of eight elements from every other") {
+  const Tensor x = ones({8}).set_requires_grad();
+  int bits = 0;
+  const auto masked = [&](const Inputs& in) {
+    std::vector<float> mask(8);
+    for (size_t i = 0; i < mask.size(); ++i) mask[i] = static_cast<float>(bits >> i & 1);
+    return in[0] * from_vector(mask);
+  };
+  for (const int first : {0b00001001, 0b01101001}) {
+    for (int second = 0; second < 256; ++second) {
+      bits = first;
+      const Tensor y = sum(recompute(masked, {x}));
+      bits = second;
+      CHECK(refuses<TapeError>([&] { y.backward(); }) == (first != second));
+    }
+  }
+}

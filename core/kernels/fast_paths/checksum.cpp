@@ -4,8 +4,8 @@ namespace spool::detail::kernels {
 
 void decompose(const Checksum& /*instruction*/, Operands inputs, Operands outputs) {
   const Array& words = *inputs[0];
-  const Array weights =
-      ramp(words.numel(), Checksum::first, Checksum::step, DType::i64, words.device());
+  const Array weights = map(Formula::pow, number(Checksum::base, DType::i64),
+                            ramp(words.numel(), 0, 1, DType::i64, words.device()));
   copy(*outputs[0], multiply_and_sum(cast(words, DType::i64), weights, {}));
 }
 

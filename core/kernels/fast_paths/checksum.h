@@ -4,11 +4,10 @@
 
 namespace spool::detail::kernels {
 
-/// words, a row-major list of int32 or uint8 -> the sum of word i times (first + i * step), as an
-/// int64 that wraps around.
+/// words, a row-major list of int32 or uint8 -> the sum of word i times base^i, as an int64 that
+/// wraps around.
 struct Checksum {
-  static constexpr int64_t first = 0x2545F4914F6CDD1D;
-  static constexpr int64_t step = 0x5851F42D4C957F2E;
+  static constexpr int64_t base = 0x5851F42D4C957F2D;
 };
 void decompose(const Checksum& instruction, Operands inputs, Operands outputs);
 

@@ -7,6 +7,17 @@
 
 namespace spool::detail::kernels::gpu {
 
+namespace {
+
+// Unlike a thread's id, it is never used again.
+uint64_t thread_number() {
+  static constinit std::atomic<uint64_t> count = 0;
+  thread_local const uint64_t number = count++;
+  return number;
+}
+
+}  // namespace
+
 std::unique_ptr<Backend> make_backend(std::unique_ptr<Driver> driver, bool has_float64) {
   return std::make_unique<Gpu>(std::move(driver), has_float64);
 }
@@ -24,6 +35,7 @@ bool Gpu::supports(const Instruction& instruction) const {
 }
 
 void Gpu::run(const Instruction& instruction, Operands inputs, Operands outputs) {
+  tell_thread();
   device_ = (outputs.empty() ? inputs : outputs)[0]->device();
   std::visit(
       [&]<class I>(const I& each) {
@@ -34,15 +46,27 @@ void Gpu::run(const Instruction& instruction, Operands inputs, Operands outputs)
 }
 
 void Gpu::wait() {
+  tell_thread();
   driver_->wait();
   if (checks_.empty()) return;
   std::array<int64_t, 2> fault{};
   driver_->download(std::as_writable_bytes(std::span(fault)), fault_, 0);
-  const std::vector<Check> checks = std::exchange(checks_, {});
+  const std::vector<Pending> checks = std::exchange(checks_, {});
   if (fault[0] == 0) return;
   clear_fault();
-  const Complaint& complaint = checks[fault[0] - 1].complaint;
-  complaint.raise(complaint, fault[1]);
+  // This thread's writes were skipped too, so it hears of another's failure as well.
+  const auto& [check, thread, unused] = checks[fault[0] - 1];
+  if (thread != thread_number()) untold_.push_back({check, thread, fault[1]});
+  check.complaint.raise(check.complaint, fault[1]);
+}
+
+// The flag is down again, so the thread must not go on with the results of its failure.
+void Gpu::tell_thread() {
+  const auto own = std::ranges::find(untold_, thread_number(), &Pending::thread);
+  if (own == untold_.end()) return;
+  const Pending failure = *own;
+  untold_.erase(own);
+  failure.check.complaint.raise(failure.check.complaint, failure.value);
 }
 
 void Gpu::launch(const Variant& variant, int64_t groups, std::span<const Argument> arguments) {
@@ -61,10 +85,12 @@ void Gpu::multiply(const BlasProduct& product) {
 int64_t Gpu::enlist(const Check& check) {
   // Shapes that keep changing would make the list grow for as long as nothing waits.
   constexpr size_t most_checks = 256;
-  const auto found = std::ranges::find(checks_, check);
+  const auto found = std::ranges::find_if(checks_, [&](const Pending& each) {
+    return each.check == check && each.thread == thread_number();
+  });
   if (found != checks_.end()) return found - checks_.begin() + 1;
   if (checks_.size() == most_checks) wait();
-  checks_.push_back(check);
+  checks_.push_back({check, thread_number()});
   return std::ssize(checks_);
 }
 

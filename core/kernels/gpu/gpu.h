@@ -30,6 +30,13 @@ class Gpu final : public Backend {
   int64_t enlist(const Check& check);
 
  private:
+  struct Pending {
+    Check check;
+    uint64_t thread;
+    int64_t value = 0;  // that failed it
+  };
+
+  void tell_thread();
   void clear_fault();
   void submit(FunctionRef<void()> enqueue);
   void with_room(FunctionRef<void()> call) const;
@@ -38,7 +45,8 @@ class Gpu final : public Backend {
   Device device_;  // known from the first instruction on
   bool has_float64_;
   Buffer fault_;
-  std::vector<Check> checks_;  // since the last wait, each once
+  std::vector<Pending> checks_;  // since the last wait, each once
+  std::vector<Pending> untold_;  // failures that a thread other than their own has waited for
   std::map<Variant, Kernel> kernels_;
 };
 

@@ -132,7 +132,7 @@ inline Results scans(DType dtype) {
 inline Results indexing(DType dtype) {
   const Tensor x = column_major(numbers({7, 5}, dtype));
   const Tensor grid = randint(0, 5, {6, 9});
-  const Tensor list = randint(0, 2, {700});  // its runs are longer than a block
+  const Tensor list = randint(0, 2, {700});
   return {gather(x, 1, grid),
           index_select(x, 0, list),
           scatter(x, 1, grid, numbers({6, 9}, dtype)),

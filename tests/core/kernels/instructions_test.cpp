@@ -25,11 +25,17 @@ TEST_CASE("every fast path agrees with its decomposition, and the table misses n
       std::make_index_sequence<std::variant_size_v<detail::kernels::Instruction>>());
 }
 
-TEST_CASE("every instruction agrees with the CPU's, and gives the same bits twice", "[device]") {
+TEST_CASE("every instruction agrees with the CPU's", "[device][table]") {
+  for (const auto& [name, compute] : table::cases({DType::f32, DType::i64})) {
+    INFO(name);
+    check_against_cpu(tested_device(), compute);
+  }
+}
+
+TEST_CASE("every instruction gives the same bits twice", "[device]") {
   const Device device = tested_device();
   for (const auto& [name, compute] : table::cases({DType::f32, DType::i64})) {
     INFO(name);
-    check_against_cpu(device, compute);
     CHECK(std::ranges::equal(computed_on(device, compute), computed_on(device, compute), same));
   }
 }
@@ -54,4 +60,14 @@ TEST_CASE("a device multiplies more matrices than one call of its library takes"
   check_against_cpu(tested_device(), [] {
     return table::Results{matmul(rand({66000, 1, 2}), rand({66000, 2, 1}))};
   });
+}
+
+TEST_CASE("a long sum on a device loses no more than a few roundings", "[device]") {
+  const UseDevice there(tested_device());
+  const Tensor tenths = full({30000}, 0.1);
+  CHECK(near(sum(tenths), tensor(3000), 2e-6));
+  CHECK(near(index_add(zeros({1}), 0, zeros({30000}, DType::i64), tenths), tensor({3000}), 2e-6));
+  CHECK(near(avg_pool1d(expand_dims(tenths, 0), 15000), full({1, 2}, 0.1), 2e-6));
+  CHECK(same(index_add(zeros({1}), 0, zeros({3}, DType::i64), tensor({0.1, INFINITY, 0.3})),
+             tensor({INFINITY})));
 }

@@ -132,11 +132,11 @@ void run(const Checksum& /*instruction*/, Operands inputs, Operands outputs) {
   const Array& words = *inputs[0];
   int64_t sum = 0;
   const auto add_up = [&]<class Word>(Word word) {
-    int64_t weight = Checksum::first;
+    int64_t weight = 1;
     for (int64_t i = 0; i < words.numel(); ++i) {
       std::memcpy(&word, words.bytes() + i * sizeof(Word), sizeof(Word));
       sum = wrapping_add(sum, wrapping_multiply<int64_t>(word, weight));
-      weight = wrapping_add(weight, Checksum::step);
+      weight = wrapping_multiply(weight, Checksum::base);
     }
   };
   words.dtype() == DType::u8 ? add_up(uint8_t()) : add_up(int32_t());

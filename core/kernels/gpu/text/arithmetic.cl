@@ -39,6 +39,25 @@ FUNCTION A power(A base, A exponent) {
 FUNCTION A maximum(A a, A b) { return a > b || a != a ? a : b; }
 FUNCTION A minimum(A a, A b) { return a < b || a != a ? a : b; }
 
+// A sum of many terms by one thread, which keeps what rounding takes from it.
+typedef struct {
+  A total, lost;
+} Sum;
+
+FUNCTION Sum sum_with(Sum sum, A term) {
+  const A total = plus(sum.total, term);
+#if FLOATING
+  sum.lost += fabs(sum.total) >= fabs(term) ? sum.total - total + term : term - total + sum.total;
+#endif
+  sum.total = total;
+  return sum;
+}
+
+// After an infinity, what was lost means nothing.
+FUNCTION A value_of(const Sum sum) {
+  return sum.lost != 0 && sum.total - sum.total == 0 ? sum.total + sum.lost : sum.total;
+}
+
 // The kernel's reducer, which starts from IDENTITY.
 FUNCTION A combine(A x0, A x1) { return COMBINED; }
 

@@ -59,17 +59,16 @@ KERNEL pool(DENSE(const T, images), DENSE(T, pooled), DENSE(R, winners), i64 cou
     GLOBAL const T* own = images + image * down.size * across.size * channels + channel;
     i64 winner = rows.begin * across.size + columns.begin;
     A best = own[winner * channels];
-    A total = 0;
+    Sum sum = {0, 0};
     for (i64 y = rows.begin; y < rows.end; ++y) {
-      A row_total = 0;
-      for (i64 place = y * across.size + columns.begin; place < y * across.size + columns.end; ++place) {
+      for (i64 x = columns.begin; x < columns.end; ++x) {
+        const i64 place = y * across.size + x;
         const A value = own[place * channels];
-        row_total += value;
+        if (!winners) sum = sum_with(sum, value);
         if (value > best || value != value) best = value, winner = place;
       }
-      total += row_total;
     }
-    pooled[i] = winners ? best : total / (A)(rows.divisor * columns.divisor);
+    pooled[i] = winners ? best : value_of(sum) / (A)(rows.divisor * columns.divisor);
     if (winners) winners[i] = (R)winner;
   }
 }

@@ -24,7 +24,8 @@ FUNCTION Bits random_block(u64 seed, u64 counter) {
 
 // In [0, 1), from only as many bits as the type holds.
 #define DIGITS(type) (sizeof(type) == 4 ? 24 : 53)
-#define UNIT(type, bits) ((type)(i64)((bits) >> (64 - DIGITS(type))) / (type)((i64)1 << DIGITS(type)))
+#define UNIT(type, bits) \
+  ((type)(i64)((bits) >> (64 - DIGITS(type))) / (type)((i64)1 << DIGITS(type)))
 
 KERNEL draw(DENSE(T, out), i64 count, u64 seed, u64 counter, i64 is_normal, u64 low, u64 high) {
   START(out);

@@ -20,7 +20,8 @@ KERNEL scan(Grid grid, STRIDED(T, out), STRIDED(const T, x), i64 length, i64 spa
     board[THREAD] = total;
     BARRIER();
     total = 0;
-    for (int before = lane; before > 0; --before) total += board[THREAD - before * (int)teams.apart];
+    for (int before = lane; before > 0; --before)
+      total += board[THREAD - before * (int)teams.apart];
     for (i64 j = lane * stretch; j < end; ++j) {
       total += (Total)x[x_start + j * spacing];
       out[out_start + j * spacing] = (T)total;

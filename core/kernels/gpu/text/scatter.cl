@@ -19,14 +19,15 @@ KERNEL scatter(GUARD, Grid grid, STRIDED(T, target), STRIDED(const i64, indices)
 
     GLOBAL T* element = target + locate(grid, target_view, line) + index * target_spacing;
     const i64 values_start = locate(grid, values_view, line);
-    A some = adds ? (A)*element : (A)0;
-    A blocks = 0;  // of 256 values each, summed apart to keep the rounding error small
-    i64 j = first;
-    for (; j < length && INDEX(j) == index; ++j) {
+    Sum sum = {adds ? (A)*element : (A)0, 0};
+    for (i64 j = first; j < length && INDEX(j) == index; ++j) {
       const A value = values[values_start + PLACE(j) * values_spacing];
-      if (adds && j > first && ((j - first) & 255) == 0) blocks = plus(blocks, some), some = 0;
-      some = adds ? plus(some, value) : value;
+      if (adds) {
+        sum = sum_with(sum, value);
+      } else {
+        sum.total = value;
+      }
     }
-    *element = RESULT(adds && j - first > 256 ? plus(blocks, some) : some);
+    *element = RESULT(value_of(sum));
   }
 }

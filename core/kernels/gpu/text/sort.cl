@@ -1,4 +1,5 @@
-// Whether element i of a row comes before element j. NaN is the largest, and equals keep their order.
+// Whether element i of a row comes before element j. NaN is the largest, and equals keep their
+// order.
 FUNCTION bool precedes(GLOBAL const T* row, i64 i, i64 j, i64 descending) {
   const T a = row[i];
   const T b = row[j];
