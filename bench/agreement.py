@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from peers.protocol import load_file
+from protocol import load_file
 from worker import BenchmarkError
 
 

@@ -35,6 +35,8 @@ class Worker:
         cores = sorted(os.sched_getaffinity(0))[-threads:]
         environment = {k: v for k, v in os.environ.items() if not k.startswith(UNWANTED)}
         environment |= side.environment | (PAGE_REUSE if reuse_pages else {})
+        paths = [str(Path(__file__).parent), environment.get("PYTHONPATH")]  # for protocol.py
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         self.process = subprocess.Popen(
             ["taskset", "--cpu-list", ",".join(map(str, cores)), *side.command],
             stdin=subprocess.PIPE,

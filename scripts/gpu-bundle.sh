@@ -20,7 +20,7 @@ for program in tests/spool_tests examples/fashion_mlp bench/spool_bench; do
   install bench/bundle/launcher.sh "$bundle/bin/${program#*/}"
 done
 install bench/bundle/run.sh "$bundle/run"
-cp bench/{agreement,on_gpu,worker}.py "$bundle/bench"
+cp bench/{agreement,on_gpu,protocol,worker}.py "$bundle/bench"
 cp bench/peers/*.py "$bundle/bench/peers"
 
 # All but the C and C++ runtimes, which the other machine has in this version or a later one.
@@ -30,9 +30,8 @@ cp bench/peers/*.py "$bundle/bench/peers"
 } | grep -vE '/lib(c|m|gcc_s|stdc\+\+)\.so' | sort -u | xargs cp -L -t "$bundle/lib"
 
 # Unzipped, since xz packs them tighter.
-for file in /usr/share/datasets/fashion-mnist/*-ubyte.gz; do
-  gunzip <"$file" >"$bundle/data/$(basename "$file" .gz)"
-done
+cp /usr/share/datasets/fashion-mnist/*-ubyte.gz "$bundle/data"
+gunzip "$bundle"/data/*
 
 tar -C build -c spool-gpu | xz --threads=0 >"$bundle.tar.xz"
 rm -r "$bundle"

@@ -5,6 +5,7 @@
 
 import sys
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from torch.nn.functional import cross_entropy
 
 
 def perceptron(sizes: list[int], activation: type[nn.Module]) -> nn.Module:
-    first, second, third = (nn.Linear(a, b) for a, b in zip(sizes, sizes[1:]))
+    first, second, third = (nn.Linear(a, b) for a, b in pairwise(sizes))
     return nn.Sequential(first, activation(), second, activation(), third)
 
 

@@ -1,4 +1,4 @@
-"""What the sides in Python share: the commands that ../worker.h describes, and its files."""
+"""What the sides in Python share: the commands that worker.h describes, and its files."""
 
 import json
 import shlex
