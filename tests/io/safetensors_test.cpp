@@ -218,3 +218,10 @@ TEST_CASE("every loader says why a file cannot be opened") {
     CHECK(refuses<FileError>([&] { load(folder.path("")); }, {"is a directory"}));
   }
 }
+
+TEST_CASE("a file with the first released form of LoDs loads whole") {
+  const TensorMap tensors = load_safetensors(SPOOL_TESTS_DIR "/fixtures/lod_v1.safetensors");
+  CHECK(same(tensors.at("words"), arange(6)));
+  CHECK(tensors.at("words").lod() == Lod::from_offsets({{0, 2, 3}, {0, 1, 1, 6}}));
+  CHECK(tensors.at("dense").lod().empty());
+}

@@ -103,7 +103,7 @@ PrintedFormula print_plain(Formula formula, DType dtype) {
     case Formula::ceil:
     case Formula::round: return {"x0", 1};
     case Formula::negate: return {"minus(0, x0)", 1};
-    case Formula::abs: return {"x0 < 0 ? minus(0, x0) : x0", 1};
+    case Formula::abs: return {"times(x0, (x0 > 0) - (x0 < 0))", 1};
     case Formula::sign: return {"(x0 > 0) - (x0 < 0)", 1};
     case Formula::relu: return {"maximum(x0, 0)", 1};
     case Formula::add: return {"plus(x0, x1)", 2};
