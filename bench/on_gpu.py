@@ -83,10 +83,11 @@ def time_row(row: str, every: list[Side], deadline: float) -> dict[str, float]:
                 ready.append(worker)
             if not ready:  # without spool there are no inputs
                 return {}
-        with attempt(row, time.monotonic() + 60):
-            turns = [[worker.time(SECONDS_A_TURN) for worker in ready] for _ in range(ROUNDS)]
-            return {w.name: statistics.median(times) for w, times in zip(ready, zip(*turns))}
-    return {}
+        turns = []
+        with attempt(f"{row}, the last rounds", time.monotonic() + 60):
+            for _ in range(ROUNDS):
+                turns.append([worker.time(SECONDS_A_TURN) for worker in ready])
+        return {w.name: statistics.median(times) for w, times in zip(ready, zip(*turns))}
 
 
 def main(program: str, device: str, seconds: float) -> int:

@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
 # Tests spool on a device, trains there, and times it beside PyTorch and JAX: ./run [DEVICE] [SECONDS]
-# The device is cuda by default. The benchmark gets what is left of the seconds, 560 by default.
+# The device is cuda by default. The benchmark gets what is left of the seconds, 530 by default.
 set -uo pipefail
 cd "$(dirname "$0")" || exit
 
 device=${1:-cuda}
-limit=${2:-560}
+limit=${2:-530}
 python=${PYTHON:-python3}
 export SPOOL_CACHE_DIR=${SPOOL_CACHE_DIR:-$PWD/kernels}
 
