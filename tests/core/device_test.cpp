@@ -301,6 +301,7 @@ TEST_CASE("threads share a device", "[device]") {
   std::array<float, 3> totals{};
   {
     std::vector<std::jthread> threads;
+    threads.reserve(totals.size());
     for (float& total : totals) {
       threads.emplace_back([&] {
         const UseDevice there(device);

@@ -16,12 +16,12 @@ Array decayed(const Array& grad, const Array& weight, double decay) {
   return decay == 0 ? grad : plus_scaled(grad, decay, weight);
 }
 
-const Array& blend_into(const Array& mean, const Array& value, double kept) {
+Array blend_into(const Array& mean, const Array& value, double kept) {
   copy(mean, plus_scaled(scaled_by(mean, kept), 1 - kept, value));
   return mean;
 }
 
-const Array& push_into(const Array& velocity, const Array& push, double momentum) {
+Array push_into(const Array& velocity, const Array& push, double momentum) {
   copy(velocity, plus_scaled(push, momentum, velocity));
   return velocity;
 }
@@ -48,8 +48,8 @@ void decompose(const SgdStep& step, Operands inputs, Operands outputs) {
 void decompose(const AdamStep& step, Operands inputs, Operands outputs) {
   const Array& weight = *outputs[0];
   const Array grad = decayed(*inputs[0], weight, step.weight_decay);
-  const Array& mean = blend_into(*outputs[1], grad, step.beta1);
-  const Array& mean_square = blend_into(*outputs[2], squared(grad), step.beta2);
+  const Array mean = blend_into(*outputs[1], grad, step.beta1);
+  const Array mean_square = blend_into(*outputs[2], squared(grad), step.beta2);
   const Array direction = over_root(mean, mean_square, step.eps, step.unbiasing_of_root());
   copy(weight, plus_scaled(scaled_by(weight, step.shrink), -step.unbiased_lr(), direction));
 }
@@ -59,7 +59,7 @@ void decompose(const RmspropStep& step, Operands inputs, Operands outputs) {
   const Array grad = decayed(*inputs[0], weight, step.weight_decay);
   Array variance = blend_into(*outputs[1], squared(grad), step.alpha);
   if (step.centered) {
-    const Array& mean = blend_into(*outputs[2], grad, step.alpha);
+    const Array mean = blend_into(*outputs[2], grad, step.alpha);
     variance = map(Formula::relu, map(Formula::subtract, variance, squared(mean)));
   }
   Array direction = over_root(grad, variance, step.eps);

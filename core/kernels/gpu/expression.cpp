@@ -42,26 +42,26 @@ V splat(double value) {
 }
 
 // clang-format off
-template <class V> V negate(V x) { return call("-", x); }
-template <class V> V abs(V x) { return call("fabs", x); }
-template <class V> V floor(V x) { return call("floor", x); }
-template <class V> V ceil(V x) { return call("ceil", x); }
-template <class V> V round(V x) { return call("rint", x); }
-template <class V> V exp(V x) { return call("exp", x); }
-template <class V> V expm1(V x) { return call("expm1", x); }
-template <class V> V log(V x) { return call("log", x); }
-template <class V> V log1p(V x) { return call("log1p", x); }
-template <class V> V sqrt(V x) { return call("sqrt", x); }
-template <class V> V sin(V x) { return call("sin", x); }
-template <class V> V cos(V x) { return call("cos", x); }
-template <class V> V tanh(V x) { return call("tanh", x); }
-template <class V> V erf(V x) { return call("erf", x); }
-template <class V> V sigmoid(V x) { return call("sigmoid", x); }
-template <class V> V pow(V a, V b) { return call("power", a, b); }
-template <class V> V atan2(V a, V b) { return call("atan2", a, b); }
-template <class V> V maximum(V a, V b) { return call("maximum", a, b); }
-template <class V> V minimum(V a, V b) { return call("minimum", a, b); }
-template <class V> V copy_sign(V a, V b) { return call("copysign", a, b); }
+template <class V> V negate(const V& x) { return call("-", x); }
+template <class V> V abs(const V& x) { return call("fabs", x); }
+template <class V> V floor(const V& x) { return call("floor", x); }
+template <class V> V ceil(const V& x) { return call("ceil", x); }
+template <class V> V round(const V& x) { return call("rint", x); }
+template <class V> V exp(const V& x) { return call("exp", x); }
+template <class V> V expm1(const V& x) { return call("expm1", x); }
+template <class V> V log(const V& x) { return call("log", x); }
+template <class V> V log1p(const V& x) { return call("log1p", x); }
+template <class V> V sqrt(const V& x) { return call("sqrt", x); }
+template <class V> V sin(const V& x) { return call("sin", x); }
+template <class V> V cos(const V& x) { return call("cos", x); }
+template <class V> V tanh(const V& x) { return call("tanh", x); }
+template <class V> V erf(const V& x) { return call("erf", x); }
+template <class V> V sigmoid(const V& x) { return call("sigmoid", x); }
+template <class V> V pow(const V& a, const V& b) { return call("power", a, b); }
+template <class V> V atan2(const V& a, const V& b) { return call("atan2", a, b); }
+template <class V> V maximum(const V& a, const V& b) { return call("maximum", a, b); }
+template <class V> V minimum(const V& a, const V& b) { return call("minimum", a, b); }
+template <class V> V copy_sign(const V& a, const V& b) { return call("copysign", a, b); }
 // clang-format on
 
 Text mul_add(const Text& a, const Text& b, const Text& c) { return call("fma", a, b, c); }
@@ -80,9 +80,7 @@ auto normal(const Text& x) {
   return Normal{call("normal_cdf", x), call("normal_density", x)};
 }
 
-// NOLINTBEGIN(performance-unnecessary-value-param): the table is written for vectors
 #include <spool/core/kernels/primitives/formula_table-inl.h>
-// NOLINTEND(performance-unnecessary-value-param)
 
 template <Formula Name, auto Function, size_t... I>
 PrintedFormula print_entry(Entry<Name, Function> /*entry*/, std::index_sequence<I...> /*inputs*/) {

@@ -64,7 +64,7 @@ void Gpu::wait() {
 void Gpu::tell_thread() {
   const auto own = std::ranges::find(untold_, thread_number(), &Pending::thread);
   if (own == untold_.end()) return;
-  const Pending failure = *own;
+  const Pending failure = std::move(*own);
   untold_.erase(own);
   failure.check.complaint.raise(failure.check.complaint, failure.value);
 }

@@ -3,6 +3,7 @@
 // A back end includes this inside a namespace of its own, after it has defined the words used here
 // for its type V: vectors on the CPU, and the text of an expression for a GPU.
 
+// NOLINTBEGIN(performance-unnecessary-value-param): vectors go by value
 template <class V>
 struct Formulas {
   static V number(double value) { return splat<V>(value); }
@@ -48,6 +49,7 @@ struct Formulas {
   static V softmax_backward(V grad, V y, V sum) { return y * (grad - sum); }
   static V log_softmax_backward(V grad, V y, V sum) { return neg_mul_add(exp(y), sum, grad); }
 };
+// NOLINTEND(performance-unnecessary-value-param)
 
 template <Formula Name, auto Function>
 struct Entry {

@@ -151,10 +151,10 @@ bool adds_as_a_whole(const Array& a, const Array& b) {
          b.size(1) > 1;
 }
 
-void run(const Matmul& matmul, Operands inputs, Operands outputs) {
+void run(const Matmul& instruction, Operands inputs, Operands outputs) {
   dispatch_floating(outputs[0]->dtype(), [&]<class T>() {
     const T* bias = inputs.size() == 3 ? inputs[2]->data<T>() : nullptr;
-    multiply_stacks(*outputs[0], *inputs[0], *inputs[1], bias, matmul.adds);
+    multiply_stacks(*outputs[0], *inputs[0], *inputs[1], bias, instruction.adds);
   });
 }
 

@@ -9,8 +9,8 @@ namespace {
 
 // A shape taken apart into items, such as the outputs of a sum, and the terms of each.
 struct Division {
-  Division(const Shape& shape, const Shape& collapsed, const AxisOrder& axis_order)
-      : items(collapsed), terms(shape), order(axis_order) {
+  Division(const Shape& shape, Shape collapsed, AxisOrder axis_order)
+      : items(std::move(collapsed)), terms(shape), order(std::move(axis_order)) {
     for (const int axis : order) {
       if (items[axis] == shape[axis]) terms[axis] = 1;
       if (shape[axis] != 1) along = items[axis] != shape[axis];
