@@ -269,17 +269,19 @@ std::vector<DeviceOffer> find_opencl_devices() {
       const bool has_float64 =
           text_from(cl().device_info, device, CL_DEVICE_EXTENSIONS).find("cl_khr_fp64") !=
           std::string::npos;
-      offers.push_back({text_from(cl().device_info, device, CL_DEVICE_NAME),
-                        (type & CL_DEVICE_TYPE_GPU) != 0, has_float64, [=] {
-                          return make_backend(std::make_unique<OpenClDriver>(device), has_float64);
-                        }});
+      const bool is_gpu = (type & CL_DEVICE_TYPE_GPU) != 0;
+      const auto place =
+          is_gpu ? std::ranges::find(offers, false, &DeviceOffer::is_gpu) : offers.end();
+      offers.insert(place,
+                    {text_from(cl().device_info, device, CL_DEVICE_NAME), is_gpu, has_float64, [=] {
+                       return make_backend(std::make_unique<OpenClDriver>(device), has_float64);
+                     }});
     }
   }
   if (offers.empty())
     throw DeviceError(
         "OpenCL finds no device. Install your GPU's OpenCL driver, or pocl-opencl-icd to run on "
         "the processor");
-  std::ranges::stable_partition(offers, &DeviceOffer::is_gpu);
   return offers;
 }
 
