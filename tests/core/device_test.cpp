@@ -95,7 +95,7 @@ TEST_CASE("ops that make tensors of their own make them beside their operands", 
     const Tensor x = with_lod(to(rand({4, 2}), where), lod);
     const Tensor ids = to(tensor({1, 0, 1, 1}, DType::i64), where);
     nn::GRU gru(2, 3, {.bias = false});
-    nn::LayerNorm norm({2}, {.elementwise_affine = false});
+    nn::LayerNorm norm(Shape{2}, {.elementwise_affine = false});
     nn::BatchNorm1d batch(2, {.momentum = {}});
     for (nn::Module* module : std::array<nn::Module*, 2>{&gru, &batch}) module->to(where);
     const auto f = [](const Inputs& in) { return sum(in[0] * in[0]); };
