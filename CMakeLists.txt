@@ -27,10 +27,9 @@ set_target_properties(spool PROPERTIES POSITION_INDEPENDENT_CODE ON
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_compile_features(spool PUBLIC cxx_std_20)
 target_include_directories(spool PUBLIC $<BUILD_INTERFACE:${SPOOL_INCLUDE_DIR}>)
-# The hot loops are written in vectors already: -O3 would only add build time and size. Every op
-# reads thread-local state, which is small enough for the fast model even in a plug-in. A product
+# The hot loops are written in vectors already: -O3 would only add build time and size. A product
 # and a sum fuse only where the code says so, which gives a shortcut the bits of the long way.
-target_compile_options(spool PRIVATE -fno-semantic-interposition -ftls-model=initial-exec -ffp-contract=off
+target_compile_options(spool PRIVATE -fno-semantic-interposition -ffp-contract=off
   "$<$<CONFIG:Release>:-O2;-ftree-vectorize;-falign-loops=32>")
 target_compile_definitions(spool PRIVATE
   SPOOL_SANITIZED=$<BOOL:${sanitizers}>
@@ -69,12 +68,12 @@ endif()
 if(SPOOL_INSTALL)
   include(cmake/deb.cmake)
 endif()
+if(SPOOL_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
 if(BUILD_TESTING)
   enable_testing()
   add_subdirectory(tests)
-endif()
-if(SPOOL_BUILD_EXAMPLES)
-  add_subdirectory(examples)
 endif()
 if(SPOOL_BUILD_BENCHMARKS)
   add_subdirectory(bench)

@@ -13,23 +13,25 @@ constinit std::atomic<uint64_t> tape_clock = 0;
 Node::Node() = default;
 [[gnu::flatten]] Node::~Node() = default;
 
-void Node::stamp() { sequence = tape_clock.fetch_add(1, std::memory_order_relaxed); }
+void Node::stamp() { sequence = tick(); }
+
+uint64_t Node::tick() { return tape_clock.fetch_add(1, std::memory_order_relaxed); }
 
 uint64_t Node::now() { return tape_clock.load(std::memory_order_relaxed); }
 
-void Node::add_output(const Tensor& tensor) {
+void Node::add_output(const Tensor& tensor, int viewed_input) {
   if (is_floating(tensor.dtype())) {
     TensorImpl& impl = tensor.impl();
     impl.edge.node = Ref<Node>::share(*this);
     impl.edge.output = static_cast<uint32_t>(outputs.size());
     impl.requires_grad = true;
   }
-  outputs.emplace_back(tensor);
+  outputs.emplace_back(tensor, viewed_input);
 }
 
 void Node::free_saved() {
-  if (saved.empty()) return;
-  freed = true;
+  if (!saves) return;
+  readers.store(freed, std::memory_order_relaxed);
   saved.clear();
 }
 

@@ -20,17 +20,19 @@ class Node : public Counted {
  public:
   /// All that the engine needs to know of a result, in order to check and label its gradient.
   struct Output {
-    explicit Output(const Tensor& tensor)
+    Output(const Tensor& tensor, int viewed)
         : shape(tensor.shape()),
           lod(tensor.lod()),
           dtype(tensor.dtype()),
-          device(tensor.device()) {}
+          device(tensor.device()),
+          viewed_input(viewed) {}
 
     Shape shape;
     Lod lod;
     Ref<Notes> notes;
     DType dtype;
     Device device;
+    int viewed_input;  ///< the input whose elements it shows, or -1
   };
 
   struct Saved {
@@ -57,8 +59,10 @@ class Node : public Counted {
   void stamp();
   /// The least `sequence` that a node stamped from now on can have.
   static uint64_t now();
+  /// A time that is after every node and tick so far, and before all that are to come.
+  static uint64_t tick();
   /// Makes `tensor`, a handle that nobody else holds, this node's next output.
-  void add_output(const Tensor& tensor);
+  void add_output(const Tensor& tensor, int viewed_input = -1);
   void free_saved();
 
   SmallVector<Edge, 2> edges;  ///< one for each input; none if the call was not recorded
@@ -67,7 +71,12 @@ class Node : public Counted {
   Ref<Trace> trace;
   uint64_t sequence = 0;
   Device device;       ///< the operands', which is the default one in forward and backward
-  bool freed = false;  ///< a backward pass took saved values away
+  bool saves = false;  ///< forward saved something
+
+  /// How many passes are reading `saved`, or one of these. Passes on several threads may meet here.
+  std::atomic<int> readers = 0;
+  static constexpr int taken = -1;  ///< by a pass that is about to free it
+  static constexpr int freed = -2;
 
  private:
   void dispose() final;
@@ -78,8 +87,11 @@ class Node : public Counted {
 /// The edge that leads to `tensor`: empty unless it requires a gradient.
 inline Edge edge_to(const Tensor& tensor) {
   TensorImpl& impl = tensor.impl();
-  if (impl.edge || !impl.requires_grad) return impl.edge;
-  return {.node = {}, .leaf = Ref<TensorImpl>::share(impl)};
+  if (!impl.edge && impl.requires_grad) return {.node = {}, .leaf = Ref<TensorImpl>::share(impl)};
+  Edge edge = impl.edge;
+  const uint64_t written = impl.array.storage().overwritten_at.load(std::memory_order_relaxed);
+  if (written != 0 && edge.node) edge.overwritten |= written > edge.node->sequence;
+  return edge;
 }
 
 /// A new handle whose gradient goes along `edge`.

@@ -2,7 +2,10 @@
 
 #include <spool/autograd/node.h>
 #include <spool/autograd/state.h>
+#include <spool/core/function_ref.h>
 #include <spool/core/random.h>
+
+#include <memory>
 
 namespace spool::detail {
 
@@ -23,6 +26,9 @@ enum class Phase : uint8_t { forward, backward, update };
 /// its thread, but not those that an Operator runs inside itself, unless they make a graph.
 class Observer {
  public:
+  struct Link;
+
+  /// One that reads no values gets only begin() and end(), and has the devices' kernels timed.
   explicit Observer(bool reads_values = true);
   Observer(const Observer&) = delete;
   Observer& operator=(const Observer&) = delete;
@@ -36,42 +42,40 @@ class Observer {
   /// Comparisons have no gradient and are no Operators, but they broadcast too.
   virtual void after_comparison(std::string_view /*op*/, const Shape& /*a*/, const Shape& /*b*/) {}
 
+  /// The tensor required a gradient. The call returns to `address`.
+  virtual void after_detach(Tensor& /*result*/, const void* /*address*/) {}
+
   /// Around each forward, backward and optimizer's step, also one that throws. They may nest.
   virtual void begin(std::string_view /*name*/, Phase /*phase*/) {}
   virtual void end() noexcept {}
 
-  /// Whether this observer or one around it looks at tensors. If none does, they get only begin()
-  /// and end(), and all runs as it would without them.
-  bool reads_values() const { return reads_values_ || (outer_ && outer_->reads_values()); }
-
-  /// Calls `visit` on this observer and on those around it, with recording and observing off.
-  void notify(const auto& visit) {
-    const StateScope quiet({.recording = false});
-    for (Observer* observer = this; observer; observer = observer->outer_) visit(*observer);
-  }
-
- protected:
-  /// Stops watching, before the end of its life.
+  /// Stops watching. This may happen at any time and on any thread: it waits for a call that is
+  /// under way, so it has to come before a subclass's members are destroyed.
   void leave();
 
  private:
-  Observer* outer_;
-  bool reads_values_;
+  std::shared_ptr<Link> link_;
 };
 
+/// Calls `visit` on each observer that is watching, the latest first, with recording and observing
+/// off.
+void notify_observers(FunctionRef<void(Observer&)> visit);
+
+bool an_observer_reads_values();
+
+/// If not, all runs as it would without observers.
 inline bool values_are_watched() {
-  const Observer* observer = tape_state().observer;
-  return observer && observer->reads_values();
+  return tape_state().observers != 0 && an_observer_reads_values();
 }
 
 /// Tells the observers, if there are any, when some work begins and ends.
 class Activity {
  public:
   Activity(std::string_view name, Phase phase) {
-    if (tape_state().observer) begin(name, phase);
+    if (tape_state().observers) begin(name, phase);
   }
   Activity(Node& node, Phase phase) {
-    if (tape_state().observer) begin(node, phase);
+    if (tape_state().observers) begin(node, phase);
   }
   Activity(const Activity&) = delete;
   Activity& operator=(const Activity&) = delete;

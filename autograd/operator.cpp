@@ -31,12 +31,7 @@ void OperatorBase::keep(const Tensor& tensor, Node::Saved::Role role) {
 
 Tensor OperatorBase::saved(size_t index) const {
   using Role = Node::Saved::Role;
-  if (node().freed) {
-    refuse_use(*this,
-               "{}: an earlier backward pass freed the saved values. Give that pass "
-               "{{.retain_graph = true}}.");
-  }
-  if (index >= node_->saved.size()) {
+  if (index >= node().saved.size()) {
     refuse_use(*this, "{}: backward asks for saved({}), but forward saved {} tensors", index,
                node_->saved.size());
   }
@@ -48,6 +43,9 @@ Tensor OperatorBase::saved(size_t index) const {
                "since. Write after the backward pass, or into a clone().",
                value.shape());
   }
+  // Reading it here is not the program reading a handle that `+=` has left behind.
+  if (value.impl().left_behind_by.load(std::memory_order_relaxed)) [[unlikely]]
+    return attach(value.array(), value.lod(), edge_to(value));
   if (role == Role::input || role == Role::constant || !is_floating(value.dtype())) return value;
   if (role == Role::output && is_grad_enabled()) {
     return attach(value.array(), value.lod(), {Ref<Node>::share(*node_), {}, output});

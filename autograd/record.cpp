@@ -1,5 +1,6 @@
 // The forward half of the tape: running an Operator, and recording it.
 #include <spool/autograd/detail/placement.h>
+#include <spool/autograd/detail/write.h>
 #include <spool/autograd/observer.h>
 #include <spool/autograd/operator.h>
 #include <spool/core/kernels/primitives/copy.h>
@@ -11,41 +12,53 @@ namespace {
 
 using SavedRole = Node::Saved::Role;
 
-size_t position_in(const TensorList& list, const Tensor& tensor) {
-  return std::ranges::find_if(list, [&](const Tensor& entry) { return entry.is_same(tensor); }) -
-         list.begin();
+// The search starts at `guess`, so that it is short for an Operator that saves a list in order.
+size_t position_in(const TensorList& list, const Tensor& tensor, size_t guess = 0) {
+  for (size_t i = guess; i < list.size() + guess; ++i) {
+    const size_t position = i < list.size() ? i : i - list.size();
+    if (list[position].is_same(tensor)) return position;
+  }
+  return list.size();
 }
 
-// A handle that stays what it is now. The owner of borrowed memory can change or free it without a
-// new version, so that is copied.
+// A handle that stays what it is now, and that the program does not share. The owner of borrowed
+// memory can change or free it without a new version, so that is copied.
 [[gnu::noinline]] Tensor pin(const Tensor& tensor) {
   const Array& values = tensor.array();
-  return attach(values.storage().borrowed() ? kernels::clone(values) : values, tensor.lod(),
-                edge_to(tensor));
+  return attach(values.storage().borrowed() ? kernels::clone_with_gaps(values) : values,
+                tensor.lod(), edge_to(tensor));
 }
 
 // Works out what each saved tensor is, now that the outputs are known.
 void seal_saved(Node& node, const Inputs& inputs, const TensorList& outputs) {
+  node.saves = !node.saved.empty();
+  size_t last_input = 0;
   for (auto& [value, version, output, role] : node.saved) {
     if (!value.defined()) continue;
     if (role != SavedRole::constant) {
       output = static_cast<uint32_t>(position_in(outputs, value));
       if (output < outputs.size()) role = SavedRole::output;
-      if (position_in(inputs, value) < inputs.size()) role = SavedRole::input;
+      last_input = position_in(inputs, value, last_input);
+      if (last_input < inputs.size()) role = SavedRole::input;
     }
     if (role != SavedRole::input && value.requires_grad()) value = value.detach();
-    if (value.impl().substituted || value.array().storage().borrowed()) value = pin(value);
+    const TensorImpl& impl = value.impl();
+    if (impl.substituted || impl.retains_grad || impl.array.storage().borrowed())
+      value = pin(value);
     version = value.array().storage().version();
   }
 }
 
-// Forward may return one of its inputs, or a tensor that it saved or keeps.
-void make_fresh(Tensor& output, const Inputs& inputs) {
+// Forward may return one of its inputs, or a tensor that it saved or keeps. Returns the input that
+// the output is a view of, or -1.
+int make_fresh(Tensor& output, const Inputs& inputs) {
   const TensorImpl& impl = output.impl();
   if (!impl.has_one_owner() || impl.requires_grad || impl.notes) output = output.detach();
-  output.impl().is_view = std::ranges::any_of(inputs, [&](const Tensor& input) {
+  const auto* viewed = std::ranges::find_if(inputs, [&](const Tensor& input) {
     return &input.array().storage() == &output.array().storage();
   });
+  output.impl().is_view = viewed != inputs.end();
+  return viewed == inputs.end() ? -1 : static_cast<int>(viewed - inputs.begin());
 }
 
 [[noreturn, gnu::noinline]] void refuse_undefined(Node& node, std::string_view what,
@@ -63,7 +76,8 @@ void make_fresh(Tensor& output, const Inputs& inputs) {
   bool on_cpu = !inputs.empty();
   for (const Tensor& input : inputs) {
     if (!input.defined()) refuse_undefined(node, "input", &input - inputs.begin());
-    const TensorImpl& impl = input.impl();
+    TensorImpl& impl = input.impl();
+    note_read(impl);
     recorded |= impl.requires_grad;
     if (!impl.array.device().is_cpu()) [[unlikely]]
       on_cpu = false;
@@ -81,8 +95,8 @@ void make_fresh(Tensor& output, const Inputs& inputs) {
   seal_saved(node, inputs, outputs);
   for (Tensor& output : outputs) {
     if (!output.defined()) refuse_undefined(node, "output", &output - outputs.begin());
-    make_fresh(output, inputs);
-    if (recorded) node.add_output(output);
+    const int viewed = make_fresh(output, inputs);
+    if (recorded) node.add_output(output, viewed);
   }
   return outputs;
 }
@@ -92,7 +106,7 @@ void make_fresh(Tensor& output, const Inputs& inputs) {
   if (!values_are_watched()) return run_forward(node, inputs, state.recording);
   Call call{node.copy(), current_generator().state(), inputs, {}};
   call.outputs = run_forward(node, inputs, state.recording);
-  state.observer->notify(
+  notify_observers(
       [&](Observer& observer) { observer.after_forward(node, call, state.frame != nullptr); });
   return std::move(call.outputs);
 }
@@ -102,7 +116,7 @@ void make_fresh(Tensor& output, const Inputs& inputs) {
 TensorList run(const Ref<Node>& node, const Inputs& inputs) {
   node->op().node_ = node.get();
   const TapeState& state = tape_state();
-  if (state.observer) return run_observed(*node, inputs, state);
+  if (state.observers) return run_observed(*node, inputs, state);
   return run_forward(*node, inputs, state.recording);
 }
 

@@ -12,7 +12,6 @@ class Tensor;
 namespace spool::detail {
 
 class Node;
-class Observer;
 
 /// One running call of an Operator's backward. It belongs to the pass and not to the node, so
 /// passes may nest, interleave and share nodes.
@@ -29,7 +28,7 @@ struct Frame {
 /// All that a thread knows of autograd. There is no global tape.
 struct TapeState {
   bool recording = true;
-  Observer* observer = nullptr;
+  uint64_t observers = 0;  ///< those of the thread from this number on are watching; none for 0
   Frame* frame = nullptr;
 };
 

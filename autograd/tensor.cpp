@@ -1,8 +1,7 @@
 #include <spool/autograd/detail/notes.h>
 #include <spool/autograd/detail/write.h>
+#include <spool/autograd/observer.h>
 #include <spool/autograd/operator.h>
-#include <spool/autograd/state.h>
-#include <spool/core/broadcast.h>
 #include <spool/core/kernels/primitives/copy.h>
 #include <spool/core/print.h>
 
@@ -21,6 +20,7 @@ namespace {
 
 // What a backward computes from raw elements is off the tape, and the engine has to know.
 void note_raw_read(const Tensor& tensor) {
+  detail::note_read(tensor.impl());
   detail::Frame* frame = detail::tape_state().frame;
   if (frame && tensor.requires_grad()) frame->left_the_tape = true;
 }
@@ -33,21 +33,13 @@ void require_tape(std::string_view op, const Tensor& tensor) {
 
 }  // namespace
 
-void detail::check_writable(std::string_view op, const Tensor& target, const Shape& source) {
-  if (target.array().is_expanded()) {
-    throw ValueError(
-        "{}: the target {} is an expanded view, whose elements share memory. "
-        "Write into a clone() of it.",
-        op, target.shape());
-  }
-  if (!broadcasts_to(source, target.shape())) {
-    throw ShapeError("{}: values of shape {} do not broadcast to the target's {}", op, source,
-                     target.shape());
-  }
-}
-
-Array detail::apart_from(const Array& target, const Array& source) {
-  return target.may_overlap(source) ? kernels::clone(source) : source;
+// Under create_graph the gradient leads back to its node, so it must not outlive the handles.
+void detail::TensorImpl::forget_retained_grad() const {
+  Notes& kept = *notes_slot(edge);
+  Tensor dropped;
+  const std::scoped_lock lock(kept.grad_mutex);
+  std::swap(kept.grad, dropped);
+  kept.retains_grad = false;
 }
 
 void Tensor::refuse_undefined() {
@@ -90,7 +82,7 @@ std::byte* Tensor::exposed(DType dtype, bool for_writing) const {
         op, shape(), Shape(strides()));
   }
   note_raw_read(*this);
-  if (for_writing) array().storage().begin_write();
+  if (for_writing) detail::begin_write(*this);
   return array().expose(for_writing);
 }
 
@@ -101,7 +93,13 @@ void Tensor::assign(const Tensor& values) {
   if (rows_pair_up && values.lod() != lod())
     throw LodError("assign: the target has the LoD {}, but the values have {}", lod(),
                    values.lod());
-  array().storage().begin_write();
+  if (values.requires_grad() && is_grad_enabled()) {
+    detail::warn_once(
+        __builtin_return_address(0), "assign",
+        "is not recorded, so no gradient will reach its values through the target. If "
+        "that is meant, pass values.detach() or use NoGrad. The recorded form is scatter.");
+  }
+  detail::begin_write(*this);
   kernels::copy(array(), detail::apart_from(array(), values.array()));
 }
 
@@ -121,7 +119,15 @@ Tensor Tensor::set_requires_grad(bool on) {
   return *this;
 }
 
-Tensor Tensor::detach() const { return Tensor(array(), lod()); }
+Tensor Tensor::detach() const {
+  Tensor result(array(), lod());
+  result.impl().is_state = impl().is_state;
+  if (detail::tape_state().observers && requires_grad()) {
+    const detail::CallAddress call = __builtin_return_address(0);
+    detail::notify_observers([&](detail::Observer& each) { each.after_detach(result, call); });
+  }
+  return result;
+}
 
 Tensor Tensor::grad() const {
   const auto& notes = notes_slot(*this);
@@ -166,23 +172,21 @@ std::string Tensor::name() const {
 Tensor Tensor::retain_grad() const {
   require_tape("retain_grad", *this);
   notes_of(*this).retains_grad = true;
+  if (!is_leaf() && !impl().substituted) impl().retains_grad = true;
   return *this;
 }
 
 int Tensor::add_hook(Hook hook) const {
   require_tape("register_hook", *this);
   if (!hook) throw ValueError("register_hook: the function is empty");
-  auto& hooks = notes_of(*this).hooks;
-  hooks.push_back(std::make_shared<Hook>(std::move(hook)));
-  return static_cast<int>(hooks.size()) - 1;
+  detail::Notes& notes = notes_of(*this);
+  notes.hooks.emplace(notes.hooks_added, std::make_shared<Hook>(std::move(hook)));
+  return notes.hooks_added++;
 }
 
 void Tensor::remove_hook(int number) const {
-  auto& hooks = notes_of(*this).hooks;
-  if (number < 0 || number >= std::ssize(hooks) || !hooks[number]) {
+  if (notes_of(*this).hooks.erase(number) == 0)
     throw IndexError("remove_hook: the tensor has no hook {}", number);
-  }
-  hooks[number] = nullptr;
 }
 
 std::string to_string(const Tensor& tensor, int precision) {
@@ -190,6 +194,7 @@ std::string to_string(const Tensor& tensor, int precision) {
     throw ValueError("to_string: the precision is {}; it must be in 0 .. 30", precision);
   }
   if (!tensor.defined()) return "tensor(undefined)";
+  detail::note_read(tensor.impl());
   std::string text = "tensor(";
   text += detail::format_elements(kernels::move_to(tensor.array(), Device()), precision,
                                   static_cast<int>(text.size()));

@@ -14,6 +14,7 @@
 namespace spool {
 
 struct BackwardOptions;
+class Tensor;
 
 namespace detail {
 
@@ -26,6 +27,7 @@ struct Edge {
   Ref<Node> node;
   Ref<TensorImpl> leaf;
   uint32_t output = 0;
+  bool overwritten = false;  ///< the values that came along it were no longer the node's own
 
   explicit operator bool() const { return node || leaf; }
 };
@@ -33,6 +35,10 @@ struct Edge {
 /// What the handles of one tensor share.
 struct TensorImpl final : Counted {
   TensorImpl(Array&& values, Lod&& offsets) : array(std::move(values)), lod(std::move(offsets)) {}
+  ~TensorImpl() override {
+    if (retains_grad) forget_retained_grad();
+  }
+  void forget_retained_grad() const;
 
   Array array;
   Lod lod;
@@ -41,7 +47,15 @@ struct TensorImpl final : Counted {
   bool requires_grad = false;
   bool is_view = false;
   bool substituted = false;  ///< for now, it stands for another tensor
+  bool retains_grad = false;
+  bool is_state = false;  ///< it shows a module's parameter or buffer
+  std::atomic<bool> was_read = false;
+  /// The call of a recorded `+=` that moved one of its handles on to the sum.
+  std::atomic<const void*> left_behind_by = nullptr;
 };
+
+/// Comes before each write that a user asks for.
+void begin_write(const Tensor& target);
 
 }  // namespace detail
 
@@ -110,7 +124,8 @@ class Tensor {
   }
 
   /// Writes `values`, broadcast and converted, in place and off the tape. They may overlap this
-  /// tensor, or lie on another device. Refuses an expanded target.
+  /// tensor, or lie on another device. Refuses an expanded target, and warns where that loses the
+  /// values' gradient.
   void assign(const Tensor& values);
   void assign(Scalar value);
 
@@ -136,7 +151,8 @@ class Tensor {
   /// A label for messages, the Stepper and the pictures. Returns the same handle.
   Tensor set_name(std::string name) const;
   std::string name() const;
-  /// Has backward passes fill grad() for a result too. Returns the same handle.
+  /// Has backward passes fill grad() for a result too. Returns the same handle. For create_graph,
+  /// call it before the result is used, or else free the gradient with zero_grad().
   Tensor retain_grad() const;
 
   /// Adds a Hook, or one that returns nothing. Returns a number for remove_hook.

@@ -78,7 +78,7 @@ void serve_driver() {
   const auto load = [&](std::istream& words) {
     std::string name, path;
     words >> name >> std::quoted(path);
-    const std::vector<Row> rows = all_rows();
+    const std::vector<Row> rows = name.starts_with("cost/") ? cost_rows() : all_rows();
     const auto row = std::ranges::find(rows, name, &Row::name);
     if (row == rows.end()) throw ValueError("there is no row {:?}", name);
     workload = seeded(row->make);
@@ -128,6 +128,9 @@ int main(int argc, char** argv) try {
   for (const Row& row : all_rows()) {
     if (!begin_row(row.name)) continue;
     mode == "near" ? time_neighbours(row, seconds, rounds) : time_row(row, seconds);
+  }
+  for (const Row& row : cost_rows()) {
+    if (mode == "time" && !filter.empty() && begin_row(row.name)) time_row(row, seconds);
   }
   if (mode == "time" && begin_row("ragged/lstm_memory")) compare_ragged_memory();
   if (matches == 0) throw ValueError("no row's name matches {:?}", filter);

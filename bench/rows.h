@@ -42,4 +42,7 @@ std::vector<Row> gradient_rows();
 /// One iteration is a whole step, with cross-entropy and Adam.
 std::vector<Row> training_rows();
 
+/// Single calls, for costs.py. With BENCH_CSV in the environment, `cost/csv` loads that file.
+std::vector<Row> cost_rows();
+
 }  // namespace bench

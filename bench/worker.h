@@ -20,6 +20,7 @@ inline constexpr size_t checked_steps = 4;
 ///     load WORDS...    sets a row up, in place of the last one
 ///     results "PATH"   writes a fresh row's results as safetensors
 ///     time SECONDS     answers with the median microseconds of an iteration
+///     run COUNT        runs so many iterations
 inline void serve(const std::string& description,
                   const std::function<std::string(std::istream&)>& load,
                   const std::function<void(const std::string&)>& save_results,
@@ -35,6 +36,8 @@ inline void serve(const std::string& description,
       save_results(argument);
     } else if (command == "time" && words >> argument) {
       std::cout << median(time_calls(run, std::stod(argument)));
+    } else if (command == "run" && words >> argument) {
+      for (int i = std::stoi(argument); i > 0; --i) run();
     } else {
       throw std::invalid_argument("there is no command '" + line + "'");
     }

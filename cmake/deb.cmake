@@ -11,18 +11,12 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 
 set(depends "libfmt-dev (>= ${fmt_major})" "libfmt-dev (<< ${next_fmt_major})")
 if(is_static)
-  list(APPEND depends libcsv-dev libdw-dev "libhwy-dev (>= 1.0)" libopenblas-dev pkg-config zlib1g-dev)
-  # The OpenMP runtime is the compiler's own.
-  string(REGEX MATCH "^[0-9]+" compiler_major ${CMAKE_CXX_COMPILER_VERSION})
-  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-    list(APPEND depends libgcc-${compiler_major}-dev)
-  else()
-    list(APPEND depends libomp-${compiler_major}-dev)
-  endif()
+  list(APPEND depends libdw-dev "libhwy-dev (>= 1.0)" pkg-config zlib1g-dev)
 else()
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
   set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)  # which also runs ldconfig on install
 endif()
 list(JOIN depends ", " CPACK_DEBIAN_PACKAGE_DEPENDS)
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS libopenblas0-pthread)
 
 include(CPack)

@@ -18,8 +18,13 @@ if(missing)
     "See ${PROJECT_SOURCE_DIR}/docs/installing.md")
 endif()
 
+# OpenBLAS is loaded at run time, so only its header is needed here.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(spool_openblas REQUIRED openblas)
+target_include_directories(spool SYSTEM PRIVATE ${spool_openblas_INCLUDE_DIRS})
+
 # nlohmann-json and Eigen are all headers, so only the build needs them.
 target_link_libraries(spool
   PUBLIC fmt::fmt
-  PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ${private_libraries}
+  PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ${private_libraries} ${CMAKE_DL_LIBS}
     $<BUILD_INTERFACE:Eigen3::Eigen>)

@@ -80,4 +80,8 @@ struct FileError : detail::FormattedError {
   using FormattedError::FormattedError;
 };
 
+/// Where a call is allowed but is likely a mistake, spool warns on the standard error stream, once
+/// for each place in the program. This turns that off or on again, for all threads.
+void set_warnings(bool on);
+
 }  // namespace spool

@@ -1,16 +1,26 @@
+#include <spool/core/detail/cpu_quota.h>
+#include <spool/core/detail/thread_pool.h>
 #include <spool/core/error.h>
 #include <spool/core/parallel.h>
 
-#include <omp.h>
 #include <pthread.h>
+#include <sched.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <charconv>
+#include <cmath>
 #include <cstdlib>
 #include <exception>
+#include <memory>
 #include <mutex>
 #include <string_view>
+#include <utility>
+
+// These are null unless the program uses OpenMP itself.
+extern "C" [[gnu::weak]] int omp_in_parallel() noexcept;
+extern "C" [[gnu::weak]] int omp_get_max_threads() noexcept;
 
 namespace spool {
 namespace {
@@ -18,47 +28,77 @@ namespace {
 constinit std::atomic<int> thread_count = 0;  // 0 until it is set or first needed
 constinit std::atomic<bool> count_was_set = false;
 constinit std::atomic<bool> forked = false;
+constinit thread_local int thread_limit = max_threads;
+constinit thread_local bool stays_serial = false;  // it is inside a chunk, or its pool is gone
 
-// libgomp waits for ever for the threads that a forked child does not have.
+// A child has none of its parent's workers.
 [[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
 
-int default_thread_count() {
-  const char* setting = std::getenv("SPOOL_NUM_THREADS");
-  // OpenMP's own default follows OMP_NUM_THREADS and the affinity mask.
-  if (!setting || *setting == '\0') return std::min(omp_get_max_threads(), max_threads);
-  const std::string_view text = setting;
-  int count = 0;
-  const char* end = std::from_chars(text.begin(), text.end(), count).ptr;
-  if (end != text.end() || count < 1 || count > max_threads) {
+// Each thread that shares work out has a pool of its own, which ends with it.
+struct PoolLease {
+  ~PoolLease() {
+    stays_serial = true;
+    if (!forked) delete pool;
+  }
+
+  detail::ThreadPool* pool = new detail::ThreadPool;
+};
+
+int checked_thread_count(std::string_view op, int count) {
+  if (count >= 1 && count <= max_threads) return count;
+  throw ValueError("{}: the count is {}; it must be in 1 .. {}", op, count, max_threads);
+}
+
+// The count that the environment asks for, or 0.
+int threads_in_environment() {
+  if (const char* own = std::getenv("SPOOL_NUM_THREADS"); own && *own != '\0') {
+    const std::string_view text = own;
+    int count = 0;
+    const char* end = std::from_chars(text.begin(), text.end(), count).ptr;
+    if (end == text.end() && count >= 1 && count <= max_threads) return count;
     throw ValueError("SPOOL_NUM_THREADS is {:?}; it must be a whole number in 1 .. {}", text,
                      max_threads);
   }
-  return count;
+  // As in OpenMP, the first of a list counts, and what is no number is passed over.
+  const char* shared = std::getenv("OMP_NUM_THREADS");
+  return shared
+             ? static_cast<int>(std::clamp<long>(std::strtol(shared, nullptr, 10), 0, max_threads))
+             : 0;
+}
+
+int default_thread_count() {
+  if (const int asked = threads_in_environment()) return asked;
+  std::array<cpu_set_t, 8> cores{};
+  sched_getaffinity(0, sizeof cores, cores.data());
+  const double usable = std::min<double>(
+      {static_cast<double>(CPU_COUNT_S(sizeof cores, cores.data())), std::ceil(detail::cpu_quota()),
+       static_cast<double>(omp_get_max_threads ? omp_get_max_threads() : max_threads)});
+  return std::clamp(static_cast<int>(usable), 1, max_threads);
 }
 
 }  // namespace
 
 void set_num_threads(int count) {
-  if (count < 1 || count > max_threads) {
-    throw ValueError("set_num_threads: the count is {}; it must be in 1 .. {}", count, max_threads);
-  }
-  thread_count = count;
+  thread_count = checked_thread_count("set_num_threads", count);
   count_was_set = true;
 }
 
 void detail::suggest_num_threads(int count) {
-  for (const char* name : {"SPOOL_NUM_THREADS", "OMP_NUM_THREADS"}) {
-    const char* setting = std::getenv(name);
-    if (setting && *setting != '\0') return;
-  }
-  if (!count_was_set) thread_count = std::clamp(count, 1, max_threads);
+  if (!count_was_set && threads_in_environment() == 0)
+    thread_count = std::clamp(count, 1, max_threads);
 }
 
 int num_threads() {
   if (forked) return 1;
   if (thread_count == 0) thread_count = default_thread_count();
-  return thread_count;
+  return std::min<int>(thread_count, thread_limit);
 }
+
+ThreadLimit::ThreadLimit(int count)
+    : previous_(std::exchange(
+          thread_limit, std::min(thread_limit, checked_thread_count("ThreadLimit", count)))) {}
+
+ThreadLimit::~ThreadLimit() { thread_limit = previous_; }
 
 void parallel_for(int64_t count, int64_t grain, detail::FunctionRef<void(int64_t, int64_t)> body) {
   if (grain < 1) throw ValueError("parallel_for: the grain is {}; it must be at least 1", grain);
@@ -68,7 +108,8 @@ void parallel_for(int64_t count, int64_t grain, detail::FunctionRef<void(int64_t
     const int64_t begin = chunk * grain;
     body(begin, begin + std::min(grain, count - begin));
   };
-  if (chunks == 1 || num_threads() == 1 || omp_in_parallel() != 0) {
+  if (chunks == 1 || stays_serial || num_threads() == 1 ||
+      (omp_in_parallel && omp_in_parallel() != 0)) {
     for (int64_t chunk = 0; chunk < chunks; ++chunk) run(chunk);
     return;
   }
@@ -76,9 +117,9 @@ void parallel_for(int64_t count, int64_t grain, detail::FunctionRef<void(int64_t
   std::mutex mutex;
   std::exception_ptr failure;
   int64_t failed_chunk = chunks;
-  // The team keeps one size, because libgomp ends and restarts threads when that changes.
-#pragma omp parallel for num_threads(num_threads()) schedule(static)
-  for (int64_t chunk = 0; chunk < chunks; ++chunk) {
+  thread_local const PoolLease lease;
+  lease.pool->run(num_threads(), chunks, [&](int64_t chunk) {
+    stays_serial = true;
     try {
       run(chunk);
     } catch (...) {
@@ -88,7 +129,8 @@ void parallel_for(int64_t count, int64_t grain, detail::FunctionRef<void(int64_t
         failure = std::current_exception();
       }
     }
-  }
+    stays_serial = false;
+  });
   if (failure) std::rethrow_exception(failure);
 }
 

@@ -8,16 +8,30 @@ namespace spool {
 
 inline constexpr int max_threads = 1024;
 
-/// The default is SPOOL_NUM_THREADS, else OMP_NUM_THREADS, else the count of usable cores.
-/// Results have the same bits for every count. A forked child always has one thread.
+/// The default is SPOOL_NUM_THREADS, else OMP_NUM_THREADS, else the count of usable cores, within a
+/// container's CPU quota. Results have the same bits for every count.
 void set_num_threads(int count);
+/// The count that the calling thread's ops use. A forked child always has one.
 int num_threads();
+
+/// While this lives, the calling thread's ops use at most `count` threads. Other threads' do not
+/// change. With 1, they all run on the calling thread.
+class ThreadLimit {
+ public:
+  [[nodiscard]] explicit ThreadLimit(int count);
+  ThreadLimit(const ThreadLimit&) = delete;
+  ThreadLimit& operator=(const ThreadLimit&) = delete;
+  ~ThreadLimit();
+
+ private:
+  int previous_;
+};
 
 /// Calls `body(begin, end)` for each chunk of `grain` indices from 0 up to `count`.
 ///
 /// The chunks depend on `count` and `grain` alone, and may run at once. A single chunk, or a call
-/// from inside another, stays on the calling thread. If chunks throw, the earliest one's exception
-/// reaches the caller.
+/// from inside another or from a parallel region of OpenMP's, stays on the calling thread. If
+/// chunks throw, the earliest one's exception reaches the caller.
 void parallel_for(int64_t count, int64_t grain, detail::FunctionRef<void(int64_t, int64_t)> body);
 
 namespace detail {

@@ -1,9 +1,9 @@
 #include <spool/core/error.h>
 #include <spool/core/kernels/cpu/elementwise/formulas.h>
+#include <spool/core/kernels/cpu/product/blas.h>
 #include <spool/core/parallel.h>
 #include <spool/core/processor.h>
 
-#include <cblas.h>
 #include <fmt/ranges.h>
 #include <hwy/targets.h>
 
@@ -16,7 +16,11 @@ constinit std::atomic<size_t> chosen_target = 0;
 
 // Highway's bits, on which lower is better. Read once, since disabling a target hides it.
 const std::vector<int64_t>& targets() {
-  static const std::vector<int64_t> all = hwy::SupportedAndGeneratedTargets();
+  static const std::vector<int64_t> all = [] {
+    // Highway 1.0 reports no NEON where there is no AES, but falls back on it all the same.
+    const std::vector<int64_t> found = hwy::SupportedAndGeneratedTargets();
+    return found.empty() ? std::vector<int64_t>{HWY_STATIC_TARGET} : found;
+  }();
   return all;
 }
 
@@ -47,7 +51,7 @@ void set_instruction_set(std::string_view name) {
                    fmt::join(instruction_sets(), ", "));
 }
 
-std::string blas_kernel() { return openblas_get_corename(); }
+std::string blas_kernel() { return detail::kernels::cpu::blas_kernel_name(); }
 
 std::string describe_backend() {
   return fmt::format("{} kernels, OpenBLAS on {}, {} thread{}", instruction_set(), blas_kernel(),

@@ -16,7 +16,8 @@ std::string instruction_set();
 /// Switches the vector kernels of the whole process. Call it while no op runs.
 void set_instruction_set(std::string_view name);
 
-/// The kernel family that OpenBLAS chose, such as "Haswell" or "SkylakeX".
+/// The kernel family that OpenBLAS chose, such as "Haswell" or "SkylakeX". It is "none" where spool
+/// does the large products itself: see the manual's page on performance.
 std::string blas_kernel();
 
 /// One line for a log: "AVX2 kernels, OpenBLAS on Zen, 2 threads".

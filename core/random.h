@@ -53,6 +53,9 @@ void manual_seed(uint64_t seed);
 
 namespace detail {
 
+inline constexpr std::array<uint32_t, 2> philox_factors = {0xD2511F53, 0xCD9E8D57};
+inline constexpr std::array<uint32_t, 2> philox_steps = {0x9E3779B9, 0xBB67AE85};
+
 /// The 128 random bits that lie `offset` blocks after `state`.
 inline std::array<uint32_t, 4> random_block(RandomState state, uint64_t offset = 0) {
   const auto low = [](uint64_t value) { return static_cast<uint32_t>(value); };
@@ -61,11 +64,11 @@ inline std::array<uint32_t, 4> random_block(RandomState state, uint64_t offset =
   std::array<uint32_t, 4> words = {low(counter), high(counter), 0, 0};
   std::array<uint32_t, 2> key = {low(state.seed), high(state.seed)};
   for (int round = 0; round < 10; ++round) {
-    const uint64_t first = uint64_t{0xD2511F53} * words[0];
-    const uint64_t second = uint64_t{0xCD9E8D57} * words[2];
+    const uint64_t first = uint64_t{philox_factors[0]} * words[0];
+    const uint64_t second = uint64_t{philox_factors[1]} * words[2];
     words = {high(second) ^ words[1] ^ key[0], low(second), high(first) ^ words[3] ^ key[1],
              low(first)};
-    key = {key[0] + 0x9E3779B9, key[1] + 0xBB67AE85};
+    key = {key[0] + philox_steps[0], key[1] + philox_steps[1]};
   }
   return words;
 }

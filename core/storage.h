@@ -43,6 +43,9 @@ class Storage : public Counted {
     version_.fetch_add(1, std::memory_order_relaxed);
   }
 
+  /// A time, by the clock of the layer above, of the last write that it has to remember; or 0.
+  std::atomic<uint64_t> overwritten_at = 0;
+
  protected:
   Storage(std::byte* data, size_t bytes, bool borrowed, bool read_only)
       : borrowed_(borrowed), read_only_(read_only), data_(data), bytes_(bytes) {}

@@ -3,6 +3,7 @@
 #include <spool/autograd/operator.h>
 #include <spool/core/names.h>
 #include <spool/debug/console.h>
+#include <spool/debug/detail/check.h>
 #include <spool/debug/detail/recording.h>
 #include <spool/debug/detail/summary.h>
 
@@ -20,6 +21,9 @@ namespace {
 
 using detail::Edge;
 using detail::suggest;
+
+constexpr std::string_view which_gradient =
+    "The check used a random incoming gradient, not this pass's own, which could hide a fault.";
 
 // The first word of a line, and the rest, without the spaces around them.
 std::pair<std::string_view, std::string_view> split_command(std::string_view line) {
@@ -64,7 +68,7 @@ class Console {
     std::string_view name, arguments, help;
     void (Console::*run)(std::string_view argument);
   };
-  static const std::array<Command, 10> commands;
+  static const std::array<Command, 11> commands;
 
   // A tensor that the user can ask about.
   struct Subject {
@@ -112,10 +116,20 @@ class Console {
   }
 
   void show_step() {
-    say("step {}/{}: {}", total_ - stepper_.remaining(), total_, describe(*step_));
+    say("step {}/{}: {}", steps_done(), total_, describe(*step_));
+    if (const auto found = wrong_.find(steps_done()); found != wrong_.end())
+      say("{}", found->second);
+  }
+
+  size_t steps_done() const { return total_ - stepper_.remaining(); }
+
+  const Edge& edge_of_step(size_t number) const {
+    const detail::Schedule& schedule = stepper_.pass().schedule();
+    return *schedule.vertices()[schedule.order()[number - 1]].edge;
   }
 
   std::string reason_to_stop() const {
+    if (wrong_.contains(steps_done())) return "a wrong Operator";
     if (op_breaks_.contains(step_->op)) return step_->op;
     for (const auto& [name, grad] : step_->named) {
       if (name_breaks_.contains(name)) return fmt::format("{:?}, whose gradient is complete", name);
@@ -212,22 +226,58 @@ class Console {
     say("{}", subject.grad);
   }
 
-  void check_step(std::string_view order) {
-    if (!step_) throw ValueError("No step has run yet.");
+  void check(std::string_view argument) {
+    const auto [word, rest] = split_command(argument);
+    const std::string_view order = word == "all" ? rest : argument;
     if (!order.empty() && order != "1" && order != "2")
-      throw ValueError("check takes the order 1 or 2, not {:?}.", order);
-    say("{}", gradcheck(*step_, {.order = order == "2" ? 2 : 1}));
+      throw ValueError("check takes all, and the order 1 or 2, not {:?}.", argument);
+    const GradcheckOptions options{.order = order == "2" ? 2 : 1};
+    if (word == "all") return check_all(options);
+    if (!step_) throw ValueError("No step has run yet. To check every step, type check all.");
+    say("{}\n{}", gradcheck(*step_, options), which_gradient);
+  }
+
+  void check_all(const GradcheckOptions& options) {
+    wrong_.clear();
+    size_t checked = 0;
+    for (size_t number = 1; number <= total_; ++number) {
+      const auto report = detail::screen(*edge_of_step(number).node, options);
+      if (!report || report->verdict == GradcheckReport::Verdict::nothing_to_check) continue;
+      ++checked;
+      if (*report) continue;
+      wrong_.emplace(number, *report);
+      say("{}", line_for_step(number));
+    }
+    say("Checked {} of {} steps: {} wrong.", checked, total_, wrong_.size());
+    if (checked > 0) say("{}", which_gradient);
+    if (checked < total_)
+      say("The rest have no slope, cannot be run again, or were not recorded in DebugMode.");
+    if (wrong_.empty()) return;
+
+    const auto& [first, report] = *wrong_.begin();
+    if (first <= steps_done() || failure_) return say("step {}/{}: {}", first, total_, report);
+    try {
+      while (steps_done() < first) advance();
+    } catch (const Error&) {
+      say("step {}/{}: {}", first, total_, report);
+      throw;
+    }
+    show_step();
+  }
+
+  std::string line_for_step(size_t number) const {
+    const Edge& edge = edge_of_step(number);
+    return fmt::format("{:>5}  {}{} {}  {}{}", number, edge.node->op().name(),
+                       detail::quoted_name(name_of(edge)), shape_of(edge),
+                       edge.node->trace ? edge.node->trace->where : "",
+                       wrong_.contains(number) ? "  <- wrong" : "");
   }
 
   void list(std::string_view /*argument*/) {
     constexpr size_t most = 10;
     const auto ahead = stepper_.pass().remaining();
-    for (size_t i = 0; i < std::min(most, ahead.size()); ++i) {
-      const Edge& edge = *stepper_.pass().schedule().vertices()[ahead[i]].edge;
-      say("{:>5}  {}{} {}  {}", total_ - ahead.size() + i + 1, edge.node->op().name(),
-          detail::quoted_name(name_of(edge)), shape_of(edge),
-          edge.node->trace ? edge.node->trace->where : "");
-    }
+    for (size_t i = 1; i <= std::min(most, ahead.size()); ++i)
+      say("{}", line_for_step(steps_done() + i));
     if (ahead.size() > most) say("and {} more", ahead.size() - most);
     if (ahead.empty()) say("No step is left.");
   }
@@ -248,21 +298,23 @@ class Console {
   std::map<std::string, Subject> named_;
   std::set<std::string> op_breaks_;
   std::set<std::string> name_breaks_;
+  std::map<size_t, GradcheckReport> wrong_;  ///< by the steps' numbers, from check all
   bool break_on_nan_;
   bool leaving_ = false;
   std::exception_ptr failure_;
 };
 
-const std::array<Console::Command, 10> Console::commands = {{
+const std::array<Console::Command, 11> Console::commands = {{
     {"next", "[COUNT]", "run one step, as an empty line does", &Console::next},
+    {"step", "[COUNT]", "the same as next", &Console::next},
     {"continue", "", "run to a breakpoint, or to the end", &Console::resume},
     {"break", "OP | NAME | nan", "stop at an op, a named tensor's gradient, or a new NaN",
      &Console::add_break},
     {"delete", "", "remove the breakpoints", &Console::delete_breaks},
     {"print", "TENSOR", "show a value", &Console::print_value},
     {"grad", "TENSOR", "show a gradient", &Console::print_gradient},
-    {"check", "[2]", "check the last step numerically, to first or second order",
-     &Console::check_step},
+    {"check", "[all] [2]",
+     "check the last step or every step numerically, to first or second order", &Console::check},
     {"list", "", "show the steps ahead", &Console::list},
     {"help", "", "show this list", &Console::help},
     {"quit", "", "finish the pass, and go on with the program", &Console::quit},

@@ -17,7 +17,8 @@ void debug_backward(const Tensor& y, std::istream& input, std::ostream& output,
 /// A step as the console shows it: the op, its line and rule, and each gradient's shape and size.
 std::string describe(const Step& step);
 
-/// Checks one step's Operator alone, on the values that it met. It must be recorded in DebugMode.
+/// Checks one step's Operator alone, on the values that it met and a random incoming gradient. It
+/// must be recorded in DebugMode.
 GradcheckReport gradcheck(const Step& step, const GradcheckOptions& options = {});
 
 }  // namespace spool

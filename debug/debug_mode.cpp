@@ -1,7 +1,8 @@
 #include <spool/autograd/detail/notes.h>
 #include <spool/core/broadcast.h>
+#include <spool/core/detail/call_site.h>
+#include <spool/core/detail/warning.h>
 #include <spool/debug/debug_mode.h>
-#include <spool/debug/detail/call_site.h>
 #include <spool/debug/detail/recording.h>
 #include <spool/debug/detail/summary.h>
 #include <spool/ops/broadcast_operator.h>
@@ -106,7 +107,7 @@ class Watch final : public detail::Recorder {
 
   void warn(const std::string& message) const {
     if (options_.on_warning) return options_.on_warning(message);
-    fmt::print(stderr, "spool: warning: {}\n", message);
+    detail::warn(message);
   }
 
   DebugOptions options_;
@@ -117,6 +118,6 @@ class Watch final : public detail::Recorder {
 
 DebugMode::DebugMode() : DebugMode(DebugOptions()) {}
 DebugMode::DebugMode(DebugOptions options) : watch_(std::make_unique<Watch>(std::move(options))) {}
-DebugMode::~DebugMode() = default;
+DebugMode::~DebugMode() { watch_->leave(); }
 
 }  // namespace spool

@@ -19,7 +19,7 @@ struct NanError : detail::FormattedError {
 
 struct DebugOptions {
   bool throw_on_nan = true;
-  /// Takes each warning. Without it they go to the standard error stream.
+  /// Takes each warning. Without it they go to the standard error stream, as set_warnings allows.
   std::function<void(const std::string&)> on_warning = {};
 };
 

@@ -1,7 +1,8 @@
 #include <spool/autograd/detail/schedule.h>
 #include <spool/autograd/detail/substitution.h>
-#include <spool/debug/detail/call_site.h>
+#include <spool/core/detail/call_site.h>
 #include <spool/debug/detail/check.h>
+#include <spool/debug/detail/detaching.h>
 #include <spool/debug/detail/recording.h>
 #include <spool/debug/detail/summary.h>
 #include <spool/debug/gradcheck.h>
@@ -127,12 +128,9 @@ GradcheckReport examine(Problem problem, const Rehearsal& rehearsal, detail::Fin
     whole = detail::check_whole(problem, options);
   GradcheckReport report = whole;
   if (report.verdict == Verdict::failed && report.input >= 0) {
+    report.diagnosis = detail::explain_off_the_tape(problem, options);
     report.notes.push_back(
-        fmt::format("Each of the {} recorded Operators is right alone. So a value reaches the "
-                    "result off the tape: "
-                    "through detach(), NoGrad, item(), data() or a tensor that an Operator keeps "
-                    "instead of taking as an input.",
-                    suspects.size()));
+        fmt::format("Each of the {} recorded Operators is right alone.", suspects.size()));
   } else if (report.verdict == Verdict::nothing_to_check && all_checked) {
     report.verdict = Verdict::passed;
     report.diagnosis = "The whole has no slope, so each of its Operators was checked alone.";

@@ -1,6 +1,7 @@
 // Runs a backward pass, and hands what happened to the page in debug/viewer as JSON.
 #include <spool/autograd/detail/notes.h>
 #include <spool/autograd/detail/pass.h>
+#include <spool/debug/detail/check.h>
 #include <spool/debug/detail/heat_map.h>
 #include <spool/debug/detail/recording.h>
 #include <spool/debug/detail/summary.h>
@@ -84,6 +85,11 @@ class Story {
           port(edge, recording ? recording->call.inputs[i] : value_at(edge), step.grad_inputs[i]);
       input["summed"] = step.reduced_axes[i];
       row["inputs"].push_back(std::move(input));
+    }
+    if (const auto report = detail::screen(*step.node)) {
+      const bool wrong = report->verdict == GradcheckReport::Verdict::failed;
+      row["check"] = wrong ? "wrong" : *report ? "right" : "none";
+      if (!*report) row["report"] = report->to_string();
     }
     rows_.push_back(std::move(row));
   }

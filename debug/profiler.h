@@ -35,8 +35,7 @@ struct OpProfile {
 };
 
 /// Times the ops of its thread, from its making until stop(). They run as they would without it.
-/// Like DebugMode, it must be destroyed on that thread, and not by a hook or an Operator that began
-/// after it. fmt and streams print it as a table.
+/// fmt and streams print it as a table.
 ///
 /// What an Operator runs inside itself counts as its own, except for the ops of a backward pass
 /// that creates a graph. On a device it waits for each kernel, to have that timed there.

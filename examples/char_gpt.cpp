@@ -31,7 +31,8 @@ struct Gpt : nn::Layer {
 
   Gpt() {
     // Small embeddings leave room for what the blocks add to them.
-    for (nn::Embedding* table : {&bytes, &positions}) table->weight.assign(table->weight * 0.1);
+    for (nn::Embedding* table : {&bytes, &positions})
+      table->weight.assign(table->weight.detach() * 0.1);
   }
 
   Tensor forward(const Tensor& text) override {

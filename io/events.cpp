@@ -96,6 +96,8 @@ void EventWriter::scalar(std::string_view tag, double value, int64_t step) {
 }
 
 void EventWriter::write_event(int64_t step, const std::string& content) {
+  if (path_.empty())
+    throw FileError("EventWriter: it was moved from, and its file went with the move");
   if (!file_) throw FileError("EventWriter: {:?} was closed by an earlier failure", path_);
   using namespace wire;
   const std::string event =

@@ -77,7 +77,7 @@ Tensor load_idx(const std::string& path) {
   const detail::InputFile file("load_idx", path);
   IdxStream stream(file);
   if (stream.number(2) != 0)
-    file.refuse("this is no IDX file: it does not start with two zero bytes");
+    file.refuse_format("this is no IDX file: it does not start with two zero bytes");
   const auto type = static_cast<int>(stream.number(1));
   const detail::Encoding* encoding = detail::idx_encoding(type);
   if (!encoding) file.refuse("{:#04x} is not one of IDX's element types", type);

@@ -121,7 +121,7 @@ std::string read_npy_header(detail::InputFile& file) {
   if (start.starts_with("PK"))
     file.refuse("this is a zip archive, such as an .npz. Unzip it, and load the .npy files in it");
   if (!start.starts_with(npy_magic))
-    file.refuse("this is no .npy file: it does not start with \\x93NUMPY");
+    file.refuse_format("this is no .npy file: it does not start with \\x93NUMPY");
   const auto major = static_cast<uint8_t>(start[6]);
   const auto minor = static_cast<uint8_t>(start[7]);
   if (major < 1 || major > 3 || minor != 0)

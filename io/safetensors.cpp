@@ -38,6 +38,7 @@ void save_safetensors(const std::string& path, const TensorMap& tensors, const M
 TensorMap load_safetensors(const std::string& path) {
   detail::InputFile file("load_safetensors", path);
   detail::SafetensorsHeader header = detail::read_safetensors_header(file);
+  if (!header.unreadable.empty()) file.refuse("{}", header.unreadable);
   TensorMap tensors;
   for (detail::SafetensorsEntry& entry : header.entries) {
     const detail::Array values(entry.shape, entry.encoding->dtype);

@@ -99,6 +99,7 @@ std::vector<Tensor> MultiheadAttention::project(const Tensor& query, const Tenso
 
 Tensor MultiheadAttention::forward(const Tensor& query, const Tensor& key, const Tensor& value,
                                    const Tensor& mask) {
+  require_not_moved();
   check(query, key, value);
   const AttentionOptions how = {
       .causal = options_.causal, .mask = mask, .dropout = is_training() ? options_.dropout : 0};

@@ -1,6 +1,7 @@
 #include <spool/io/safetensors.h>
 #include <spool/nn/checkpoint.h>
 #include <spool/nn/detail/state_reader.h>
+#include <spool/nn/move_mark.h>
 
 #include <fmt/format.h>
 
@@ -106,6 +107,7 @@ Checkpoint& Checkpoint::add_generator(const std::string& name,
 void Checkpoint::save(const std::string& path) const { write(path, {}); }
 
 void Checkpoint::write(const std::string& path, Metadata metadata) const {
+  if (parts_.empty()) detail::refuse_moved("Checkpoint");
   TensorMap all;
   for (const Part& part : parts_) {
     for (const auto& [key, tensor] : part.state()) all.emplace(part.prefix + key, tensor);
@@ -117,6 +119,7 @@ void Checkpoint::write(const std::string& path, Metadata metadata) const {
 // A part can only be asked to load, not whether it would. So each is loaded, and on any fault put
 // back from a snapshot.
 void Checkpoint::load(const std::string& path) {
+  if (parts_.empty()) detail::refuse_moved("Checkpoint");
   synchronize();  // while a failed check is pending, a device would skip the writes
   std::map<std::string, TensorMap> saved = read_checkpoint_parts(path);
   std::vector<Undo> undos;

@@ -21,7 +21,10 @@ class Conv1d : public Layer {
       : Conv1d(in, out, kernel,
                {options.stride, options.padding, options.dilation, options.groups}) {}
 
-  Tensor forward(const Tensor& x) override { return conv1d(x, weight, bias, options_); }
+  Tensor forward(const Tensor& x) override {
+    require_not_moved();
+    return conv1d(x, weight, bias, options_);
+  }
 
   Tensor weight;  ///< [out, in / groups, kernel]
   Tensor bias;    ///< [out], or undefined
@@ -44,7 +47,10 @@ class Conv2d : public Layer {
       : Conv2d(in, out, kernel,
                {options.stride, options.padding, options.dilation, options.groups}) {}
 
-  Tensor forward(const Tensor& x) override { return conv2d(x, weight, bias, options_); }
+  Tensor forward(const Tensor& x) override {
+    require_not_moved();
+    return conv2d(x, weight, bias, options_);
+  }
 
   Tensor weight;  ///< [out, in / groups, kernel height, kernel width]
   Tensor bias;    ///< [out], or undefined
@@ -69,7 +75,10 @@ class ConvTranspose2d : public Layer {
                         {options.stride, options.padding, options.output_padding, options.dilation,
                          options.groups}) {}
 
-  Tensor forward(const Tensor& x) override { return conv_transpose2d(x, weight, bias, options_); }
+  Tensor forward(const Tensor& x) override {
+    require_not_moved();
+    return conv_transpose2d(x, weight, bias, options_);
+  }
 
   Tensor weight;  ///< [in, out / groups, kernel height, kernel width]
   Tensor bias;    ///< [out], or undefined

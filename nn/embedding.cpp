@@ -16,6 +16,9 @@ Embedding::Embedding(int64_t count, int64_t features, EmbeddingOptions options)
   weight = parameter("weight", table);
 }
 
-Tensor Embedding::forward(const Tensor& ids) { return embedding(weight, ids, options_); }
+Tensor Embedding::forward(const Tensor& ids) {
+  require_not_moved();
+  return embedding(weight, ids, options_);
+}
 
 }  // namespace spool::nn

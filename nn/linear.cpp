@@ -15,6 +15,9 @@ Linear::Linear(int64_t in, int64_t out, LinearOptions options) {
   if (options.bias) bias = parameter("bias", (2 * rand({out}) - 1) * bound);
 }
 
-Tensor Linear::forward(const Tensor& x) { return linear(x, weight, bias); }
+Tensor Linear::forward(const Tensor& x) {
+  require_not_moved();
+  return linear(x, weight, bias);
+}
 
 }  // namespace spool::nn

@@ -27,12 +27,15 @@ void Module::check_name(const std::string& name) const {
   if (name.empty() || name.find('.') != std::string::npos) {
     throw ValueError("Module: {:?} cannot be a name: it must not be empty or have a dot", name);
   }
-  const auto taken = [&](const auto& entry) { return entry.first == name; };
-  if (std::ranges::any_of(parameters_, taken) || std::ranges::any_of(buffers_, taken) ||
-      std::ranges::any_of(children_, taken)) {
-    throw ValueError("Module: the name {:?} is used twice", name);
-  }
+  if (names_.contains(name)) throw ValueError("Module: the name {:?} is used twice", name);
 }
+
+void Module::take_name(const std::string& name) {
+  names_.insert(name);
+  mark_.fill();
+}
+
+void Module::refuse_as_moved() const { detail::refuse_moved(detail::short_name(typeid(*this))); }
 
 void Module::adopt(std::string name, std::unique_ptr<Module> child) {
   check_name(name);
@@ -40,6 +43,7 @@ void Module::adopt(std::string name, std::unique_ptr<Module> child) {
   for (const auto& [path, tensor] : child->named_parameters()) {
     if (tensor.name() == path) tensor.set_name(fmt::format("{}.{}", name, path));
   }
+  take_name(name);
   children_.emplace_back(std::move(name), std::move(child));
 }
 
@@ -48,13 +52,17 @@ Tensor Module::parameter(std::string name, Tensor initial) {
   if (!initial.is_leaf()) initial = initial.detach();
   if (initial.array().is_expanded()) initial = clone(initial.detach());
   if (initial.name().empty()) initial.set_name(name);
-  parameters_.emplace_back(std::move(name), initial.set_requires_grad());
+  initial.set_requires_grad().impl().is_state = true;
+  take_name(name);
+  parameters_.emplace_back(std::move(name), initial);
   return initial;
 }
 
 Tensor Module::buffer(std::string name, const Tensor& initial) {
   check_name(name);
   const Tensor own = initial.array().is_expanded() ? clone(initial.detach()) : initial.detach();
+  own.impl().is_state = true;
+  take_name(name);
   return buffers_.emplace_back(std::move(name), own).second;
 }
 
@@ -72,6 +80,7 @@ void Module::check_in_use(const std::string& path, const Tensor& registered) con
 }
 
 void Module::collect(const std::string& prefix, bool with_buffers, Named& all) const {
+  require_not_moved();
   const auto take = [&](const Named& entries) {
     for (const auto& [name, tensor] : entries) {
       std::string path = prefix + name;
@@ -140,6 +149,7 @@ void Module::unfreeze() {
 }
 
 void Module::find_entries(const Tensor& tensor, std::vector<Tensor*>& entries) {
+  require_not_moved();
   for (auto& [name, entry] : parameters_) {
     if (entry.is_same(tensor)) entries.push_back(&entry);
   }
@@ -179,6 +189,7 @@ void Module::tie(Tensor& member, const Tensor& shared) {
 }
 
 void Module::train(bool on) {
+  require_not_moved();
   training_ = on;
   for (const auto& [name, child] : children_) child->train(on);
 }

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <spool/io/tensor_map.h>
+#include <spool/nn/move_mark.h>
 
 #include <concepts>
 #include <iosfwd>
 #include <memory>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -31,7 +33,7 @@ struct LoadReport {
 ///     };
 ///
 /// Children live on the heap, so such references survive a move. There are no copies: one would
-/// share its weights in silence.
+/// share its weights in silence. A module that was moved from refuses to be used.
 class Module {
  public:
   Module() = default;
@@ -54,7 +56,7 @@ class Module {
   /// that is missing, unexpected or of the wrong shape.
   ///
   /// Tied tensors stay tied, and one of their keys is enough. Different values under two of them
-  /// are refused, strict or not.
+  /// are refused, strict or not. As in PyTorch, batch norm's `num_batches_tracked` may be left out.
   LoadReport load_state_dict(const TensorMap& state, LoadOptions options = {});
 
   /// Converts the floating parameters, their gradients and the buffers. Handles stay valid.
@@ -98,11 +100,18 @@ class Module {
   /// Keeps state that is saved but not trained, such as a running mean. Write to it with assign().
   Tensor buffer(std::string name, const Tensor& initial);
 
+  /// Throws a ValueError if the parameters and children went with a move.
+  void require_not_moved() const {
+    if (mark_.was_moved()) refuse_as_moved();
+  }
+
  private:
   using Named = std::vector<std::pair<std::string, Tensor>>;
 
   void adopt(std::string name, std::unique_ptr<Module> child);
+  [[noreturn]] void refuse_as_moved() const;
   void check_name(const std::string& name) const;
+  void take_name(const std::string& name);
   void collect(const std::string& prefix, bool with_buffers, Named& all) const;
   void check_in_use(const std::string& path, const Tensor& registered) const;
   void find_entries(const Tensor& tensor, std::vector<Tensor*>& entries);
@@ -110,6 +119,8 @@ class Module {
   Named parameters_;
   Named buffers_;
   std::vector<std::pair<std::string, std::unique_ptr<Module>>> children_;
+  std::set<std::string> names_;
+  detail::MoveMark mark_;
   bool training_ = true;
 };
 
@@ -119,7 +130,10 @@ std::ostream& operator<<(std::ostream& stream, const Module& module);
 /// A module that maps one tensor to another.
 struct Layer : Module {
   virtual Tensor forward(const Tensor& x) = 0;
-  Tensor operator()(const Tensor& x) { return forward(x); }
+  Tensor operator()(const Tensor& x) {
+    require_not_moved();
+    return forward(x);
+  }
 };
 
 }  // namespace spool::nn

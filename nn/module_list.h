@@ -56,13 +56,19 @@ class ModuleList : public Module {
   M& operator[](size_t index) { return item(index); }
   const M& operator[](size_t index) const { return item(index); }
 
-  Iterator<M> begin() { return Iterator<M>(items_.data()); }
+  Iterator<M> begin() { return Iterator<M>(first()); }
   Iterator<M> end() { return Iterator<M>(items_.data() + size()); }
-  Iterator<const M> begin() const { return Iterator<const M>(items_.data()); }
+  Iterator<const M> begin() const { return Iterator<const M>(first()); }
   Iterator<const M> end() const { return Iterator<const M>(items_.data() + size()); }
 
  private:
+  M* const* first() const {
+    require_not_moved();
+    return items_.data();
+  }
+
   M& item(size_t index) const {
+    require_not_moved();
     if (index >= size())
       throw IndexError("ModuleList: there is no module {} among {}", index, size());
     return *items_[index];

@@ -6,7 +6,9 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
+#include <map>
+#include <tuple>
+#include <unordered_set>
 
 namespace spool::nn {
 namespace {
@@ -16,10 +18,17 @@ struct PlannedCopy {
   Tensor target, source;
 };
 
-bool are_tied(const Tensor& a, const Tensor& b) {
-  return a.numel() > 0 && a.array().start() == b.array().start() && a.shape() == b.shape() &&
-         a.strides() == b.strides() && a.dtype() == b.dtype();
+// Tied tensors show the same elements in the same way.
+using Window = std::tuple<std::pair<const void*, int64_t>, DType, std::vector<int64_t>>;
+
+Window window_of(const Tensor& x) {
+  std::vector<int64_t> layout = x.strides();
+  layout.insert(layout.end(), x.shape().begin(), x.shape().end());
+  return {x.numel() > 0 ? x.array().start() : std::pair<const void*, int64_t>(&x.impl(), 0),
+          x.dtype(), layout};
 }
+
+using Plan = std::map<Window, PlannedCopy>;
 
 bool values_agree(const Tensor& a, const Tensor& b) {
   return all(logical_or(equal(a, b), logical_and(isnan(a), isnan(b)))).item<bool>();
@@ -33,23 +42,25 @@ bool accepts_writes(const Tensor& tensor) try {
   return false;
 }
 
-const PlannedCopy* find_copy_into(const std::vector<PlannedCopy>& plan, const Tensor& target) {
-  const auto found = std::ranges::find_if(
-      plan, [&](const PlannedCopy& copy) { return are_tied(copy.target, target); });
-  return found == plan.end() ? nullptr : &*found;
-}
-
 // Whatever can fail comes before the first write. A source may be one of the module's own tensors,
 // as when two are swapped, so such a one is read before then too.
-void carry_out_copies(std::vector<PlannedCopy>& plan) {
-  for (PlannedCopy& copy : plan) {
-    const auto overwrites = [&](const PlannedCopy& other) {
-      return other.target.array().may_overlap(copy.source.array());
-    };
-    if (std::ranges::any_of(plan, overwrites)) copy.source = clone(copy.source);
+void carry_out_copies(Plan& plan) {
+  std::unordered_set<const void*> written;
+  bool borrows = false;  // such memory can be shared by any storage
+  for (const auto& [window, copy] : plan) {
+    written.insert(&copy.target.array().storage());
+    borrows |= copy.target.array().storage().borrowed();
   }
-  for (PlannedCopy& copy : plan) copy.target.assign(copy.source);
+  for (auto& [window, copy] : plan) {
+    const detail::Storage& storage = copy.source.array().storage();
+    if (borrows || storage.borrowed() || written.contains(&storage))
+      copy.source = clone(copy.source);
+  }
+  for (auto& [window, copy] : plan) copy.target.assign(copy.source);
 }
+
+// PyTorch added this buffer late, and so loads the weights that lack it.
+bool is_optional(const std::string& key) { return ("." + key).ends_with(".num_batches_tracked"); }
 
 }  // namespace
 
@@ -58,11 +69,11 @@ LoadReport Module::load_state_dict(const TensorMap& state, LoadOptions options) 
   const TensorMap own = state_dict();
   detail::StateReader reader(state);
   LoadReport report;
-  std::vector<PlannedCopy> plan;
+  Plan plan;
   for (const auto& [key, target] : own) {
     const auto found = state.find(key);
     if (found == state.end() || !found->second.defined()) {
-      report.missing.push_back(key);
+      if (!is_optional(key)) report.missing.push_back(key);
       continue;
     }
     const Tensor source = found->second.detach();
@@ -70,17 +81,17 @@ LoadReport Module::load_state_dict(const TensorMap& state, LoadOptions options) 
       report.misshapen.push_back(key);
     } else if (!accepts_writes(target)) {
       reader.fault(fmt::format("{:?} borrows const memory, which cannot be written", key));
-    } else if (const PlannedCopy* twin = find_copy_into(plan, target); twin == nullptr) {
-      plan.push_back({key, target, source});
-    } else if (!values_agree(cast(twin->source, target.dtype()), cast(source, target.dtype()))) {
+    } else if (const auto [entry, is_new] =
+                   plan.try_emplace(window_of(target), PlannedCopy{key, target, source});
+               !is_new && !values_agree(cast(entry->second.source, target.dtype()),
+                                        cast(source, target.dtype()))) {
       reader.fault(fmt::format(
           "{:?} and {:?} are tied, but their values differ; erase the one that is not wanted",
-          twin->key, key));
+          entry->second.key, key));
     }
   }
-  std::erase_if(report.missing, [&](const std::string& key) {
-    return find_copy_into(plan, own.at(key)) != nullptr;
-  });
+  std::erase_if(report.missing,
+                [&](const std::string& key) { return plan.contains(window_of(own.at(key))); });
   for (const auto& [key, source] : state) {
     if (!own.contains(key)) report.unexpected.push_back(key);
   }

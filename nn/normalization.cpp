@@ -21,6 +21,7 @@ Shape checked_norm_features(std::string_view module, const Shape& features) {
 }
 
 void require_last_axes(std::string_view module, const Tensor& x, const Shape& features) {
+  if (features.empty()) detail::refuse_moved(module);
   const int first = x.rank() - features.rank();
   if (first < 0 || x.shape().between(first, x.rank()) != features)
     throw ShapeError("{}: the input is {}, but must end in {}", module, x.shape(), features);
@@ -69,6 +70,7 @@ GroupNorm::GroupNorm(int64_t groups, int64_t channels, GroupNormOptions options)
 }
 
 Tensor GroupNorm::forward(const Tensor& x) {
+  require_not_moved();
   if (x.rank() < 2 || x.size(1) != channels_) {
     throw ShapeError("GroupNorm: the input is {}, but must be [batch, {}, ...]", x.shape(),
                      channels_);
@@ -92,6 +94,7 @@ BatchNorm::BatchNorm(int dimensions, int64_t channels, BatchNormLayerOptions opt
 }
 
 Tensor BatchNorm::forward(const Tensor& x) {
+  require_not_moved();
   const bool right_rank = x.rank() == dimensions_ + 2 || (dimensions_ == 1 && x.rank() == 2);
   if (!right_rank || x.size(1) != channels_) {
     throw ShapeError("BatchNorm{}d: the input is {}, but must be [batch, {}, {}", dimensions_,

@@ -97,6 +97,7 @@ Tensor Recurrent::joined_state(const RecurrentState& state, int64_t batch) const
 }
 
 RecurrentResult Recurrent::run_layers(Tensor x, const RecurrentState& initial) const {
+  require_not_moved();
   const UseDevice here(weights_[0].hidden.device());
   const detail::Timeline timeline(x, options_.bidirectional);
   std::vector<Tensor> states = unbind(joined_state(initial, timeline.batch()));

@@ -22,6 +22,7 @@ TransformerEncoderLayer::TransformerEncoderLayer(int64_t features, int64_t heads
 }
 
 Tensor TransformerEncoderLayer::forward(const Tensor& x, const Tensor& mask) {
+  require_not_moved();
   const auto drop = [&](const Tensor& h) { return dropout(h, options_.dropout, is_training()); };
   const auto attend = [&](const Tensor& h) { return drop(self_attn(h, h, h, mask)); };
   const auto feed_forward = [&](const Tensor& h) {

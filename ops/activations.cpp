@@ -86,6 +86,10 @@ class Rectifier : public Operator {
   }
 
  protected:
+  Tensor fused_backward(Formula formula, const Tensor& grad) const {
+    return fused(formula, grad, saved(0), detail::to_tensor(scale_, grad.dtype()));
+  }
+
   double scale_;
 };
 
@@ -93,6 +97,7 @@ struct LeakyRelu final : Rectifier<Formula::leaky_relu> {
   using Rectifier::Rectifier;
   std::string_view name() const override { return "LeakyRelu"; }
   Gradients backward(const Tensor& grad) override {
+    if (!is_grad_enabled()) return {fused_backward(Formula::leaky_relu_backward, grad)};
     return {where(saved(0) > 0, grad, grad * scale_)};
   }
 };
@@ -102,6 +107,7 @@ struct Elu final : Rectifier<Formula::elu> {
   std::string_view name() const override { return "Elu"; }
 
   Gradients backward(const Tensor& grad) override {
+    if (!is_grad_enabled()) return {fused_backward(Formula::elu_backward, grad)};
     const Tensor x = saved(0);
     const Tensor positive = x > 0;
     // The inner `where` keeps an overflow on the unused side out of the second derivative.

@@ -1,4 +1,5 @@
 #include <spool/ops/detail/family.h>
+#include <spool/ops/detail/loss_terms.h>
 #include <spool/ops/detail/product_rule.h>
 
 #include <optional>
@@ -43,6 +44,7 @@ class Sub final : public BroadcastOperator {
   }
 };
 
+template <Formula Product>
 class Mul final : public detail::ProductRule {
  public:
   std::string_view name() const override { return "Mul"; }
@@ -50,7 +52,7 @@ class Mul final : public detail::ProductRule {
   Tensor forward(Inputs in) override {
     save(needs_grad(1) ? in[0] : Tensor());
     save(needs_grad(0) ? in[1] : Tensor());
-    return combine("mul", Formula::multiply, in);
+    return combine("mul", Product, in);
   }
 
   Gradients backward(const Tensor& grad) override { return product_rule(grad, saved(0), saved(1)); }
@@ -119,10 +121,13 @@ class Atan2 final : public BroadcastOperator {
   }
 
   Gradients backward(const Tensor& grad) override {
-    const Tensor y = saved(0);
-    const Tensor x = saved(1);
-    const Tensor square = x * x + y * y;
-    const Tensor scaled = grad / where(equal(square, 0), 1, square);
+    // In units of the larger, so that the squares stay in range.
+    const Tensor larger = maximum(abs(saved(0).detach()), abs(saved(1).detach()));
+    const Tensor at_origin = equal(larger, 0);
+    const Tensor unit = where(logical_or(at_origin, isinf(larger)), 1, larger);
+    const Tensor y = saved(0) / unit;
+    const Tensor x = saved(1) / unit;
+    const Tensor scaled = grad / where(at_origin, 1, x * x + y * y) / unit;
     return {unbroadcast(0, scaled, x), unbroadcast(1, scaled, -y)};
   }
 };
@@ -194,17 +199,35 @@ enum class Result : uint8_t { promoted, floating };
   return converted(op, a, b, result);
 }
 
+// For an op whose result is made of its operands' own values, which therefore must not wrap around.
+Tensor choose(std::string_view op, const Operand& a, const Operand& b, const auto& make) {
+  const Inputs in = operands(op, a, b);
+  const DType dtype = in[0].dtype();
+  if (!detail::may_wrap(a, dtype) && !detail::may_wrap(b, dtype)) return make(in);
+  return detail::narrowed(
+      op, make({detail::to_tensor(a, DType::i64), detail::to_tensor(b, DType::i64)}), dtype);
+}
+
 }  // namespace
 
 Tensor operator+(Operand a, Operand b) { return record<Add>(operands("add", a, b)); }
 Tensor operator-(Operand a, Operand b) { return record<Sub>(operands("sub", a, b)); }
-Tensor operator*(Operand a, Operand b) { return record<Mul>(operands("mul", a, b)); }
+Tensor operator*(Operand a, Operand b) {
+  return record<Mul<Formula::multiply>>(operands("mul", a, b));
+}
 Tensor operator/(Operand a, Operand b) {
   return record<Div>(operands("div", a, b, Result::floating));
 }
 
+Tensor detail::weigh(const Tensor& terms, const Tensor& weights) {
+  return record<Mul<Formula::weigh>>(operands("mul", terms, weights));
+}
+
 Tensor pow(Operand base, Operand exponent) {
   const Inputs in = operands("pow", base, exponent);
+  // The power wraps around like any product, but its exponent must not.
+  if (detail::may_wrap(exponent, in[0].dtype()))
+    return cast(pow(cast(in[0], DType::i64), exponent), in[0].dtype());
   if (exponent.is_tensor()) return record<Pow>(in, std::nullopt);
   const auto power = exponent.number().to<double>();
   if (power < 0 && !is_floating(in[0].dtype())) {
@@ -219,17 +242,18 @@ Tensor atan2(Operand y, Operand x) {
 }
 
 Tensor maximum(Operand a, Operand b) {
-  return record<Extremum<Formula::maximum>>(operands("maximum", a, b));
+  return choose("maximum", a, b,
+                [](const Inputs& in) { return record<Extremum<Formula::maximum>>(in); });
 }
 
 Tensor minimum(Operand a, Operand b) {
-  return record<Extremum<Formula::minimum>>(operands("minimum", a, b));
+  return choose("minimum", a, b,
+                [](const Inputs& in) { return record<Extremum<Formula::minimum>>(in); });
 }
 
 Tensor where(const Tensor& condition, Operand a, Operand b) {
-  Inputs in = operands("where", a, b);
-  in.insert(0, condition);
-  return record<Where>(in);
+  return choose("where", a, b,
+                [&](const Inputs& in) { return record<Where>({condition, in[0], in[1]}); });
 }
 
 detail::Entries detail::binary_ops() {

@@ -23,10 +23,8 @@ Tensor compare(std::string_view op, Formula comparison, const Operand& a, const 
   const Inputs in = {detail::to_tensor(a, dtype), detail::to_tensor(b, dtype)};
   const Shape shape = detail::broadcast_shapes(op, in[0].shape(), in[1].shape());
   detail::common_device(op, in[0], in[1]);
-  if (detail::Observer* observer = detail::tape_state().observer) {
-    observer->notify(
-        [&](detail::Observer& each) { each.after_comparison(op, in[0].shape(), in[1].shape()); });
-  }
+  detail::notify_observers(
+      [&](detail::Observer& each) { each.after_comparison(op, in[0].shape(), in[1].shape()); });
   return Tensor(kernels::map(comparison, in[swapped ? 1 : 0].array(), in[swapped ? 0 : 1].array()),
                 detail::broadcast_lod(op, in, shape));
 }

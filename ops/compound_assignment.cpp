@@ -35,11 +35,12 @@ void write_in_place(const Compound& op, Tensor& x, const Operand& y) {
   detail::broadcast_lod(op.symbol, {x, operand}, x.shape());
   const bool observed = detail::values_are_watched();  // a tool sees ops only
   if (dtype != x.dtype() || dtype == DType::boolean || observed) return x.assign(op.plain(x, y));
-  x.array().storage().begin_write();
+  detail::begin_write(x);
   kernels::update(x.array(), op.formula, detail::apart_from(x.array(), operand.array()));
 }
 
-Tensor& apply(const Compound& op, Tensor& x, const Operand& y) {
+Tensor& apply(const Compound& op, Tensor& x, const Operand& y,
+              detail::CallAddress call = __builtin_return_address(0)) {
   if (!would_record(op, x, y)) {
     write_in_place(op, x, y);
     return x;
@@ -56,7 +57,8 @@ Tensor& apply(const Compound& op, Tensor& x, const Operand& y) {
         "it views. Write x = x {} y if that is meant.",
         op.symbol, op.symbol[0]);
   }
-  return x = op.plain(x, y);
+  detail::rebind(x, [&] { return op.plain(x, y); }, call);
+  return x;
 }
 
 Tensor apply_to_temporary(const Compound& op, Tensor x, const Operand& y) {

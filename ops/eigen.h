@@ -63,7 +63,7 @@ EigenView<T> as_mutable_eigen(const Tensor& x) {
         "as_mutable_eigen: the tensor {} is expanded, so its elements share memory. Use clone().",
         x.shape());
   }
-  x.array().storage().begin_write();
+  detail::begin_write(x);
   return view;
 }
 

@@ -36,7 +36,7 @@ Tensor weighted_bce_terms(const Tensor& terms, std::string_view option, const Te
     throw ShapeError("bce_with_logits: the {} is {}, which does not broadcast to the logits' {}",
                      option, weight.shape(), terms.shape());
   }
-  return terms * weight;
+  return detail::weigh(terms, weight);
 }
 
 }  // namespace
@@ -61,8 +61,8 @@ Tensor bce_with_logits(const Tensor& logits, const Tensor& target, const BceOpti
   const auto [x, share] = compared_pair("bce_with_logits", logits, target);
   // Two softpluses, since softplus(x) - x would lose a confident prediction's loss to rounding.
   const Tensor positive =
-      weighted_bce_terms(share * softplus(-x), "pos_weight", options.pos_weight);
-  const Tensor terms = positive + (1 - share) * softplus(x);
+      weighted_bce_terms(detail::weigh(softplus(-x), share), "pos_weight", options.pos_weight);
+  const Tensor terms = positive + detail::weigh(softplus(x), 1 - share);
   return reduce_terms(weighted_bce_terms(terms, "weight", options.weight), options.reduction);
 }
 

@@ -233,7 +233,7 @@ void index_assign(Tensor target, int axis, const Tensor& indices, Operand values
   const Shape shape = target.shape().with_size(axis, list.numel());
   detail::check_writable(op, target, Shape());
   if (!detail::broadcasts_to(source.shape(), shape)) require_values(op, Tensor(source), shape);
-  array.storage().begin_write();
+  detail::begin_write(target);
   kernels::scatter(array, axis, spread(list, axis, shape), source.broadcast_to(shape));
 }
 

@@ -1,5 +1,6 @@
 #include <spool/autograd/state.h>
 #include <spool/core/kernels/fast_paths/row_norm.h>
+#include <spool/core/kernels/fast_paths/squares.h>
 #include <spool/core/kernels/primitives/reduce.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/normalization.h>
@@ -29,7 +30,8 @@ class Normalizing : public BroadcastOperator {
 
     const auto centre = [&](const Tensor& t) { return centred_ ? t - average(t, x) : t; };
     const Tensor deviation = centre(centre(x));  // the second takes off what rounding left
-    const Tensor scale = rsqrt(average(square(deviation), x) + eps_);
+    const Tensor unit(kernels::sum_squares(deviation.array(), collapsed_, collapsed_, eps_)[1]);
+    const Tensor scale = scale_for(average(square(deviation / unit), x), unit);
     const Tensor standard = deviation * scale;
     const Tensor pull = grad * weight;
     return {(centre(pull) - standard * average(pull * standard, x)) * scale,
@@ -43,6 +45,11 @@ class Normalizing : public BroadcastOperator {
   Tensor average(const Tensor& terms, const Tensor& x) const {
     const int64_t count = x.numel() == 0 ? 1 : x.numel() / collapsed_.numel();
     return sum_to(terms, collapsed_) / count;
+  }
+
+  /// 1 / sqrt(variance + eps), for the variance of x / unit.
+  Tensor scale_for(const Tensor& variance, const Tensor& unit) const {
+    return rsqrt(variance + eps_ / unit / unit) / unit;
   }
 
   Shape collapsed_;
@@ -109,15 +116,16 @@ class ChannelNormalizing final : public Normalizing {
     const Tensor mean = contiguous(broadcast_to(average(sum_to(x, channels), x), channels));
     Tensor y = x - mean;
     const Tensor leftover = average(sum_to(y, channels), x);
-    const Tensor squares(kernels::multiply_and_sum(y.array(), y.array(), channels));
-    const Tensor variance = maximum(average(squares, x) - square(leftover), 0);
-    const Tensor scale = rsqrt(variance + eps_);
+    const auto [squares, units] = kernels::sum_squares(y.array(), channels, collapsed_, eps_);
+    const Tensor unit(units);
+    const Tensor variance = maximum(average(Tensor(squares), x) - square(leftover / unit), 0);
+    const Tensor scale = scale_for(variance, unit);
     const Tensor gain = scale * in[1];
     y *= gain;
     y += in[2] - leftover * gain;
 
     for (const Tensor& kept : {in[0], in[1], mean, leftover, scale}) save(kept);
-    if (report_) *report_ = {mean + leftover, variance};
+    if (report_) *report_ = {mean + leftover, variance * unit * unit};
     return Tensor(y.array(), in[0].lod());
   }
 
@@ -126,17 +134,23 @@ class ChannelNormalizing final : public Normalizing {
   Gradients fused_backward(const Tensor& grad, const Tensor& x, const Tensor& weight) override {
     const Tensor leftover = saved(3);
     const Tensor scale = saved(4);
-    const Tensor gain = scale * weight;
-    Tensor dx = x - saved(2);
-    const Tensor sum_grad = sum_to(grad, gain.shape());
-    const Tensor sum_product(kernels::multiply_and_sum(dx.array(), grad.array(), gain.shape()));
+    const Shape channels = broadcast_shapes(collapsed_, weight.shape());
+    const Tensor dx = x - saved(2);
+    const Tensor sum_grad = sum_to(grad, channels);
+    const Tensor sum_product(kernels::multiply_and_sum(dx.array(), grad.array(), channels));
     const Tensor sum_standard = (sum_product - leftover * sum_grad) * scale;
     if (needs_grad(0)) {
-      const Tensor stretch = average(sum_standard * gain, x) * scale;
-      const Tensor shift = stretch * leftover - average(sum_grad * gain, x);
-      dx *= contiguous(broadcast_to(-stretch, gain.shape()));
-      dx += contiguous(broadcast_to(shift, gain.shape()));
-      dx += grad * gain;
+      // The scale comes last, since its square may be out of range.
+      const auto by_channel = [&](const Tensor& t) {
+        return contiguous(broadcast_to(t, channels)).array();
+      };
+      const Tensor stretch = average(sum_standard * weight, x) * scale;
+      const Array shift = by_channel(stretch * leftover - average(sum_grad * weight, x));
+      const Array slope = by_channel(-stretch);
+      const Array& total = dx.array();
+      kernels::map_into(total, Formula::add_product, {&shift, &total, &slope});
+      kernels::map_into(total, Formula::add_product, {&total, &grad.array(), &weight.array()});
+      kernels::update(total, Formula::multiply, by_channel(scale));
     }
     return {dx, unbroadcast(1, sum_standard), unbroadcast(2, sum_grad)};
   }

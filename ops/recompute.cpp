@@ -1,9 +1,8 @@
 #include <spool/autograd/detail/pass.h>
 #include <spool/autograd/detail/substitution.h>
 #include <spool/autograd/observer.h>
-#include <spool/core/kernels/fast_paths/checksum.h>
-#include <spool/core/kernels/primitives/index.h>
 #include <spool/ops/detail/family.h>
+#include <spool/ops/detail/footprint.h>
 #include <spool/ops/random.h>
 #include <spool/ops/recompute.h>
 
@@ -20,6 +19,7 @@ struct Segment {
   Device device = default_device();
   Inputs reads = {};         ///< its arguments and the parameters that it reaches, each once
   Tensor first_result = {};  ///< until the first forward takes it
+  uint64_t start = detail::Node::tick();
 
   /// Runs it again, with the same random numbers.
   Tensor repeat() const {
@@ -59,13 +59,6 @@ class ReadFinder final : public detail::Observer {
   std::unordered_set<const void*> seen_;
 };
 
-[[noreturn]] void refuse_changed_segment(const kernels::Complaint& /*complaint*/,
-                                         int64_t /*number*/) {
-  throw TapeError(
-      "Checkpoint: the segment gives another result than in the forward pass. A tensor, "
-      "a mode or a variable that it uses has changed since.");
-}
-
 class Recompute final : public Operator {
  public:
   explicit Recompute(std::shared_ptr<Segment> segment) : segment_(std::move(segment)) {}
@@ -75,31 +68,29 @@ class Recompute final : public Operator {
 
   Tensor forward(Inputs in) override {
     for (const Tensor& input : in) save(input);
+    uint64_t start = segment_->start;
     Tensor y = std::exchange(segment_->first_result, {});
-    if (!y.defined()) y = compute(in).detach();  // the checker's replay
-    checksum_ = kernels::checksum(y.array());
-    return y;
+    if (!y.defined()) {  // the checker's replay
+      start = detail::Node::tick();
+      y = compute(in);
+    }
+    footprint_.emplace(y, in, start);
+    return y.detach();
   }
 
   Gradients backward(const Tensor& grad) override {
     Inputs in;
     for (size_t i = 0; i < segment_->reads.size(); ++i) in.push_back(saved(i));
-    detail::Targets targets{.tensors = {}, .are_boundary = true};
-    for (const Tensor& input : in) {
-      if (input.requires_grad()) targets.tensors.push_back(input);
-    }
 
     const bool create_graph = is_grad_enabled();
     const detail::StateScope recording({});
+    const uint64_t start = detail::Node::tick();
     const Tensor y = compute(in);
-    // The same ops on the same values give the same bits.
-    const kernels::Complaint changed{refuse_changed_segment, "recompute", y.shape()};
-    if (y.shape() != grad.shape()) changed.raise(changed, 0);
-    kernels::check(kernels::map(Formula::subtract, kernels::checksum(y.array()), *checksum_),
-                   {1, changed});
+    detail::Footprint(y, in, start).require_same(*footprint_, in);
     const std::vector<Tensor> found =
-        y.requires_grad() ? gradients_of(y, targets, {.seed = grad, .create_graph = create_graph})
-                          : std::vector<Tensor>();
+        y.requires_grad()
+            ? gradients_of(y, detail::boundary_at(in), {.seed = grad, .create_graph = create_graph})
+            : std::vector<Tensor>();
 
     Gradients grads;
     auto next = found.begin();
@@ -122,7 +113,7 @@ class Recompute final : public Operator {
   }
 
   std::shared_ptr<Segment> segment_;
-  std::optional<Array> checksum_;
+  std::optional<detail::Footprint> footprint_;
 };
 
 }  // namespace
@@ -134,12 +125,11 @@ Tensor recompute(Function segment, const Inputs& inputs) {
   const auto shared = std::make_shared<Segment>();
   shared->run = [segment = std::move(segment), inputs] { return segment(inputs); };
   {
-    // Recorded, so that the segment means what it would mean anywhere else. Its tape is dropped.
+    // Recorded, so that the segment means what it would mean anywhere else. Forward drops its tape.
     ReadFinder finder(shared->reads);
     for (const Tensor& input : inputs) finder.add(input);
-    const Tensor result = shared->run();
-    finder.add_if_outside(result);
-    shared->first_result = result.detach();
+    shared->first_result = shared->run();
+    finder.add_if_outside(shared->first_result);
   }
   return record<Recompute>(shared->reads, shared);
 }

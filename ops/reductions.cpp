@@ -1,5 +1,9 @@
+#include <spool/core/kernels/fast_paths/squares.h>
 #include <spool/ops/detail/reducing.h>
+#include <spool/ops/joins.h>
+#include <spool/ops/sequence_expand.h>
 
+#include <bit>
 #include <cmath>
 
 namespace spool {
@@ -44,17 +48,29 @@ struct Prod final : Reducing {
     return finish(collapse(Reducer::product, in[0].array()), in[0]);
   }
 
-  // Each element's derivative is the product of the others. The zeros among those cannot be divided
-  // out, so they are a factor of their own, in which a lone zero stays on the tape.
+  // Each element's derivative is the product of the others. Where one of those is 0, so is it, even
+  // if the rest overflow.
   Gradients backward(const Tensor& grad) override {
     const Tensor x = saved(0);
+    const Tensor others = product_of_others(cast(with_lod(x, {}), detail::widest_on(x.device())));
     const Tensor is_zero = equal(x, 0);
-    const Tensor nonzero = where(is_zero, 1, x);
-    const Tensor zero = where(is_zero, x, 0);
-    const Tensor other_zeros = total(is_zero) - is_zero;
-    const Tensor zero_factor =
-        where(equal(other_zeros, 0), 1, where(equal(other_zeros, 1), total(zero) - zero, 0));
-    return {restore(grad) * restore(record<Prod>({nonzero}, *this)) / nonzero * zero_factor};
+    const Tensor is_lost = logical_and(isnan(others), total(is_zero) > is_zero);
+    const Tensor mended = where(logical_and(is_lost, equal(total(isnan(x)), 0)), 0, others);
+    return {cast(restore(grad) * mended, x.dtype())};
+  }
+
+ private:
+  // It pairs up the two halves of an axis, and so never divides: by 0, or an overflowed product.
+  Tensor product_of_others(const Tensor& x, int axis = 0) const {
+    if (axis == x.rank() || x.numel() == 0) return ones_like(x);
+    const int64_t size = x.size(axis);
+    if (size == collapsed_[axis]) return product_of_others(x, axis + 1);
+    const int64_t half = (size + 1) / 2;
+    const Tensor first = slice(x, axis, 0, half);
+    Tensor second = slice(x, axis, half, size);
+    if (size % 2 != 0) second = concat({second, ones_like(slice(x, axis, 0, 1))}, axis);
+    const Tensor rest = product_of_others(first * second, axis);
+    return slice(concat({rest * second, rest * first}, axis), axis, 0, size);
   }
 };
 
@@ -82,8 +98,9 @@ struct Norm final : Reducing {
   std::string_view name() const override { return "Norm"; }
 
   Tensor forward(Inputs in) override {
-    const Array& x = in[0].array();
-    Tensor y = sqrt(finish(kernels::multiply_and_sum(x, x, collapsed_), in[0]));
+    const auto [squares, unit] = kernels::sum_squares(in[0].array(), collapsed_, collapsed_);
+    Tensor y =
+        finish(kernels::map(Formula::multiply, kernels::map(Formula::sqrt, squares), unit), in[0]);
     save(in[0]);
     save(y);
     return y;
@@ -92,7 +109,7 @@ struct Norm final : Reducing {
   Gradients backward(const Tensor& grad) override {
     const Tensor y = saved(1);
     const Tensor at_zero = equal(y, 0);
-    return {saved(0) * restore(where(at_zero, 0, grad / where(at_zero, 1, y)))};
+    return {saved(0) / restore(where(at_zero, 1, y)) * restore(where(at_zero, 0, grad))};
   }
 };
 
@@ -119,6 +136,18 @@ Tensor find_extreme(std::string_view op, Reducer kind, const Tensor& x, int axis
   axis = detail::resolve_axis(op, axis, x.rank());
   const Array indices = kernels::find_extreme(kind, x.array(), axis);
   return Tensor(keepdims ? indices.expand_dims(axis) : indices, detail::lod_if(axis != 0, x));
+}
+
+// x less its mean, and the divisor of their squares. The mean is taken off twice, since its
+// rounding can be larger than the deviations. They do not depend on the first, which needs no
+// gradient.
+std::pair<Tensor, int64_t> deviations(std::string_view op, const Tensor& x, const Axes& axes,
+                                      int64_t correction) {
+  require_floating(op, x);
+  const Tensor centre = reduce<Mean>(op, Tensor(x.array()), axes, true);
+  const Tensor rough = x - centre;
+  const int64_t count = x.numel() / std::max<int64_t>(centre.numel(), 1);
+  return {rough - reduce<Mean>(op, rough, axes, true), std::max<int64_t>(count - correction, 0)};
 }
 
 Axes all_axes(const Tensor& x) { return Axes::all(x.rank()); }
@@ -162,20 +191,18 @@ Tensor mean(const Tensor& x, const Axes& axes, bool keepdims) {
   return reduce<Mean>("mean", x, axes, keepdims);
 }
 
-// In two passes: the mean of the squares less the squared mean would cancel.
+// A power of two out of the divisor goes into each term, so the sum overflows no sooner than var.
 Tensor var(const Tensor& x, const Axes& axes, bool keepdims, int64_t correction) {
-  require_floating("var", x);
-  const Tensor centre = reduce<Mean>("var", x, axes, true);
-  const int64_t count = x.numel() / std::max<int64_t>(centre.numel(), 1);
-  return sum(square(x - centre), axes, keepdims) / std::max<int64_t>(count - correction, 0);
+  const auto [deviation, divisor] = deviations("var", x, axes, correction);
+  const double share = 1 / static_cast<double>(std::bit_ceil(static_cast<uint64_t>(divisor)));
+  return sum(deviation * share * deviation, axes, keepdims) /
+         (static_cast<double>(divisor) * share);
 }
 
 // As a norm, whose gradient is zero and not NaN where all the values are equal.
 Tensor stddev(const Tensor& x, const Axes& axes, bool keepdims, int64_t correction) {
-  require_floating("stddev", x);
-  const Tensor centre = reduce<Mean>("stddev", x, axes, true);
-  const int64_t count = x.numel() / std::max<int64_t>(centre.numel(), 1);
-  return norm(x - centre, axes, keepdims) / std::sqrt(std::max<int64_t>(count - correction, 0));
+  const auto [deviation, divisor] = deviations("stddev", x, axes, correction);
+  return norm(deviation, axes, keepdims) / std::sqrt(divisor);
 }
 
 Tensor norm(const Tensor& x, const Axes& axes, bool keepdims) {

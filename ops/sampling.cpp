@@ -28,6 +28,10 @@ void require_up_to(std::string_view op, std::string_view what, const Tensor& x, 
 constexpr double no_upper_limit = std::numeric_limits<double>::infinity();
 
 void require_enough_classes(const Tensor& weights, int64_t needed) {
+  // Counting takes several passes, and mostly the largest or the smallest weight settles it.
+  if (needed <= weights.size(-1) &&
+      min(needed == 1 ? max(weights, -1) : weights).item<double>() > 0)
+    return;
   const Tensor available = sum(weights > 0, -1);
   if (available.numel() == 0 || min(available).item<int64_t>() >= needed) return;
   throw ValueError("multinomial: row {} of {} has {} positive weights, but needs {}.{}",
@@ -39,8 +43,8 @@ void require_enough_classes(const Tensor& weights, int64_t needed) {
 // Each draw is a point on a line, on which each class takes up its weight.
 Tensor draw_independently(const Tensor& weights, int64_t count) {
   const Tensor ends = cumsum(weights / max(weights, -1, true), -1);  // the sum cannot overflow
-  const Tensor points =
-      rand(weights.shape().with_size(-1, count), weights.dtype()) * max(ends, -1, true);
+  const Tensor points = rand(weights.shape().with_size(-1, count), weights.dtype()) *
+                        slice(ends, -1, -1, ends.size(-1));
   return Tensor(kernels::count_up_to(ends.array(), points.array()), points.lod());
 }
 

@@ -1,4 +1,5 @@
 #include <spool/core/kernels/fast_paths/rows.h>
+#include <spool/core/kernels/primitives/index.h>
 #include <spool/core/kernels/primitives/reduce.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/detail/sequences.h>
@@ -44,9 +45,9 @@ Tensor pooled_lengths(const Tensor& x) {
   return reshape(with_lod(sequence_lengths(x), {}), sizes);
 }
 
-Tensor pool_average(const Tensor& x, Pool pool) {
-  const Tensor count = cast(maximum(pooled_lengths(x), 1), x.dtype());
-  return detail::sum_sequences(x, x.lod()) / (pool == Pool::mean ? count : sqrt(count));
+Tensor average(const Tensor& sums, const Tensor& lengths, Pool pool) {
+  const Tensor count = cast(maximum(lengths, 1), sums.dtype());
+  return sums / (pool == Pool::mean ? count : sqrt(count));
 }
 
 Tensor pool_end(const Tensor& x, Pool pool) {
@@ -70,12 +71,30 @@ Tensor pool_rows(const Tensor& x, Pool pool) {
     case Pool::sum:
       return detail::sum_sequences(is_floating(x.dtype()) ? x : cast(x, DType::i64), x.lod());
     case Pool::mean:
-    case Pool::sqrt: return pool_average(detail::to_floating(x), pool);
+    case Pool::sqrt:
+      return average(detail::sum_sequences(detail::to_floating(x), x.lod()), pooled_lengths(x),
+                     pool);
     case Pool::max: return pool_peak(x);
     case Pool::first:
     case Pool::last: return pool_end(x, pool);
   }
   throw ValueError("sequence_pool: there is no Pool number {}", static_cast<int>(pool));
+}
+
+[[noreturn]] void refuse_segment(const kernels::Complaint& complaint, int64_t id) {
+  throw IndexError("segment_pool: id {} is out of range for {} segments", id, complaint.shape[0]);
+}
+
+// Sums need no order among the rows.
+Tensor add_up_segments(const Tensor& x, const Tensor& ids, int64_t count, Pool pool) {
+  const Tensor terms =
+      is_floating(x.dtype()) || pool != Pool::sum ? detail::to_floating(x) : cast(x, DType::i64);
+  Tensor sums = index_add(zeros(x.shape().with_size(0, count), terms.dtype()), 0, ids, terms);
+  if (pool == Pool::sum) return sums;
+  const Tensor lengths = zeros({count}, DType::i64);
+  kernels::scatter_add(lengths.array(), 0, ids.array(),
+                       kernels::number(1, DType::i64).broadcast_to(ids.shape()));
+  return average(sums, align_axis(lengths, sums, 0), pool);
 }
 
 }  // namespace
@@ -99,15 +118,17 @@ Tensor segment_pool(const Tensor& x, const Tensor& ids, int64_t count, Pool pool
   if (count < 0) throw ValueError("segment_pool: the count is {}; it must not be negative", count);
   detail::paired_lod("segment_pool", x.lod(), ids.lod());
 
+  const UseDevice here(x.device());
+  const Tensor wide = with_lod(cast(ids, DType::i64), {});
+  kernels::check(wide.array(), {count, {refuse_segment, "segment_pool", {count}}});
+  if (pool == Pool::sum || pool == Pool::mean || pool == Pool::sqrt)
+    return add_up_segments(x, to(wide, x.device()), count, pool);
+
   // A counting sort makes each segment a sequence. It is filled from its end down to its offset.
-  const std::vector<int64_t> list = ids.to_vector<int64_t>();
+  const std::vector<int64_t> list = wide.to_vector<int64_t>();
   const Array tally = kernels::full({static_cast<uint64_t>(count) + 1}, 0, DType::i64, Device());
   const std::span<int64_t> places = tally.elements<int64_t>();
-  for (const int64_t id : list) {
-    if (id < 0 || id >= count)
-      throw IndexError("segment_pool: id {} is out of range for {} segments", id, count);
-    ++places[id];
-  }
+  for (const int64_t id : list) ++places[id];
   std::partial_sum(places.begin(), places.end(), places.begin());
   std::vector<int64_t> picks(list.size());
   for (int64_t row = std::ssize(list); row-- > 0;) picks[--places[list[row]]] = row;

@@ -91,7 +91,9 @@ class Clamp final : public Operator {
   Tensor forward(Inputs in) override {
     const Array& x = in[0].array();
     save(in[0]);
-    return Tensor(kernels::map(Formula::clamp, x, bound(low_, x), bound(high_, x)), in[0].lod());
+    return Tensor(kernels::map(Formula::clamp, x, kernels::number(low_, x.dtype()),
+                               kernels::number(high_, x.dtype())),
+                  in[0].lod());
   }
 
   Gradients backward(const Tensor& grad) override {
@@ -100,17 +102,6 @@ class Clamp final : public Operator {
   }
 
  private:
-  // A bound beyond an integer dtype's range must not wrap around into it.
-  static Array bound(Scalar value, const Array& x) {
-    return detail::dispatch(x.dtype(), [&]<class T>() {
-      if constexpr (std::integral<T>) {
-        using Limits = std::numeric_limits<T>;
-        value = std::clamp<int64_t>(value.to<int64_t>(), Limits::lowest(), Limits::max());
-      }
-      return kernels::number(value, x.dtype());
-    });
-  }
-
   Scalar low_;
   Scalar high_;
 };
@@ -132,6 +123,8 @@ Tensor round(const Tensor& x) { return record<Staircase<Formula::round>>({x}, "R
 
 Tensor clamp(const Tensor& x, Scalar low, Scalar high) {
   const DType dtype = promote(detail::common_dtype(x, low), detail::common_dtype(x, high));
+  if (detail::may_wrap(low, dtype) || detail::may_wrap(high, dtype))
+    return detail::narrowed("clamp", clamp(cast(x, DType::i64), low, high), dtype);
   return record<Clamp>({cast(x, dtype)}, low, high);
 }
 

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Times spool against libtorch and JAX:         scripts/bench.sh [REGEX] [OPTION]...
 # Times spool alone, at sizes near each row's:  scripts/bench.sh --near [REGEX] [OPTION]...
+# Times single calls and a busy machine:        scripts/bench.sh --costs [REGEX]
 # bench/README.md has the method and the options.
 set -euo pipefail
 # shellcheck source=scripts/common.sh
@@ -44,10 +45,12 @@ build_libtorch_side() {
 }
 
 near=false
+costs=false
 arguments=()
 for argument in "$@"; do
   case $argument in
     --near) near=true ;;
+    --costs) costs=true ;;
     --help | -h) exec sed -n '/^## Options/,/^## What/{/^## /!p}' "$root/bench/README.md" ;;
     *) arguments+=("$argument") ;;
   esac
@@ -56,6 +59,14 @@ done
 if $near; then
   build_spool spool_bench
   SPOOL_NUM_THREADS=${SPOOL_NUM_THREADS:-1} exec "$programs/spool_bench" --mode near "${arguments[@]}"
+fi
+
+if $costs; then
+  install_peer pytorch pytorch-cpu pandas
+  build_spool spool_bench
+  # As for the other peers, glibc is told to reuse freed pages.
+  MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=$((1 << 34)) \
+    exec "$cache/pytorch/bin/python" -B -E -s "$root/bench/costs.py" "$programs/spool_bench" "${arguments[@]}"
 fi
 
 install_peer libtorch-mkl 'libtorch>=2.13=cpu_mkl*'

@@ -32,6 +32,16 @@ foreach(source ${sources})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT ASAN_OPTIONS=allocator_may_return_null=1)
 endforeach()
 
+# output_test(NAME STATUS EXPECTED_OUTPUT PROGRAM [ARGUMENT]...): it must print no warning.
+function(output_test name status expected program)
+  if(TARGET ${program})
+    set(program $<TARGET_FILE:${program}>)
+  endif()
+  add_test(NAME ${name} COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/programs/expect_status.sh ${status} ${program} ${ARGN})
+  set_tests_properties(${name} PROPERTIES PASS_REGULAR_EXPRESSION "${expected}"
+    FAIL_REGULAR_EXPRESSION "Wrong exit status|spool: warning|Sanitizer|runtime error")
+endfunction()
+
 # Tests of whole programs: the examples, the installed package, and what must not compile.
 file(GLOB scripts CONFIGURE_DEPENDS programs/*.cmake)
 foreach(script ${scripts})

@@ -2,6 +2,7 @@
 
 #include <spool/autograd/node.h>
 
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -14,7 +15,9 @@ class GradientSink;
 /// What is attached to a place on the tape. Most results never have any.
 struct Notes final : Counted {
   std::string name;
-  std::vector<std::shared_ptr<Tensor::Hook>> hooks;  ///< a removed one leaves an empty slot
+  std::map<int, std::shared_ptr<Tensor::Hook>> hooks;  ///< by their numbers
+  int hooks_added = 0;
+  uint64_t since = Node::tick();  ///< no node from before then leads to a leaf with these notes
   bool retains_grad = false;
   GradientSink* sink = nullptr;  ///< of a leaf that is trained on several ranks
   Tensor grad;

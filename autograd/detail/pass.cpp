@@ -40,15 +40,29 @@ inline bool fits(const Tensor& grad, const Edge& edge) {
   return grad.defined() && grad.shape() == shape_of(edge) && grad.dtype() == dtype_at(edge);
 }
 
+std::string explain_misfit(const Node& node, size_t input, const Gradients& grads) {
+  const Tensor& grad = grads[input];
+  if (!grad.defined()) return "";
+  const Shape& due = shape_of(node.edges[input]);
+  for (size_t other = 0; other < grads.size(); ++other) {
+    if (node.edges[other] && fits(grad, node.edges[other]) && fits(grads[other], node.edges[input]))
+      return fmt::format(" The gradients of inputs {} and {} seem to be swapped.", input, other);
+  }
+  if (grad.shape() != due && std::ranges::is_permutation(grad.shape(), due))
+    return " It seems to be transposed.";
+  return grad.numel() > due.numel()
+             ? " If the input was broadcast, reduce with sum_to(grad, shape)."
+             : "";
+}
+
 [[noreturn, gnu::cold, gnu::noinline]] void refuse_gradient(Node& node, size_t input,
-                                                            const Tensor& grad) {
+                                                            const Gradients& grads) {
   const Edge& edge = node.edges[input];
+  const Tensor& grad = grads[input];
   const std::string found =
       grad.defined() ? fmt::format("{} {}", grad.dtype(), grad.shape()) : "no gradient";
-  const bool unreduced = grad.defined() && grad.numel() > shape_of(edge).numel();
   throw TapeError("{}: backward returned {} for input {}, which is {} {}.{}", node.op().name(),
-                  found, input, dtype_at(edge), shape_of(edge),
-                  unreduced ? " If the input was broadcast, reduce with sum_to(grad, shape)." : "");
+                  found, input, dtype_at(edge), shape_of(edge), explain_misfit(node, input, grads));
 }
 
 [[noreturn, gnu::cold, gnu::noinline]] void refuse_write(Node& node) {
@@ -62,6 +76,52 @@ inline bool fits(const Tensor& grad, const Edge& edge) {
   throw TapeError("{}: backward returned {} gradients for {} inputs", node.op().name(), count,
                   node.edges.size());
 }
+
+[[noreturn, gnu::cold, gnu::noinline]] void refuse_freed(std::string_view caller, Node& node) {
+  throw TapeError(
+      "{}: {} the values that {} saved. To go through a graph twice, give the first pass "
+      "{{.retain_graph = true}}; on several threads, give it to all.",
+      caller,
+      node.readers == Node::freed ? "an earlier backward pass freed"
+                                  : "another backward pass is using",
+      node.op().name());
+}
+
+[[noreturn, gnu::cold, gnu::noinline]] void refuse_overwritten(std::string_view caller,
+                                                               const Edge& edge) {
+  throw TapeError(
+      "{}: the result {} of {} was written to in place, and used after that. A write is not "
+      "recorded, so the gradient would be that of the old values. Use where or scatter; or if that "
+      "is meant, write under NoGrad or through detach().",
+      caller, shape_of(edge), edge.node->op().name());
+}
+
+// A pass's right to a node's saved values while it runs the node. To free them, it must be alone.
+class Claim {
+ public:
+  Claim(Node& node, bool frees) : node_(node), frees_(frees) {
+    if (!node.saves) return;
+    int seen = 0;
+    while (!node.readers.compare_exchange_strong(seen, frees ? Node::taken : seen + 1)) {
+      if (frees || seen < 0) refuse_freed("backward", node);
+    }
+  }
+  Claim(const Claim&) = delete;
+  Claim& operator=(const Claim&) = delete;
+
+  ~Claim() {
+    if (!node_.saves) return;
+    if (!frees_) {
+      --node_.readers;
+    } else if (node_.readers.load(std::memory_order_relaxed) == Node::taken) {
+      node_.readers = 0;  // its backward threw
+    }
+  }
+
+ private:
+  Node& node_;
+  bool frees_;
+};
 
 [[gnu::noinline]] void relabel(Tensor& grad, const Edge& edge, bool on_the_tape) {
   grad = to(grad, device_at(edge));
@@ -115,8 +175,8 @@ class FirstOrderOnly final : public Operator {
 
 [[gnu::cold, gnu::noinline]] void run_hooks(const Notes& notes, const Edge& edge, Tensor& grad) {
   // On a copy of the list, since a hook may add or remove hooks.
-  for (const auto& hook : std::vector(notes.hooks)) {
-    if (!hook) continue;
+  for (const auto& [number, hook] : std::vector<std::pair<int, std::shared_ptr<Tensor::Hook>>>(
+           notes.hooks.begin(), notes.hooks.end())) {
     grad = make_own(std::move(grad));  // other tensors may share it, and a hook may write to it
     Tensor replacement = (*hook)(grad);
     if (!replacement.defined()) continue;
@@ -151,13 +211,9 @@ Pass::Pass(std::string_view caller, const Tensor& y, const BackwardOptions& opti
       stops_at_targets_(targets && targets->are_boundary) {
   for (const uint32_t index : schedule_.order()) {
     Node& node = *schedule_.vertices()[index].edge->node;
-    if (node.freed) {
-      throw TapeError(
-          "{}: an earlier backward pass freed the values that {} saved. To go through a "
-          "graph twice, give the first pass {{.retain_graph = true}}.",
-          caller, node.op().name());
-    }
+    if (node.readers.load(std::memory_order_relaxed) == Node::freed) refuse_freed(caller, node);
   }
+  if (const Edge* edge = schedule_.overwritten()) refuse_overwritten(caller, *edge);
   schedule_.vertices()[0].senders = 1;  // the seed
   if (!targets) return;
   is_target_.resize(grads_.size(), false);
@@ -171,7 +227,7 @@ Pass::Pass(std::string_view caller, const Tensor& y, const BackwardOptions& opti
 
 bool Pass::advance(Step* step) {
   if (broken_) throw TapeError("this backward pass cannot go on: an earlier step threw");
-  const StateScope mode({.recording = create_graph_, .observer = tape_state().observer});
+  const StateScope mode({.recording = create_graph_, .observers = tape_state().observers});
   broken_ = true;  // unless the end is reached
   if (seed_.defined() && schedule_.vertices()[0].wanted) {
     conform(seed_, root_);
@@ -197,12 +253,14 @@ bool Pass::advance(Step* step) {
     if (!grad.defined()) grad = zeros_for(node.outputs[i]);
   }
 
-  Gradients grad_inputs = call_backward(vertex, grad_outputs, step);
-  if (values_are_watched()) {
-    tape_state().observer->notify(
-        [&](Observer& each) { each.after_backward(node, grad_outputs, grad_inputs); });
-  }
-  if (!retain_graph_) node.free_saved();
+  Gradients grad_inputs = [&] {
+    const Claim claim(node, !retain_graph_);
+    Gradients found = call_backward(vertex, grad_outputs, step);
+    if (values_are_watched())
+      notify_observers([&](Observer& each) { each.after_backward(node, grad_outputs, found); });
+    if (!retain_graph_) node.free_saved();
+    return found;
+  }();
   if (step) describe(*step, vertex.edge->node, grad_outputs, grad_inputs);
 
   grad_outputs.clear();  // so that a gradient which was passed through has one owner
@@ -229,7 +287,7 @@ Gradients Pass::call_backward(const Vertex& vertex, const TensorList& grad_outpu
     frame.reduced_axes = &step->reduced_axes;
   }
 
-  const StateScope inside({create_graph_, create_graph_ ? tape_state().observer : nullptr, &frame});
+  const StateScope inside({create_graph_, create_graph_ ? tape_state().observers : 0, &frame});
   const UseDevice here(node.device);
   const uint64_t writes = count_writes(grad_outputs);
   Gradients grad_inputs = node.backward(grad_outputs);
@@ -242,7 +300,7 @@ Gradients Pass::call_backward(const Vertex& vertex, const TensorList& grad_outpu
     } else if (fits(grad, node.edges[i])) {
       conform(grad, node.edges[i]);
     } else {
-      refuse_gradient(node, i, grad);
+      refuse_gradient(node, i, grad_inputs);
     }
   }
   if (create_graph_ && frame.left_the_tape) bar_second_derivative(node, grad_outputs, grad_inputs);
@@ -269,7 +327,7 @@ void Pass::send(uint32_t index, const Edge& edge, Tensor&& grad, Step* step) {
 
 // The last of a vertex's gradients has come in.
 [[gnu::noinline]] void Pass::complete(const Vertex& vertex, Step* step) {
-  const auto& [node, leaf, unused] = *vertex.edge;
+  const auto& [node, leaf, unused, overwritten] = *vertex.edge;
   const size_t count = node ? node->outputs.size() : 1;
   for (uint32_t output = 0; output < count; ++output) {
     const Ref<Notes>& notes = node ? node->outputs[output].notes : leaf->notes;
@@ -289,7 +347,7 @@ void Pass::send(uint32_t index, const Edge& edge, Tensor&& grad, Step* step) {
     } else if (leaf) {
       deposit(*notes, std::move(grad));
     } else if (notes->retains_grad) {
-      deposit(*notes, grad.detach());
+      deposit(*notes, grad);
     }
   }
   if (step && leaf) step->finished.emplace_back(leaf);

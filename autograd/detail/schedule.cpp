@@ -1,3 +1,4 @@
+#include <spool/autograd/detail/notes.h>
 #include <spool/autograd/detail/schedule.h>
 
 #include <algorithm>
@@ -10,12 +11,25 @@ uintptr_t address_of(const Edge& edge) {
                    : reinterpret_cast<uintptr_t>(edge.leaf.get());
 }
 
+// No node from before this time can lead to a target, so a pass stops there, however long the tape.
+uint64_t earliest_use(const Targets* targets) {
+  if (!targets) return 0;
+  uint64_t earliest = UINT64_MAX;
+  for (const Tensor& target : targets->tensors) {
+    const Edge edge = edge_to(target);
+    if (edge.node) earliest = std::min(earliest, edge.node->sequence + 1);
+    if (edge.leaf) earliest = std::min(earliest, edge.leaf->notes ? edge.leaf->notes->since : 0);
+  }
+  return earliest;
+}
+
 }  // namespace
 
 [[gnu::flatten]] Schedule::Schedule(const Edge& root, const Targets* targets)
     : table_(64, nowhere) {
   discover(root, targets);
   prune(targets);
+  if (root.overwritten && vertices_[0].runs) overwritten_ = &root;
 }
 
 size_t Schedule::table_position(const Edge& edge) const {
@@ -47,9 +61,10 @@ std::pair<uint32_t, bool> Schedule::find_or_add(const Edge& edge) {
 // recording, with a heap that is only as large as the graph is wide.
 void Schedule::discover(const Edge& root, const Targets* targets) {
   SmallVector<std::pair<uint64_t, uint32_t>, 16> frontier;
+  const uint64_t earliest = earliest_use(targets);
   const auto reach = [&](const Edge& edge) {
     const auto [index, is_new] = find_or_add(edge);
-    if (is_new && edge.node) {
+    if (is_new && edge.node && edge.node->sequence >= earliest) {
       frontier.push_back({edge.node->sequence, index});
       std::ranges::push_heap(frontier);
     }
@@ -94,6 +109,8 @@ void Schedule::prune(const Targets* targets) {
       uint32_t& link = links_[vertex.first_link + input];
       if (link != nowhere && !vertices_[link].wanted) link = nowhere;
       if (link == nowhere) continue;
+      const Edge& edge = vertex.edge->node->edges[input];
+      if (edge.overwritten && vertices_[link].runs) overwritten_ = &edge;
       ++vertices_[link].senders;
       vertex.wanted = vertex.runs = true;
     }

@@ -4,10 +4,10 @@
 
 namespace spool::detail::kernels {
 
-/// How a profiler gets the devices' own times. While a thread has `readers`, each kernel that it
+/// How a profiler gets the devices' own times. While a thread's clock is read, each kernel that it
 /// launches is timed on its device, waited for, and added to `seconds`.
 struct DeviceClock {
-  int readers = 0;
+  bool is_read = false;
   double seconds = 0;
 };
 inline constinit thread_local DeviceClock device_clock;

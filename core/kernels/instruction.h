@@ -10,6 +10,7 @@
 #include <spool/core/kernels/fast_paths/row_norm.h>
 #include <spool/core/kernels/fast_paths/rows.h>
 #include <spool/core/kernels/fast_paths/softmax.h>
+#include <spool/core/kernels/fast_paths/squares.h>
 #include <spool/core/kernels/fast_paths/targets.h>
 #include <spool/core/kernels/fast_paths/triangle.h>
 #include <spool/core/kernels/host/linalg.h>
@@ -37,7 +38,7 @@ using Instruction = std::variant<
     // Fast paths, which a back end may leave to their decompose().
     Attention, AttentionBackward, Checksum, Convolution, Pooling, Unpooling, ProductGradients,
     Recurrence, RecurrenceBackward, RowNorm, RowNormBackward, RepeatRows, PickRows, SegmentPeaks,
-    Softmax, WeighTargets, Triangle, SgdStep, AdamStep, RmspropStep, AdagradStep,
+    Softmax, Squares, WeighTargets, Triangle, SgdStep, AdamStep, RmspropStep, AdagradStep,
     // Those that always run on the CPU, with a copy each way.
     Solve, Cholesky, LogDeterminant, Shuffle>;
 

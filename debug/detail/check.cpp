@@ -187,4 +187,18 @@ GradcheckReport check_alone(Node& node, const GradcheckOptions& options) {
   return report;
 }
 
+std::optional<GradcheckReport> screen(Node& node, GradcheckOptions options) try {
+  if (!recording_of(node)) return std::nullopt;
+  const int64_t in_full = std::exchange(options.max_elements, 0);
+  GradcheckReport quick = check_alone(node, options);
+  if (quick.verdict != Verdict::failed) return quick;
+  options.max_elements = in_full;
+  return check_alone(node, options);
+} catch (const Error& error) {
+  GradcheckReport report;
+  report.verdict = Verdict::nothing_to_check;
+  report.diagnosis = std::string("It could not be run again. ") + error.what();
+  return report;
+}
+
 }  // namespace spool::detail

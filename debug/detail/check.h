@@ -4,6 +4,8 @@
 #include <spool/debug/detail/problem.h>
 #include <spool/debug/gradcheck.h>
 
+#include <optional>
+
 namespace spool::detail {
 
 /// Refuses options that make no sense.
@@ -20,6 +22,10 @@ Finding check_whole(const Problem& problem, const GradcheckOptions& options, boo
 
 /// Checks one Operator alone, on the values that it met. The node must have a Recording.
 GradcheckReport check_alone(Node& node, const GradcheckOptions& options);
+
+/// The same for one of many: along a few random directions, and in full only if that fails. Nothing
+/// for a node without a Recording. What throws has nothing to check, and says why.
+std::optional<GradcheckReport> screen(Node& node, GradcheckOptions options = {});
 
 /// Runs `check(true)` in float64, and `check(false)` if an op in it takes float32 only.
 GradcheckReport check_widened(const std::function<GradcheckReport(bool widen)>& check);

@@ -62,6 +62,10 @@ double Probe::error() const {
   return std::isnan(gap) ? std::numeric_limits<double>::infinity() : gap;
 }
 
+bool Probe::agrees_with(const Tensor& grad) const {
+  return std::abs(weighted_sum(grad, direction) - numeric) <= slack + 1e-5 * std::abs(numeric);
+}
+
 Tensor ones_on_cpu(const Shape& shape) {
   const UseDevice on_cpu{Device()};
   return ones(shape, DType::f64);

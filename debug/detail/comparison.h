@@ -18,6 +18,8 @@ struct Probe {
 
   double error() const;
   bool agrees() const { return error() <= slack; }
+  /// Whether it would agree if the gradient were this one.
+  bool agrees_with(const Tensor& grad) const;
 };
 
 /// A problem's first derivatives by the tape, set against central differences.
@@ -30,6 +32,7 @@ class Comparison {
   /// The message with which the backward pass threw, if it did.
   const std::optional<std::string>& failure() const { return failure_; }
   const TensorList& outputs() const { return outputs_; }
+  const Problem& problem() const { return problem_; }
   const Tensor& gradient(size_t input) const { return grads_[input]; }
 
   /// One probe for each element of a small input, and a few random ones for a large input.

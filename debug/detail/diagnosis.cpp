@@ -68,6 +68,38 @@ std::string explain_misplacement(const Shape& input, const Shape& output) {
          due;
 }
 
+bool explains(const Tensor& grad, const std::vector<Probe>& probes) {
+  return std::ranges::all_of(probes, [&](const Probe& probe) { return probe.agrees_with(grad); });
+}
+
+// Another input, whose gradient this one got, and which got this one's.
+std::optional<size_t> swapped_with(const Comparison& comparison, size_t input,
+                                   const std::vector<Probe>& probes) {
+  const Tensor& own = comparison.gradient(input);
+  for (size_t other = 0; other < comparison.problem().inputs.size(); ++other) {
+    const Tensor& theirs = comparison.gradient(other);
+    if (other != input && comparison.problem().inputs[other].checked &&
+        theirs.shape() == own.shape() && explains(theirs, probes) &&
+        explains(own, comparison.survey(other)))
+      return other;
+  }
+  return std::nullopt;
+}
+
+// Two axes that have changed places. Where their sizes differ, a reshape has hidden that.
+std::optional<std::pair<int, int>> transposed_axes(const Tensor& grad,
+                                                   const std::vector<Probe>& probes) {
+  for (int second = grad.rank(); second-- > 0;) {
+    for (int first = second; first-- > 0;) {
+      const Shape turned =
+          grad.shape().with_size(first, grad.size(second)).with_size(second, grad.size(first));
+      if (explains(transpose(reshape(grad, turned), first, second), probes))
+        return std::pair(first, second);
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::string diagnose(const Comparison& comparison, size_t input, const std::vector<Probe>& probes) {
@@ -77,12 +109,22 @@ std::string diagnose(const Comparison& comparison, size_t input, const std::vect
     return "The gradient is not finite: look for 0 / 0, 0 * inf, or the edge of a function's "
            "domain.";
   }
+  const std::optional<double> factor = common_factor(probes);
+  if (const auto other = swapped_with(comparison, input, probes)) {
+    return fmt::format(
+        "The gradients of inputs {} and {} are swapped: return them in the order of the inputs.{}",
+        input, *other, factor && is_near(*factor, -1) ? " Or else the sign is wrong in both." : "");
+  }
   if (!any(grad).item<bool>())
     return "The gradient is missing: it is all zeros, but the input does move the result.";
   if (comparison.ignores_seed(input))
     return "It ignores the incoming gradient: multiply by `grad`, by the chain rule.";
-  if (const auto factor = common_factor(probes))
-    return explain_factor(*factor, grad.shape(), output);
+  if (factor) return explain_factor(*factor, grad.shape(), output);
+  if (const auto axes = transposed_axes(grad, probes)) {
+    return fmt::format(
+        "The gradient is transposed: it has the right values, with the axes {} and {} exchanged.",
+        axes->first, axes->second);
+  }
 
   // Where the true total is 0, as in a softmax, a total that agrees says nothing.
   const Probe total = comparison.probe(input, ones_on_cpu(grad.shape()));

@@ -5,20 +5,13 @@
 
 namespace spool::detail {
 
-ProfileLog::ProfileLog(int64_t trace_calls) : Observer(false), trace_calls_(trace_calls) {
-  ++kernels::device_clock.readers;
-}
-
-void ProfileLog::stop_device_clock() {
-  if (!stopped_at_) --kernels::device_clock.readers;
-}
+ProfileLog::ProfileLog(int64_t trace_calls) : Observer(false), trace_calls_(trace_calls) {}
 
 int64_t ProfileLog::now() const {
   return stopped_at_ ? *stopped_at_ : std::chrono::nanoseconds(Clock::now() - origin_).count();
 }
 
 void ProfileLog::begin(std::string_view name, Phase phase) {
-  if (stopped_at_) return;  // it was stopped inside an op, whose end put it back on the thread
   auto entry = ops.find(name);
   if (entry == ops.end()) entry = ops.emplace(name, OpProfile{std::string(name), {}, {}}).first;
   OpProfile& op = entry->second;
@@ -53,10 +46,9 @@ void ProfileLog::end() noexcept {
 }
 
 void ProfileLog::stop() {
-  while (!open_.empty()) end();
-  stop_device_clock();
-  stopped_at_ = now();
   leave();
+  while (!open_.empty()) end();
+  stopped_at_ = now();
 }
 
 }  // namespace spool::detail

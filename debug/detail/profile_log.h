@@ -21,7 +21,7 @@ class ProfileLog final : public Observer {
   };
 
   explicit ProfileLog(int64_t trace_calls);
-  ~ProfileLog() override { stop_device_clock(); }
+  ~ProfileLog() override { leave(); }
 
   void begin(std::string_view name, Phase phase) override;
   void end() noexcept override;
@@ -47,8 +47,6 @@ class ProfileLog final : public Observer {
     int64_t inner_time = 0;
     int64_t inner_bytes = 0;
   };
-
-  void stop_device_clock();
 
   int64_t trace_calls_;
   Clock::time_point origin_ = Clock::now();

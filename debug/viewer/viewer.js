@@ -9,6 +9,7 @@ const style = getComputedStyle(document.documentElement);
 const colour = (name) => style.getPropertyValue("--" + name);
 const parse = (text) => (text.endsWith("inf") ? (text[0] === "-" ? -Infinity : Infinity) : Number(text));
 const shapeText = (port) => (port.shape ? `[${port.shape.join(", ")}]` : "");
+const isWrong = (row) => row.check === "wrong";
 let current = 0;
 
 function element(tag, className, ...children) {
@@ -86,9 +87,10 @@ function drawTape() {
       ? shapeOf("rect", { x: laneX(row) - 4, y: y(index) - 4, width: 8, height: 8, rx: 1.5, ...done })
       : shapeOf("circle", { cx: laneX(row), cy: y(index), r: 4.5, ...done }));
     const port = row.outputs[0];
-    const label = element("div", `row${index === current ? " current" : ""}${Number.isNaN(row.norm) ? " nan" : ""}`,
+    const label = element("div", `row${index === current ? " current" : ""}${Number.isNaN(row.norm) ? " nan" : ""}${isWrong(row) ? " wrong" : ""}`,
       ...(row.op === undefined ? [] : [element("b", "", row.op)]),
       element("span", "name", port.name ?? (row.op === undefined ? "leaf" : "")),
+      isWrong(row) ? element("span", "badge", "wrong") : "",
       element("span", "soft", shapeText(port)));
     label.style.cssText = `top: ${index * ROW}px; padding-left: ${indent}px`;
     label.onclick = () => show(index);
@@ -130,6 +132,7 @@ function drawChart() {
     else if (row.op === undefined) dot(index, colour("leaf"), rows.length > 500 ? 1.5 : 2.5);
   });
   line(pen, colour("accent"), 1.6, ...steps);
+  rows.forEach((row, index) => isWrong(row) && line(pen, colour("alarm"), 2, [x(index), 0], [x(index), height]));
   dot(current, colour(rows[current].op === undefined ? "leaf" : "accent"), 4.5);
 }
 
@@ -219,6 +222,7 @@ function drawDetail() {
   $("detail").replaceChildren(
     element("h2", "", row.op ?? "Leaf", element("span", "soft", row.where ?? "")),
     element("p", "formula", isLeaf ? "Its gradient is complete." : rule),
+    row.check ? element("p", "check " + row.check, row.report ?? "Checked numerically, with a random incoming gradient: right.") : "",
     ...cards(row.outputs, (port, i) => card(isLeaf ? "Leaf" : row.outputs.length > 1 ? "Output " + i : "Output", port, summed)),
     ...cards(row.inputs, (port, i) => card("Input " + i, port, [], row.outputs[0].shape)));
   $("position").textContent = `${isLeaf ? "after" : "step"} ${row.step} of ${stepCount}`;
@@ -236,10 +240,14 @@ function show(index) {
   drawDetail();
 }
 
+function nextWhere(matches) {
+  const after = rows.findIndex((row, index) => index > current && matches(row));
+  return after >= 0 ? after : rows.findIndex(matches);
+}
+
 function find(text) {
   const matches = (row) => [row.op, row.where, ...row.outputs.map((port) => port.name)].some((part) => part?.toLowerCase().includes(text));
-  const after = rows.findIndex((row, index) => index > current && matches(row));
-  const found = after >= 0 ? after : rows.findIndex(matches);
+  const found = nextWhere(matches);
   $("search").className = found < 0 ? "missing" : "";
   if (found >= 0) show(found);
 }
@@ -262,6 +270,11 @@ if (rows.length) {
   $("tape").onscroll = drawTape;
   $("chart").onclick = (event) => show(Math.round(((event.offsetX - MARGIN) / ($("chart").clientWidth - MARGIN - 8)) * (rows.length - 1)));
   $("rows").style.height = rows.length * ROW + "px";
-  // page.html#12 opens on step 12.
-  show(rows.findIndex((row) => row.step === Number(location.hash.slice(1))));
+  const count = (verdict) => rows.filter((row) => row.check === verdict).length;
+  const checked = count("right") + count("wrong");
+  $("verdict").textContent = rows.some((row) => row.check) ? `${checked} of ${stepCount} steps checked, ${count("wrong")} wrong` : "not checked: compute it in DebugMode";
+  $("verdict").className = count("wrong") ? "check wrong" : checked ? "check right" : "check";
+  $("verdict").onclick = () => count("wrong") && show(nextWhere(isWrong));
+  // page.html#12 opens on step 12, and the page alone on the first wrong step.
+  show(rows.findIndex(location.hash ? (row) => row.step === Number(location.hash.slice(1)) : isWrong));
 }

@@ -1,13 +1,12 @@
+#include <spool/core/kernels/primitives/copy.h>
 #include <spool/io/csv/csv.h>
 #include <spool/io/csv/detail/column.h>
-#include <spool/io/csv/detail/sheet.h>
-#include <spool/io/csv/detail/totals.h>
 #include <spool/io/detail/encoding.h>
 #include <spool/ops/losses.h>
 
 #include <algorithm>
 #include <cmath>
-#include <new>
+#include <cstring>
 
 namespace spool {
 namespace detail::csv {
@@ -70,53 +69,58 @@ Choice choose(const Sheet& sheet, const CsvOptions& options) {
   return choice;
 }
 
-/// Writes the values of the rows that are kept to every `step`th element.
-template <class T>
-void store(const std::vector<double>& values, const std::vector<bool>& skipped, T* out,
-           size_t step) {
-  for (size_t row = 0, kept = 0; row < values.size(); ++row) {
-    if (!skipped[row]) out[step * kept++] = static_cast<T>(values[row]);
-  }
-}
-
-Tensor as_tensor(std::span<const Column> columns, const std::vector<bool>& skipped,
-                 const Shape& shape, DType dtype) {
-  const Array array(shape, dtype);
-  for (size_t i = 0; i < columns.size(); ++i) {
-    const std::vector<double>& values = columns[i].values;
-    detail::dispatch(
-        dtype, [&]<class T>() { store(values, skipped, array.data<T>() + i, columns.size()); });
-  }
-  return detail::loaded(array);
-}
-
 CsvTable read_table(const Sheet& sheet, const CsvOptions& options) {
-  const Choice choice = choose(sheet, options);
-  ColumnReader reader(sheet, options);
-  std::vector<Column> features;
-  features.reserve(choice.features.size());
-  for (const Request& request : choice.features) features.push_back(reader.read(request));
-  std::optional<Column> target;
-  if (choice.target) target = reader.read(*choice.target);
+  auto [requests, target_request] = choose(sheet, options);
+  const int64_t count = std::ssize(requests);
+  if (target_request) requests.push_back(*target_request);
+  Array features({sheet.rows.size(), count}, options.dtype);
+  Array target({sheet.rows.size()}, DType::f64);
+  const auto slot = [&](int64_t i) { return i < count ? features.select(1, i) : target; };
+
+  const Array values = Array::like(target);
+  std::vector<std::optional<Survey>> surveys(sheet.width());
+  Reading reading{sheet, options, std::vector<bool>(sheet.rows.size())};
+  for (int64_t i = 0; const Request& request : requests) {
+    surveys[request.place].emplace(sheet, request.place, options, values.elements<double>());
+    kernels::copy(slot(i++), values);
+  }
+  for (size_t place = 0; std::optional<Survey> & found : surveys) {
+    if (++place; !found) found.emplace(sheet, place - 1, options, values.elements<double>());
+    reading.has_points |= found->points && !found->words;
+    reading.has_commas |= found->commas && !found->words;
+  }
+  if (!options.last_line) refuse_totals(sheet, surveys);
 
   CsvTable table;
-  for (size_t row = 0; row < sheet.rows().size(); ++row) {
-    if (!reader.skipped()[row]) table.lines.push_back(sheet.rows()[row].line);
+  for (int64_t i = 0; i < std::ssize(requests); ++i) {
+    const Request& request = requests[i];
+    const Survey& found = *surveys[request.place];
+    CsvColumn& meaning =
+        i < count ? table.columns.features.emplace_back() : table.columns.target.emplace();
+    meaning = request.like ? *request.like : CsvColumn{sheet.name(request.place)};
+    if (found.is_settled && !request.as_text && meaning.classes.empty()) continue;
+    kernels::copy(values, slot(i));
+    read_column(reading, request, found, values.elements<double>(), meaning.classes);
+    kernels::copy(slot(i), values);
   }
-  const size_t rows = table.lines.size();
-  if (rows == 0) sheet.refuse("every row has a gap, so skipping those leaves none");
 
-  table.features = as_tensor(features, reader.skipped(), {rows, features.size()}, options.dtype);
-  for (Column& column : features) table.columns.features.push_back(std::move(column.meaning));
-  if (target) {
-    const bool classes = !target->meaning.classes.empty();
-    for (double& value : target->values) {
-      if (classes && std::isnan(value)) value = CrossEntropyOptions().ignore_index;
-    }
-    table.target =
-        as_tensor({&*target, 1}, reader.skipped(), {rows}, classes ? DType::i64 : options.dtype);
-    table.columns.target = std::move(target->meaning);
+  // The rows that are kept move up.
+  const bool classes = target_request && !table.columns.target->classes.empty();
+  const int64_t bytes = count * size_of(options.dtype);
+  int64_t kept = 0;
+  for (int64_t row = 0; row < target.numel(); ++row) {
+    if (reading.skipped[row]) continue;
+    const double value = target_request ? target.data<double>()[row] : 0;
+    target.data<double>()[kept] =
+        classes && std::isnan(value) ? CrossEntropyOptions().ignore_index : value;
+    std::memmove(features.bytes() + kept++ * bytes, features.bytes() + row * bytes, bytes);
+    table.lines.push_back(sheet.rows[row].line);
   }
+  if (kept == 0) sheet.refuse("every row has a gap, so skipping those leaves none");
+  table.features = loaded(features.slice(0, 0, kept));
+  if (target_request)
+    table.target =
+        loaded(kernels::cast(target.slice(0, 0, kept), classes ? DType::i64 : options.dtype));
   return table;
 }
 
@@ -125,9 +129,7 @@ CsvTable read_table(const Sheet& sheet, const CsvOptions& options) {
 
 CsvTable load_csv(const std::string& path, const CsvOptions& options) try {
   detail::csv::check_options(options);
-  const detail::csv::Sheet sheet(path, options);
-  if (!options.last_line) detail::csv::refuse_totals(sheet);
-  return detail::csv::read_table(sheet, options);
+  return detail::csv::read_table(detail::csv::Sheet(path, options), options);
 } catch (const std::bad_alloc&) {
   throw MemoryError("load_csv: {:?}: there is not enough memory to read it", path);
 }

@@ -5,8 +5,11 @@
 #include <fmt/format.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 
+#include <climits>
 #include <cstdio>
+#include <cstring>
 #include <tuple>
 
 namespace spool::detail {
@@ -23,13 +26,36 @@ AtomicFile::AtomicFile(std::string_view op, std::string path) : op_(op), path_(s
   }
 
   find_target();
+  // The link behind /dev/fd/N leads nowhere once its file is unlinked.
+  if (replaces && ::access(target_.c_str(), F_OK) != 0)
+    refuse("the file has no name in a folder, so it cannot be replaced. Save to a named file");
   create_temporary(replaces ? 0600 : 0666);
-  if (replaces) {
-    // Only root may give a file away, and some file systems keep none of these.
-    std::ignore = ::fchown(file_.get(), static_cast<uid_t>(-1), old.st_gid);
-    std::ignore = ::fchown(file_.get(), old.st_uid, static_cast<gid_t>(-1));
-    std::ignore = ::fchmod(file_.get(), old.st_mode & 0777);
+  try {
+    if (replaces) copy_access(old);
+  } catch (const FileError&) {
+    ::unlink(temporary_.c_str());
+    throw;
   }
+}
+
+// Only root may give a file away, and some file systems keep none of this. But nobody may gain
+// access.
+void AtomicFile::copy_access(const struct stat& old) const {
+  constexpr std::string_view acl = "system.posix_acl_access";
+  const bool keeps_group = ::fchown(file_.get(), static_cast<uid_t>(-1), old.st_gid) == 0;
+  ::fremovexattr(file_.get(), acl.data());  // what the folder gives to a new file
+  std::string names(XATTR_LIST_MAX, '\0');
+  std::string value(XATTR_SIZE_MAX, '\0');
+  const ssize_t length = ::listxattr(target_.c_str(), names.data(), names.size());
+  for (const char* name = names.data(); name < names.data() + length;
+       name += std::strlen(name) + 1) {
+    const ssize_t size = ::getxattr(target_.c_str(), name, value.data(), value.size());
+    const bool copied = size >= 0 && ::fsetxattr(file_.get(), name, value.data(), size, 0) == 0;
+    if (!copied && name == acl) refuse("its access control list cannot be kept: " + system_cause());
+  }
+  const mode_t others_as_group = (old.st_mode & 07) << 3;
+  std::ignore = ::fchmod(file_.get(), old.st_mode & (keeps_group ? 0777 : 0707 | others_as_group));
+  std::ignore = ::fchown(file_.get(), old.st_uid, static_cast<gid_t>(-1));
 }
 
 AtomicFile::~AtomicFile() {
@@ -99,7 +125,13 @@ void AtomicFile::commit() {
     return uninterrupted([&] { return ::fsync(file.get()); }) == 0;
   };
   check(sync(file_));
-  check(std::rename(temporary_.c_str(), target_.c_str()) == 0);
+  const bool renamed = std::rename(temporary_.c_str(), target_.c_str()) == 0;
+  if (!renamed && (errno == EBUSY || errno == EXDEV)) {
+    refuse(
+        "the file is mounted on its own, as in a container, so it cannot be replaced in one step. "
+        "It is as it was. Mount its folder instead, or save to another file");
+  }
+  check(renamed);
   file_ = Descriptor();
 
   // The new name is part of the folder. Not every folder can be opened, or synced.

@@ -2,6 +2,8 @@
 
 #include <spool/io/detail/descriptor.h>
 
+#include <sys/stat.h>
+
 #include <cstddef>
 #include <filesystem>
 #include <span>
@@ -32,6 +34,7 @@ class AtomicFile {
   [[noreturn]] void refuse(std::string_view cause) const;
   void check(bool succeeded) const;
   void find_target();
+  void copy_access(const struct stat& old) const;
   void create_temporary(mode_t mode);
   bool lock_temporary(const Descriptor& file) const;
 

@@ -3,9 +3,30 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <array>
 #include <utility>
 
 namespace spool::detail {
+namespace {
+
+// What people hand to a reader by mistake, by the first bytes.
+constexpr auto known_files = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"version https://git-lfs",
+     "a Git LFS pointer, not the file itself. Fetch that with `git lfs pull`"},
+    {"PK\x03\x04",
+     "a zip archive, as torch.save and numpy.savez write. Save the tensors with safetensors' "
+     "save_file or numpy.save"},
+    {"\x80\x02\x8a\x0a",
+     "a pickle, as an old torch.save writes. Save the tensors with safetensors' save_file"},
+    {"\x80\x04\x95", "a pickle. Save the tensors with safetensors' save_file or numpy.save"},
+    {"\x93NUMPY", "a NumPy file, which load_npy reads"},
+    {"GGUF", "a GGUF file, which spool does not read"},
+    {"\x89HDF", "an HDF5 file, which spool does not read"},
+    {"<!", "a web page, as a download that failed leaves"},
+    {"<html", "a web page, as a download that failed leaves"},
+});
+
+}  // namespace
 
 InputFile::InputFile(std::string_view op, std::string path)
     : op_(op),
@@ -23,6 +44,21 @@ void InputFile::fail(const std::string& cause) const {
   throw FileError("{}: {:?}: {}", op_, path_, cause);
 }
 
+void InputFile::refuse_format(const std::string& cause) const {
+  std::string start(32, '\0');
+  start.resize(std::max<ssize_t>(::pread(file_.get(), start.data(), start.size(), 0), 0));
+  for (const auto& [signature, kind] : known_files) {
+    if (start.starts_with(signature)) refuse("this is {}", kind);
+  }
+  // The length of a header has zeros in it, and text has none.
+  const size_t first = start.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
+  if (start.find('\0') == std::string::npos && first != std::string::npos && start[first] == '{')
+    fail(
+        "this is JSON text, such as a model's config or its index of shards. Load each file that "
+        "an index names in its weight_map");
+  fail(cause);
+}
+
 void InputFile::read(std::span<std::byte> bytes, std::string_view part) {
   while (!bytes.empty()) {
     const ssize_t count =
@@ -38,12 +74,13 @@ std::string InputFile::read_header(size_t width, uint64_t limit) {
   uint64_t length = 0;
   read(std::as_writable_bytes(std::span(&length, 1)).first(width), "header");
   if (std::cmp_greater(length, remaining_)) {
-    refuse(
+    refuse_format(fmt::format(
         "the header claims {} bytes, but only {} follow: the file is cut short, or in another "
         "format",
-        length, remaining_);
+        length, remaining_));
   }
-  if (length > limit) refuse("the header has {} bytes, and the limit is {}", length, limit);
+  if (length > limit)
+    refuse_format(fmt::format("the header has {} bytes, and the limit is {}", length, limit));
   std::string header(length, ' ');
   read(std::as_writable_bytes(std::span(header)), "header");
   return header;

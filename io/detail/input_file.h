@@ -23,6 +23,10 @@ class InputFile {
     fail(format_message(cause, fmt::make_format_args(arguments...)));
   }
 
+  /// The same for a file that does not start as its format does. Where it starts like another kind
+  /// of file, the message says which instead.
+  [[noreturn]] void refuse_format(const std::string& cause) const;
+
   int descriptor() const { return file_.get(); }
   int64_t remaining() const { return remaining_; }
 

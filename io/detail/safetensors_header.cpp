@@ -51,8 +51,9 @@ class HeaderListener final : public nlohmann::json::json_sax_t {
       header_.metadata.emplace(field_, std::move(text));
     } else if (depth_ == 2 && field_ == "dtype") {
       entry_.encoding = safetensors_encoding(text);
-      if (!entry_.encoding)
-        file_.refuse("{:?} has the dtype {:?}, which spool cannot hold", entry_.name, text);
+      if (!entry_.encoding && header_.unreadable.empty())
+        header_.unreadable =
+            fmt::format("{:?} has the dtype {:?}, which spool cannot hold", entry_.name, text);
     } else {
       other_value();
     }
@@ -143,7 +144,7 @@ void check_data_layout(const InputFile& file, std::vector<SafetensorsEntry>& ent
   int64_t covered = 0;
   std::string_view previous;
   for (const auto& [name, encoding, shape, lod, begin, end] : entries) {
-    const std::optional<int64_t> bytes = encoding->bytes(shape);
+    const std::optional<int64_t> bytes = encoding ? encoding->bytes(shape) : end - begin;
     if (!bytes) file.refuse("the shape {} of {:?} is too large", shape, name);
     if (*bytes != end - begin) {
       file.refuse("{:?} is {} of shape {}, which takes {} bytes, but its data_offsets span {}",

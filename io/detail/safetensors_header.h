@@ -11,7 +11,7 @@ namespace spool::detail {
 
 struct SafetensorsEntry {
   std::string name;
-  const Encoding* encoding = nullptr;
+  const Encoding* encoding = nullptr;  ///< null for a dtype that spool cannot hold
   Shape shape = {};
   Lod lod = {};
   int64_t begin = 0, end = 0;  ///< in bytes, from the start of the data
@@ -19,6 +19,7 @@ struct SafetensorsEntry {
 
 struct SafetensorsHeader {
   std::vector<SafetensorsEntry> entries;  ///< in the order of their data
+  std::string unreadable = {};            ///< the first such entry, as the cause of a refusal
   Metadata metadata;                      ///< without the LoDs
 };
 

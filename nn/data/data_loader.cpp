@@ -1,6 +1,7 @@
 #include <spool/core/parallel.h>
 #include <spool/nn/data/data_loader.h>
 #include <spool/nn/detail/state_reader.h>
+#include <spool/nn/move_mark.h>
 #include <spool/ops/factories.h>
 #include <spool/ops/indexing.h>
 #include <spool/ops/random.h>
@@ -55,6 +56,7 @@ void Batcher::shard(int rank, int ranks) {
 }
 
 int64_t Batcher::elements() const {
+  if (tensors_.empty()) detail::refuse_moved("DataLoader");
   int64_t count = 0;
   for (const Tensor& tensor : tensors_) count += tensor.numel();
   return count;
@@ -102,6 +104,8 @@ void Batcher::draw_order() {
 }
 
 void Batcher::start_epoch() {
+  if (tensors_.empty()) detail::refuse_moved("DataLoader");
+  ++loops_;
   if (batch_ > 0 && !resuming_) {  // the last loop was left early
     ++epoch_;
     batch_ = 0;
@@ -110,7 +114,20 @@ void Batcher::start_epoch() {
   draw_order();
 }
 
+bool Batcher::advance(Loop& loop, std::span<Tensor> batch) {
+  if (loop.number != loops_) {
+    if (loop.had_last_batch) return false;
+    throw ValueError(
+        "DataLoader: another loop over this loader began inside this one, and took its position. "
+        "Give the inner loop a loader of its own, or a copy of this one.");
+  }
+  const bool more = next(batch);
+  loop.had_last_batch = batch_ == size();
+  return more;
+}
+
 bool Batcher::next(std::span<Tensor> batch) {
+  if (tensors_.empty()) detail::refuse_moved("DataLoader");
   if (std::exchange(resuming_, false)) draw_order();  // loaded inside a loop
   if (!order_.defined()) return false;
   if (batch_ == size()) {

@@ -47,6 +47,15 @@ class Batcher {
   /// Fills in one tensor for each of the data's. False at the end of the epoch.
   bool next(std::span<Tensor> batch);
 
+  /// A loader has one position, which belongs to the loop that began last.
+  struct Loop {
+    int64_t number;
+    bool had_last_batch = false;
+  };
+  Loop latest_loop() const { return {loops_}; }
+  /// next(), for a loop that still has the position.
+  bool advance(Loop& loop, std::span<Tensor> batch);
+
  private:
   void draw_order();
   int64_t elements() const;
@@ -56,6 +65,7 @@ class Batcher {
   int64_t samples_ = 0;
   uint64_t seed_ = 0;
   int64_t epoch_ = 0;
+  int64_t loops_ = 0;
   int64_t batch_ = 0;      ///< handed out in this epoch
   bool resuming_ = false;  ///< from a load until the next batch
   Tensor order_;           ///< undefined between epochs
@@ -63,7 +73,7 @@ class Batcher {
   double share_ = 1;
 };
 
-/// Each loop over it is one epoch:
+/// Each loop over it is one epoch. A loop throws if another begins inside it.
 ///
 ///     nn::DataLoader loader({images, labels}, {.batch_size = 128, .shuffle = true});
 ///     for (const auto& [x, y] : loader) ...
@@ -77,11 +87,13 @@ class DataLoader : public Batcher {
     using value_type = Batch;
     using difference_type = std::ptrdiff_t;
 
-    explicit Iterator(DataLoader& loader) : loader_(&loader) { ++*this; }
+    explicit Iterator(DataLoader& loader) : loader_(&loader), loop_(loader.latest_loop()) {
+      ++*this;
+    }
 
     const Batch& operator*() const { return batch_; }
     Iterator& operator++() {
-      done_ = !loader_->next(batch_);
+      done_ = !loader_->advance(loop_, batch_);
       return *this;
     }
     void operator++(int) { ++*this; }
@@ -89,6 +101,7 @@ class DataLoader : public Batcher {
 
    private:
     DataLoader* loader_;
+    Loop loop_;
     Batch batch_;
     bool done_ = false;
   };

@@ -32,28 +32,19 @@ void check_max_norm(std::string_view op, double max_norm) {
   if (!(max_norm >= 0)) throw ValueError("{}: max_norm is {}; it must be at least 0", op, max_norm);
 }
 
-// The squares of an exploding gradient overflow float32 long before its elements do.
-Tensor norm_without_overflow(const Tensor& x) {
-  if (x.numel() == 0) return sum(x);
-  const Tensor largest = max(abs(x));
-  const Tensor unit = where(logical_and(largest > 0, isfinite(largest)), largest, 1);
-  return norm(x / unit) * unit;
-}
-
 }  // namespace
 
 double clip_grad_norm(const std::vector<Tensor>& parameters, double max_norm) {
   check_max_norm("clip_grad_norm", max_norm);
   const NoGrad no_grad;
   std::vector<Tensor> grads = gradients_to_clip(parameters);
-  double squares = 0;
+  double total = 0;
   for (const Tensor& grad : grads) {
     auto length = norm(grad).item<double>();
     if (std::isinf(length))
-      length = norm_without_overflow(cast(grad, detail::widest_on(grad.device()))).item<double>();
-    squares += length * length;
+      length = norm(cast(grad, detail::widest_on(grad.device()))).item<double>();
+    total = std::isnan(total + length) ? NAN : std::hypot(total, length);
   }
-  const double total = std::sqrt(squares);
   const double factor = max_norm / (total + 1e-6);
   if (factor < 1) {
     for (Tensor& grad : grads) grad *= factor;
@@ -70,7 +61,7 @@ Tensor clip_gradients(const std::vector<Tensor>& parameters, double max_norm) {
   for (const Tensor& grad : grads) device = device.is_cpu() ? grad.device() : device;
   Inputs lists;
   for (const Tensor& grad : grads) lists.push_back(to(flatten(Tensor(grad.array())), device));
-  Tensor total = norm_without_overflow(concat(lists));
+  Tensor total = norm(concat(lists));
   const Tensor ratio = max_norm / (total + 1e-6);
   const Tensor factor = where(ratio < 1, ratio, 1);
   for (Tensor& grad : grads) grad *= to(cast(factor, grad.dtype()), grad.device());

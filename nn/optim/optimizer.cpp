@@ -47,9 +47,15 @@ void Optimizer::add_parameters(std::vector<Tensor> parameters, double lr,
   }
   for (Tensor& parameter : parameters) slots_.push_back({std::move(parameter), groups_.size()});
   groups_.push_back({lr, std::move(state_names)});
+  mark_.fill();
+}
+
+void Optimizer::require_not_moved() const {
+  if (mark_.was_moved()) detail::refuse_moved("Optimizer");
 }
 
 std::vector<Tensor> Optimizer::parameters() const {
+  require_not_moved();
   std::vector<Tensor> all;
   all.reserve(slots_.size());
   for (const Slot& slot : slots_) all.push_back(slot.parameter);
@@ -57,6 +63,7 @@ std::vector<Tensor> Optimizer::parameters() const {
 }
 
 size_t Optimizer::checked_group(size_t group) const {
+  require_not_moved();
   if (group >= groups())
     throw IndexError("{}: there is no group {} among {}", name_, group, groups());
   return group;
@@ -65,6 +72,7 @@ size_t Optimizer::checked_group(size_t group) const {
 double Optimizer::lr(size_t group) const { return groups_[checked_group(group)].lr; }
 
 void Optimizer::set_lr(double lr) {
+  require_not_moved();
   for (size_t group = 0; group < groups(); ++group) set_lr(lr, group);
 }
 
@@ -82,6 +90,7 @@ double Optimizer::schedule_factor() const {
 double Optimizer::scheduled_lr(size_t group) const { return lr(group) * schedule_factor(); }
 
 void Optimizer::zero_grad() {
+  require_not_moved();
   for (Slot& slot : slots_) slot.parameter.zero_grad();
 }
 
@@ -98,6 +107,7 @@ void Optimizer::prepare_state(Slot& slot) const {
 }
 
 void Optimizer::step() {
+  require_not_moved();
   const double factor = schedule_factor();
   const NoGrad no_grad;
   const detail::Activity activity(name_, detail::Phase::update);
@@ -128,6 +138,7 @@ Tensor Optimizer::step(const Closure& closure) {
 }
 
 TensorMap Optimizer::state_dict() const {
+  require_not_moved();
   const UseDevice on_cpu{Device()};
   TensorMap state = {{"step", full({}, steps_, DType::i64)}};
   for (size_t group = 0; group < groups(); ++group)
@@ -142,6 +153,7 @@ TensorMap Optimizer::state_dict() const {
 }
 
 void Optimizer::load_state_dict(const TensorMap& state) {
+  require_not_moved();
   detail::StateReader reader(state);
   const auto new_steps = static_cast<int64_t>(reader.number("step"));
   std::vector<Group> new_groups = groups_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spool/io/tensor_map.h>
+#include <spool/nn/move_mark.h>
 #include <spool/nn/optim/schedules.h>
 
 #include <functional>
@@ -91,6 +92,7 @@ class Optimizer {
         {};  ///< made by the first update, so frozen parameters cost nothing
   };
 
+  void require_not_moved() const;
   size_t checked_group(size_t group) const;
   double schedule_factor() const;
   void prepare_state(Slot& slot) const;
@@ -100,6 +102,7 @@ class Optimizer {
   std::vector<Slot> slots_;
   Schedule schedule_;
   int64_t steps_ = 0;
+  detail::MoveMark mark_;
 };
 
 }  // namespace spool::optim

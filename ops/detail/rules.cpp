@@ -1,5 +1,7 @@
 #include <spool/autograd/detail/placement.h>
 #include <spool/core/kernels/primitives/copy.h>
+#include <spool/core/kernels/primitives/index.h>
+#include <spool/core/kernels/primitives/map.h>
 #include <spool/ops/copies.h>
 #include <spool/ops/detail/rules.h>
 
@@ -10,6 +12,16 @@ int kind_of(DType dtype) { return is_floating(dtype) ? 2 : is_integer(dtype) ? 1
 
 int standing_of(const Operand& operand) {
   return !operand.is_tensor() ? 0 : operand.tensor().rank() == 0 ? 1 : 2;
+}
+
+int64_t lowest_of(DType dtype) { return dtype == DType::i32 ? INT32_MIN : 0; }
+int64_t count_values(DType dtype) { return int64_t{1} << 8 * size_of(dtype); }
+
+template <DType Narrow>
+[[noreturn]] void refuse_unfit(const kernels::Complaint& complaint, int64_t above_lowest) {
+  throw ValueError(
+      "{}: the result would hold {}, which {} cannot. Use cast(x, DType::i64) first.", complaint.op,
+      static_cast<int64_t>(static_cast<uint64_t>(above_lowest) + lowest_of(Narrow)), Narrow);
 }
 
 }  // namespace
@@ -27,6 +39,22 @@ DType common_dtype(const Operand& a, const Operand& b) {
 Tensor to_tensor(const Operand& operand, DType dtype) {
   if (operand.is_tensor()) return cast(operand.tensor(), dtype);
   return Tensor(kernels::number(operand.number(), dtype));
+}
+
+bool may_wrap(const Operand& operand, DType dtype) {
+  if (dtype != DType::u8 && dtype != DType::i32) return false;
+  if (operand.is_tensor()) return size_of(operand.dtype()) > size_of(dtype);
+  const auto number = operand.number().to<int64_t>();
+  return number < lowest_of(dtype) || number >= lowest_of(dtype) + count_values(dtype);
+}
+
+Tensor narrowed(std::string_view op, const Tensor& x, DType dtype) {
+  const Array above_lowest = kernels::map(kernels::Formula::subtract, cast(x, DType::i64).array(),
+                                          kernels::number(lowest_of(dtype), DType::i64));
+  kernels::check(above_lowest,
+                 {count_values(dtype),
+                  {dtype == DType::u8 ? refuse_unfit<DType::u8> : refuse_unfit<DType::i32>, op}});
+  return cast(x, dtype);
 }
 
 Tensor to_floating(const Tensor& x) { return cast(x, floating(x.dtype())); }

@@ -20,6 +20,12 @@ inline DType widest_on(Device device) { return has_float64(device) ? DType::f64 
 /// An operand as a tensor of `dtype`: cast on the tape, or made at rank 0 on the CPU.
 Tensor to_tensor(const Operand& operand, DType dtype);
 
+/// Whether to_tensor might change an integer operand, by wrapping it around into `dtype`.
+bool may_wrap(const Operand& operand, DType dtype);
+
+/// Integers in the narrower `dtype`. One that does not fit is refused with a ValueError.
+Tensor narrowed(std::string_view op, const Tensor& x, DType dtype);
+
 /// x, or x in float32 if it is not floating.
 Tensor to_floating(const Tensor& x);
 

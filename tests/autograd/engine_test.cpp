@@ -1,3 +1,8 @@
+#include <spool/autograd/detail/notes.h>
+#include <spool/autograd/detail/schedule.h>
+
+#include <atomic>
+#include <latch>
 #include <thread>
 
 #include "support/testing.h"
@@ -287,4 +292,66 @@ TEST_CASE("a write into a gradient does not reach a sibling's") {
   };
   CHECK(refuses<TapeError>([&] { sum((record<Scribbler>({b}) + b) * b).backward(); },
                            {"Scribbler", "clone()"}));
+}
+
+TEST_CASE("under create_graph a retained gradient is on the tape, and is freed with its tensor") {
+  Tensor x = tensor({1, 2}).set_requires_grad();
+  const int64_t before = live_bytes();
+  {
+    const Tensor h = (x * 2).retain_grad();
+    sum(h * h).backward({.create_graph = true});
+    CHECK(same(h.grad(), tensor({4, 8})));
+    CHECK(same(grad(sum(h.grad()), {x})[0], tensor({4, 4})));
+    x.zero_grad();
+  }
+  CHECK(live_bytes() == before);
+}
+
+TEST_CASE("of two passes that would both free a shared result, one is refused") {
+  for (int round = 0; round < 200; ++round) {
+    const Tensor x = ones({64}).set_requires_grad();
+    const Tensor shared = x * x;
+    const Tensor losses[] = {sum(shared), sum(shared)};
+    std::atomic<int> refused = 0;
+    std::latch start(2);
+    const auto unwind = [&](const Tensor& loss) {
+      start.arrive_and_wait();
+      try {
+        loss.backward();
+      } catch (const TapeError&) {
+        ++refused;
+      }
+    };
+    std::thread other(unwind, losses[0]);
+    unwind(losses[1]);
+    other.join();
+    REQUIRE(refused == 1);
+    REQUIRE(same(x.grad(), full({64}, 2)));
+  }
+}
+
+TEST_CASE("grad() visits nothing from before its inputs, however long the tape") {
+  Tensor q = tensor({0.5}).set_requires_grad();
+  for (int i = 0; i < 300; ++i) q = q - 0.01 * grad(sum(cos(q)), {q}, {.create_graph = true})[0];
+  const auto visits = [](const Tensor& y, const Tensor& input) {
+    const detail::Edge root = detail::edge_to(y);
+    const detail::Targets targets{{input}};
+    return detail::Schedule(root, &targets).vertices().size();
+  };
+  CHECK(visits(sum(cos(q)), q) == 3);
+  const Tensor late = ones({1}).set_requires_grad();
+  CHECK(visits(sum(q * late), late) == 4);
+  CHECK(same(grad(sum(q * late), {late})[0], q.detach()));
+}
+
+TEST_CASE("a hook that was removed leaves nothing behind, and its number is not used again") {
+  const Tensor x = ones({1}).set_requires_grad();
+  const auto doubling = [](const Tensor& g) { return 2 * g; };
+  const int first = x.register_hook(doubling);
+  x.remove_hook(first);
+  for (int i = 0; i < 1000; ++i) x.remove_hook(x.register_hook(doubling));
+  x.register_hook(doubling);
+  CHECK(detail::notes_of(x).hooks.size() == 1);
+  CHECK(refuses<IndexError>([&] { x.remove_hook(first); }));
+  CHECK(same(grad(sum(x), {x})[0], tensor({2})));
 }

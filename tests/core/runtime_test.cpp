@@ -1,8 +1,13 @@
 // Threads and memory.
+#include <spool/core/detail/cpu_quota.h>
+
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <atomic>
+#include <future>
+#include <latch>
+#include <map>
 #include <thread>
 
 #include "support/testing.h"
@@ -112,4 +117,68 @@ TEST_CASE("a thread gives its small blocks back when it ends, and a tensor may o
   CHECK(same(result, full({3}, 2)));
   result = Tensor();
   CHECK(live_bytes() == before);
+}
+
+TEST_CASE("work is shared with the workers, unless the calling thread has limited itself") {
+  const int usual = num_threads();
+  set_num_threads(2);
+  // Each chunk waits for the other, so this ends only if they run at once.
+  std::latch both(2);
+  parallel_for(2, 1, [&](int64_t /*begin*/, int64_t /*end*/) { both.arrive_and_wait(); });
+  {
+    const ThreadLimit alone(1);
+    CHECK(num_threads() == 1);
+    std::atomic<int> elsewhere = 0;
+    parallel_for(1000, 1,
+                 [&, caller = std::this_thread::get_id()](int64_t /*begin*/, int64_t /*end*/) {
+                   elsewhere += std::this_thread::get_id() != caller ? 1 : 0;
+                 });
+    CHECK(elsewhere == 0);
+    CHECK(std::async(std::launch::async, num_threads).get() == 2);
+  }
+  CHECK(num_threads() == 2);
+  CHECK(refuses<ValueError>([] { const ThreadLimit none(0); }, {"ThreadLimit"}));
+  set_num_threads(usual);
+}
+
+TEST_CASE("threads share work out at once, also from inside a chunk, as the count changes") {
+  const int usual = num_threads();
+  std::atomic<int64_t> total = 0;
+  const auto count_up = [&] {
+    for (int round = 0; round < 300; ++round) {
+      set_num_threads(1 + round % 4);
+      parallel_for(7, 1, [&](int64_t /*begin*/, int64_t /*end*/) {
+        parallel_for(5, 2, [&](int64_t begin, int64_t end) { total += end - begin; });
+      });
+    }
+  };
+  std::thread other(count_up);
+  count_up();
+  other.join();
+  set_num_threads(usual);
+  CHECK(total == 2 * 300 * 35);
+}
+
+TEST_CASE("the CPU quota is the least on the way to the process's control group") {
+  const auto quota = [](const std::map<std::string, std::string>& files) {
+    const TemporaryFolder root;
+    for (const auto& [name, text] : files) {
+      std::filesystem::create_directories(std::filesystem::path(root.path(name)).parent_path());
+      root.write(name, text);
+    }
+    return detail::cpu_quota(root.path(""));
+  };
+  const std::string groups = "proc/self/cgroup";
+  CHECK(quota({}) == detail::no_cpu_quota);
+  CHECK(quota({{groups, "0::/\n"}, {"sys/fs/cgroup/cpu.max", "max 100000\n"}}) ==
+        detail::no_cpu_quota);
+  CHECK(quota({{groups, "0::/host/path\n"}, {"sys/fs/cgroup/cpu.max", "150000 100000\n"}}) == 1.5);
+  CHECK(quota({{groups, "0::/a/b\n"},
+               {"sys/fs/cgroup/a/cpu.max", "200000 100000\n"},
+               {"sys/fs/cgroup/a/b/cpu.max", "400000 100000\n"}}) == 2);
+  CHECK(quota({{groups, "3:cpuset:/\n2:cpu,cpuacct:/a\n0::/\n"},
+               {"sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n"},
+               {"sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n"},
+               {"sys/fs/cgroup/cpu/a/cpu.cfs_quota_us", "50000\n"},
+               {"sys/fs/cgroup/cpu/a/cpu.cfs_period_us", "100000\n"}}) == 0.5);
 }

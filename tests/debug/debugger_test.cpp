@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "support/testing.h"
+#include "support/wrong_operator.h"
 
 namespace {
 
@@ -90,11 +91,12 @@ TEST_CASE("the console steps, breaks, prints and checks") {
                                            "help\nlist\ngrad h\n\nbreak add\nbreak x\nc\nprint "
                                            "in1\ngrad my bias\np h\ncheck 2\ncontinue\nc\nquit\n");
   for (const char* part :
-       {"check [2]", "3  Add \"h\" [2, 2]  debugger_test.cpp:", "has no complete gradient yet",
-        "step 1/4: Sum", "Stopped at Add.\nstep 3/4: Add at debugger_test.cpp:",
-        "rule  da = sum_to(g, a)", "summed over axes [0]  (leaf complete)", "tensor([10., 20.])",
-        "tensor([ 56., 104.])", "[[12., 24.]", "gradcheck passed, to second order.",
-        "Stopped at \"x\"", "The pass is over"}) {
+       {"check [all] [2]",
+        "3  Add \"h\" [2, 2]  debugger_test.cpp:", "has no complete gradient yet", "step 1/4: Sum",
+        "Stopped at Add.\nstep 3/4: Add at debugger_test.cpp:", "rule  da = sum_to(g, a)",
+        "summed over axes [0]  (leaf complete)", "tensor([10., 20.])", "tensor([ 56., 104.])",
+        "[[12., 24.]", "gradcheck passed, to second order.", "Stopped at \"x\"",
+        "The pass is over"}) {
     CHECK(contains(text, part));
   }
   CHECK(same(x.grad(), 4 * h.detach()));
@@ -141,4 +143,19 @@ TEST_CASE("DebugMode also watches writes in place, sums of gradients and compari
   equal(ones({3, 1}), ones({3}));
   REQUIRE(warnings.size() == 1);
   CHECK(contains(warnings[0], "equal at debugger_test.cpp"));
+}
+
+TEST_CASE("check all marks the wrong step and goes to it") {
+  const std::string text = console_session(loss_with_a_wrong_step(), "check all\ncheck\nstep\n");
+  for (const char* part :
+       {"3  Tripler [3]", "<- wrong", "Checked 4 of 4 steps: 1 wrong", "random incoming gradient",
+        "step 3/4: Tripler", "is 1.5 times", "step 4/4: Sin"}) {
+    CHECK(contains(text, part));
+  }
+  CHECK(contains(console_session(loss_with_a_wrong_step(), "next 4\ncheck all\n"),
+                 "step 3/4: gradcheck failed"));
+  CHECK(contains(console_session(sum(variable({2})), "check all\n"), "Checked 0 of 1 steps"));
+  const DebugMode debug;
+  CHECK(contains(console_session(sum(relu(variable({9}))), "check all 2\n"),
+                 "2 of 2 steps: 0 wrong"));
 }

@@ -117,7 +117,7 @@ TEST_CASE("gradcheck names the Operator, its line and its mistake in the middle 
       Case{Fault::wrong_axis, 1, "wrong axis"}, Case{Fault::zeros, 1, "missing"},
       Case{Fault::undefined, -1, "no gradient for input 1"}, Case{Fault::unreduced, -1, "sum_to"},
       Case{Fault::ignores_seed, 0, "ignores the incoming"},
-      Case{Fault::transposed, 0, "wrong elements"}, Case{Fault::wrong_formula, 0, ""},
+      Case{Fault::transposed, 0, "is transposed"}, Case{Fault::wrong_formula, 0, ""},
       Case{Fault::last_row_lost, 0, "missing on 4 of 16"},
       Case{Fault::not_finite, 0, "not finite"});
   Suspect suspect(fault);
@@ -351,4 +351,55 @@ TEST_CASE("the checker and a checkpoint leave batch norm's statistics alone") {
   sum(checkpoint([&](const Inputs& in) { return norm(in[0]); }, {x})).backward();
   CHECK(norm.num_batches_tracked.item<int>() == 1);
   CHECK(near(norm.running_mean, 0.1 * mean(x, 0)));
+}
+
+namespace {
+
+// y = sum(sin(a)) * sum(exp(b))
+struct Mixup final : Operator {
+  explicit Mixup(bool swap) : swaps(swap) {}
+  std::string_view name() const override { return "Mixup"; }
+  Tensor forward(Inputs in) override {
+    save(in[0]);
+    save(in[1]);
+    return sum(sin(in[0])) * sum(exp(in[1]));
+  }
+  Gradients backward(const Tensor& grad) override {
+    const Tensor da = grad * cos(saved(0)) * sum(exp(saved(1)));
+    const Tensor db = grad * sum(sin(saved(0))) * exp(saved(1));
+    return swaps ? Gradients{db, da} : Gradients{reshape(transpose(da, 0, 1), da.shape()), db};
+  }
+  bool swaps;
+};
+
+}  // namespace
+
+TEST_CASE("swapped and transposed gradients are told for what they are") {
+  const auto diagnosis = [](bool swaps, const Shape& a, const Shape& b) {
+    return gradcheck([&](const Inputs& in) { return record<Mixup>(in, swaps); },
+                     {variable(a), variable(b)})
+        .diagnosis;
+  };
+  CHECK(contains(diagnosis(true, {2, 3}, {2, 3}), "inputs 0 and 1 are swapped"));
+  CHECK(contains(diagnosis(true, {20, 30}, {20, 30}), "inputs 0 and 1 are swapped"));
+  CHECK(contains(diagnosis(true, {3}, {2, 3}), "inputs 0 and 1 seem to be swapped"));
+  CHECK(contains(diagnosis(false, {2, 3}, {2}), "is transposed"));
+  CHECK(contains(diagnosis(false, {20, 20}, {2}), "is transposed"));
+}
+
+TEST_CASE("a deliberate detach() is told from any other way off the tape") {
+  const Tensor x = variable({3});
+  const int line = __LINE__ + 1;
+  const GradcheckReport cut =
+      gradcheck([](const Inputs& in) { return in[0] * in[0].detach(); }, {x});
+  CHECK(cut.culprit.empty());
+  CHECK(contains(cut.diagnosis, fmt::format("from detach() at gradcheck_test.cpp:{},", line)));
+  const auto straight_through = [](const Inputs& in) {
+    return in[0] + (round(in[0]) - in[0]).detach();
+  };
+  CHECK(contains(gradcheck(straight_through, {x}).diagnosis, "on purpose"));
+  const auto read = [](const Inputs& in) {
+    return in[0].detach() * in[0] * sum(in[0]).item<double>();
+  };
+  CHECK(contains(gradcheck(read, {x}).diagnosis, "off the tape"));
 }

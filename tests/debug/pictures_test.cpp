@@ -1,10 +1,12 @@
-// The page and the graph. The tests that need Chromium or Graphviz are skipped without them.
+// The page and the graph. The tests that need Chromium or Graphviz have CTest entries of their own,
+// which are reported as skipped without them.
 #include <spool/debug/detail/heat_map.h>
 
 #include <cmath>
 #include <cstdlib>
 
 #include "support/testing.h"
+#include "support/wrong_operator.h"
 
 namespace {
 
@@ -18,13 +20,9 @@ Tensor small_pictured_loss() {
   return sum(tanh(x + bias).set_name("hidden"));
 }
 
-// Runs a program on a file, and returns what it prints; "" if the program is not installed.
+// Runs a program on a file, and returns what it prints.
 std::string output_of_tool(const std::string& program, const std::string& arguments,
                            const TemporaryFolder& folder) {
-  if (std::system(fmt::format("command -v {} >/dev/null", program).c_str()) != 0) {
-    WARN(program << " is not installed");
-    return "";
-  }
   REQUIRE(std::system(fmt::format("{} {} >{} 2>{}", program, arguments, folder.path("out"),
                                   folder.path("errors"))
                           .c_str()) == 0);
@@ -53,10 +51,13 @@ TEST_CASE("to_dot draws each op and leaf, and names stay text") {
   CHECK(contains(dot, R"(n3 -> n2 [label=" 1"])"));
   CHECK(contains(dot, R"(onerror=\"document.title='owned'\"> \\N &amp;lt; {{story}}\\n\\xff [3])"));
   CHECK(refuses<TapeError>([] { to_dot(ones({})); }, {"to_dot", "no tape"}));
+}
 
+TEST_CASE("Graphviz draws the graph, and names stay text", "[.dot]") {
+  const std::string dot = to_dot(small_pictured_loss());
   const TemporaryFolder folder;
   const std::string svg = output_of_tool("dot", "-Tsvg " + folder.write("tape.dot", dot), folder);
-  if (!svg.empty()) CHECK(contains(svg, "&lt;/script&gt;&lt;img src=x onerror=&quot;"));
+  CHECK(contains(svg, "&lt;/script&gt;&lt;img src=x onerror=&quot;"));
 }
 
 TEST_CASE("the page stands alone, and leaves the tape and the gradients as they were") {
@@ -68,6 +69,8 @@ TEST_CASE("the page stands alone, and leaves the tape and the gradients as they 
   CHECK(same(x.grad(), tensor({2, 4})));
   for (const char* outside : {"src=", "href=", "url(", "https:"})
     CHECK(html.find(outside) == std::string::npos);
+  CHECK(to_html(small_pictured_loss()).find("<img") == std::string::npos);
+  CHECK(contains(to_html(loss_with_a_wrong_step()), R"("check":"wrong")"));
   CHECK(refuses<FileError>([&] { save_html("/no/such/folder.html", sum(x)); },
                            {"/no/such/folder.html"}));
 }
@@ -81,11 +84,10 @@ TEST_CASE("a heat map summarises a large tensor without losing a spike, a NaN or
   CHECK(map.boundaries == std::vector<std::vector<int64_t>>{{2}, {1, 2}});
 }
 
-TEST_CASE("in a browser, the arrow keys step through the pass, and names stay text") {
-  const std::string html = to_html(small_pictured_loss());
-  CHECK(html.find("<img") == std::string::npos);
-  const std::string page = page_after(html, "'ArrowRight', 'End', 'ArrowLeft'");
-  if (page.empty()) return;
+TEST_CASE("in a browser, the arrow keys step through the pass, and names stay text",
+          "[.chromium]") {
+  const std::string page =
+      page_after(to_html(small_pictured_loss()), "'ArrowRight', 'End', 'ArrowLeft'");
   for (const char* part :
        {"step 3 of 3", "<h2 class=\"\">Add", "pictures_test.cpp:", "da = sum_to(g, a)",
         "over axis 0", "LoD [[0, 2, 5]]", "&lt;/script&gt;&lt;img src=x", "<title>spool"}) {
@@ -96,14 +98,21 @@ TEST_CASE("in a browser, the arrow keys step through the pass, and names stay te
 
 TEST_CASE(
     "a tape of 5,000 nodes makes a page of a few megabytes, of which only the rows in view are "
-    "drawn") {
+    "drawn",
+    "[.chromium]") {
   const Tensor w = variable({16, 16}, DType::f32);
   Tensor h = randn({16, 16});
   for (int i = 0; i < 2500; ++i) h = tanh(h * w);
   const std::string html = to_html(sum(h));
   CHECK(html.size() < 6'000'000);
   const std::string page = page_after(html, "'End', 'ArrowUp'");
-  if (page.empty()) return;
   CHECK(contains(page, "step 5001 of 5001"));
   CHECK(page.size() < 50'000);
+}
+
+TEST_CASE("in a browser, the page opens on the wrong Operator", "[.chromium]") {
+  const std::string page = page_after(to_html(loss_with_a_wrong_step()), "");
+  for (const char* part :
+       {"step 3 of 4", "4 of 4 steps checked, 1 wrong", "row current wrong", "is 1.5 times"})
+    CHECK(contains(page, part));
 }

@@ -124,3 +124,25 @@ TEST_CASE("the profiler works inside DebugMode, and around it") {
   CHECK(profile_of(outer, "Log").forward.calls == 1);
   CHECK(profile_of(inner, "Log").forward.calls == 1);
 }
+
+TEST_CASE("a Profiler or a DebugMode may be destroyed in a hook, or on another thread") {
+  const Tensor x = variable({3});
+  auto profiler = std::make_unique<Profiler>();
+  auto debug = std::make_unique<DebugMode>();
+  const Profiler outliving;
+  const Tensor h = tanh(x);
+  h.register_hook([&](const Tensor& /*grad*/) { profiler.reset(), debug.reset(); });
+  sum(h).backward();
+  CHECK(Stepper(sum(x)).next()->where.empty());
+
+  profiler = std::make_unique<Profiler>();
+  debug = std::make_unique<DebugMode>();
+  std::thread other([&] { profiler.reset(), debug.reset(); });
+  for (int i = 0; i < 100; ++i) sum(exp(x)).backward();
+  other.join();
+  const std::vector<OpProfile> ops = outliving.ops();
+  CHECK(std::ranges::find(ops, "Exp", &OpProfile::name)->backward.calls == 100);
+
+  std::thread([&] { profiler = std::make_unique<Profiler>(), exp(x); }).join();
+  CHECK(profiler->ops().size() == 1);
+}

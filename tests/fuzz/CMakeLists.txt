@@ -19,7 +19,7 @@ add_library(fuzzed_core OBJECT ../../core/array.cpp ../../core/lod.cpp ../../cor
 function(add_fuzzer name)
   add_executable(fuzz_${name} ${name}.cpp ${ARGN})
   target_link_libraries(fuzz_${name} PRIVATE fuzzed_core ${SPOOL_BUILD_DIR}/libspool.a
-    csv dw fmt hwy openblas z -l:libgomp.so.1)
+    dw fmt hwy z)
 endfunction()
 
 file(GLOB csv_parts CONFIGURE_DEPENDS ../../io/csv/detail/*.cpp)

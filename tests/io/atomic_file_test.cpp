@@ -1,5 +1,6 @@
 #include <spool/io/detail/atomic_file.h>
 
+#include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -133,4 +134,14 @@ TEST_CASE("a save refuses a path where no regular file can be") {
   CHECK(refused(folder.path("loop"), "symbolic links"));
   CHECK(refuses<FileError>([&] { load_npy(folder.path("pipe")); }, {"not a regular file"}));
   CHECK(count_files_in(folder) == 2);
+}
+
+TEST_CASE("a save to a file that has no name is refused") {
+  const TemporaryFolder folder;
+  const std::string path = folder.write("a", "old");
+  const detail::Descriptor file(::open(path.c_str(), O_RDWR));
+  std::filesystem::remove(path);
+  CHECK(refuses<FileError>(
+      [&] { replace_atomically(fmt::format("/dev/fd/{}", file.get()), "new"); }, {"no name"}));
+  CHECK(count_files_in(folder) == 0);
 }

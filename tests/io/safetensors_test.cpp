@@ -225,3 +225,26 @@ TEST_CASE("a file with the first released form of LoDs loads whole") {
   CHECK(tensors.at("words").lod() == Lod::from_offsets({{0, 2, 3}, {0, 1, 1, 6}}));
   CHECK(tensors.at("dense").lod().empty());
 }
+
+TEST_CASE("a file of another kind is refused as what it is") {
+  const std::string padding(100, 'x');
+  CHECK(refuses_file(load_safetensors,
+                     "{\n  \"metadata\": {\"total_size\": 1},\n  \"weight_map\": {}}",
+                     {"JSON", "shards"}));
+  CHECK(refuses_file(load_safetensors, "PK\x03\x04" + padding, {"torch.save"}));
+  CHECK(refuses_file(load_safetensors, "\x80\x02\x8a\x0a" + padding, {"torch.save"}));
+  CHECK(refuses_file(load_safetensors, npy_bytes(npy_dictionary("<f4", "0,")), {"load_npy"}));
+  const std::string pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n";
+  CHECK(refuses_file(load_safetensors, pointer, {"Git LFS"}));
+  CHECK(refuses_file(load_npy, pointer, {"Git LFS"}));
+  CHECK(refuses_file(load_idx, "<!DOCTYPE html>", {"web page"}));
+}
+
+TEST_CASE("the metadata can be read from a file whose tensors cannot") {
+  const std::string bytes = safetensors_bytes(
+      R"({"__metadata__":{"note":"small"},"w":{"dtype":"F8_E4M3","shape":[2],"data_offsets":[0,2]}})",
+      "ab");
+  const TemporaryFolder folder;
+  CHECK(load_safetensors_metadata(folder.write("small", bytes)) == Metadata{{"note", "small"}});
+  CHECK(refuses_file(load_safetensors, bytes, {"F8_E4M3", "cannot hold"}));
+}

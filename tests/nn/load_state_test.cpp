@@ -89,3 +89,12 @@ TEST_CASE("two values for one tied weight are refused, strict or not") {
   }
   for (const auto& [key, values] : pair.state_dict()) CHECK(same(values, before.at(key)));
 }
+
+TEST_CASE("batch norm loads weights that have no num_batches_tracked") {
+  nn::Sequential net(nn::BatchNorm1d(2));
+  TensorMap state = clone(net.state_dict());
+  state.erase("0.num_batches_tracked");
+  state["0.running_mean"] = tensor({1, 2});
+  CHECK(net.load_state_dict(state).missing.empty());
+  CHECK(same(net.state_dict().at("0.running_mean"), tensor({1, 2})));
+}

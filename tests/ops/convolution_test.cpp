@@ -188,3 +188,37 @@ TEST_CASE("convolution layers start uniform within one over the root of their fa
   check(nn::Conv2d(4, 100, 5));
   check(nn::ConvTranspose2d(30, 100, 1));
 }
+
+TEST_CASE("a tap that meets only padding or zeros has a gradient of exactly 0") {
+  const Tensor w = variable({16, 16, 3, 3}, DType::f32);
+  const Tensor x = randn({8, 16, 8, 8});
+  const auto gradient = [&](const Tensor& images, const Tensor& seed) {
+    return grad(conv2d(images, w, {}, {.padding = 1}), {w}, {.seed = seed})[0];
+  };
+  // With a loss on the top row alone, the top taps see only padding.
+  const Tensor top = gradient(x, pad(randn({8, 16, 1, 8}), 2, 0, 7));
+  CHECK(all(equal(select(top, 2, 0), 0)).item<bool>());
+  CHECK(all(not_equal(select(top, 2, 1), 0)).item<bool>());
+
+  // One pair of channels among many, whose images are a column apart.
+  const Tensor images = clone(x);
+  const Tensor seed = randn({8, 16, 8, 8});
+  slice(select(images, 1, 3), 2, 0, 8, 2).assign(0);
+  slice(select(seed, 1, 5), 2, 1, 8, 2).assign(0);
+  const Tensor pair = select(select(gradient(images, seed), 0, 5), 0, 3);
+  CHECK(same(not_equal(pair, 0), tile(tensor({{1, 0, 1}}, DType::boolean), {3, 1})));
+}
+
+TEST_CASE("one sample's infinity, or one weight of 0, leaves the other results their bits") {
+  const Tensor w = randn({16, 16, 3, 3});
+  const Tensor x = randn({8, 16, 8, 8});
+  const Tensor spoilt = clone(x);
+  select(flatten(spoilt), 0, 0).assign(INFINITY);
+  CHECK(same(slice(conv2d(spoilt, w), 0, 1, 8), slice(conv2d(x, w), 0, 1, 8)));
+  CHECK(same(slice(conv_transpose2d(spoilt, w), 0, 1, 8), slice(conv_transpose2d(x, w), 0, 1, 8)));
+  CHECK_FALSE(any(isnan(conv2d(spoilt, w))).item<bool>());
+
+  const Tensor holed = clone(w);
+  select(flatten(holed), 0, 0).assign(0);
+  CHECK(same(slice(conv2d(x, holed), 1, 1, 16), slice(conv2d(x, w), 1, 1, 16)));
+}

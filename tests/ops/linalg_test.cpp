@@ -114,3 +114,44 @@ TEST_CASE("a tensor can borrow an Eigen matrix, a block or a vector") {
   CHECK(m(1, 2) == 9);
   CHECK(refuses<ValueError>([&] { borrow(std::as_const(m)).assign(0); }, {"const"}));
 }
+
+TEST_CASE("factorisations are right at every size, and the same on any threads") {
+  on_every_instruction_set([] {
+    for (const int64_t n : {1, 7, 8, 9, 17, 50}) {
+      CAPTURE(n);
+      const Tensor a = randn({3, n, n}, DType::f64);
+      const Tensor b = randn({3, n, 2}, DType::f64);
+      CHECK(near(matmul(a, solve(a, b)), b, 1e-9));
+      const Tensor spd = matmul(a, transpose(a, 1, 2)) + eye(n, DType::f64);
+      const Tensor root = cholesky(tril(spd));
+      CHECK(near(matmul(root, transpose(root, 1, 2)), spd, 1e-12));
+      CHECK(near(logdet(spd), 2 * sum(log(sum(root * eye(n, DType::f64), 2)), 1), 1e-10));
+    }
+  });
+  CHECK(same_on_any_threads([] { return std::vector{inverse(randn({8, 96, 96}))}; }));
+}
+
+TEST_CASE("stacks of tiny products, and products with a vector, are right in every layout") {
+  const auto by_definition = [](const Tensor& a, const Tensor& b) {
+    return sum(expand_dims(a, -1) * expand_dims(b, -3), -2);
+  };
+  on_every_instruction_set([&] {
+    for (const auto& [left, right] :
+         std::vector<std::pair<Shape, Shape>>{{{50, 3, 3}, {50, 3, 3}},
+                                              {{4, 5, 2, 8}, {4, 1, 8, 7}},
+                                              {{1, 8}, {6, 8, 1}},
+                                              {{1, 37}, {37, 19}},
+                                              {{21, 5000}, {5000, 1}},
+                                              {{1, 3}, {3, 1}}}) {
+      for (const Layout layout : {Layout::dense, Layout::column_major, Layout::strided}) {
+        for (const DType dtype : {DType::f32, DType::f64}) {
+          CAPTURE(left, right, layout, dtype);
+          const Tensor a = randn(left, dtype);
+          const Tensor b = relaid(randn(right, dtype), layout);
+          CHECK(near(matmul(a, b), by_definition(a, b)));
+          CHECK(near(matmul(relaid(a, layout), b), by_definition(a, b)));
+        }
+      }
+    }
+  });
+}

@@ -83,15 +83,22 @@ void check_if_accepted(Sample sample, const std::function<Shape(const Shape&)>& 
   CHECK(report.verdict != GradcheckReport::Verdict::failed);
 }
 
-// The Operators' names in the library's sources: the strings in `name() const ... { ... }`.
+// The Operators' names in the library's sources: the strings in `name() const ... { ... }`, and
+// those in CamelCase that record() hands to a constructor.
 Names names_in_sources() {
   const std::regex definition(R"(name\(\) const (?:override|final) \{([^}]*)\})");
   const std::regex literal(R"re("(\w+)")re");
+  const std::regex passed(R"re("([A-Z]\w+)")re");
   Names names;
   for (const char* folder : {"autograd", "ops", "nn"}) {
     for (const auto& file : std::filesystem::recursive_directory_iterator(
              std::string(SPOOL_TESTS_DIR "/../") + folder)) {
       const std::string text = file.is_regular_file() ? read_file(file.path()) : "";
+      for (size_t at = text.find("record<"); at != std::string::npos;
+           at = text.find("record<", at + 1)) {
+        const std::string call = text.substr(at, text.find(';', at) - at);
+        if (std::smatch name; std::regex_search(call, name, passed)) names.insert(name[1]);
+      }
       for (size_t at = text.find("name() const"); at != std::string::npos;
            at = text.find("name() const", at + 1)) {
         std::smatch match;
@@ -151,6 +158,7 @@ TEST_CASE("each sample records its Operator, and nothing that is not registered"
 TEST_CASE("no Operator in the library's sources is missing from the registry") {
   const Names names = names_in_sources();
   CHECK(names.contains("SequenceExpand"));
+  CHECK(names.contains("Floor"));
   for (const std::string& name : names) {
     INFO(name);
     CHECK(find_op(name).has_value());
@@ -158,10 +166,21 @@ TEST_CASE("no Operator in the library's sources is missing from the registry") {
 }
 
 TEST_CASE("users can register their own Operators, once") {
-  const auto doubled = [](const Tensor& x) { return x + x; };
+  struct Doubled final : Operator {
+    std::string_view name() const override { return "Doubled"; }
+    Tensor forward(Inputs in) override { return 2 * in[0]; }
+    Gradients backward(const Tensor& grad) override { return {2 * grad}; }
+  };
+  const auto doubled = [](const Tensor& x) { return record<Doubled>({x}); };
   CHECK_FALSE(find_op("Doubled").has_value());
-  CHECK(refuses<ValueError>([&] { register_op({"Mul", "", {{doubled, {{2}}}}}); },
-                            {"Mul", "already"}));
   CHECK(refuses<ValueError>([&] { register_op({"Doubled", "dx = 2 g", {}}); }, {"sample"}));
+
+  register_op({"Doubled", "dx = 2 g", {{doubled, {{2}}}, {doubled, {{0}}}}});
+  const Sample sample = get_op("doubled").samples[0];
+  CHECK(gradcheck(sample.call, sample.draw()));
+  CHECK(contains(describe(*Stepper(doubled(variable({}))).next()), "rule  dx = 2 g"));
   CHECK(std::ranges::is_sorted(registered_ops(), {}, &OpEntry::name));
+  for (const char* taken : {"Mul", "DOUBLED"})
+    CHECK(refuses<ValueError>([&] { register_op({taken, "", {{doubled, {{2}}}}}); },
+                              {taken, "already"}));
 }

@@ -90,3 +90,25 @@ TEST_CASE("normal passes gradients to a mean and a stddev that are tensors") {
   CHECK(near(width.grad(), sum(x - center, 0) / 2));
   CHECK(refuses<ValueError>([&] { normal(center, -width); }, {"stddev is -2"}));
 }
+
+TEST_CASE("each pair of random numbers comes from one block of the generator's") {
+  const RandomState start{.seed = 0x123456789abcdef, .counter = (uint64_t{1} << 32) - 70};
+  constexpr int64_t count = 301;
+  std::vector<double> uniforms;
+  std::vector<double> normals;
+  for (int64_t i = 0; 2 * i < count; ++i) {
+    const auto words = detail::random_block(start, i);
+    const double a = static_cast<double>((uint64_t{words[0]} << 32 | words[1]) >> 11) * 0x1p-53;
+    const double b = static_cast<double>((uint64_t{words[2]} << 32 | words[3]) >> 11) * 0x1p-53;
+    const double radius = std::sqrt(-2 * std::log(1 - a));
+    uniforms.insert(uniforms.end(), {a, b});
+    normals.insert(normals.end(),
+                   {radius * std::cos(2 * M_PI * b), radius * std::sin(2 * M_PI * b)});
+  }
+  on_every_instruction_set([&] {
+    current_generator().set_state(start);
+    CHECK(same(rand({count}, DType::f64), slice(from_vector(uniforms), 0, 0, count)));
+    current_generator().set_state(start);
+    CHECK(near(randn({count}, DType::f64), slice(from_vector(normals), 0, 0, count), 1e-14));
+  });
+}

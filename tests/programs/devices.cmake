@@ -21,7 +21,6 @@ if(SPOOL_BUILD_EXAMPLES)
   # No driver is linked, so a program starts where there is none, and refuses a device by name.
   add_test(NAME examples/links_no_driver
     COMMAND sh -c [[ldd "$1" > libraries.txt && ! grep -iE 'cuda|nvrtc|cublas|opencl|clblast' libraries.txt]] sh $<TARGET_FILE:spiral>)
-  add_test(NAME examples/missing_device COMMAND spiral --device cuda:99)
-  set_tests_properties(examples/missing_device PROPERTIES
-    PASS_REGULAR_EXPRESSION "there is no device \"cuda:99\".*devices here are: cpu")
+  output_test(examples/missing_device 1 "there is no device \"cuda:99\".*devices here are: cpu"
+    spiral --device cuda:99)
 endif()

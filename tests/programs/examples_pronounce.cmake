@@ -4,5 +4,5 @@ endif()
 
 example_test(pronounce "phoneme error [0-9.]+%, word error [0-9.]+%\nSpool:[ A-Z]*\n$"
   pronounce --steps 3 Spool)
-example_test(pronounce_missing_data "apt-get install pocketsphinx-en-us" pronounce --data nowhere)
-example_test(pronounce_bad_word "\"r2d2\" has a character other than" pronounce r2d2)
+example_refusal(pronounce_missing_data "apt-get install pocketsphinx-en-us" pronounce --data nowhere)
+example_refusal(pronounce_bad_word "\"r2d2\" has a character other than" pronounce r2d2)

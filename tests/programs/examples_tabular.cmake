@@ -23,7 +23,7 @@ set(new_parcels_file ${CMAKE_CURRENT_BINARY_DIR}/new_parcels.csv)
 file(WRITE ${parcels_file} "${parcels}")
 file(WRITE ${new_parcels_file} "zone,weight\nfar,12.5\nmoon,2.5\n")
 
-example_test(tabular_without_file "tabular --data FILE.csv" tabular)
+example_refusal(tabular_without_file "tabular --data FILE.csv" tabular)
 example_test(tabular_classes
   "leaving out \"id\".*unseen label: 1.*line 2: \"large\"\nline 3: \"small\"\ntest accuracy 100"
   tabular --data ${parcels_file} --ignore fee --predict ${new_parcels_file} --epochs 40 --threads 1)

@@ -4,9 +4,14 @@ endif()
 
 set(mpirun ${PROJECT_SOURCE_DIR}/scripts/mpirun.sh)
 
-# ranks_test(NAME RANKS COMMAND...). MPI does not free all that it allocates.
+# ranks_test(NAME RANKS [PRINTS EXPECTED_OUTPUT] COMMAND...). MPI does not free all that it allocates.
 function(ranks_test name ranks)
-  add_test(NAME mpi/${name} COMMAND ${ARGN})
+  cmake_parse_arguments(PARSE_ARGV 2 test "" PRINTS "")
+  if(test_PRINTS)
+    output_test(mpi/${name} 0 "${test_PRINTS}" ${test_UNPARSED_ARGUMENTS})
+  else()
+    add_test(NAME mpi/${name} COMMAND ${ARGN})
+  endif()
   set(settings MPIEXEC=${MPIEXEC_EXECUTABLE} ASAN_OPTIONS=detect_leaks=0 SPOOL_TEST_RANKS=${ranks}
     OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader UCX_TLS=self,sm)
   set_tests_properties(mpi/${name} PROPERTIES ENVIRONMENT "${settings}" TIMEOUT 120
@@ -52,15 +57,13 @@ if(SPOOL_BUILD_EXAMPLES)
   ranks_test(resume 2 sh ${CMAKE_CURRENT_LIST_DIR}/rank_resume.sh ${mpirun}
     $<TARGET_FILE:spiral_mpi> $<TARGET_FILE:spiral>)
   if(CMAKE_BUILD_TYPE STREQUAL Release)
-    ranks_test(fashion_mlp 2 ${mpirun} 2 $<TARGET_FILE:fashion_mlp_mpi> --epochs 1)
-    set_tests_properties(mpi/fashion_mlp PROPERTIES PASS_REGULAR_EXPRESSION
-      "^[^\n]*on each of 2 ranks\nepoch 1/1[^\n]*\ntest accuracy 8[2-9]\\.[0-9]%\n$")
+    ranks_test(fashion_mlp 2 ${mpirun} 2 $<TARGET_FILE:fashion_mlp_mpi> --epochs 1
+      PRINTS "^[^\n]*on each of 2 ranks\nepoch 1/1[^\n]*\ntest accuracy 8[2-9]\\.[0-9]%\n$")
   endif()
 endif()
 
 if(NOT SPOOL_SANITIZE)
   manual_program(distributed docs/distributed.md)
   target_link_libraries(manual_distributed PRIVATE spool::mpi)
-  ranks_test(manual 2 ${mpirun} 2 $<TARGET_FILE:manual_distributed>)
-  set_tests_properties(mpi/manual PROPERTIES PASS_REGULAR_EXPRESSION "^last loss 0\\.00[0-9]*\n$")
+  ranks_test(manual 2 ${mpirun} 2 $<TARGET_FILE:manual_distributed> PRINTS "^last loss 0\\.00[0-9]*\n$")
 endif()

@@ -9,6 +9,9 @@ using Listener = Catch::EventListenerBase;
 using Listener = Catch::TestEventListenerBase;
 #endif
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <cmath>
 #include <cstdlib>
 #include <fstream>
@@ -108,6 +111,21 @@ bool same_on_any_threads(const std::function<std::vector<Tensor>()>& compute) {
 int64_t live_bytes() {
   release_cached_memory();
   return memory_use().in_use;
+}
+
+std::string warnings_of(const std::function<void()>& call) {
+  const TemporaryFolder folder;
+  {
+    struct Restore {
+      int usual = dup(STDERR_FILENO);
+      ~Restore() { dup2(usual, STDERR_FILENO), close(usual); }
+    } const restore;
+    const int file = creat(folder.path("errors").c_str(), 0600);
+    dup2(file, STDERR_FILENO);
+    close(file);
+    call();
+  }
+  return read_file(folder.path("errors"));
 }
 
 TemporaryFolder::TemporaryFolder() {

@@ -70,6 +70,9 @@ bool same_on_any_threads(const std::function<std::vector<Tensor>()>& compute);
 /// The bytes that spool holds for live tensors and tapes, with the caches emptied.
 int64_t live_bytes();
 
+/// What the call writes to the standard error stream.
+std::string warnings_of(const std::function<void()>& call);
+
 /// A new folder that is removed with all its files.
 class TemporaryFolder {
  public:

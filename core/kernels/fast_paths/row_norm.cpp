@@ -17,14 +17,21 @@ Array deviations(const Array& x, const Array& statistics) {
 
 void decompose(const RowNorm& instruction, Operands inputs, Operands outputs) {
   const Array& x = *inputs[0];
+  if (x.numel() == 0) return;
   const Array& statistics = *outputs[1];
   fill(statistics, 0);
   for (int64_t part = 0; instruction.centred && part < 2; ++part)
     copy(statistics.slice(1, part, 1), row_means(deviations(x, statistics)));
   const Array deviation = deviations(x, statistics);
-  const Array variance = row_means(map(Formula::multiply, deviation, deviation));
+  const Shape column = {x.size(0), 1};
+  const auto [squares, unit] = sum_squares(deviation, column, column, instruction.eps);
+  const auto in_units = [&by = unit](const Array& value) {
+    return map(Formula::divide, value, by);
+  };
+  const Array variance = map(Formula::divide, squares, number(x.size(1), x.dtype()));
   const Array scale =
-      map(Formula::rsqrt, map(Formula::add, variance, number(instruction.eps, x.dtype())));
+      in_units(map(Formula::rsqrt, map(Formula::add, variance,
+                                       in_units(in_units(number(instruction.eps, x.dtype()))))));
   copy(statistics.slice(1, 2, 1), scale);
   update(deviation, Formula::multiply, scale);
   map_into(*outputs[0], Formula::add_product, {inputs[2], &deviation, inputs[1]});

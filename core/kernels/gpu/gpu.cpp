@@ -101,7 +101,7 @@ void Gpu::clear_fault() {
 
 void Gpu::submit(FunctionRef<void()> enqueue) {
   ++device_traffic.launches;
-  if (device_clock.readers == 0) return with_room(enqueue);
+  if (!device_clock.is_read) return with_room(enqueue);
   with_room([&] { device_clock.seconds += driver_->time(enqueue); });
 }
 

@@ -29,6 +29,29 @@ Array number(Scalar value, DType dtype) {
 
 Array clone(const Array& array) { return cast(array, array.dtype()); }
 
+Array clone_with_gaps(const Array& array) {
+  if (array.is_dense()) return clone(array);
+  const AxisOrder order = array.memory_order();
+  Strides strides = array.strides();
+  Shape distinct = array.shape();
+  int64_t old_extent = 1;
+  int64_t extent = 1;
+  for (size_t i = order.size(); i-- > 0;) {
+    const int axis = order[i];
+    int64_t& stride = strides[axis];
+    if (stride == 0 || array.size(axis) == 1) {
+      distinct[axis] = 1;
+      continue;
+    }
+    const bool has_gap = std::exchange(old_extent, stride * array.size(axis)) != stride;
+    stride = !has_gap ? extent : stride > extent ? std::min(stride, 2 * extent) : 2 * extent;
+    extent = stride * array.size(axis);
+  }
+  const Array room({extent}, array.dtype(), array.device());
+  copy(room.view(distinct, strides), array.view(distinct, array.strides()));
+  return room.view(array.shape(), strides);
+}
+
 Array cast(const Array& array, DType dtype) {
   Array result = Array::like(array, dtype);
   copy(result, array);

@@ -17,6 +17,9 @@ Array number(Scalar value, DType dtype);
 
 /// A dense copy in the same memory order.
 Array clone(const Array& array);
+/// A clone with gaps between its elements and its rows where the array has them, though narrower.
+/// So loops go the same way over both, and their sums have the same bits.
+Array clone_with_gaps(const Array& array);
 Array cast(const Array& array, DType dtype);
 /// A row-major copy.
 Array pack(const Array& array);

@@ -16,6 +16,9 @@ struct Formulas {
   static V divide(V a, V b) { return a / b; }
   static V add_product(V total, V a, V b) { return total + a * b; }
   static V multiply_or_zero(V x, V factor) { return zero_where(factor == number(0), x * factor); }
+  static V weigh(V x, V weight) {
+    return choose(abs(x) == number(infinity), multiply_or_zero(x, weight), x * weight);
+  }
   static V clamp(V x, V low, V high) { return minimum(maximum(x, low), high); }
 
   static V relu(V x) { return zero_where(x <= number(0), x); }
@@ -28,6 +31,12 @@ struct Formulas {
   static V tanh_backward(V grad, V y) { return grad * neg_mul_add(y, y, number(1)); }
   static V sigmoid_backward(V grad, V y) { return grad * y * (number(1) - y); }
   static V relu_backward(V grad, V y) { return zero_where(y <= number(0), grad); }
+  static V leaky_relu_backward(V grad, V x, V slope) {
+    return choose(x > number(0), grad, grad * slope);
+  }
+  static V elu_backward(V grad, V x, V alpha) {
+    return choose(x > number(0), grad, grad * alpha * exp(x));
+  }
   static V gelu_backward(V grad, V x) {
     const auto [cdf, density] = normal(x);
     return grad * mul_add(x, density, cdf);
@@ -103,6 +112,10 @@ auto visit_formula(Formula formula, const auto& visit) {
     case Formula::relu_backward: return visit(Entry<Formula::relu_backward, F::relu_backward>());
     case Formula::gelu_backward: return visit(Entry<Formula::gelu_backward, F::gelu_backward>());
     case Formula::silu_backward: return visit(Entry<Formula::silu_backward, F::silu_backward>());
+    case Formula::leaky_relu_backward:
+      return visit(Entry<Formula::leaky_relu_backward, F::leaky_relu_backward>());
+    case Formula::elu_backward: return visit(Entry<Formula::elu_backward, F::elu_backward>());
+    case Formula::weigh: return visit(Entry<Formula::weigh, F::weigh>());
     case Formula::shifted_exp: return visit(Entry<Formula::shifted_exp, F::shifted_exp>());
     case Formula::shifted_log: return visit(Entry<Formula::shifted_log, F::shifted_log>());
     case Formula::divide_or_zero: return visit(Entry<Formula::divide_or_zero, F::divide_or_zero>());

@@ -43,11 +43,17 @@ bool move_thousands(std::string_view& text, std::string& plain, char decimal) {
   return true;
 }
 
+std::optional<double> parse_plain(std::string_view plain) {
+  double value = 0;
+  const auto [end, error] = std::from_chars(plain.begin(), plain.end(), value);
+  if (error == std::errc::invalid_argument || end != plain.end() || std::isnan(value)) return {};
+  return error == std::errc::result_out_of_range ? NAN : value;
+}
+
 }  // namespace
 
-std::optional<Number> parse_number(std::string_view cell, char decimal) {
-  Number number{};
-  std::string& plain = number.plain;
+std::optional<double> parse_number(std::string_view cell, char decimal, std::string& plain) {
+  plain.clear();
   if (!consume(cell, "+") && (consume(cell, "-") || consume(cell, "\u2212"))) plain = "-";
   const bool zero_first = cell.starts_with('0');
   const size_t leading = move_digits(cell, plain);
@@ -56,17 +62,30 @@ std::optional<Number> parse_number(std::string_view cell, char decimal) {
     return std::nullopt;
   if (consume(cell, {&decimal, 1})) plain += '.';
   if (cell.starts_with('.') || cell.starts_with('-')) return std::nullopt;
-  plain += cell;
-
-  const char* last = plain.data() + plain.size();
-  const auto [end, error] = std::from_chars(plain.data(), last, number.value);
-  if (error == std::errc::invalid_argument || end != last || std::isnan(number.value))
-    return std::nullopt;
-  if (error == std::errc::result_out_of_range) number.value = NAN;
-  return number;
+  return parse_plain(plain += cell);
 }
 
-bool is_number(std::string_view cell) { return parse_number(cell, '.') || parse_number(cell, ','); }
+Readings read_both_ways(std::string_view cell) {
+  int64_t whole = 0;
+  if (!cell.empty() && std::from_chars(cell.begin(), cell.end(), whole).ptr == cell.end() &&
+      (whole != 0 || cell == "0"))
+    return {whole, whole};
+  std::string plain;
+  Readings found{parse_plain(cell), {}};
+  if (!found.point) found.point = parse_number(cell, '.', plain);
+  const auto* mark = std::ranges::find_if(cell, [](char c) { return c == '.' || c == ','; });
+  if (mark == cell.end()) return {found.point, found.point};
+  found.mark = *mark;
+  // A point can stand between thousands only before three digits.
+  const auto* after = std::find_if(mark + 1, cell.end(), [](char c) { return c < '0' || c > '9'; });
+  if (*mark == ',' || after - mark == 4) found.comma = parse_number(cell, ',', plain);
+  return found;
+}
+
+bool is_number(std::string_view cell) {
+  const Readings found = read_both_ways(cell);
+  return found.point || found.comma;
+}
 
 bool is_quantity(std::string_view cell) {
   if (cell.ends_with("m2") || cell.ends_with("m3")) cell.remove_suffix(1);
@@ -94,6 +113,39 @@ bool is_local_date(std::string_view cell) {
   const std::string_view rest = cell.substr(second + 1);
   const size_t year = std::min(rest.find_first_not_of(digits), rest.size());
   return year == 4 || (year == 2 && cell[first] != ' ');
+}
+
+// Each field gets two digits, a month's name its number, and an hour is one of 24.
+std::string time_key(const std::string& cell) {
+  const size_t lead = std::min(cell.find_first_not_of(digits), cell.size());
+  const bool is_date = lead == 4 && (cell.find_first_of("-/.") == 4 || cell.find("年") == 4);
+  if (!is_date && (lead == 0 || lead > 2 || cell[lead] != ':')) return cell;
+  const std::string text = folded(cell);
+  std::string key;
+  for (std::string_view rest = text; !rest.empty();) {
+    const size_t month =
+        "jan feb mar apr may jun jul aug sep oct nov dec"sv.find(rest.substr(0, 3));
+    const bool in_clock = key.find(':') != std::string::npos;
+    if (std::string field; key.size() == 5 && rest.size() > 2 && month % 4 == 0) {
+      key += fmt::format("{:02}", month / 4 + 1);
+      rest.remove_prefix(std::min(rest.find_first_of("-/. "), rest.size()));
+    } else if (move_digits(rest, field) == 0) {
+      key += !in_clock && (rest[0] == '/' || rest[0] == '.') ? '-' : rest[0];
+      rest.remove_prefix(1);
+    } else if (!in_clock && field.size() <= 2 && rest.starts_with(':') &&
+               (text.ends_with("am") || text.ends_with("pm"))) {
+      key += fmt::format("{:02}", std::stoi(field) % 12 + (text.ends_with("pm") ? 12 : 0));
+    } else {
+      key += field.size() == 1 && !key.ends_with('.') ? "0" + field : field;
+    }
+  }
+  return key;
+}
+
+bool may_differ_in_time_order(std::string_view a, std::string_view b) {
+  const auto form = [](char c) { return c >= '0' && c <= '9' ? '0' : c; };
+  return form(a.front()) == '0' &&
+         ((a.back() | 32) == 'm' || !std::ranges::equal(a, b, {}, form, form));
 }
 
 std::string_view trimmed(std::string_view cell) {

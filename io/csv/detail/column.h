@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/io/csv/detail/sheet.h>
+#include <spool/io/csv/detail/survey.h>
 
 namespace spool::detail::csv {
 
@@ -10,35 +10,17 @@ struct Request {
   const CsvColumn* like = nullptr;
 };
 
-struct Column {
-  CsvColumn meaning;
-  std::vector<double> values;  ///< for each row a number, a class, or NaN for a gap
+/// What the columns share.
+struct Reading {
+  const Sheet& sheet;
+  const CsvOptions& options;
+  std::vector<bool> skipped;                    ///< the rows that the gaps so far have ruled out
+  bool has_points = false, has_commas = false;  ///< as decimal marks, in the columns of numbers
 };
 
-/// Decides whether a column holds numbers or labels, and reads them.
-class ColumnReader {
- public:
-  ColumnReader(const Sheet& sheet, const CsvOptions& options);
-
-  Column read(const Request& request);
-  /// The rows that the gaps so far have ruled out.
-  const std::vector<bool>& skipped() const { return skipped_; }
-
- private:
-  struct Survey;
-
-  bool is_missing(std::string_view cell) const;
-  Survey survey(size_t place) const;
-  char decimal_mark(size_t place, const Survey& found);
-  std::vector<double> read_numbers(size_t place, char decimal);
-  std::vector<std::string> find_classes(size_t place, bool as_written) const;
-  std::vector<double> read_classes(size_t place, const std::vector<std::string>& classes);
-  double gap(size_t row, size_t place);
-
-  const Sheet& sheet_;
-  const CsvOptions& options_;
-  std::vector<bool> skipped_;
-  std::optional<std::string> marks_in_file_;
-};
+/// Decides whether a column holds numbers or labels. `values` come as the survey left them, and go
+/// as each row's number, its class, or NaN for a gap. `classes` are found unless they are given.
+void read_column(Reading& reading, const Request& request, const Survey& found,
+                 std::span<double> values, std::vector<std::string>& classes);
 
 }  // namespace spool::detail::csv

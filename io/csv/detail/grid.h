@@ -2,41 +2,42 @@
 
 #include <spool/io/csv/csv.h>
 
-#include <cstdint>
-#include <string>
-#include <string_view>
-#include <vector>
-
 namespace spool::detail::csv {
 
 struct Row {
-  int64_t line;
-  uint32_t first_cell;
-  uint32_t size;
-  uint32_t filled;  ///< the count of cells that are not empty
+  uint32_t line, size;
+  uint32_t filled, reach;  ///< the count of cells that are not empty, and the place after the last
+  char initial;            ///< of its first cell, or NUL
 };
 
 /// A file cut into trimmed cells, without its blank rows.
 struct Grid {
-  /// Empty past the row's end.
-  std::string_view cell(const Row& row, size_t place) const {
-    if (place >= row.size) return {};
-    const size_t i = row.first_cell + place;
-    return {text.data() + offsets[i], offsets[i + 1] - offsets[i]};
+  /// The first row for which `test(row, cell)` holds in this column. Past a row's end, cells are
+  /// empty.
+  const Row* find_row(size_t place, const auto& test) const {
+    const char* at = columns[place].data();
+    for (const Row& row : rows) {
+      const char* first = at;
+      while (place < row.size && *at != '\0') ++at;
+      if (test(row, std::string_view(first, at))) return &row;
+      at += place < row.size ? 1 : 0;
+    }
+    return nullptr;
   }
-
+  void for_each(size_t place, const auto& visit) const {
+    find_row(place, [&](const Row& row, std::string_view cell) { return visit(row, cell), false; });
+  }
+  /// It walks there from the top.
+  std::string_view cell(const Row& row, size_t place) const;
   /// The commonest size among the rows of several cells, or else 1.
   size_t usual_size() const;
 
   char separator = ',';
-  std::vector<Row> rows;
-  std::string text;
-  std::vector<uint32_t> offsets = {0};
+  std::vector<Row> rows = {};
+  std::vector<std::string> columns = {};  ///< each one's cells, with a NUL after each
 };
 
 /// Finds the separator, and reads the lines that the options leave in.
 Grid read_grid(const std::string& path, const CsvOptions& options);
-
-[[noreturn]] void refuse_file(const std::string& path, std::string_view cause);
 
 }  // namespace spool::detail::csv

@@ -1,20 +1,15 @@
 #include <spool/io/csv/detail/cell.h>
 #include <spool/io/csv/detail/sheet.h>
-
-#include <fmt/format.h>
+#include <spool/io/csv/detail/text_index.h>
 
 #include <algorithm>
 #include <charconv>
-#include <ranges>
-#include <unordered_set>
 
 namespace spool::detail::csv {
 namespace {
 
 /// The first row that is no title, note or comment. Those fill fewer cells than the table does.
-size_t find_header(const Grid& grid) {
-  const std::vector<Row>& rows = grid.rows;
-  const size_t size = grid.usual_size();
+size_t find_header(const std::vector<Row>& rows, size_t size) {
   size_t full = 0;
   for (size_t i = 0; i < rows.size(); ++i) {
     if (rows[i].size == size && (rows[full].size != size || rows[i].filled > rows[full].filled))
@@ -24,8 +19,8 @@ size_t find_header(const Grid& grid) {
 
   for (size_t i = 0; i < full; ++i) {
     const Row& row = rows[i];
-    if (row.size != size && grid.cell(row, 0).starts_with('#')) continue;
-    const bool over_row_names = grid.cell(row, 0).empty() && row.filled + 1 == width;
+    if (row.size != size && row.initial == '#') continue;
+    const bool over_row_names = row.initial == '\0' && row.filled + 1 == width;
     if (row.filled >= width || over_row_names) return i;
     if (2 * size_t{row.filled} <= width) continue;
     // Notes may be nearly as wide as a narrow table, but a blank line sets them apart.
@@ -40,116 +35,94 @@ size_t find_header(const Grid& grid) {
 }  // namespace
 
 Sheet::Sheet(const std::string& path, const CsvOptions& options)
-    : path_(path), grid_(read_grid(path, options)), separator_given_(options.separator) {
-  if (grid_.rows.empty()) refuse("there are no rows to read");
-  const Row* header = nullptr;
-  if (options.header_line != 0) {
-    first_row_ = (options.header_line ? 0 : find_header(grid_)) + 1;
-    header = &grid_.rows[first_row_ - 1];
-    if (header->line != options.header_line.value_or(header->line))
-      refuse(fmt::format("header_line is {}, and that line is blank", *options.header_line));
+    : Grid(read_grid(path, options)), path_(path), has_header_(options.header_line != 0) {
+  if (rows.empty()) refuse("there are no rows to read");
+  const size_t usual = usual_size();
+  const auto top = rows.begin() + (options.header_line ? 0 : find_header(rows, usual));
+  top_ = *top;
+  if (has_header_ && top->line != options.header_line.value_or(top->line))
+    refuse(fmt::format("header_line is {}, and that line is blank", *options.header_line));
+  const std::string corner(cell(*top, 0));
+  for (size_t place = 0; place < top->size; ++place) {
+    const std::string_view name = cell(*top, place);
+    names_.push_back(has_header_           ? std::string(name)
+                     : first_filled(place) ? fmt::format("column {}", place + 1)
+                                           : "");
+    if (has_header_) columns[place].erase(0, name.end() + 1 - columns[place].data());
   }
-  read_names(header, options);
-  if (header) check_header(*header, options);
-  check_sizes(header ? *header : rows().front());
-}
+  if (has_header_) rows.erase(rows.begin(), top + 1);
 
-void Sheet::read_names(const Row* header, const CsvOptions& options) {
-  const Row& first = header ? *header : rows().front();
-  for (size_t place = 0; place < first.size; ++place) {
-    if (header) {
-      names_.emplace_back(cell(first, place));
-    } else {
-      names_.push_back(first_filled(place) ? fmt::format("column {}", place + 1) : "");
-    }
-  }
-  if (!options.names.empty()) {
-    const size_t count = options.names.size();
-    if (count > width() || std::ranges::any_of(names_ | std::views::drop(count),
-                                               [](const auto& name) { return !name.empty(); })) {
-      refuse(fmt::format("line {} has {} cells, and the option names has {}", first.line, width(),
-                         count));
-    }
-    std::ranges::copy(options.names, names_.begin());
-  }
+  const size_t count = options.names.size();
+  const auto is_named = [](const std::string& name) { return !name.empty(); };
+  if (count > width() || (count > 0 && std::any_of(names_.begin() + count, names_.end(), is_named)))
+    refuse(fmt::format("line {} has {} cells, and the option names has {}", top_.line, width(),
+                       count));
+  if (has_header_) check_header(options);
+  std::ranges::copy(options.names, names_.begin());
   for (size_t place = 0; place < width(); ++place) {
     if (names_[place].empty()) continue;
     exact_places_[names_[place]].push_back(place);
     folded_places_[folded(names_[place])].push_back(place);
   }
+  check_sizes(options, corner, std::max(width(), usual));
 }
 
-void Sheet::check_header(const Row& header, const CsvOptions& options) const {
+void Sheet::check_header(const CsvOptions& options) const {
   const auto refuse_as_data = [&](size_t place, std::string_view sign) {
     refuse(fmt::format(
         "line {0}, column {1}: the name {2} {3}, so the header seems to be missing. Set the option "
         "header_line to 0 if it is, or to {0} if this is the header. If {4:?} does not separate "
         "the cells, set the option separator",
-        header.line, place + 1, shown(cell(header, place)), sign, separator()));
+        top_.line, place + 1, shown(names_[place]), sign, separator));
   };
-  const auto places = std::views::iota(size_t{0}, width());
-  for (const size_t place : places) {
-    if (!options.header_line && is_number(cell(header, place)))
-      refuse_as_data(place, "is a number");
-  }
-  if (rows().empty())
-    refuse(fmt::format("there are no rows below the header, line {}", header.line));
+  const size_t numeric = std::ranges::find_if(names_, is_number) - names_.begin();
+  if (!options.header_line && numeric < width()) refuse_as_data(numeric, "is a number");
+  if (rows.empty()) refuse(fmt::format("there are no rows below the header, line {}", top_.line));
 
-  // A word above a number is proof of a header.
-  const bool proven = options.header_line || std::ranges::any_of(places, [&](size_t place) {
-                        return is_number(cell(rows().front(), place));
-                      });
-  for (const Row& row : rows()) {
-    size_t repeats = 0;
-    for (size_t place = 0; place < row.size; ++place) {
-      if (cell(row, place).empty() || cell(row, place) != cell(header, place)) continue;
+  bool proven = options.header_line.has_value();  // or by a word above a number
+  for (size_t place = 0; place < width(); ++place)
+    proven = proven || is_number(cell(rows[0], place));
+  std::vector<uint32_t> repeats(rows.size());
+  for (size_t place = 0; place < width(); ++place) {
+    if (names_[place].empty()) continue;
+    size_t count = 0;
+    for_each(place, [&](const Row& row, std::string_view cell) {
+      if (cell != names_[place]) return;
       if (!proven) refuse_as_data(place, fmt::format("is also a value on line {}", row.line));
-      repeats += is_number(cell(row, place)) ? 0 : 1;
-    }
-    if (repeats > 1 && repeats == header.filled)
-      refuse(fmt::format("line {} repeats the header. List it in the option skip_lines", row.line));
+      if (++count,
+          ++repeats[&row - rows.data()] == top_.filled && top_.filled > 1 && numeric == width())
+        refuse(
+            fmt::format("line {} repeats the header. List it in the option skip_lines", row.line));
+    });
+    if (proven && count == 0) return;
   }
 }
 
-void Sheet::check_sizes(const Row& first) const {
+void Sheet::check_sizes(const CsvOptions& options, std::string_view corner, size_t usual) const {
   size_t named = width();
   while (named > 1 && names_[named - 1].empty()) --named;
   // Spare separators at the end of a row are harmless, unless they may be a gap that was pushed
   // along by a separator too many.
-  const size_t usual = grid_.usual_size();
-  const bool ends_in_gaps =
-      std::ranges::any_of(rows(), [&](const Row& row) { return cell(row, named - 1).empty(); });
-  for (const Row& row : rows()) {
-    bool fits = row.size >= named && (row.size <= std::max(width(), usual) || !ends_in_gaps);
-    for (size_t place = width(); place < row.size; ++place) fits &= cell(row, place).empty();
-    if (fits) continue;
+  const bool ends_in_gaps = find_row(named - 1, [](auto&, auto cell) { return cell.empty(); });
+  for (const Row& row : rows) {
+    if (row.size >= named && (row.size <= usual || !ends_in_gaps) && row.reach <= width()) continue;
     refuse(fmt::format(
         "line {} has {} cell{}, and line {} has {}. A cell with {:?} in it needs quotes. The "
         "options skip_lines and last_line leave lines out; header_line and separator correct a "
         "wrong guess",
-        row.line, row.size, row.size == 1 ? "" : "s", first.line, width(), separator()));
+        row.line, row.size, row.size == 1 ? "" : "s", top_.line, width(), separator));
   }
 
-  const auto words = [&](const Row& row) {
-    const std::string text = folded(cell(row, 0));
-    return std::ranges::count(text, ' ') + 1;
-  };
-  const std::string_view top = cell(rows().front(), 0);
-  if (width() == 1 && !separator_given_ && words(first) > 1 &&
-      words(first) == words(rows().front()) &&
-      (is_number(top.substr(0, top.find(' '))) || is_number(top.substr(top.rfind(' ') + 1)))) {
+  const auto spaces = [](std::string_view cell) { return std::ranges::count(folded(cell), ' '); };
+  const std::string_view first = cell(rows[0], 0);
+  if (width() == 1 && !options.separator && spaces(corner) > 0 && spaces(corner) == spaces(first) &&
+      (is_number(first.substr(0, first.find(' '))) ||
+       is_number(first.substr(first.rfind(' ') + 1)))) {
     refuse(fmt::format(
         "line {} is one cell, but seems to be several with spaces between them. Set the option "
         "separator to ' ' if so, or else to ','",
-        rows().front().line));
+        rows[0].line));
   }
-}
-
-const Row* Sheet::first_filled(size_t place) const {
-  for (const Row& row : rows()) {
-    if (!cell(row, place).empty()) return &row;
-  }
-  return nullptr;
 }
 
 std::string Sheet::name(size_t place) const {
@@ -164,8 +137,7 @@ std::optional<size_t> Sheet::find(const std::string& name) const {
       refuse(fmt::format(
           "line {}: columns {} and {} are both named {}. Rename them with the option names, or "
           "choose by place, as in \"column {}\", with the option features",
-          grid_.rows[first_row_ == 0 ? 0 : first_row_ - 1].line, places[0] + 1, places[1] + 1,
-          shown(name), places[1] + 1));
+          top_.line, places[0] + 1, places[1] + 1, shown(name), places[1] + 1));
     }
     return places[0];
   };
@@ -197,10 +169,13 @@ bool Sheet::is_data(size_t place) const {
   if (!filled) return false;
 
   // pandas and R write the rows' names first, under an empty heading.
-  std::unordered_set<std::string_view> seen;
-  if (place == 0 &&
-      std::ranges::all_of(rows(), [&](const Row& row) { return seen.insert(cell(row, 0)).second; }))
-    return false;
+  std::vector<std::string_view> seen;
+  TextIndex index{[&](size_t i) { return seen[i]; }};
+  const auto repeats = [&](const Row& /*row*/, std::string_view name) {
+    seen.push_back(name);
+    return index.find(name, seen.size() - 1) != seen.size() - 1;
+  };
+  if (place == 0 && !find_row(0, repeats)) return false;
   refuse(*filled, place,
          fmt::format("{} is in a column without a name. Name it with the option names, list it in "
                      "ignore, or set header_line if the header is on another line",
@@ -210,7 +185,7 @@ bool Sheet::is_data(size_t place) const {
 void Sheet::refuse(const Row& row, size_t place, std::string_view cause) const {
   refuse(fmt::format(
       "line {}, column {}: {}", row.line,
-      names_[place].empty() || first_row_ == 0 ? std::to_string(place + 1) : shown(names_[place]),
+      names_[place].empty() || !has_header_ ? std::to_string(place + 1) : shown(names_[place]),
       cause));
 }
 

@@ -2,22 +2,19 @@
 
 #include <spool/io/csv/detail/grid.h>
 
-#include <span>
 #include <unordered_map>
 
 namespace spool::detail::csv {
 
-/// The table within a file: named columns, and at least one row that fits them.
-class Sheet {
+/// The table within a file: named columns, and at least one row that fits them, below the header.
+class Sheet : public Grid {
  public:
   Sheet(const std::string& path, const CsvOptions& options);
 
   size_t width() const { return names_.size(); }
-  char separator() const { return grid_.separator; }
-  std::span<const Row> rows() const { return std::span(grid_.rows).subspan(first_row_); }
-  std::string_view cell(const Row& row, size_t place) const { return grid_.cell(row, place); }
-  /// The first row with something in this column, if any.
-  const Row* first_filled(size_t place) const;
+  const Row* first_filled(size_t place) const {
+    return find_row(place, [](const Row& /*row*/, std::string_view cell) { return !cell.empty(); });
+  }
 
   /// "column 3" where it has none of its own.
   std::string name(size_t place) const;
@@ -27,18 +24,18 @@ class Sheet {
   /// False for padding and row names. Refuses any other column without a name of its own.
   bool is_data(size_t place) const;
 
-  [[noreturn]] void refuse(std::string_view cause) const { refuse_file(path_, cause); }
+  [[noreturn]] void refuse(std::string_view cause) const {
+    throw FileError("load_csv: {:?}: {}", path_, cause);
+  }
   [[noreturn]] void refuse(const Row& row, size_t place, std::string_view cause) const;
 
  private:
-  void read_names(const Row* header, const CsvOptions& options);
-  void check_header(const Row& header, const CsvOptions& options) const;
-  void check_sizes(const Row& first) const;
+  void check_header(const CsvOptions& options) const;
+  void check_sizes(const CsvOptions& options, std::string_view corner, size_t usual) const;
 
   std::string path_;
-  Grid grid_;
-  bool separator_given_;
-  size_t first_row_ = 0;
+  Row top_{};  ///< the header, or else the first row
+  bool has_header_;
   std::vector<std::string> names_;
   std::unordered_map<std::string, std::vector<size_t>> exact_places_, folded_places_;
 };

@@ -1,3 +1,5 @@
+#include <spool/core/detail/cpu_quota.h>
+#include <spool/core/detail/warning.h>
 #include <spool/core/parallel.h>
 #include <spool/nn/mpi/detail/cores.h>
 
@@ -34,14 +36,16 @@ int share_cores(MPI_Comm ranks) {
   std::vector<int> users(own.size());
   MPI_Allreduce(own.data(), users.data(), CPU_SETSIZE, MPI_INT, MPI_SUM, machine);
   int rank_on_machine = 0;
+  int ranks_on_machine = 1;
   MPI_Comm_rank(machine, &rank_on_machine);
+  MPI_Comm_size(machine, &ranks_on_machine);
   MPI_Comm_free(&machine);
 
   double share = 1e-6;  // for the rounding in a sum of thirds
   for (size_t core = 0; core < own.size(); ++core) {
     if (own[core] != 0) share += 1.0 / users[core];
   }
-  suggest_num_threads(static_cast<int>(share));
+  suggest_num_threads(static_cast<int>(std::min(share, cpu_quota() / ranks_on_machine)));
 
   // Unless it is told otherwise, Open MPI binds each of two ranks to a single core.
   int rank = 0;
@@ -50,10 +54,10 @@ int share_cores(MPI_Comm ranks) {
   const int64_t offered = count_in_use(cores_of(getppid()));
   const bool chosen = std::getenv("SPOOL_NUM_THREADS") || std::getenv("OMP_NUM_THREADS");
   if (rank == 0 && used < offered && !chosen) {
-    fmt::print(stderr,
-               "spool: the ranks on this machine are bound to {} of its {} cores. To use them all, "
-               "launch with --bind-to none.\n",
-               used, offered);
+    warn(
+        fmt::format("the ranks on this machine are bound to {} of its {} cores. To use them all, "
+                    "launch with --bind-to none.",
+                    used, offered));
   }
   return rank_on_machine;
 }

@@ -43,8 +43,8 @@ inline void append(Results& results, const Results& more) {
 
 inline size_t inputs_of(Formula formula) {
   using enum Formula;
-  for (const Formula each :
-       {clamp, add_product, log_softmax, softmax_backward, log_softmax_backward}) {
+  for (const Formula each : {clamp, add_product, leaky_relu_backward, elu_backward, log_softmax,
+                             softmax_backward, log_softmax_backward}) {
     if (formula == each) return 3;
   }
   return formula < add ? 1 : 2;
@@ -208,6 +208,11 @@ inline Results rows(DType dtype) {
     for (const int axis : {0, 1})
       append(results, {softmax(masked, axis), log_softmax(masked, axis)});
   }
+  // Rows whose squares overflow and underflow, beside a usual one.
+  const double far = dtype == DType::f32 ? 1e25 : 1e200;
+  const Tensor units = tensor({{far}, {1 / far}, {1}}, dtype);
+  const Tensor extreme = leaf({3, 40}, dtype).detach() * units;
+  append(results, {layer_norm(extreme, {}, {}, 0), norm(extreme, 1, true) / units});
   const Tensor logits = leaf({300, 5}, dtype);
   const CrossEntropyOptions options = {
       .ignore_index = 1, .label_smoothing = 0.1, .weight = rand({5}, dtype)};

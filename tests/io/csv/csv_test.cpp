@@ -124,3 +124,24 @@ TEST_CASE("a file that holds no CSV table is refused") {
   CHECK(csv_refused(std::string(1'000'000, ',') + "\n", {"limit"}));
   CHECK(refuses<FileError>([] { load_csv("nowhere.csv"); }, {"nowhere.csv"}));
 }
+
+TEST_CASE("dates and times in a CSV file are numbered in the order of time") {
+  const Labels times = GENERATE(
+      Labels{"2024-9-30", "2024-10-1", "2024-10-12"}, Labels{"2024/1/2", "2024-01-03", "2024.1.10"},
+      Labels{"2024-Feb-01", "2024-Apr-01", "2024-Dec-01"}, Labels{"9:05", "10:00", "10:30"},
+      Labels{"2024-01-02 9:00:01.25", "2024-01-02 9:00:01.5", "2024-01-02 10:00:00.0"},
+      Labels{"2024-01-02 12:30 AM", "2024-01-02 11:00 AM", "2024-01-02 01:00 PM"});
+  const CsvTable table =
+      csv_of(fmt::format("when,x\n{},1\n{},1\n{},1\n", times[2], times[0], times[1]));
+  CHECK(table.columns.features[0].classes == times);
+  CHECK(same(select(table.features, 1, 0), tensor({2, 0, 1})));
+}
+
+TEST_CASE("a CSV column of many labels gives each its own class") {
+  std::string text = "id,x\n";
+  for (int i = 0; i < 3000; ++i) text += fmt::format("p{:04},1\n", i * 7 % 1000);
+  const CsvTable table = csv_of(text, {.target = "id"});
+  CHECK(table.columns.target->classes.size() == 1000);
+  const std::vector<int> classes = table.target.to_vector<int>();
+  for (int i = 0; i < 3000; ++i) REQUIRE(classes[i] == i * 7 % 1000);
+}

@@ -95,3 +95,27 @@ TEST_CASE("shards cut each batch into even runs, for any count of ranks") {
   }
   CHECK(refuses<ValueError>([&] { make().shard(ranks, ranks); }, {"no rank"}));
 }
+
+TEST_CASE("a loop inside a loop over one loader is refused, and one over a copy is not") {
+  nn::DataLoader loader({arange(6)}, {.batch_size = 2});
+  const auto nest = [&](bool leaves_early) {
+    for ([[maybe_unused]] const auto& outer : loader) {
+      for ([[maybe_unused]] const auto& inner : loader) {
+        if (leaves_early) break;
+      }
+    }
+  };
+  CHECK(refuses<ValueError>([&] { nest(false); }, {"another loop", "copy"}));
+  CHECK(refuses<ValueError>([&] { nest(true); }, {"another loop"}));
+
+  std::vector<int> starts;
+  int inner_batches = 0;
+  for (const auto& [x] : loader) {
+    starts.push_back(select(x, 0, 0).item<int>());
+    // After the last batch, the outer loop needs its position no more.
+    auto copy = loader;
+    for ([[maybe_unused]] const auto& inner : starts.size() < 3 ? copy : loader) ++inner_batches;
+  }
+  CHECK(starts == std::vector{0, 2, 4});
+  CHECK(inner_batches == 9);
+}

@@ -67,14 +67,6 @@ V round(V x) {
 }
 
 template <class V>
-V pow(V a, V b) {
-  // A square and its derivative are by far the most common powers.
-  if (hn::AllTrue(hn::DFromV<V>(), b == splat<V>(2))) return a * a;
-  if (hn::AllTrue(hn::DFromV<V>(), b == splat<V>(1))) return a;
-  return lane_by_lane([](auto x, auto y) { return std::pow(x, y); }, a, b);
-}
-
-template <class V>
 V atan2(V a, V b) {
   return lane_by_lane([](auto y, auto x) { return std::atan2(y, x); }, a, b);
 }

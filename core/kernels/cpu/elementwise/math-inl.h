@@ -98,6 +98,47 @@ HWY_INLINE V log1p(V x) {
   return hn::IfThenElse(rounded == splat<V>(0), x, log(sum) * correction);
 }
 
+/// |a|^b as an exponential, whose rounding float64 keeps out of a float32 result.
+template <class V>
+HWY_INLINE V power_of_size(V a, V b) {
+  std::array<float, lanes<float>> bases;
+  std::array<float, lanes<float>> exponents;
+  store(hn::Abs(a), bases.data());
+  store(b, exponents.data());
+  const hn::Rebind<float, Tag<double>> narrow;
+  for (int64_t i = 0; i < lanes<float>; i += lanes<double>) {
+    const auto base = hn::PromoteTo(Tag<double>(), hn::LoadU(narrow, &bases[i]));
+    const auto exponent = hn::PromoteTo(Tag<double>(), hn::LoadU(narrow, &exponents[i]));
+    hn::StoreU(hn::DemoteTo(narrow, exp(exponent * log(base))), narrow, &bases[i]);
+  }
+  return load(bases.data());
+}
+
+template <class V>
+HWY_INLINE V pow(V a, V b) {
+  const hn::DFromV<V> tag;
+  const V one = splat<V>(1);
+  // The usual powers, and those of their derivatives.
+  const auto is = [&](double power) HWY_ATTR { return hn::AllTrue(tag, b == splat<V>(power)); };
+  if (is(2)) return a * a;
+  if (is(1)) return a;
+  if (is(3)) return a * a * a;
+  if (is(-1)) return one / a;
+  if (is(-2)) return (one / a) * (one / a);
+  const V root = hn::IfThenElse(a == splat<V>(-infinity), hn::Neg(a), hn::Sqrt(a + splat<V>(0)));
+  if (is(0.5)) return root;
+  if (is(-0.5)) return one / root;
+
+  if constexpr (is_single<V> && HWY_HAVE_FLOAT64) {
+    const V size = power_of_size(a, b);
+    const V half = b * splat<V>(0.5);
+    const auto is_whole = hn::Floor(b) == b;
+    if (hn::AllTrue(tag, hn::AndNot(hn::IsNaN(size), hn::Or(is_whole, a >= splat<V>(0)))))
+      return hn::IfThenElse(hn::And(is_whole, hn::Floor(half) < half), hn::CopySign(size, a), size);
+  }
+  return lane_by_lane([](auto x, auto y) { return std::pow(x, y); }, a, b);
+}
+
 /// Highway reduces an angle accurately up to this size. Larger ones go to the C library.
 template <class V, class Function>
 HWY_INLINE V mend_large_angles(V x, V result, Function function) {

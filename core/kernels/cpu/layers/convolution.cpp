@@ -154,39 +154,38 @@ bool is_finite(const Array& result) {
                            [&]<class T>() { return std::isfinite(*total.data<T>()); });
 }
 
-// It would also let rounding errors through a tap that is masked out.
-bool has_no_zeros(const Array& w) {
-  const Array least = reduce(Reducer::min, map(Formula::abs, w), {});
-  return dispatch_floating(least.dtype(), [&]<class T>() { return *least.data<T>() > 0; });
+// It would also let rounding errors through a tap that is masked out. That has a zero for each of
+// its channels, on one side at least.
+bool may_be_masked(const Array& w) {
+  const Array dense = w.is_dense() ? w : clone(w);
+  return dispatch_floating(w.dtype(), [&]<class T>() {
+    return std::ranges::count(dense.elements<T>(), T{0}) >= std::min(w.size(0), w.size(1));
+  });
+}
+
+// Calls `redo` on the samples that are not finite, one by one, so that the others keep their bits.
+void redo_where_not_finite(const Array& results, const Array& images, const auto& redo) {
+  if (is_finite(results)) return;
+  for (int64_t i = 0; i < results.size(0); ++i) {
+    if (!is_finite(results.slice(0, i, 1))) redo(results.slice(0, i, 1), images.slice(0, i, 1));
+  }
 }
 
 Array dense_pixels(const Array& images) { return contiguous(channels_last(images)); }
 
-void convolve_into(const Array& y, const Array& x, const Array& w, const Array* bias,
-                   const ConvGeometry& geometry) {
-  const auto& [rows, columns, groups] = geometry;
-  const Grouping grouping(x.size(1), y.size(1), groups);
+void convolve_plainly(const Array& y, const Array& x, const Array& w, const Array* bias,
+                      const ConvGeometry& geometry) {
+  const Grouping grouping(x.size(1), y.size(1), geometry.groups);
   const std::optional<Array> biases = grouping.split_bias(bias);
-  if (takes_winograd(x, y, geometry) && has_no_zeros(w)) {
-    convolve_by_winograd(channels_last(y), dense_pixels(x), w.permute({2, 3, 1, 0}),
-                         biases ? &*biases : nullptr, {rows.padding, columns.padding});
-    if (is_finite(y)) return;
-  }
   multiply_patches(grouping.split(channels_last(y)), input_patches(x, geometry, grouping),
                    grouping.split_weight(w), biases ? &*biases : nullptr, grouping.depthwise);
 }
 
-void convolve_transposed_into(const Array& x, const Array& y, const Array& w, const Array* bias,
-                              const ConvGeometry& geometry) {
+void convolve_transposed_plainly(const Array& x, const Array& y, const Array& w, const Array* bias,
+                                 const ConvGeometry& geometry) {
   const auto& [rows, columns, groups] = geometry;
   const Grouping grouping(x.size(1), y.size(1), groups);
   const std::optional<Array> biases = grouping.split_bias(bias);
-  if (takes_winograd(x, y, geometry) && has_no_zeros(w)) {
-    const Array mirrored = w.permute({2, 3, 0, 1}).slice(0, 2, 3, -1).slice(1, 2, 3, -1);
-    convolve_by_winograd(channels_last(x), dense_pixels(y), mirrored, biases ? &*biases : nullptr,
-                         {2 - rows.padding, 2 - columns.padding});
-    if (is_finite(x)) return;
-  }
   const PaddedImages images(y, transposed_margin(rows), transposed_margin(columns));
   const Array results = grouping.split(channels_last(x));
   const Array weights = grouping.split_weight(w).transpose(3, grouping.depthwise ? 3 : 4);
@@ -210,8 +209,8 @@ void correlate_into(const Array& out, const Array& x, const Array& y,
   const auto& [rows, columns, groups] = geometry;
   if (takes_winograd(x, y, geometry)) {
     const Padding padding{rows.padding, columns.padding};
-    const Array taps = correlate_by_winograd(dense_pixels(x), dense_pixels(y), padding);
-    if (is_finite(taps)) return copy(out, taps.permute({3, 2, 0, 1}));
+    if (const auto taps = correlate_by_winograd(dense_pixels(x), dense_pixels(y), padding))
+      return copy(out, taps->permute({3, 2, 0, 1}));
   }
   const Array w(out.shape(), out.dtype(), {2, 3, 1, 0});
   const Grouping grouping(x.size(1), y.size(1), groups);
@@ -228,8 +227,27 @@ void run(const Convolution& instruction, Operands inputs, Operands outputs) {
   const Array& out = *outputs[0];
   if (form == Convolution::Form::correlation)
     return correlate_into(out, *inputs[0], *inputs[1], geometry);
-  const auto kernel = form == Convolution::Form::plain ? convolve_into : convolve_transposed_into;
-  kernel(out, *inputs[0], *inputs[1], inputs.optional(2), geometry);
+
+  const bool transposed = form == Convolution::Form::transposed;
+  const Array& images = *inputs[0];
+  const Array& w = *inputs[1];
+  const Array* bias = inputs.optional(2);
+  const auto plainly = [&](const Array& to, const Array& from) {
+    (transposed ? convolve_transposed_plainly : convolve_plainly)(to, from, w, bias,
+                                                                  instruction.geometry);
+  };
+  if (!takes_winograd(transposed ? out : images, transposed ? images : out, geometry) ||
+      may_be_masked(w))
+    return plainly(out, images);
+
+  const std::optional<Array> biases = bias ? std::optional(contiguous(*bias)) : std::nullopt;
+  const Padding padding{geometry.rows.padding, geometry.columns.padding};
+  convolve_by_winograd(channels_last(out), dense_pixels(images),
+                       transposed ? w.permute({2, 3, 0, 1}).slice(0, 2, 3, -1).slice(1, 2, 3, -1)
+                                  : w.permute({2, 3, 1, 0}),
+                       biases ? &*biases : nullptr,
+                       transposed ? Padding{2 - padding.top, 2 - padding.left} : padding);
+  redo_where_not_finite(out, images, plainly);
 }
 
 }  // namespace spool::detail::kernels::cpu

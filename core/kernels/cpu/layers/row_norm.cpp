@@ -78,8 +78,9 @@ struct Standardizer {
   }
 };
 
+// Returns whether the squares stayed in range.
 template <class T>
-void normalize_row(T* y, T* statistics, const T* x, const T* weight, const T* bias, int64_t n,
+bool normalize_row(T* y, T* statistics, const T* x, const T* weight, const T* bias, int64_t n,
                    bool centred, T eps) {
   Standardizer<T> standard;
   if (centred) {
@@ -94,6 +95,7 @@ void normalize_row(T* y, T* statistics, const T* x, const T* weight, const T* bi
   write_row(y, n,
             [=](auto at) HWY_ATTR { return hn::MulAdd(standard(at(x)), at(weight), at(bias)); });
   std::ranges::copy(std::array{standard.mean, standard.leftover, standard.scale}, statistics);
+  return !std::isinf(variance) && !(variance + eps < SquaresRange::of(dtype_of<T>).least);
 }
 
 template <class T>
@@ -118,9 +120,14 @@ void run_row_norm(const RowNorm& instruction, Operands inputs, Operands outputs)
   share_out(outputs[1]->size(0), 2 * n, [&](int64_t begin, int64_t end) {
     dispatch_floating(inputs[0]->dtype(), [&]<class T>() {
       for (int64_t row = begin; row < end; ++row) {
-        normalize_row<T>(outputs[0]->data<T>() + row * n, outputs[1]->data<T>() + row * 3,
-                         inputs[0]->data<T>() + row * n, inputs[1]->data<T>(), inputs[2]->data<T>(),
-                         n, instruction.centred, instruction.eps);
+        if (normalize_row<T>(outputs[0]->data<T>() + row * n, outputs[1]->data<T>() + row * 3,
+                             inputs[0]->data<T>() + row * n, inputs[1]->data<T>(),
+                             inputs[2]->data<T>(), n, instruction.centred, instruction.eps))
+          continue;
+        const Array x = inputs[0]->slice(0, row, 1);
+        const Array y = outputs[0]->slice(0, row, 1);
+        const Array statistics = outputs[1]->slice(0, row, 1);
+        decompose(instruction, {&x, inputs[1], inputs[2]}, {&y, &statistics});
       }
     });
   });

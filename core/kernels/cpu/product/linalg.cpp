@@ -1,7 +1,7 @@
+// Factorisations by halves, which leaves nearly all of their work to the register blocks' products.
+#include <spool/core/kernels/cpu/product/product.h>
 #include <spool/core/kernels/cpu/run.h>
 #include <spool/core/parallel.h>
-
-#include <cblas.h>
 
 #include <cmath>
 #include <limits>
@@ -11,26 +11,24 @@
 // templates with these. So these get a namespace of their own.
 #define Eigen spool_eigen
 #define EIGEN_DONT_PARALLELIZE
-#define EIGEN_USE_BLAS
-#include <Eigen/Cholesky>
-#include <Eigen/LU>
+#include <Eigen/Core>
 #undef Eigen
 
 namespace spool::detail::kernels::cpu {
 namespace {
 
-using DenseMatrix = spool_eigen::MatrixXd;
-using LuFactors = spool_eigen::PartialPivLU<DenseMatrix>;
-using CholeskyFactors = spool_eigen::LLT<DenseMatrix>;
+using DenseMatrix =
+    spool_eigen::Matrix<double, spool_eigen::Dynamic, spool_eigen::Dynamic, spool_eigen::RowMajor>;
+using MatrixPart = spool_eigen::Ref<DenseMatrix>;
 
-// Matrices in float64, one after another and each column-major, as Eigen likes them.
+constexpr int64_t unhalved = 8;
+
+// Matrices in float64, one after another.
 class MatrixStack {
  public:
   /// A copy of x, broadcast to `shape`.
   MatrixStack(const Array& x, const Shape& shape)
-      : array_(Array(shape.with_size(-2, shape[-1]).with_size(-1, shape[-2]), DType::f64)
-                   .transpose(shape.rank() - 2, shape.rank() - 1)),
-        batch_(shape.between(0, shape.rank() - 2)) {
+      : array_(shape, DType::f64), batch_(shape.between(0, shape.rank() - 2)) {
     copy(array_, x);
   }
   explicit MatrixStack(const Array& x) : MatrixStack(x, x.shape()) {}
@@ -44,7 +42,6 @@ class MatrixStack {
   }
 
   void for_each(FunctionRef<void(int64_t)> visit) const {
-    [[maybe_unused]] static const bool single_threaded = (openblas_set_num_threads(1), true);
     if (array_.numel() == 0) return;
     const int64_t rows = array_.shape()[-2];
     const int64_t work = 256 + rows * array_.shape()[-1] * divide_up(rows, 8);
@@ -70,9 +67,70 @@ class MatrixStack {
   Shape batch_;
 };
 
+// c -= a b
+void subtract_product(MatrixPart c, const auto& a, MatrixPart b) {
+  DenseMatrix negated = -a;
+  multiply_in_registers(Product<double>{.rows = c.rows(),
+                                        .columns = c.cols(),
+                                        .depth = b.rows(),
+                                        .out = {c.data(), c.outerStride()},
+                                        .a = {negated.data(), negated.cols()},
+                                        .b = {b.data(), b.outerStride()},
+                                        .adds = true});
+}
+
+// Replaces b by the x of t x = b, where only one triangle of t counts.
+template <int Triangle>
+void solve_triangle(const spool_eigen::Ref<const DenseMatrix>& t, MatrixPart b) {
+  constexpr bool lower = (Triangle & spool_eigen::Lower) != 0;
+  const int64_t n = t.rows();
+  if (n <= unhalved) {
+    for (int64_t step = 0; step < n; ++step) {
+      const int64_t i = lower ? step : n - 1 - step;
+      for (int64_t j = lower ? 0 : i + 1; j < (lower ? i : n); ++j) b.row(i) -= t(i, j) * b.row(j);
+      if ((Triangle & spool_eigen::UnitDiag) == 0) b.row(i) /= t(i, i);
+    }
+    return;
+  }
+  const int64_t half = n / 2;
+  const int64_t first = lower ? 0 : n - half;
+  const int64_t rest = lower ? half : 0;
+  solve_triangle<Triangle>(t.block(first, first, half, half), b.middleRows(first, half));
+  subtract_product(b.middleRows(rest, n - half), t.block(rest, first, n - half, half),
+                   b.middleRows(first, half));
+  solve_triangle<Triangle>(t.block(rest, rest, n - half, n - half), b.middleRows(rest, n - half));
+}
+
+// Turns `count` columns of a, from `first` on, into those of L and U. Row k changes places with row
+// swaps[k], which has the largest pivot.
+void factor_lu(MatrixPart a, int64_t* swaps, int64_t first, int64_t count) {
+  const int64_t n = a.rows();
+  if (count > unhalved) {
+    const int64_t half = count / 2;
+    const int64_t second = first + half;
+    const MatrixPart right = a.block(first, second, half, count - half);
+    factor_lu(a, swaps, first, half);
+    solve_triangle<spool_eigen::UnitLower>(a.block(first, first, half, half), right);
+    subtract_product(a.block(second, second, n - second, count - half),
+                     a.block(second, first, n - second, half), right);
+    return factor_lu(a, swaps, second, count - half);
+  }
+  for (int64_t k = first; k < first + count; ++k) {
+    swaps[k] = k;
+    for (int64_t i = k + 1; i < n; ++i) {
+      if (std::abs(a(i, k)) > std::abs(a(swaps[k], k))) swaps[k] = i;
+    }
+    a.row(k).swap(a.row(swaps[k]));
+    for (int64_t i = k + 1; i < n && a(k, k) != 0; ++i) {
+      const double factor = a(i, k) /= a(k, k);
+      for (int64_t j = k + 1; j < first + count; ++j) a(i, j) -= factor * a(k, j);
+    }
+  }
+}
+
 // A pivot is what is left of a sum. It counts as zero if it is within that sum's rounding error,
 // which does not depend on how the rows and columns are scaled.
-std::optional<int64_t> find_zero_pivot(const DenseMatrix& lu) {
+std::optional<int64_t> find_zero_pivot(const MatrixPart& lu) {
   for (int64_t k = 0; k < lu.rows(); ++k) {
     double cancelled = 0;
     for (int64_t j = 0; j < k; ++j) cancelled += std::abs(lu(k, j) * lu(j, k));
@@ -82,22 +140,29 @@ std::optional<int64_t> find_zero_pivot(const DenseMatrix& lu) {
   return std::nullopt;
 }
 
-// Eigen lets a NaN through.
-bool factors_well(CholeskyFactors& factors, const DenseMatrix& matrix) {
-  return factors.compute(matrix).info() == spool_eigen::Success &&
-         !std::isnan(factors.matrixLLT()(matrix.rows() - 1, matrix.rows() - 1));
-}
-
-// The size of the smallest leading block that is not positive definite, where the whole is not.
-int64_t find_bad_minor(const DenseMatrix& matrix) {
-  CholeskyFactors factors;
-  int64_t good = 0;
-  int64_t bad = matrix.rows();
-  while (bad - good > 1) {
-    const int64_t middle = (good + bad) / 2;
-    (factors_well(factors, matrix.topLeftCorner(middle, middle)) ? good : bad) = middle;
+// Turns the lower triangle of a into its Cholesky factor. Returns the size of the largest leading
+// block that is positive definite, at which it stops.
+int64_t factor_cholesky(MatrixPart a) {
+  const int64_t n = a.rows();
+  if (n <= unhalved) {
+    for (int64_t i = 0; i < n; ++i) {
+      for (int64_t j = 0; j <= i; ++j) {
+        const double rest = a(i, j) - a.row(i).head(j).dot(a.row(j).head(j));
+        if (j == i && !(rest > 0)) return i;
+        a(i, j) = j == i ? std::sqrt(rest) : rest / a(j, j);
+      }
+    }
+    return n;
   }
-  return bad;
+  const int64_t half = n / 2;
+  if (const int64_t good = factor_cholesky(a.topLeftCorner(half, half)); good < half) return good;
+  MatrixPart above = a.topRightCorner(half, n - half);
+  MatrixPart below = a.bottomLeftCorner(n - half, half);
+  above = below.transpose();
+  solve_triangle<spool_eigen::Lower>(a.topLeftCorner(half, half), above);
+  below = above.transpose();
+  subtract_product(a.bottomRightCorner(n - half, n - half), below, above);
+  return half + factor_cholesky(a.bottomRightCorner(n - half, n - half));
 }
 
 }  // namespace
@@ -108,14 +173,16 @@ void run(const Solve& instruction, Operands inputs, Operands outputs) {
   const MatrixStack sides(*inputs[1], outputs[0]->shape());
   // A matrix that is broadcast is still factored only once.
   const int64_t count = a.numel() == 0 ? 0 : matrices.batch().numel();
-  std::vector<LuFactors> factors(count);
+  const int64_t n = a.shape()[-1];
+  std::vector<int64_t> swaps(count * n);
   matrices.for_each([&](int64_t index) {
-    const DenseMatrix& lu = factors[index].compute(matrices[index]).matrixLU();
+    const MatrixPart lu = matrices[index];
+    factor_lu(lu, &swaps[index * n], 0, n);
     if (const auto pivot = find_zero_pivot(lu)) {
       throw ValueError(
           "{}: {} is singular: column {} depends on those before it, and leaves a pivot of {:g}.\n"
           "Adding a small multiple of eye({}) regularizes it.",
-          instruction.op, matrices.describe(index), *pivot, lu(*pivot, *pivot), lu.rows());
+          instruction.op, matrices.describe(index), *pivot, lu(*pivot, *pivot), n);
     }
   });
   if (count == 0) return;
@@ -124,9 +191,11 @@ void run(const Solve& instruction, Operands inputs, Operands outputs) {
       contiguous(reshape(ramp(count, 0, 1, DType::i64, Device()), matrices.batch())
                      .broadcast_to(sides.batch()));
   sides.for_each([&](int64_t index) {
-    const DenseMatrix side = sides[index];
-    const DenseMatrix solution = factors[partners.data<int64_t>()[index]].solve(side);
-    sides[index] = solution;
+    const int64_t partner = partners.data<int64_t>()[index];
+    MatrixPart side = sides[index];
+    for (int64_t k = 0; k < n; ++k) side.row(k).swap(side.row(swaps[partner * n + k]));
+    solve_triangle<spool_eigen::UnitLower>(matrices[partner], side);
+    solve_triangle<spool_eigen::Upper>(matrices[partner], side);
   });
   sides.copy_to(*outputs[0]);
 }
@@ -134,17 +203,16 @@ void run(const Solve& instruction, Operands inputs, Operands outputs) {
 void run(const Cholesky& instruction, Operands inputs, Operands outputs) {
   const MatrixStack matrices(*inputs[0]);
   matrices.for_each([&](int64_t index) {
-    const DenseMatrix matrix = matrices[index];
-    CholeskyFactors factors;
-    if (!factors_well(factors, matrix)) {
-      const int64_t size = find_bad_minor(matrix);
+    MatrixPart matrix = matrices[index];
+    const spool_eigen::VectorXd diagonal = matrix.diagonal();
+    if (const int64_t good = factor_cholesky(matrix); good < matrix.rows()) {
       throw ValueError(
-          "{}: {} is not positive definite: its leading {} x {} block is not, and ends in {:g}.\n"
-          "If rounding is to blame, add a small multiple of eye({}).",
-          instruction.op, matrices.describe(index), size, size, matrix(size - 1, size - 1),
-          matrix.rows());
+          "{0}: {1} is not positive definite: its leading {2} x {2} block is not, and ends in "
+          "{3:g}.\n"
+          "If rounding is to blame, add a small multiple of eye({4}).",
+          instruction.op, matrices.describe(index), good + 1, diagonal(good), matrix.rows());
     }
-    matrices[index] = factors.matrixL();
+    matrix.triangularView<spool_eigen::StrictlyUpper>().setZero();
   });
   matrices.copy_to(*outputs[0]);
 }
@@ -153,12 +221,13 @@ void run(const LogDeterminant& /*instruction*/, Operands inputs, Operands output
   const MatrixStack matrices(*inputs[0]);
   const Array logs = full(matrices.batch(), 0, DType::f64, Device());
   matrices.for_each([&](int64_t index) {
-    LuFactors factors;
-    const DenseMatrix& lu = factors.compute(matrices[index]).matrixLU();
-    auto sign = static_cast<double>(factors.permutationP().determinant());
+    const MatrixPart lu = matrices[index];
+    std::vector<int64_t> swaps(lu.rows());
+    factor_lu(lu, swaps.data(), 0, lu.rows());
+    double sign = 1;
     double total = 0;
     for (int64_t k = 0; k < lu.rows(); ++k) {
-      if (lu(k, k) < 0) sign = -sign;
+      if ((lu(k, k) < 0) != (swaps[k] != k)) sign = -sign;
       total += std::log(std::abs(lu(k, k)));
     }
     logs.data<double>()[index] = total + std::log(find_zero_pivot(lu) ? 0 : sign);

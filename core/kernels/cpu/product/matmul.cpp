@@ -1,37 +1,15 @@
-// Chooses between spool's register blocks and BLAS, and shares a product out among the threads.
+// Chooses the kernel for a product, and shares the work out among the threads.
+#include <spool/core/kernels/cpu/product/blas.h>
 #include <spool/core/kernels/cpu/product/product.h>
+#include <spool/core/kernels/cpu/product/thin_products.h>
 #include <spool/core/kernels/cpu/run.h>
 #include <spool/core/parallel.h>
 
-#include <cblas.h>
-
 #include <algorithm>
 #include <bit>
-#include <limits>
 
 namespace spool::detail::kernels::cpu {
 namespace {
-
-// A matrix as BLAS describes it. It has no leading size unless its rows or columns are dense.
-struct BlasLayout {
-  template <class T>
-  BlasLayout(Matrix<T> x, int64_t rows, int64_t columns) {
-    for (const CBLAS_TRANSPOSE each : {CblasNoTrans, CblasTrans}) {
-      const int64_t stride = rows == 1 ? columns : x.row_stride;
-      if ((columns == 1 || x.column_stride == 1) && stride >= columns &&
-          std::max(stride, rows) <= std::numeric_limits<int32_t>::max()) {
-        order = each;
-        leading = static_cast<blasint>(stride);
-        return;
-      }
-      x = x.transposed();
-      std::swap(rows, columns);
-    }
-  }
-
-  CBLAS_TRANSPOSE order = CblasNoTrans;
-  blasint leading = 0;
-};
 
 // Whether each element of the result is the dot product of one vector and a dense line of a matrix.
 template <class T>
@@ -41,45 +19,12 @@ bool is_dot_products(const Product<T>& p) {
 }
 
 // The register blocks lead on the shapes of small networks. BLAS is tuned to each processor's
-// caches, which counts in large products, and it does not pack a matrix that is read only once.
+// caches, which counts in large products, and it has vectors for more processors.
 template <class T>
 bool suits_blas(const Product<T>& p) {
-  constexpr int64_t large = 1024;
-  return (is_dot_products(p) || std::min({p.rows, p.columns, p.depth}) >= large ||
-          panel_columns(dtype_of<T>) == 0) &&
-         BlasLayout(p.a, p.rows, p.depth).leading != 0 &&
-         BlasLayout(p.b, p.depth, p.columns).leading != 0 &&
-         BlasLayout(p.out, p.rows, p.columns).leading != 0;
+  const int64_t large = panel_columns(dtype_of<T>) == 0 ? 16 : 1024;
+  return std::min({p.rows, p.columns, p.depth}) >= large && blas_takes(p);
 }
-
-template <class T>
-void multiply_by_blas(const Product<T>& p, auto gemv, auto gemm) {
-  [[maybe_unused]] static const bool single_threaded = (openblas_set_num_threads(1), true);
-  if (p.bias) copy_matrix(p.out, {const_cast<T*>(p.bias), 0, 1}, p.rows, p.columns);
-  const T keep = p.bias || p.adds ? 1 : 0;
-  const auto [m, n, k] = std::array{static_cast<blasint>(p.rows), static_cast<blasint>(p.columns),
-                                    static_cast<blasint>(p.depth)};
-  const BlasLayout a(p.a, m, k);
-  const BlasLayout b(p.b, k, n);
-  const BlasLayout out(p.out, m, n);
-  if (!is_dot_products(p) || k == 1) {
-    gemm(CblasRowMajor, a.order, b.order, m, n, k, 1, p.a.data, a.leading, p.b.data, b.leading,
-         keep, p.out.data, out.leading);
-    return;
-  }
-  // Some versions of gemv multiply the old values by 0, and so would pass on a NaN among them.
-  T zero = 0;
-  if (keep == 0) copy_matrix(p.out, {&zero, 0, 0}, m, n);
-  if (n == 1) {
-    gemv(CblasRowMajor, CblasNoTrans, m, k, 1, p.a.data, a.leading, p.b.data, 1, 1, p.out.data,
-         out.leading);
-  } else {
-    gemv(CblasRowMajor, CblasNoTrans, n, k, 1, p.b.data, b.leading, p.a.data, 1, 1, p.out.data, 1);
-  }
-}
-
-void multiply_by_blas(const Product<float>& p) { multiply_by_blas(p, cblas_sgemv, cblas_sgemm); }
-void multiply_by_blas(const Product<double>& p) { multiply_by_blas(p, cblas_dgemv, cblas_dgemm); }
 
 // The multiply-adds that repay a thread, and the trip of their data to another core.
 constexpr int64_t least_product = int64_t{1} << 20;
@@ -123,9 +68,21 @@ void multiply_stacks(const Array& out, const Array& a, const Array& b, const T* 
         bias, adds};
   };
 
+  if (count > 1 && is_tiny(product(0))) {
+    // In runs along the last axis of the stack, whose matrices lie evenly.
+    const int axis = out.rank() - 3;
+    return share_out(count, 4 * m * k, [&](int64_t begin, int64_t end) {
+      for (int64_t run = 0; begin < end; begin += run) {
+        run = std::min(end - begin, out.size(axis) - begin % out.size(axis));
+        multiply_tiny(product(begin), {run, out.stride(axis), a.stride(axis), b.stride(axis)});
+      }
+    });
+  }
+
   // BLAS's bits depend on how a product is cut. So it runs without threads of its own, on blocks
   // that follow from the sizes alone.
   const bool blas = suits_blas(product(0));
+  const bool dots = is_dot_products(product(0));
   const int64_t wanted =
       blas ? std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(m * n >> 19, 8)))
            : num_threads();
@@ -138,7 +95,7 @@ void multiply_stacks(const Array& out, const Array& a, const Array& b, const T* 
       const Product<T> block =
           product(i / (down * across))
               .part(i / across % down * cut.rows, cut.rows, i % across * cut.columns, cut.columns);
-      blas ? multiply_by_blas(block) : multiply_in_registers(block);
+      blas ? multiply_by_blas(block) : dots ? multiply_dots(block) : multiply_in_registers(block);
     }
   });
 }

@@ -4,11 +4,13 @@
 #include <spool/core/kernels/cpu/product/product.h>
 #include <spool/core/kernels/cpu/product/winograd.h>
 #include <spool/core/kernels/primitives/copy.h>
+#include <spool/core/kernels/primitives/map.h>
 #include <spool/core/kernels/primitives/matmul.h>
 #include <spool/core/kernels/primitives/reduce.h>
 #include <spool/core/parallel.h>
 
 #include <algorithm>
+#include <vector>
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE
@@ -190,8 +192,59 @@ void convolve_squares(const Array& y, const Array& x, const Array& w, const Arra
   });
 }
 
+// One element of the weight's gradient, [3, 3, in, out], as a plain sum.
 template <class T>
-Array correlate_squares(const Array& x, const Array& y, Padding padding) {
+T correlate_one(const Array& x, const Array& y, Padding padding, int64_t element) {
+  const int64_t in = x.size(3);
+  const int64_t out = y.size(3);
+  const int64_t down = element / (3 * in * out) - padding.top;
+  const int64_t across = element / (in * out) % 3 - padding.left;
+  double total = 0;
+  for (int64_t image = 0; image < x.size(0); ++image) {
+    for (int64_t row = std::max<int64_t>(-down, 0); row < std::min(y.size(1), x.size(1) - down);
+         ++row) {
+      const T* xs =
+          x.data<T>() + (image * x.size(1) + row + down) * x.size(2) * in + element / out % in;
+      const T* ys = y.data<T>() + (image * y.size(1) + row) * y.size(2) * out + element % out;
+      for (int64_t i = std::max<int64_t>(-across, 0); i < std::min(y.size(2), x.size(2) - across);
+           ++i)
+        total += xs[(i + across) * in] * ys[i * out];
+    }
+  }
+  return static_cast<T>(total);
+}
+
+// A tap is a signed sum of the planes. Where they cancel to within their rounding, what is left is
+// noise, which Adam would scale up to a whole step. Those few are summed again.
+template <class T>
+bool mend_noise(const Array& taps, const Array& planes, const Array& x, const Array& y,
+                Padding padding) {
+  const int64_t pairs = planes.size(1);
+  const Array sizes = reduce(Reducer::sum, map(Formula::abs, planes), {pairs});
+  const Vector<T> rounding = hn::Set(Tag<T>(), 2 * std::numeric_limits<T>::epsilon());
+  std::vector<int64_t> noisy;
+  for (int64_t first = 0; first < taps.numel(); first += pairs) {
+    for (int64_t i = 0; i < pairs; i += lanes<T>) {
+      const Vector<T> size = hn::Abs(load_up_to(taps.data<T>() + first + i, pairs - i));
+      const Vector<T> noise = load_up_to(sizes.data<T>() + i, pairs - i) * rounding;
+      if (!hn::AllTrue(Tag<T>(), hn::IsFinite(noise))) return false;
+      const auto is_noise = hn::And(size > hn::Zero(Tag<T>()), size <= noise);
+      if (hn::AllFalse(Tag<T>(), is_noise)) continue;
+      std::array<T, lanes<T>> marks;
+      store(hn::IfThenElseZero(is_noise, size), marks.data());
+      for (int64_t lane = 0; lane < lanes<T>; ++lane) {
+        if (marks[lane] != 0) noisy.push_back(first + i + lane);
+      }
+    }
+  }
+  if (std::ssize(noisy) > taps.numel() / 256) return false;
+  for (const int64_t element : noisy)
+    taps.data<T>()[element] = correlate_one<T>(x, y, padding, element);
+  return true;
+}
+
+template <class T>
+std::optional<Array> correlate_squares(const Array& x, const Array& y, Padding padding) {
   const int64_t in = x.size(3);
   const int64_t out = y.size(3);
   const Squares squares(y);
@@ -223,7 +276,9 @@ Array correlate_squares(const Array& x, const Array& y, Padding padding) {
     }
   });
   const Array total = reshape(reduce(Reducer::sum, sums, {sums.size(1)}), {plane_count, in * out});
-  return reshape(matmul(weight_transform<T>().transpose(0, 1), total), {3, 3, in, out});
+  const Array taps = matmul(weight_transform<T>().transpose(0, 1), total);
+  if (!mend_noise<T>(taps, total, x, y, padding)) return std::nullopt;
+  return reshape(taps, {3, 3, in, out});
 }
 
 void run_convolve_squares(const Array& y, const Array& x, const Array& w, const Array* bias,
@@ -231,7 +286,7 @@ void run_convolve_squares(const Array& y, const Array& x, const Array& w, const 
   dispatch_floating(x.dtype(), [&]<class T>() { convolve_squares<T>(y, x, w, bias, padding); });
 }
 
-Array run_correlate_squares(const Array& x, const Array& y, Padding padding) {
+std::optional<Array> run_correlate_squares(const Array& x, const Array& y, Padding padding) {
   return dispatch_floating(x.dtype(),
                            [&]<class T>() { return correlate_squares<T>(x, y, padding); });
 }
@@ -256,7 +311,7 @@ void convolve_by_winograd(const Array& y, const Array& x, const Array& w, const 
   HWY_DYNAMIC_DISPATCH(run_convolve_squares)(y, x, w, bias, padding);
 }
 
-Array correlate_by_winograd(const Array& x, const Array& y, Padding padding) {
+std::optional<Array> correlate_by_winograd(const Array& x, const Array& y, Padding padding) {
   return HWY_DYNAMIC_DISPATCH(run_correlate_squares)(x, y, padding);
 }
 

@@ -20,7 +20,8 @@ bool suits_winograd(int64_t in, int64_t out, int64_t pixels);
 void convolve_by_winograd(const Array& y, const Array& x, const Array& w, const Array* bias,
                           Padding padding);
 
-/// The weight's gradient, where y is the output's.
-Array correlate_by_winograd(const Array& x, const Array& y, Padding padding);
+/// The weight's gradient, where y is the output's. A tap that meets only zeros gets exactly 0.
+/// There is none where that takes too many plain sums, or where a value is not finite.
+std::optional<Array> correlate_by_winograd(const Array& x, const Array& y, Padding padding);
 
 }  // namespace spool::detail::kernels::cpu

@@ -128,16 +128,45 @@ void run(const ArgReduce& instruction, Operands inputs, Operands outputs) {
   });
 }
 
+// The plain sums show whether they need a unit, and mostly none does.
+void run(const Squares& instruction, Operands inputs, Operands outputs) {
+  const Array& x = *inputs[0];
+  const Array& sums = *outputs[0];
+  const Array& units = *outputs[1];
+  run(Reduce{Reducer::dot, x.shape(), leading_order(x.shape(), inputs)}, {&x, &x}, {&sums});
+  const Array totals =
+      sums.shape() == units.shape() ? sums : reduce(Reducer::sum, sums, units.shape());
+  const SquaresRange range = SquaresRange::of(x.dtype());
+  const bool usual = dispatch_floating(x.dtype(), [&]<class T>() {
+    std::ranges::fill(units.elements<T>(), 1);
+    return std::ranges::none_of(totals.elements<T>(), [&](T total) {
+      return total > range.most || total < range.least - instruction.eps;
+    });
+  });
+  if (!usual) decompose(instruction, inputs, outputs);
+}
+
 void run(const Checksum& /*instruction*/, Operands inputs, Operands outputs) {
   const Array& words = *inputs[0];
   int64_t sum = 0;
   const auto add_up = [&]<class Word>(Word word) {
-    int64_t weight = 1;
-    for (int64_t i = 0; i < words.numel(); ++i) {
+    // By Horner's rule, in several chains that need not wait for each other.
+    constexpr int64_t chains = 4;
+    constexpr auto base = static_cast<uint64_t>(Checksum::base);
+    std::array<uint64_t, chains> totals{};
+    const auto at = [&](int64_t i) {
       std::memcpy(&word, words.bytes() + i * sizeof(Word), sizeof(Word));
-      sum = wrapping_add(sum, wrapping_multiply<int64_t>(word, weight));
-      weight = wrapping_multiply(weight, Checksum::base);
+      return static_cast<uint64_t>(word);
+    };
+    const int64_t whole = words.numel() - words.numel() % chains;
+    for (int64_t i = whole; i < words.numel(); ++i) totals[i - whole] = at(i);
+    for (int64_t first = whole - chains; first >= 0; first -= chains) {
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < chains; ++i)
+        totals[i] = totals[i] * (base * base * base * base) + at(first + i);
     }
+    sum = static_cast<int64_t>(totals[0] +
+                               base * (totals[1] + base * (totals[2] + base * totals[3])));
   };
   words.dtype() == DType::u8 ? add_up(uint8_t()) : add_up(int32_t());
   *outputs[0]->data<int64_t>() = sum;

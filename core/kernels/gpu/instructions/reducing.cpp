@@ -138,11 +138,12 @@ void run(Gpu& gpu, const Softmax& instruction, Operands inputs, Operands outputs
 void run(Gpu& gpu, const RowNorm& instruction, Operands inputs, Operands outputs) {
   const int64_t rows = inputs[0]->size(0);
   const int64_t n = inputs[0]->size(1);
+  const SquaresRange range = SquaresRange::of(inputs[0]->dtype());
   Call(gpu, {"row_norm", "normalize_rows", inputs[0]->dtype()})
       .dense(outputs)
       .dense(inputs)
       .integers({rows, n, instruction.centred ? 1 : 0})
-      .numbers({instruction.eps})
+      .numbers({instruction.eps, range.least, range.unit})
       .run(rows, Teams(rows, n, true));
 }
 

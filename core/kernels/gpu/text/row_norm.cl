@@ -3,7 +3,8 @@
 #define MEAN_OF_TEAM(sum) (fold_team(teams, board, sum, true) / (A)n)
 
 KERNEL normalize_rows(DENSE(T, y), DENSE(T, statistics), DENSE(const T, x), DENSE(const T, weight),
-                      DENSE(const T, bias), i64 rows, i64 n, i64 centred, A eps, Teams teams) {
+                      DENSE(const T, bias), i64 rows, i64 n, i64 centred, A eps, A least,
+                      A large, Teams teams) {
   SHARED A board[GROUP];
   START(y);
   START(statistics);
@@ -21,7 +22,14 @@ KERNEL normalize_rows(DENSE(T, y), DENSE(T, statistics), DENSE(const T, x), DENS
     const A leftover = MEAN_OF_TEAM(sum);
     sum = 0;
     FOR_ROW(i) sum += (x[i] - mean - leftover) * (x[i] - mean - leftover);
-    const A scale = (A)1 / sqrt(MEAN_OF_TEAM(sum) + eps);
+    // Where the squares have left their range, they are summed again in another unit.
+    const A plain = MEAN_OF_TEAM(sum) + eps;
+    const A unit = isinf(plain) ? large : plain < least ? (A)1 / large : (A)1;
+    if (unit != (A)1) {
+      sum = 0;
+      FOR_ROW(i) sum += ((x[i] - mean - leftover) / unit) * ((x[i] - mean - leftover) / unit);
+    }
+    const A scale = (A)1 / sqrt(MEAN_OF_TEAM(sum) + eps / unit / unit) / unit;
     FOR_ROW(i) y[i] = fma((x[i] - mean - leftover) * scale, weight[i - row * n], bias[i - row * n]);
     if (row < rows && lane_of(teams) == 0) {
       statistics[3 * row] = mean;

@@ -8,6 +8,9 @@ namespace spool::detail {
 /// the standard library's. Empty where that code was compiled without debug information.
 std::string find_call_site();
 
+/// The same for one call, by the address that it returns to.
+std::string site_of_call(const void* return_address);
+
 /// " at train.cpp:42", or a hint on how to get that.
 std::string at_site(const std::string& where);
 

@@ -1,6 +1,6 @@
 // Operators such as `a * b` cannot take a std::source_location, so the line is read from the stack
 // and the program's own debug information.
-#include <spool/debug/detail/call_site.h>
+#include <spool/core/detail/call_site.h>
 
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
@@ -123,21 +123,28 @@ class Symbolizer {
   std::unordered_map<Dwarf_Addr, std::optional<std::string>> sites_;
 };
 
+std::string first_site_among(std::span<const void* const> return_addresses) {
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  static Symbolizer& symbolizer = *new Symbolizer;  // it outlives the program's own static objects
+  for (const void* address : return_addresses) {
+    // One byte back is still inside the call.
+    if (const auto& site = symbolizer.site_of(reinterpret_cast<Dwarf_Addr>(address) - 1))
+      return *site;
+  }
+  return "";
+}
+
 }  // namespace
 
 std::string find_call_site() {
   std::array<void*, 96> stack{};
   const int depth = backtrace(stack.data(), stack.size());
+  return first_site_among({stack.data(), static_cast<size_t>(depth)});
+}
 
-  static std::mutex mutex;
-  const std::scoped_lock lock(mutex);
-  static Symbolizer symbolizer;
-  for (void* return_address : std::span(stack).first(depth)) {
-    // One byte back is still inside the call.
-    if (const auto& site = symbolizer.site_of(reinterpret_cast<Dwarf_Addr>(return_address) - 1))
-      return *site;
-  }
-  return "";
+std::string site_of_call(const void* return_address) {
+  return first_site_among({&return_address, 1});
 }
 
 std::string at_site(const std::string& where) {
