@@ -28,10 +28,6 @@ void require_up_to(std::string_view op, std::string_view what, const Tensor& x, 
 constexpr double no_upper_limit = std::numeric_limits<double>::infinity();
 
 void require_enough_classes(const Tensor& weights, int64_t needed) {
-  // Counting takes several passes, and mostly the largest or the smallest weight settles it.
-  if (needed <= weights.size(-1) &&
-      min(needed == 1 ? max(weights, -1) : weights).item<double>() > 0)
-    return;
   const Tensor available = sum(weights > 0, -1);
   if (available.numel() == 0 || min(available).item<int64_t>() >= needed) return;
   throw ValueError("multinomial: row {} of {} has {} positive weights, but needs {}.{}",
@@ -42,14 +38,20 @@ void require_enough_classes(const Tensor& weights, int64_t needed) {
 
 // Each draw is a point on a line, on which each class takes up its weight.
 Tensor draw_independently(const Tensor& weights, int64_t count) {
-  const Tensor ends = cumsum(weights / max(weights, -1, true), -1);  // the sum cannot overflow
-  const Tensor points = rand(weights.shape().with_size(-1, count), weights.dtype()) *
-                        slice(ends, -1, -1, ends.size(-1));
+  Tensor ends = cumsum(weights, -1);
+  const auto totals = [&] { return slice(ends, -1, -1, ends.size(-1)); };
+  if (ends.numel() == 0 || !all(logical_and(totals() > 1e-30, totals() < 1e30)).item<bool>()) {
+    require_up_to("multinomial", "weight", weights, no_upper_limit);
+    require_enough_classes(weights, 1);
+    ends = cumsum(weights / max(weights, -1, true), -1);  // which is in range
+  }
+  const Tensor points = rand(weights.shape().with_size(-1, count), weights.dtype()) * totals();
   return Tensor(kernels::count_up_to(ends.array(), points.array()), points.lod());
 }
 
 // With Gumbel noise on the log weights, their order is that of successive draws.
 Tensor draw_distinct(const Tensor& weights, int64_t count) {
+  require_enough_classes(weights, count);
   const Tensor noise = -log(-log(maximum(rand_like(weights), 0x1p-54)));
   return topk(log(weights) + noise, count).indices;
 }
@@ -92,7 +94,11 @@ Tensor bernoulli(const Tensor& probabilities) {
 }
 
 Tensor multinomial(const Tensor& weights, int64_t count, MultinomialOptions options) {
-  require_up_to("multinomial", "weight", weights, no_upper_limit);
+  detail::require_floating("multinomial", weights);
+  // Independent draws find an infinite weight by its row's total, which saves a pass.
+  const bool independent = count > 0 && (options.replacement || count == 1);
+  if (!independent || (weights.numel() > 0 && !(min(weights.detach()).item<double>() >= 0)))
+    require_up_to("multinomial", "weight", weights, no_upper_limit);
   if (weights.rank() == 0)
     throw ShapeError("multinomial: the weights have rank 0, so no axis of classes");
   if (count < 0) throw ValueError("multinomial: the count is {}; it must be at least 0", count);
@@ -102,8 +108,6 @@ Tensor multinomial(const Tensor& weights, int64_t count, MultinomialOptions opti
   const Shape shape = weights.shape().with_size(-1, count);
   if (shape.numel() == 0) return Tensor(Array(shape, DType::i64, weights.device()), wide.lod());
 
-  const bool independent = options.replacement || count == 1;
-  require_enough_classes(wide, independent ? 1 : count);
   return independent ? draw_independently(wide, count) : draw_distinct(wide, count);
 }
 

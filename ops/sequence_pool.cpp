@@ -1,4 +1,5 @@
 #include <spool/core/kernels/fast_paths/rows.h>
+#include <spool/core/kernels/primitives/generate.h>
 #include <spool/core/kernels/primitives/index.h>
 #include <spool/core/kernels/primitives/reduce.h>
 #include <spool/ops/detail/family.h>
@@ -7,8 +8,6 @@
 #include <spool/ops/sequence_edit.h>
 #include <spool/ops/sequence_expand.h>
 #include <spool/ops/sequence_pool.h>
-
-#include <numeric>
 
 namespace spool {
 namespace {
@@ -36,6 +35,27 @@ class SequenceSoftmax final : public Operator {
     const Tensor y = saved(0);
     return {y * (grad - sequence_expand(detail::sum_sequences(grad * y, y.lod()), y))};
   }
+};
+
+// Row i of x is added to row ids[i] of the result. The ids are int64, and have been checked.
+class SegmentSum final : public Operator {
+ public:
+  explicit SegmentSum(int64_t count) : count_(count) {}
+
+  std::string_view name() const override { return "SegmentSum"; }
+
+  Tensor forward(Inputs in) override {
+    const Array& x = in[0].array();
+    const Array sums = kernels::full(x.shape().with_size(0, count_), 0, x.dtype(), x.device());
+    kernels::scatter_add(sums, 0, kernels::spread(in[1].array(), 0, x.shape()), x);
+    save_constant(in[1]);
+    return Tensor(sums);
+  }
+
+  Gradients backward(const Tensor& grad) override { return {index_select(grad, 0, saved(0)), {}}; }
+
+ private:
+  int64_t count_;
 };
 
 // The lengths of x's sequences, in a shape that broadcasts against their pooled rows.
@@ -85,16 +105,32 @@ Tensor pool_rows(const Tensor& x, Pool pool) {
   throw IndexError("segment_pool: id {} is out of range for {} segments", id, complaint.shape[0]);
 }
 
-// Sums need no order among the rows.
 Tensor add_up_segments(const Tensor& x, const Tensor& ids, int64_t count, Pool pool) {
   const Tensor terms =
       is_floating(x.dtype()) || pool != Pool::sum ? detail::to_floating(x) : cast(x, DType::i64);
-  Tensor sums = index_add(zeros(x.shape().with_size(0, count), terms.dtype()), 0, ids, terms);
+  Tensor sums = record<SegmentSum>({terms, ids}, count);
   if (pool == Pool::sum) return sums;
   const Tensor lengths = zeros({count}, DType::i64);
   kernels::scatter_add(lengths.array(), 0, ids.array(),
                        kernels::number(1, DType::i64).broadcast_to(ids.shape()));
   return average(sums, align_axis(lengths, sums, 0), pool);
+}
+
+// Of the rows that are scattered to one segment, the last stays.
+Tensor pick_from_segments(const Tensor& x, const Array& ids, int64_t count, Pool pool) {
+  const Shape shape = x.shape().with_size(0, count);
+  const int64_t rows = x.size(0);
+  if (rows == 0) return record<SegmentSum>({x, Tensor(ids)}, count);
+  const auto ends = [&] {
+    const int64_t start = pool == Pool::first ? rows - 1 : 0;
+    const int64_t step = pool == Pool::first ? -1 : 1;
+    const Array found = kernels::full({count}, -1, DType::i64, x.device());
+    kernels::scatter(found, 0, ids.slice(0, start, rows, step),
+                     kernels::ramp(rows, start, step, DType::i64, x.device()));
+    return kernels::spread(found, 0, shape);
+  };
+  const Tensor picks(pool == Pool::max ? kernels::find_group_peaks(x.array(), ids, count) : ends());
+  return where(picks >= 0, gather(x, 0, maximum(picks, 0)), detail::to_tensor(0, x.dtype()));
 }
 
 }  // namespace
@@ -119,21 +155,18 @@ Tensor segment_pool(const Tensor& x, const Tensor& ids, int64_t count, Pool pool
   detail::paired_lod("segment_pool", x.lod(), ids.lod());
 
   const UseDevice here(x.device());
-  const Tensor wide = with_lod(cast(ids, DType::i64), {});
+  Tensor wide = to(with_lod(cast(ids, DType::i64), {}), x.device());
+  if (x.requires_grad()) wide = clone(wide);  // the caller may write to the ids before backward
   kernels::check(wide.array(), {count, {refuse_segment, "segment_pool", {count}}});
-  if (pool == Pool::sum || pool == Pool::mean || pool == Pool::sqrt)
-    return add_up_segments(x, to(wide, x.device()), count, pool);
-
-  // A counting sort makes each segment a sequence. It is filled from its end down to its offset.
-  const std::vector<int64_t> list = wide.to_vector<int64_t>();
-  const Array tally = kernels::full({static_cast<uint64_t>(count) + 1}, 0, DType::i64, Device());
-  const std::span<int64_t> places = tally.elements<int64_t>();
-  for (const int64_t id : list) ++places[id];
-  std::partial_sum(places.begin(), places.end(), places.begin());
-  std::vector<int64_t> picks(list.size());
-  for (int64_t row = std::ssize(list); row-- > 0;) picks[--places[list[row]]] = row;
-  const Lod lod = detail::with_last_level({}, {places.begin(), places.end()});
-  return pool_rows(detail::pick_rows(x, detail::as_picks(std::move(picks)), lod), pool);
+  switch (pool) {
+    case Pool::sum:
+    case Pool::mean:
+    case Pool::sqrt: return add_up_segments(x, wide, count, pool);
+    case Pool::max:
+    case Pool::first:
+    case Pool::last: return pick_from_segments(x, wide.array(), count, pool);
+  }
+  throw ValueError("segment_pool: there is no Pool number {}", static_cast<int>(pool));
 }
 
 Tensor sequence_softmax(const Tensor& x) {
@@ -145,7 +178,11 @@ detail::Entries detail::sequence_pool_ops() {
     const int64_t half = x.size(0) / 2;
     return sequence_softmax(with_lod(x, Lod::from_lengths({{half, 0, x.size(0) - half}})));
   };
-  return {{"SequenceSoftmax",
+  const auto totals = [](const Tensor& x) {
+    return segment_pool(x, minimum(flip(arange(x.size(0)), 0), 2), 4, Pool::sum);
+  };
+  return {{"SegmentSum", "dx = index_select(g, 0, ids)", {{totals, {{5, 2}}}, {totals, {{0, 2}}}}},
+          {"SequenceSoftmax",
            "dx = y * (g - the sum of g * y over the sequence)",
            {{weights, {{5, 2}}}, {weights, {{19}}}, {weights, {{0, 2}}}}}};
 }

@@ -38,7 +38,8 @@ using Instruction = std::variant<
     // Fast paths, which a back end may leave to their decompose().
     Attention, AttentionBackward, Checksum, Convolution, Pooling, Unpooling, ProductGradients,
     Recurrence, RecurrenceBackward, RowNorm, RowNormBackward, RepeatRows, PickRows, SegmentPeaks,
-    Softmax, Squares, WeighTargets, Triangle, SgdStep, AdamStep, RmspropStep, AdagradStep,
+    GroupPeaks, Softmax, Squares, WeighTargets, Triangle, SgdStep, AdamStep, RmspropStep,
+    AdagradStep,
     // Those that always run on the CPU, with a copy each way.
     Solve, Cholesky, LogDeterminant, Shuffle>;
 

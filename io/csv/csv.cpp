@@ -1,12 +1,11 @@
+#include <spool/core/kernels/fast_paths/rows.h>
 #include <spool/core/kernels/primitives/copy.h>
 #include <spool/io/csv/csv.h>
 #include <spool/io/csv/detail/column.h>
 #include <spool/io/detail/encoding.h>
-#include <spool/ops/losses.h>
+#include <spool/ops/ops.h>
 
 #include <algorithm>
-#include <cmath>
-#include <cstring>
 
 namespace spool {
 namespace detail::csv {
@@ -29,63 +28,54 @@ void check_options(const CsvOptions& options) {
   }
 }
 
-struct Choice {
+// The features, and the target.
+std::pair<std::vector<Request>, std::optional<Request>> choose(const Sheet& sheet,
+                                                               const CsvOptions& options) {
   std::vector<Request> features;
   std::optional<Request> target;
-};
-
-Choice choose_like(const Sheet& sheet, const CsvColumns& like) {
-  Choice choice;
-  for (const CsvColumn& column : like.features)
-    choice.features.push_back({.place = sheet.place_of(column.name), .like = &column});
-  const auto target = like.target ? sheet.find(like.target->name) : std::nullopt;
-  if (target && sheet.first_filled(*target)) choice.target = {*target, false, &*like.target};
-  return choice;
-}
-
-Choice choose(const Sheet& sheet, const CsvOptions& options) {
-  if (options.like) return choose_like(sheet, *options.like);
+  if (const auto& like = options.like) {
+    for (const CsvColumn& column : like->features)
+      features.push_back({sheet.place_of(column.name), false, &column});
+    const auto place = like->target ? sheet.find(like->target->name) : std::nullopt;
+    if (place && sheet.first_filled(*place)) target = {*place, false, &*like->target};
+    return {features, target};
+  }
 
   std::vector<bool> text(sheet.width());
   std::vector<bool> left_out(sheet.width());
+  const auto request = [&](size_t place) { return Request{place, text[place]}; };
   for (const std::string& name : options.text) text[sheet.place_of(name)] = true;
   for (const std::string& name : options.ignore) left_out[sheet.place_of(name)] = true;
-
-  Choice choice;
-  if (!options.target.empty()) {
-    const size_t place = sheet.place_of(options.target);
-    choice.target = {place, text[place]};
-    left_out[place] = true;
-  }
+  if (!options.target.empty()) target = request(sheet.place_of(options.target));
+  if (target) left_out[target->place] = true;
   for (const std::string& name : options.features) {
-    const size_t place = sheet.place_of(name);
-    if (left_out[place])
+    if (left_out[features.emplace_back(request(sheet.place_of(name))).place])
       throw ValueError("load_csv: {:?} is among the features, but is the target or ignored", name);
-    choice.features.push_back({place, text[place]});
   }
   for (size_t place = 0; options.features.empty() && place < sheet.width(); ++place) {
-    if (!left_out[place] && sheet.is_data(place)) choice.features.push_back({place, text[place]});
+    if (!left_out[place] && sheet.is_data(place)) features.push_back(request(place));
   }
-  return choice;
+  return {features, target};
 }
 
 CsvTable read_table(const Sheet& sheet, const CsvOptions& options) {
-  auto [requests, target_request] = choose(sheet, options);
+  auto [requests, wanted_target] = choose(sheet, options);
   const int64_t count = std::ssize(requests);
-  if (target_request) requests.push_back(*target_request);
-  Array features({sheet.rows.size(), count}, options.dtype);
-  Array target({sheet.rows.size()}, DType::f64);
+  if (wanted_target) requests.push_back(*wanted_target);
+  const Array features({sheet.rows.size(), count}, options.dtype);
+  const Array target({wanted_target ? sheet.rows.size() : 0}, options.dtype);
   const auto slot = [&](int64_t i) { return i < count ? features.select(1, i) : target; };
+  const Array values({sheet.rows.size()}, DType::f64);
 
-  const Array values = Array::like(target);
   std::vector<std::optional<Survey>> surveys(sheet.width());
   Reading reading{sheet, options, std::vector<bool>(sheet.rows.size())};
   for (int64_t i = 0; const Request& request : requests) {
     surveys[request.place].emplace(sheet, request.place, options, values.elements<double>());
     kernels::copy(slot(i++), values);
   }
-  for (size_t place = 0; std::optional<Survey> & found : surveys) {
-    if (++place; !found) found.emplace(sheet, place - 1, options, values.elements<double>());
+  for (size_t place = 0; place < sheet.width(); ++place) {
+    std::optional<Survey>& found = surveys[place];
+    if (!found) found.emplace(sheet, place, options, values.elements<double>()).labels = {};
     reading.has_points |= found->points && !found->words;
     reading.has_commas |= found->commas && !found->words;
   }
@@ -93,34 +83,33 @@ CsvTable read_table(const Sheet& sheet, const CsvOptions& options) {
 
   CsvTable table;
   for (int64_t i = 0; i < std::ssize(requests); ++i) {
-    const Request& request = requests[i];
-    const Survey& found = *surveys[request.place];
-    CsvColumn& meaning =
-        i < count ? table.columns.features.emplace_back() : table.columns.target.emplace();
-    meaning = request.like ? *request.like : CsvColumn{sheet.name(request.place)};
-    if (found.is_settled && !request.as_text && meaning.classes.empty()) continue;
-    kernels::copy(values, slot(i));
-    read_column(reading, request, found, values.elements<double>(), meaning.classes);
-    kernels::copy(slot(i), values);
+    const auto& [place, as_text, like] = requests[i];
+    CsvColumn meaning = like ? *like : CsvColumn{sheet.name(place)};
+    if (!surveys[place]->is_settled || as_text || !meaning.classes.empty()) {
+      kernels::copy(values, slot(i));
+      read_column(reading, requests[i], *surveys[place], values.elements<double>(),
+                  meaning.classes);
+      kernels::copy(slot(i), values);
+    }
+    (i < count ? table.columns.features.emplace_back() : table.columns.target.emplace()) =
+        std::move(meaning);
   }
 
-  // The rows that are kept move up.
-  const bool classes = target_request && !table.columns.target->classes.empty();
-  const int64_t bytes = count * size_of(options.dtype);
-  int64_t kept = 0;
-  for (int64_t row = 0; row < target.numel(); ++row) {
-    if (reading.skipped[row]) continue;
-    const double value = target_request ? target.data<double>()[row] : 0;
-    target.data<double>()[kept] =
-        classes && std::isnan(value) ? CrossEntropyOptions().ignore_index : value;
-    std::memmove(features.bytes() + kept++ * bytes, features.bytes() + row * bytes, bytes);
-    table.lines.push_back(sheet.rows[row].line);
+  std::vector<int64_t> kept;
+  for (size_t row = 0; row < sheet.rows.size(); ++row) {
+    if (!reading.skipped[row]) kept.push_back(row);
   }
-  if (kept == 0) sheet.refuse("every row has a gap, so skipping those leaves none");
-  table.features = loaded(features.slice(0, 0, kept));
-  if (target_request)
-    table.target =
-        loaded(kernels::cast(target.slice(0, 0, kept), classes ? DType::i64 : options.dtype));
+  if (kept.empty()) sheet.refuse("every row has a gap, so skipping those leaves none");
+  const auto keep = [&](const Array& all) {
+    return loaded(std::ssize(kept) == all.size(0) ? all : kernels::pick_rows(all, kept, 0));
+  };
+  table.features = keep(features);
+  if (wanted_target) table.target = keep(target);
+  if (wanted_target && !table.columns.target->classes.empty())
+    table.target = cast(
+        where(isnan(table.target), CrossEntropyOptions().ignore_index, table.target), DType::i64);
+  for (int64_t& row : kept) row = sheet.rows[row].line;
+  table.lines = std::move(kept);
   return table;
 }
 

@@ -35,6 +35,7 @@ void run(const RowNormBackward& instruction, Operands inputs, Operands outputs);
 void run(const RepeatRows& instruction, Operands inputs, Operands outputs);
 void run(const PickRows& instruction, Operands inputs, Operands outputs);
 void run(const SegmentPeaks& instruction, Operands inputs, Operands outputs);
+void run(const GroupPeaks& instruction, Operands inputs, Operands outputs);
 void run(const Squares& instruction, Operands inputs, Operands outputs);
 void run(const WeighTargets& instruction, Operands inputs, Operands outputs);
 void run(const Triangle& instruction, Operands inputs, Operands outputs);

@@ -34,6 +34,14 @@ void decompose(const SegmentPeaks& instruction, Operands inputs, Operands output
   copy(*outputs[0], where(map(Formula::less, first, beyond), first, number(0, DType::i64)));
 }
 
+// Of the rows that are scattered to one place, the last stays.
+void decompose(const GroupPeaks& /*instruction*/, Operands inputs, Operands outputs) {
+  const Array& x = *inputs[0];
+  const Array rising = sorted_indices(x, 0, x.size(0), true).slice(0, x.size(0) - 1, x.size(0), -1);
+  fill(*outputs[0], -1);
+  scatter(*outputs[0], 0, gather(spread(*inputs[1], 0, x.shape()), 0, rising), rising);
+}
+
 void decompose(const PickRows& instruction, Operands inputs, Operands outputs) {
   const Array& x = *inputs[0];
   const Array& out = *outputs[0];
@@ -51,6 +59,14 @@ Array repeat_rows(const Array& x, std::span<const int64_t> offsets) {
 
 Array find_segment_peaks(const Array& x, std::span<const int64_t> offsets) {
   return run_on_rows(SegmentPeaks{offsets}, x, std::ssize(offsets) - 1, DType::i64);
+}
+
+Array find_group_peaks(const Array& x, const Array& ids, int64_t count) {
+  const Array rows = contiguous(x);
+  const Array list = contiguous(ids);
+  Array out(x.shape().with_size(0, count), DType::i64, x.device());
+  launch(GroupPeaks(), {&rows, &list}, {&out});
+  return out;
 }
 
 Array pick_rows(const Array& x, std::span<const int64_t> picks, Scalar fill) {

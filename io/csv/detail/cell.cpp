@@ -6,6 +6,7 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <utility>
 
 namespace spool::detail::csv {
 namespace {
@@ -66,20 +67,12 @@ std::optional<double> parse_number(std::string_view cell, char decimal, std::str
 }
 
 Readings read_both_ways(std::string_view cell) {
-  int64_t whole = 0;
-  if (!cell.empty() && std::from_chars(cell.begin(), cell.end(), whole).ptr == cell.end() &&
-      (whole != 0 || cell == "0"))
-    return {whole, whole};
   std::string plain;
   Readings found{parse_plain(cell), {}};
   if (!found.point) found.point = parse_number(cell, '.', plain);
   const auto* mark = std::ranges::find_if(cell, [](char c) { return c == '.' || c == ','; });
   if (mark == cell.end()) return {found.point, found.point};
-  found.mark = *mark;
-  // A point can stand between thousands only before three digits.
-  const auto* after = std::find_if(mark + 1, cell.end(), [](char c) { return c < '0' || c > '9'; });
-  if (*mark == ',' || after - mark == 4) found.comma = parse_number(cell, ',', plain);
-  return found;
+  return {found.point, parse_number(cell, ',', plain), *mark};
 }
 
 bool is_number(std::string_view cell) {
@@ -116,10 +109,10 @@ bool is_local_date(std::string_view cell) {
 }
 
 // Each field gets two digits, a month's name its number, and an hour is one of 24.
-std::string time_key(const std::string& cell) {
+std::string time_key(std::string_view cell) {
   const size_t lead = std::min(cell.find_first_not_of(digits), cell.size());
   const bool is_date = lead == 4 && (cell.find_first_of("-/.") == 4 || cell.find("年") == 4);
-  if (!is_date && (lead == 0 || lead > 2 || cell[lead] != ':')) return cell;
+  if (!is_date && (lead == 0 || lead > 2 || cell.find(':') != lead)) return std::string(cell);
   const std::string text = folded(cell);
   std::string key;
   for (std::string_view rest = text; !rest.empty();) {
@@ -142,17 +135,8 @@ std::string time_key(const std::string& cell) {
   return key;
 }
 
-bool may_differ_in_time_order(std::string_view a, std::string_view b) {
-  const auto form = [](char c) { return c >= '0' && c <= '9' ? '0' : c; };
-  return form(a.front()) == '0' &&
-         ((a.back() | 32) == 'm' || !std::ranges::equal(a, b, {}, form, form));
-}
-
 std::string_view trimmed(std::string_view cell) {
-  const auto solid = [](char c) { return c > ' ' && c <= '~'; };
-  for (size_t before = 0; !cell.empty() && cell.size() != before;) {
-    if (solid(cell.front()) && solid(cell.back())) break;
-    before = cell.size();
+  for (size_t before = 0; std::exchange(before, cell.size()) != cell.size();) {
     for (const std::string_view space : {" "sv, "\t"sv, "\r"sv, "\n"sv, "\u00A0"sv, "\u200B"sv,
                                          "\u202F"sv, "\u3000"sv, "\uFEFF"sv}) {
       consume(cell, space);
@@ -166,10 +150,12 @@ std::string folded(std::string_view cell) {
   std::string result;
   while (!cell.empty()) {
     char c = cell.front();
-    if (cell.size() >= 3 && cell >= "\uFF01" && cell < "\uFF5F") {  // ASCII in full width
+    if (c == '\xEF' && cell.size() >= 3 && cell >= "\uFF01" &&
+        cell < "\uFF5F") {  // ASCII in full width
       c = static_cast<char>(' ' + (cell[1] & 1) * 64 + (cell[2] & 63));
       cell.remove_prefix(3);
-    } else if (consume(cell, "\u00A0") || consume(cell, "\r") || consume(cell, "\n")) {
+    } else if (!is_solid(c) &&
+               (consume(cell, "\u00A0") || consume(cell, "\r") || consume(cell, "\n"))) {
       c = ' ';
     } else {
       cell.remove_prefix(1);

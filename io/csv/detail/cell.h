@@ -24,10 +24,9 @@ bool is_quantity(std::string_view cell);
 /// A date that does not start with its year, such as 01/02/2024 or 1 Feb 2024.
 bool is_local_date(std::string_view cell);
 /// The cell, in a form that sorts a date which starts with its year, or a time of day, by time.
-std::string time_key(const std::string& cell);
-/// Whether time_key could put two sorted labels the other way round.
-bool may_differ_in_time_order(std::string_view a, std::string_view b);
+std::string time_key(std::string_view cell);
 
+inline bool is_solid(char c) { return c > ' ' && c <= '~'; }
 /// Without the spaces at its ends, visible or not.
 std::string_view trimmed(std::string_view cell);
 /// The same for texts that differ only in ASCII letter case, character width, runs of spaces, or a

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 namespace spool::detail::csv {
 namespace {
@@ -20,12 +21,6 @@ std::string_view loss_in(DType dtype, double value, std::string_view plain) {
   const size_t first = plain.find_first_not_of("-0");
   const std::string held = fmt::format("{:.0f}", narrow ? static_cast<float>(size) : size);
   return held == plain.substr(first, point - first) ? "" : "is a whole number that would change in";
-}
-
-/// Spreadsheets write TRUE where Python writes True.
-std::string_view usual_spelling(std::string_view label) {
-  if (label == "TRUE" || label == "True") return "true";
-  return label == "FALSE" || label == "False" ? "false" : label;
 }
 
 /// The label with a ? for each Latin letter with an accent, where that is a character of its own
@@ -108,41 +103,35 @@ struct Column : Request {
     });
   }
 
-  void check_words() const {
+  void check_labels() const {
     const Row& word = *found.words.first;
     if (like) refuse(word, "is no number, and the other table has numbers here");
     if (found.numbers.count >= found.words.count) {
-      refuse(word,
-             fmt::format(
-                 "is no number, unlike {} of the column's cells. Correct it, or list it in "
-                 "the option missing_words, its line in skip_lines, or the column in text{}",
-                 found.numbers.count,
-                 &word < found.numbers.first ? ". If the header is on another line, set header_line"
-                                             : ""));
+      const char* hint =
+          &word < found.numbers.first ? ". If the header is on another line, set header_line" : "";
+      refuse(word, fmt::format(
+                       "is no number, unlike {} of the column's cells. Correct it, or list it in "
+                       "the option missing_words, its line in skip_lines, or the column in text{}",
+                       found.numbers.count, hint));
     }
-    if (!found.numbers) return;
-    refuse(*found.numbers.first, fmt::format("is a number, unlike {}. List the column in the "
-                                             "option text to read it as labels, or in ignore",
-                                             quote(word)));
-  }
-
-  void check_labels() const {
+    const auto refuse_kind = [&](const Tally& cells, std::string_view kind, std::string_view cure) {
+      refuse(
+          *cells.first,
+          fmt::format("is {}. {} the column in the option text to read it as labels, or in ignore",
+                      kind, cure));
+    };
+    if (found.numbers) refuse_kind(found.numbers, "a number, unlike " + quote(word), "List");
     Tally quantities;
     Tally dates;
     for (const auto& [label, cells] : labels) {
       if (is_quantity(label)) quantities.add(*cells.first, cells.count);
       if (is_local_date(label)) dates.add(*cells.first, cells.count);
     }
-    if (2 * quantities.count > found.words.count) {
-      refuse(*quantities.first,
-             "is a number with a unit or a symbol. Save the column as plain numbers, or list it in "
-             "the option text to read it as labels, or in ignore");
-    }
-    if (2 * dates.count > found.words.count) {
-      refuse(*dates.first,
-             "is a date that would not be numbered in the order of time. Write it year first, or "
-             "list the column in the option text or ignore");
-    }
+    if (2 * quantities.count > found.words.count)
+      refuse_kind(quantities, "a number with a unit or a symbol", "Save plain numbers, or list");
+    if (2 * dates.count > found.words.count)
+      refuse_kind(dates, "a date that would not be numbered in the order of time",
+                  "Write it year first, or list");
 
     const auto refuse_twin = [&](size_t i, size_t other, std::string_view difference) {
       if (other == i) return;
@@ -165,50 +154,61 @@ struct Column : Request {
   }
 
   // Sorted, so that the order of the rows does not matter: 2 before 10, and dates by time.
-  std::vector<std::string> find_classes() {
-    TextIndex index{[&](size_t i) { return labels[i].first; }};
-    sheet.for_each(place, [&](const Row& row, std::string_view cell) {
-      if (as_text ? cell.empty() : is_missing(cell, options)) return;
-      const std::string_view label = as_text ? cell : usual_spelling(cell);
-      const size_t number = index.find(label, labels.size());
-      if (number == labels.size()) labels.emplace_back(label, Tally());
-      labels[number].second.add(row);
-      if (options.dtype == DType::f32 && labels.size() > 1 << 24)
-        sheet.refuse(row, place, "float32 cannot number more labels. Set the option dtype");
-    });
-    if (!as_text) check_labels();
-
-    std::vector<std::string> classes;
-    classes.reserve(labels.size());
-    for (const auto& [label, cells] : std::exchange(labels, {})) classes.emplace_back(label);
-    std::ranges::sort(classes);
+  std::vector<double> sort_labels(std::vector<std::string>& classes) const {
+    if (options.dtype == DType::f32 && labels.size() > 1 << 24)
+      sheet.refuse(*labels[1 << 24].second.first, place,
+                   "float32 cannot number more labels. Set the option dtype");
+    std::vector<std::pair<std::string_view, size_t>> sorted;
+    for (const auto& [label, cells] : labels) sorted.emplace_back(label, sorted.size());
+    const auto texts = std::views::keys(sorted);
     const auto sort_by = [&](const auto& key_of) {
-      std::vector<std::pair<decltype(key_of("")), std::string>> keyed;
-      for (std::string& label : classes) keyed.emplace_back(key_of(label), std::move(label));
-      std::ranges::sort(keyed);
-      for (size_t i = 0; i < keyed.size(); ++i) classes[i] = std::move(keyed[i].second);
+      std::vector<decltype(key_of(""))> keys;
+      for (const auto& [label, cells] : labels) keys.push_back(key_of(label));
+      std::ranges::sort(sorted, {},
+                        [&](const auto& each) { return std::tie(keys[each.second], each.first); });
     };
     const auto value = [&](std::string_view label) {
       const Readings both = read_both_ways(label);
       return (options.decimal == ',' ? both.comma : both.point).value_or(NAN);
     };
-    if (std::ranges::none_of(classes, [](double x) { return std::isnan(x); }, value)) {
+    // Times that differ in their digits alone are in order as they are, but for AM and PM.
+    const auto may_be_unsorted = [](std::string_view a, std::string_view b) {
+      const auto form = [](char c) { return c >= '0' && c <= '9' ? '0' : c; };
+      return form(a[0]) == '0' &&
+             ((a.back() | 32) == 'm' || !std::ranges::equal(a, b, {}, form, form));
+    };
+    if (std::ranges::none_of(texts, [](double x) { return std::isnan(x); }, value)) {
       sort_by(value);
-    } else if (!as_text &&
-               std::ranges::adjacent_find(classes, may_differ_in_time_order) != classes.end()) {
+    } else if (!as_text && std::ranges::adjacent_find(texts, may_be_unsorted) != texts.end()) {
       sort_by(time_key);
+    } else {
+      std::ranges::sort(sorted, {}, [](const auto& each) { return each.first; });
     }
-    return classes;
+    std::vector<double> numbers(labels.size());
+    classes.reserve(labels.size());
+    for (const auto& [label, i] : sorted) numbers[i] = classes.size(), classes.emplace_back(label);
+    return numbers;
   }
 
-  void read_classes(const std::vector<std::string>& classes) const {
+  // Each label's place among another table's classes, or NaN.
+  std::vector<double> match_labels(const std::vector<std::string>& classes) const {
     TextIndex index{[&](size_t i) -> std::string_view { return classes[i]; }};
     for (size_t i = 0; i < classes.size(); ++i) index.find(classes[i], i);
+    std::vector<double> numbers;
+    for (const auto& [label, cells] : labels) {
+      const size_t number =
+          index.find(label, index.find(usual_spelling(label), classes.size(), false), false);
+      numbers.push_back(number < classes.size() ? static_cast<double>(number) : NAN);
+    }
+    return numbers;
+  }
+
+  void read_classes(std::vector<std::string>& classes) const {
+    const std::vector<double> numbers =
+        classes.empty() ? sort_labels(classes) : match_labels(classes);
     sheet.for_each(place, [&](const Row& row, std::string_view cell) {
-      size_t number = index.find(cell, classes.size(), false);
-      if (number == classes.size()) number = index.find(usual_spelling(cell), number, false);
-      value_at(row) = static_cast<double>(number);
-      if (number < classes.size()) return;
+      double& value = value_at(row);
+      if (!std::isnan(value) && !std::isnan(value = numbers[static_cast<size_t>(value)])) return;
       if (is_missing(cell, options)) return gap(row, cell);
       if (allows(options.unseen, row)) return;
       refuse(row, fmt::format("is none of the other table's {} labels, such as {}. Correct it, or "
@@ -222,7 +222,7 @@ struct Column : Request {
   std::span<double> values;
   const Sheet& sheet = reading.sheet;
   const CsvOptions& options = reading.options;
-  std::vector<std::pair<std::string_view, Tally>> labels = {};
+  const std::vector<std::pair<std::string_view, Tally>>& labels = found.labels;
 };
 
 }  // namespace
@@ -230,11 +230,12 @@ struct Column : Request {
 void read_column(Reading& reading, const Request& request, const Survey& found,
                  std::span<double> values, std::vector<std::string>& classes) {
   Column column{request, reading, found, values};
-  if (classes.empty() && !request.as_text) {
-    if (!found.words) return column.read_numbers(column.decimal_mark());
-    column.check_words();
+  if (!classes.empty() || request.as_text) {
+    const Survey as_text(reading.sheet, request.place, reading.options, values, true);
+    return Column{request, reading, as_text, values}.read_classes(classes);
   }
-  if (classes.empty()) classes = column.find_classes();
+  if (!found.words) return column.read_numbers(column.decimal_mark());
+  column.check_labels();
   column.read_classes(classes);
 }
 

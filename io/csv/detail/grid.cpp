@@ -3,6 +3,7 @@
 #include <spool/io/detail/input_file.h>
 
 #include <algorithm>
+#include <cstring>
 #include <map>
 #include <unordered_set>
 
@@ -12,10 +13,11 @@ namespace {
 constexpr size_t most_columns = 1'000'000;
 constexpr size_t sampled_rows = 200;
 
-/// Takes the first line off a text, with its LF, CRLF or CR.
+/// Takes the first line off a text that ends in a NUL, with its LF, CRLF or CR.
 std::string_view take_line(std::string_view& text) {
-  size_t end =
-      std::ranges::find_if(text, [](char c) { return c == '\n' || c == '\r'; }) - text.begin();
+  size_t end = std::strcspn(text.data(), "\r\n");
+  while (end < text.size() && text[end] == '\0')
+    end += 1 + std::strcspn(text.data() + end + 1, "\r\n");
   if (end < text.size()) end += text.substr(end).starts_with("\r\n") ? 2 : 1;
   const std::string_view line = text.substr(0, end);
   text.remove_prefix(end);
@@ -26,8 +28,9 @@ std::string_view take_line(std::string_view& text) {
 /// the next. False if text follows a closing quote.
 bool split_line(std::string_view line, Grid& grid, Row& row, std::optional<std::string>& quoted) {
   const char* const end = line.begin() + (line.find_last_not_of("\r\n") + 1);
+  const char separator = grid.separator;
   const auto skip_spaces = [&](const char* at) {
-    while (at < end && (*at == ' ' || *at == '\t') && *at != grid.separator) ++at;
+    while (at < end && (*at == ' ' || *at == '\t') && *at != separator) ++at;
     return at;
   };
   for (const char* at = line.begin(); at <= end && row.size <= most_columns; ++at) {
@@ -39,12 +42,14 @@ bool split_line(std::string_view line, Grid& grid, Row& row, std::optional<std::
       *quoted += at[-1] == '"' ? *at++ : at[-1];
     }
     const char* first = quoted ? at = skip_spaces(at) : at;
-    while (at < end && *at != grid.separator) ++at;
+    while (at < end && *at != separator) ++at;
     if (quoted && at != first) return false;
 
-    const std::string_view cell = trimmed(quoted ? *quoted : std::string_view(first, at));
+    std::string_view cell = quoted ? *quoted : std::string_view(first, at);
+    if (!cell.empty() && !(is_solid(cell.front()) && is_solid(cell.back()))) cell = trimmed(cell);
     if (row.size == grid.columns.size()) grid.columns.emplace_back();
-    grid.columns[row.size].append(cell).push_back('\0');
+    // With the byte after it, which every string has, to make room for the NUL in one call.
+    grid.columns[row.size].append(cell.data(), cell.size() + 1).back() = '\0';
     if (row.size++ == 0 && !cell.empty()) row.initial = cell.front();
     if (!cell.empty()) row.filled += 1, row.reach = row.size;
     quoted.reset();

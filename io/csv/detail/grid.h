@@ -5,9 +5,9 @@
 namespace spool::detail::csv {
 
 struct Row {
-  uint32_t line, size;
-  uint32_t filled, reach;  ///< the count of cells that are not empty, and the place after the last
-  char initial;            ///< of its first cell, or NUL
+  uint32_t line, size, filled;  ///< the last is the count of cells that are not empty
+  uint32_t reach : 24,
+      initial : 8;  ///< the place after the last of those, and the first cell's first byte
 };
 
 /// A file cut into trimmed cells, without its blank rows.

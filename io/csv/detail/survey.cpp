@@ -1,5 +1,6 @@
 #include <spool/io/csv/detail/cell.h>
-#include <spool/io/csv/detail/survey.h>
+#include <spool/io/csv/detail/column.h>
+#include <spool/io/csv/detail/text_index.h>
 
 #include <algorithm>
 #include <cmath>
@@ -20,18 +21,38 @@ bool says_total(std::string_view cell, bool in_corner) {
          (in_corner && (word == "average" || word == "mean"));
 }
 
-/// Whether the last value is the sum of three or more above it, and stands out from them.
-bool is_sum(std::span<const double> terms, double last) {
-  double sum = 0;
-  double largest = 0;
-  for (const double term : terms) {
-    if (!std::isnan(term)) sum += term, largest = std::max(largest, std::abs(term));
+struct Sum {
+  void add(double term) {
+    if (std::isnan(term)) return;
+    total += term, largest = std::max(largest, std::abs(term)), ++terms;
+    all_whole =
+        all_whole && (largest >= 0x1p53 || term == static_cast<double>(static_cast<int64_t>(term)));
   }
-  // A spreadsheet adds the numbers first, and rounds them afterwards.
-  return std::abs(sum) > largest && std::abs(sum - last) <= 1e-4 * std::abs(sum) &&
-         std::ranges::count_if(terms, [](double term) { return !std::isnan(term); }) >= 3 &&
-         (sum == last ||
-          std::ranges::any_of(terms, [](double term) { return term > std::floor(term); }));
+  /// Of three terms or more, from which it stands out. A spreadsheet rounds them only after adding.
+  bool comes_to(double last) const {
+    return terms >= 3 && std::abs(total) > largest &&
+           std::abs(total - last) <= (all_whole ? 0 : 1e-4 * std::abs(total));
+  }
+
+  double total = 0, largest = 0;
+  size_t terms = 0;
+  bool all_whole = true;
+};
+
+/// Most numbers are a few digits with at most a point among them. The digits and their
+/// `scale`, which is 0 without a point, are exact, so one division rounds them rightly.
+inline bool read_simple(std::string_view cell, double& value, int64_t& scale) {
+  const bool negative = cell.starts_with('-');
+  int64_t whole = 0;
+  if (cell.size() > 15) return false;
+  for (const char c : cell.substr(negative ? 1 : 0)) {
+    if (c == '.' ? scale != 0 : c < '0' || c > '9') return false;
+    c == '.' ? scale = 1 : (whole = 10 * whole + (c - '0'), scale *= 10);
+  }
+  value = scale == 0 ? static_cast<double>(whole)
+                     : static_cast<double>(whole) / static_cast<double>(scale);
+  value = negative ? -value : value;
+  return !cell.empty() && cell.back() >= '0';
 }
 
 }  // namespace
@@ -44,30 +65,45 @@ bool is_missing(std::string_view cell, const CsvOptions& options) {
 }
 
 Survey::Survey(const Sheet& sheet, size_t place, const CsvOptions& options,
-               std::span<double> values) {
-  const bool numbers_may_be_missing = std::ranges::any_of(options.missing_words, is_number);
-  std::vector<double> by_comma;  // the values with a decimal comma, once one differs
+               std::span<double> values, bool as_text) {
+  const bool simple_may_do = !as_text && std::ranges::none_of(options.missing_words, is_number);
+  TextIndex index{[&](size_t i) { return labels[i].first; }};
+  std::array<Sum, 2> sums;  // with a decimal point, and with a decimal comma
+  const auto take = [&](const Row& row, double point, double comma) {
+    numbers.add(row);
+    is_settled &= std::abs(point) < 0x1p24;
+    if (&row != &sheet.rows.back()) return sums[0].add(point), sums[1].add(comma);
+    ends_in_number = true;
+    ends_in_sum = sums[0].comes_to(point) || sums[1].comes_to(comma);
+  };
   sheet.for_each(place, [&](const Row& row, std::string_view cell) {
-    const size_t i = &row - sheet.rows.data();
-    Readings found = read_both_ways(cell);
-    const bool missing =
-        (numbers_may_be_missing || !(found.point || found.comma)) && is_missing(cell, options);
-    if (missing) found = {};
-    const auto& [point, comma, mark] = found;
-    values[i] = point.value_or(comma.value_or(NAN));
-    is_settled &= std::abs(values[i]) < 0x1p24;
-    ends_in_number = point || comma;
-    if (!missing) (ends_in_number ? numbers : words).add(row);
-    if (!ends_in_number && says_total(cell, false)) totals.add(row);
-    if (ends_in_number && mark != '\0')
-      (point && comma ? ambiguous : point ? points : commas).add(row);
-    if (point && comma && mark == ',') ambiguous_commas.add(row);
-    if (ambiguous && by_comma.empty()) by_comma.assign(values.begin(), values.end());
-    if (ambiguous) by_comma[i] = comma.value_or(NAN);
+    double& value = values[&row - sheet.rows.data()];
+    if (int64_t scale = 0; simple_may_do && read_simple(cell, value, scale) && scale != 1000) {
+      if (scale != 0) points.add(row);
+      return take(row, value, scale == 0 ? value : NAN);
+    }
+    // A word that has come before needs no parsing.
+    const std::string_view label = as_text ? cell : usual_spelling(cell);
+    const size_t known = labels.empty() ? 0 : index.find(label, labels.size(), false);
+    const bool is_new = known == labels.size();
+    const bool missing = is_new && (as_text ? cell.empty() : is_missing(cell, options));
+    if (const auto [point, comma, mark] =
+            is_new && !missing && !as_text ? read_both_ways(cell) : Readings();
+        point || comma) {
+      value = point ? *point : *comma;
+      if (mark != '\0') (point && comma ? ambiguous : point ? points : commas).add(row);
+      if (point && comma && mark == ',') ambiguous_commas.add(row);
+      return take(row, point.value_or(NAN), comma.value_or(NAN));
+    }
+    if (says_total(cell, false)) totals.add(row);
+    value = missing ? NAN : static_cast<double>(known);
+    if (missing) return;
+    if (is_new) labels.emplace_back(label, Tally()), index.find(label, known);
+    labels[known].second.add(row);
+    words.add(row);
   });
-  is_settled &= !commas && (points ? options.decimal != ',' : !ambiguous);
-  for (const std::span<const double> each : {values, std::span(by_comma)})
-    ends_in_sum |= !each.empty() && is_sum(each.first(each.size() - 1), each.back());
+  is_settled &= numbers.count == sheet.rows.size() && !commas &&
+                (points ? options.decimal != ',' : !ambiguous);
 }
 
 void refuse_totals(const Sheet& sheet, std::span<const std::optional<Survey>> surveys) {

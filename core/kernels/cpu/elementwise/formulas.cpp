@@ -140,11 +140,41 @@ void map_arithmetic(const Slab& slab) {
   map_arithmetic_rows<Kind, T, dense, dense>(slab);
 }
 
+// x to the power Halves / 2.
+template <int Halves, class V>
+V usual_power(V x) {
+  if constexpr (Halves == -1) {
+    return splat<V>(1) / usual_power<1>(x);
+  } else if constexpr (Halves < 0) {
+    return usual_power<-Halves>(splat<V>(1) / x);
+  } else if constexpr (Halves == 1) {
+    return hn::IfThenElse(x == splat<V>(-infinity), hn::Neg(x), hn::Sqrt(x + splat<V>(0)));
+  } else {
+    return Halves == 2 ? x : Halves == 4 ? x * x : x * x * x;
+  }
+}
+
+// The usual exponents, and those of their derivatives, need no logarithm.
+template <class T, int... Halves>
+void map_power(const Slab& slab) {
+  const Plane& exponent = slab.planes[2];
+  const bool is_one_number =
+      exponent.column_stride == 0 && (exponent.row_stride == 0 || slab.rows == 1);
+  SlabKernel kernel = map_slab<pow<Vector<T>>, T, 0, 1>;
+  ((kernel = is_one_number && 2 * *exponent.row<T>(0) == Halves
+                 ? map_slab<usual_power<Halves, Vector<T>>, T, 0>
+                 : kernel),
+   ...);
+  kernel(slab);
+}
+
 template <class T, Formula Name, auto Function, size_t... I>
 SlabKernel kernel_of(Entry<Name, Function> /*entry*/, std::index_sequence<I...> /*inputs*/) {
   using enum Formula;
   if constexpr (Name == add || Name == subtract || Name == multiply) {
     return map_arithmetic<Name, T>;
+  } else if constexpr (Name == pow) {
+    return map_power<T, -4, -2, -1, 1, 4, 6>;
   } else if constexpr (Name == relu || Name == relu_backward || Name == add_product) {
     return map_cheap<Function, T, I...>;
   } else {

@@ -117,18 +117,8 @@ HWY_INLINE V power_of_size(V a, V b) {
 template <class V>
 HWY_INLINE V pow(V a, V b) {
   const hn::DFromV<V> tag;
-  const V one = splat<V>(1);
-  // The usual powers, and those of their derivatives.
-  const auto is = [&](double power) HWY_ATTR { return hn::AllTrue(tag, b == splat<V>(power)); };
-  if (is(2)) return a * a;
-  if (is(1)) return a;
-  if (is(3)) return a * a * a;
-  if (is(-1)) return one / a;
-  if (is(-2)) return (one / a) * (one / a);
-  const V root = hn::IfThenElse(a == splat<V>(-infinity), hn::Neg(a), hn::Sqrt(a + splat<V>(0)));
-  if (is(0.5)) return root;
-  if (is(-0.5)) return one / root;
-
+  if (hn::AllTrue(tag, b == splat<V>(2))) return a * a;
+  if (hn::AllTrue(tag, b == splat<V>(1))) return a;
   if constexpr (is_single<V> && HWY_HAVE_FLOAT64) {
     const V size = power_of_size(a, b);
     const V half = b * splat<V>(0.5);

@@ -42,9 +42,8 @@ int64_t most_repeats(Array indices, int64_t size, int axis) {
   }
   std::vector<int64_t> counts(size);
   const Array dense = contiguous(indices);
-  int64_t most = 0;
-  for (const int64_t index : dense.elements<int64_t>()) most = std::max(most, ++counts[index]);
-  return most;
+  for (const int64_t index : dense.elements<int64_t>()) ++counts[index];
+  return std::ranges::max(counts);
 }
 
 void scatter_in_order(const Array& target, int axis, const Array& indices, const Array& values) {
@@ -83,6 +82,11 @@ void add_scattered(const Array& target, int axis, const Array& indices, const Ar
 
 void run(const Check& instruction, Operands inputs, Operands /*outputs*/) {
   const Array dense = contiguous(*inputs[0]);
+  // An index out of range leaves the top bit here, in a loop that vectorizes.
+  const uint64_t last = instruction.size - 1;
+  uint64_t signs = 0;
+  for (const uint64_t index : dense.elements<uint64_t>()) signs |= index | (last - index);
+  if (signs >> 63 == 0) return;
   for (const int64_t index : dense.elements<int64_t>()) {
     if ((index < 0 || index >= instruction.size) && index != instruction.ignored)
       instruction.complaint.raise(instruction.complaint, index);

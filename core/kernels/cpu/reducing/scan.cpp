@@ -15,8 +15,16 @@ void scan_columns(const T* in, T* out, int64_t length, int64_t step, int64_t wid
   using Total = std::conditional_t<std::floating_point<T>, double, uint64_t>;
   if (width == 1) {  // apart, so that the total stays in a register
     Total total = 0;
-    for (int64_t row = 0; row < length; ++row)
-      out[row * step] = static_cast<T>(total += in[row * step]);
+    int64_t row = 0;
+    // In fours, so that the additions need not all wait for each other.
+    for (; row + 4 <= length; row += 4) {
+      Total part = 0;
+#pragma GCC unroll 4
+      for (int64_t i = row; i < row + 4; ++i)
+        out[i * step] = static_cast<T>(total + (part += in[i * step]));
+      total += part;
+    }
+    for (; row < length; ++row) out[row * step] = static_cast<T>(total += in[row * step]);
     return;
   }
   std::array<Total, scan_width> totals;

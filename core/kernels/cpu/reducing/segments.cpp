@@ -90,6 +90,28 @@ void run(const SegmentPeaks& instruction, Operands inputs, Operands outputs) {
   });
 }
 
+void run(const GroupPeaks& /*instruction*/, Operands inputs, Operands outputs) {
+  const Array x = as_matrix(*inputs[0]);
+  const int64_t width = x.size(1);
+  const int64_t* ids = inputs[1]->data<int64_t>();
+  fill(*outputs[0], -1);
+  dispatch(x.dtype(), [&]<class T>() {
+    const Array peaks = full(outputs[0]->shape(), identity<T>(Reducer::max), x.dtype(), Device());
+    const T* const values = x.data<T>();
+    T* const peak = peaks.data<T>();
+    int64_t* const place = outputs[0]->data<int64_t>();
+    // From the last row up, so that the first of equals stays.
+    for (int64_t row = x.size(0); row-- > 0;) {
+      for (int64_t i = 0, at = ids[row] * width; i < width; ++i, ++at) {  // without a branch
+        const T value = values[row * width + i];
+        const bool is_peak = (value >= peak[at]) | std::isnan(value);
+        peak[at] = std::array{peak[at], value}[is_peak];
+        place[at] += (row - place[at]) & -int64_t{is_peak};
+      }
+    }
+  });
+}
+
 void run(const PickRows& instruction, Operands inputs, Operands outputs) {
   if (outputs[0]->numel() == 0) return;
   const std::span<const int64_t> picks = instruction.picks;
