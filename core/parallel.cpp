@@ -1,26 +1,19 @@
-#include <spool/core/detail/cpu_quota.h>
+#include <spool/core/detail/cores.h>
 #include <spool/core/detail/thread_pool.h>
 #include <spool/core/error.h>
 #include <spool/core/parallel.h>
 
 #include <pthread.h>
-#include <sched.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <charconv>
-#include <cmath>
 #include <cstdlib>
 #include <exception>
 #include <memory>
 #include <mutex>
 #include <string_view>
 #include <utility>
-
-// These are null unless the program uses OpenMP itself.
-extern "C" [[gnu::weak]] int omp_in_parallel() noexcept;
-extern "C" [[gnu::weak]] int omp_get_max_threads() noexcept;
 
 namespace spool {
 namespace {
@@ -67,13 +60,8 @@ int threads_in_environment() {
 }
 
 int default_thread_count() {
-  if (const int asked = threads_in_environment()) return asked;
-  std::array<cpu_set_t, 8> cores{};
-  sched_getaffinity(0, sizeof cores, cores.data());
-  const double usable = std::min<double>(
-      {static_cast<double>(CPU_COUNT_S(sizeof cores, cores.data())), std::ceil(detail::cpu_quota()),
-       static_cast<double>(omp_get_max_threads ? omp_get_max_threads() : max_threads)});
-  return std::clamp(static_cast<int>(usable), 1, max_threads);
+  const int asked = threads_in_environment();
+  return asked != 0 ? asked : std::clamp(detail::usable_cores(), 1, max_threads);
 }
 
 }  // namespace
@@ -108,8 +96,7 @@ void parallel_for(int64_t count, int64_t grain, detail::FunctionRef<void(int64_t
     const int64_t begin = chunk * grain;
     body(begin, begin + std::min(grain, count - begin));
   };
-  if (chunks == 1 || stays_serial || num_threads() == 1 ||
-      (omp_in_parallel && omp_in_parallel() != 0)) {
+  if (chunks == 1 || stays_serial || num_threads() == 1 || detail::inside_openmp_region()) {
     for (int64_t chunk = 0; chunk < chunks; ++chunk) run(chunk);
     return;
   }

@@ -187,7 +187,7 @@ GradcheckReport gradcheck(const std::function<Tensor()>& loss, const Inputs& par
     values.push_back(
         parameter.detach().set_name(parameter.name()).set_requires_grad(parameter.requires_grad()));
   }
-  const detail::Substitution substitution(distinct);
+  detail::Substitution substitution(distinct);
   const auto function = [&](const Inputs& at) {
     substitution.use(at);
     return loss();

@@ -47,28 +47,25 @@ class ModuleList : public Module {
 
   template <std::derived_from<M> Derived>
   Derived& append(Derived module) {
-    Derived& added = add(std::to_string(size()), std::move(module));
+    Derived& added = add(std::to_string(items_.size()), std::move(module));
     items_.push_back(&added);
     return added;
   }
 
-  size_t size() const { return items_.size(); }
+  size_t size() const {
+    require_not_moved();
+    return items_.size();
+  }
   M& operator[](size_t index) { return item(index); }
   const M& operator[](size_t index) const { return item(index); }
 
-  Iterator<M> begin() { return Iterator<M>(first()); }
+  Iterator<M> begin() { return Iterator<M>(items_.data()); }
   Iterator<M> end() { return Iterator<M>(items_.data() + size()); }
-  Iterator<const M> begin() const { return Iterator<const M>(first()); }
+  Iterator<const M> begin() const { return Iterator<const M>(items_.data()); }
   Iterator<const M> end() const { return Iterator<const M>(items_.data() + size()); }
 
  private:
-  M* const* first() const {
-    require_not_moved();
-    return items_.data();
-  }
-
   M& item(size_t index) const {
-    require_not_moved();
     if (index >= size())
       throw IndexError("ModuleList: there is no module {} among {}", index, size());
     return *items_[index];

@@ -1,5 +1,4 @@
 #include <spool/ops/detail/family.h>
-#include <spool/ops/detail/loss_terms.h>
 #include <spool/ops/detail/product_rule.h>
 
 #include <optional>

@@ -74,7 +74,7 @@ class Recompute final : public Operator {
       start = detail::Node::tick();
       y = compute(in);
     }
-    footprint_.emplace(y, in, start);
+    footprint_.emplace(y, in, start, segment_->start);
     return y.detach();
   }
 
@@ -86,7 +86,7 @@ class Recompute final : public Operator {
     const detail::StateScope recording({});
     const uint64_t start = detail::Node::tick();
     const Tensor y = compute(in);
-    detail::Footprint(y, in, start).require_same(*footprint_, in);
+    detail::Footprint(y, in, start, segment_->start).require_same(*footprint_, in);
     const std::vector<Tensor> found =
         y.requires_grad()
             ? gradients_of(y, detail::boundary_at(in), {.seed = grad, .create_graph = create_graph})
@@ -103,10 +103,10 @@ class Recompute final : public Operator {
   }
 
  private:
-  // The segment holds its own handles. They differ from `in` only when the checker replays this.
+  // The segment holds its own handles. `in` differs from them where it has copies of borrowed
+  // memory, and when the checker replays this.
   Tensor compute(const Inputs& in) const {
-    if (std::ranges::equal(in, segment_->reads, &Tensor::is_same)) return segment_->repeat();
-    const detail::Substitution substitution(segment_->reads);
+    detail::Substitution substitution(segment_->reads);
     substitution.use(in);
     const Tensor y = segment_->repeat();
     return attach(y.array(), y.lod(), detail::edge_to(y));
@@ -123,11 +123,17 @@ Tensor recompute(Function segment, const Inputs& inputs) {
   if (!is_grad_enabled()) return segment(inputs);
 
   const auto shared = std::make_shared<Segment>();
-  shared->run = [segment = std::move(segment), inputs] { return segment(inputs); };
+  // The tape must not hold the handle that a retained gradient is freed with.
+  Inputs held = inputs;
+  for (Tensor& input : held) {
+    if (input.impl().retains_grad)
+      input = detail::attach(input.array(), input.lod(), detail::edge_to(input));
+  }
+  shared->run = [segment = std::move(segment), held] { return segment(held); };
   {
     // Recorded, so that the segment means what it would mean anywhere else. Forward drops its tape.
     ReadFinder finder(shared->reads);
-    for (const Tensor& input : inputs) finder.add(input);
+    for (const Tensor& input : held) finder.add(input);
     shared->first_result = shared->run();
     finder.add_if_outside(shared->first_result);
   }

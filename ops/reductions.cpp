@@ -1,7 +1,5 @@
 #include <spool/core/kernels/fast_paths/squares.h>
 #include <spool/ops/detail/reducing.h>
-#include <spool/ops/joins.h>
-#include <spool/ops/sequence_expand.h>
 
 #include <bit>
 #include <cmath>
@@ -48,29 +46,20 @@ struct Prod final : Reducing {
     return finish(collapse(Reducer::product, in[0].array()), in[0]);
   }
 
-  // Each element's derivative is the product of the others. Where one of those is 0, so is it, even
-  // if the rest overflow.
+  // Each element's derivative is the product of the others. The zeros among those cannot be divided
+  // out, so they are a factor of their own, in which a lone zero stays on the tape. The
+  // whole product may be out of range where the others' is not, so it is taken in float64.
   Gradients backward(const Tensor& grad) override {
-    const Tensor x = saved(0);
-    const Tensor others = product_of_others(cast(with_lod(x, {}), detail::widest_on(x.device())));
+    const Tensor x = cast(saved(0), detail::widest_on(grad.device()));
     const Tensor is_zero = equal(x, 0);
-    const Tensor is_lost = logical_and(isnan(others), total(is_zero) > is_zero);
-    const Tensor mended = where(logical_and(is_lost, equal(total(isnan(x)), 0)), 0, others);
-    return {cast(restore(grad) * mended, x.dtype())};
-  }
-
- private:
-  // It pairs up the two halves of an axis, and so never divides: by 0, or an overflowed product.
-  Tensor product_of_others(const Tensor& x, int axis = 0) const {
-    if (axis == x.rank() || x.numel() == 0) return ones_like(x);
-    const int64_t size = x.size(axis);
-    if (size == collapsed_[axis]) return product_of_others(x, axis + 1);
-    const int64_t half = (size + 1) / 2;
-    const Tensor first = slice(x, axis, 0, half);
-    Tensor second = slice(x, axis, half, size);
-    if (size % 2 != 0) second = concat({second, ones_like(slice(x, axis, 0, 1))}, axis);
-    const Tensor rest = product_of_others(first * second, axis);
-    return slice(concat({rest * second, rest * first}, axis), axis, 0, size);
+    const Tensor nonzero = where(is_zero, 1, x);
+    const Tensor zero = where(is_zero, x, 0);
+    const Tensor other_zeros = total(is_zero) - is_zero;
+    const Tensor zero_factor =
+        where(equal(other_zeros, 0), 1, where(equal(other_zeros, 1), total(zero) - zero, 0));
+    const Tensor others = detail::weigh(restore(record<Prod>({nonzero}, *this)) / nonzero,
+                                        cast(zero_factor, x.dtype()));
+    return {cast(restore(grad) * others, grad.dtype())};
   }
 };
 

@@ -80,6 +80,7 @@ quietly cmake -S spool --preset deb -B build -UCMAKE_INSTALL_LIBDIR
 quietly cmake --build build --target package
 deb=$(echo "$work"/build/libspool-dev_*.deb)
 dpkg-deb --field "$deb" Depends
+[[ $(dpkg-deb --contents "$deb" | grep -c 'doc/libspool-dev/.*\.copyright$') == 4 ]] || fail "a notice is missing"
 quietly "${as_root[@]}" dpkg --install "$deb"
 starter_trains ".deb, find_package" /usr/share/spool/starter with-deb
 read -ra flags < <(pkg-config --cflags --libs spool)

@@ -21,15 +21,18 @@ class Substitution {
   Substitution& operator=(const Substitution&) = delete;
 
   ~Substitution() {
-    for (size_t i = 0; i < originals_.size(); ++i) become(i, std::move(originals_[i]));
+    for (size_t i = 0; i < originals_.size(); ++i) {
+      if (originals_[i].was_replaced) become(i, std::move(originals_[i]));
+    }
   }
 
-  /// One stand-in for each tensor.
-  void use(const Inputs& stand_ins) const {
+  /// One stand-in for each tensor. A tensor that its stand-in only repeats is not touched.
+  void use(const Inputs& stand_ins) {
     for (size_t i = 0; i < originals_.size(); ++i) {
       const Tensor& other = stand_ins[i];
-      if (!other.is_same(tensors_[i]))
-        become(i, {other.array(), edge_to(other), other.requires_grad(), true});
+      if (are_alike(other, tensors_[i])) continue;
+      originals_[i].was_replaced = true;
+      become(i, {other.array(), edge_to(other), other.requires_grad(), true});
     }
   }
 
@@ -39,7 +42,17 @@ class Substitution {
     Edge edge;
     bool requires_grad;
     bool substituted;
+    bool was_replaced = false;
   };
+
+  static bool are_alike(const Tensor& a, const Tensor& b) {
+    const Edge first = edge_to(a);
+    const Edge second = edge_to(b);
+    return &a.array().storage() == &b.array().storage() &&
+           a.array().offset() == b.array().offset() && a.shape() == b.shape() &&
+           a.array().strides() == b.array().strides() && first.node == second.node &&
+           first.leaf == second.leaf && first.output == second.output;
+  }
 
   void become(size_t index, Identity identity) const {
     TensorImpl& impl = tensors_[index].impl();

@@ -1,3 +1,4 @@
+#include <spool/core/detail/cores.h>
 #include <spool/core/detail/thread_pool.h>
 
 #include <algorithm>
@@ -57,6 +58,7 @@ void ThreadPool::grow(size_t size) {
 }
 
 void ThreadPool::serve(Member& member, size_t place) {
+  unbind_from_openmp_place();
   for (int seen = member.invitations; !closing_; seen = member.invitations) {
     if (int expected = invited; member.state.compare_exchange_strong(expected, working)) {
       work(place);

@@ -3,8 +3,10 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <linux/magic.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <sys/xattr.h>
 
 #include <climits>
@@ -26,9 +28,11 @@ AtomicFile::AtomicFile(std::string_view op, std::string path) : op_(op), path_(s
   }
 
   find_target();
-  // The link behind /dev/fd/N leads nowhere once its file is unlinked.
-  if (replaces && ::access(target_.c_str(), F_OK) != 0)
-    refuse("the file has no name in a folder, so it cannot be replaced. Save to a named file");
+  if (temporary_.empty()) {
+    file_ = Descriptor(::open(path_.c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC));
+    check(static_cast<bool>(file_));
+    return;
+  }
   create_temporary(replaces ? 0600 : 0666);
   try {
     if (replaces) copy_access(old);
@@ -59,7 +63,7 @@ void AtomicFile::copy_access(const struct stat& old) const {
 }
 
 AtomicFile::~AtomicFile() {
-  if (file_) ::unlink(temporary_.c_str());
+  if (file_ && !temporary_.empty()) ::unlink(temporary_.c_str());
 }
 
 void AtomicFile::refuse(std::string_view cause) const {
@@ -70,7 +74,8 @@ void AtomicFile::check(bool succeeded) const {
   if (!succeeded) refuse(system_cause());
 }
 
-// Follows links, also to a file that is not there yet. stat() has refused a loop.
+// Follows links, also to a file that is not there yet. stat() has refused a loop. The one behind
+// /dev/fd/N stands for an open file and not for a name, so that gets no temporary.
 void AtomicFile::find_target() {
   std::error_code error;
   target_ = std::filesystem::absolute(path_, error);
@@ -78,6 +83,9 @@ void AtomicFile::find_target() {
   while (true) {
     const std::filesystem::path link = std::filesystem::read_symlink(target_, error);
     if (error) break;
+    struct statfs system{};
+    if (::statfs(target_.parent_path().c_str(), &system) == 0 && system.f_type == PROC_SUPER_MAGIC)
+      return;
     target_ = target_.parent_path() / link;
   }
   // The target's own name may be as long as a name can be.
@@ -125,6 +133,7 @@ void AtomicFile::commit() {
     return uninterrupted([&] { return ::fsync(file.get()); }) == 0;
   };
   check(sync(file_));
+  if (temporary_.empty()) return;
   const bool renamed = std::rename(temporary_.c_str(), target_.c_str()) == 0;
   if (!renamed && (errno == EBUSY || errno == EXDEV)) {
     refuse(

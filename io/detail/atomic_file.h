@@ -13,7 +13,8 @@
 namespace spool::detail {
 
 /// Replaces a file all at once. Until commit(), the bytes go to a temporary file beside it, so an
-/// error, a crash or a full disk leaves the old file whole. Failures throw a FileError.
+/// error, a crash or a full disk leaves the old file whole. Only a descriptor, such as /dev/fd/3,
+/// is written in place. Failures throw a FileError.
 ///
 /// A target has one temporary name, and its writer holds a lock on that file. So writers take
 /// turns, and each clears away what a killed one left.

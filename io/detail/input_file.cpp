@@ -48,7 +48,8 @@ void InputFile::refuse_format(const std::string& cause) const {
   std::string start(32, '\0');
   start.resize(std::max<ssize_t>(::pread(file_.get(), start.data(), start.size(), 0), 0));
   for (const auto& [signature, kind] : known_files) {
-    if (start.starts_with(signature)) refuse("this is {}", kind);
+    if (start.starts_with(signature) && !kind.ends_with(fmt::format("{} reads", op_)))
+      refuse("this is {}", kind);
   }
   // The length of a header has zeros in it, and text has none.
   const size_t first = start.find_first_not_of(" \t\r\n\xEF\xBB\xBF");

@@ -30,7 +30,7 @@ Targets boundary_at(const Inputs& inputs) {
   return boundary;
 }
 
-Footprint::Footprint(const Tensor& y, const Inputs& inputs, uint64_t start)
+Footprint::Footprint(const Tensor& y, const Inputs& inputs, uint64_t start, uint64_t first_start)
     : shape_(y.shape()),
       result_checksum_(kernels::checksum(y.array())),
       saved_checksum_(kernels::full({}, 0, DType::i64, y.device())) {
@@ -54,7 +54,7 @@ Footprint::Footprint(const Tensor& y, const Inputs& inputs, uint64_t start)
   add_use(root);
   for (const uint32_t index : schedule.order()) {
     const Node& node = *schedule.vertices()[index].edge->node;
-    if (node.sequence < start) continue;
+    if (node.sequence < first_start) continue;
     std::ranges::for_each(node.edges, add_use);
     for (const auto& [value, version, output, role] : node.saved) {
       // An intermediate follows from the rest, and may have parts that were never written.

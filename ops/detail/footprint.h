@@ -10,9 +10,9 @@ namespace spool::detail {
 /// change, as behind a gate of 0.
 class Footprint {
  public:
-  /// `inputs` are all that the first run took from outside, and `start` a Node::tick() from just
-  /// before this run.
-  Footprint(const Tensor& y, const Inputs& inputs, uint64_t start);
+  /// `inputs` are all that the first run took from outside, and the times are Node::tick()s from
+  /// just before this run and the first. A run may use what the first one made and kept.
+  Footprint(const Tensor& y, const Inputs& inputs, uint64_t start, uint64_t first_start);
 
   /// Throws a TapeError unless this run repeats the first, whose inputs are now `inputs`.
   void require_same(const Footprint& first, const Inputs& inputs) const;

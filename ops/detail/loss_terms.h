@@ -6,9 +6,6 @@
 
 namespace spool::detail {
 
-/// terms * weights, in which a weight of 0 also takes away an infinite term.
-Tensor weigh(const Tensor& terms, const Tensor& weights);
-
 inline Tensor reduce_terms(const Tensor& terms, Reduction reduction) {
   if (reduction == Reduction::none) return terms;
   if (reduction == Reduction::sum || terms.numel() == 0 || terms.rank() == 0) return sum(terms);

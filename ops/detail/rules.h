@@ -26,6 +26,9 @@ bool may_wrap(const Operand& operand, DType dtype);
 /// Integers in the narrower `dtype`. One that does not fit is refused with a ValueError.
 Tensor narrowed(std::string_view op, const Tensor& x, DType dtype);
 
+/// terms * weights, in which a weight of 0 also takes away an infinite term.
+Tensor weigh(const Tensor& terms, const Tensor& weights);
+
 /// x, or x in float32 if it is not floating.
 Tensor to_floating(const Tensor& x);
 

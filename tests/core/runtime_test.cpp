@@ -1,5 +1,5 @@
 // Threads and memory.
-#include <spool/core/detail/cpu_quota.h>
+#include <spool/core/detail/cores.h>
 
 #include <sys/wait.h>
 #include <unistd.h>

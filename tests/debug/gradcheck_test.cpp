@@ -390,8 +390,8 @@ TEST_CASE("swapped and transposed gradients are told for what they are") {
 TEST_CASE("a deliberate detach() is told from any other way off the tape") {
   const Tensor x = variable({3});
   const int line = __LINE__ + 1;
-  const GradcheckReport cut =
-      gradcheck([](const Inputs& in) { return in[0] * in[0].detach(); }, {x});
+  const auto halved = [](const Inputs& in) { return in[0] * in[0].detach(); };
+  const GradcheckReport cut = gradcheck(halved, {x});
   CHECK(cut.culprit.empty());
   CHECK(contains(cut.diagnosis, fmt::format("from detach() at gradcheck_test.cpp:{},", line)));
   const auto straight_through = [](const Inputs& in) {

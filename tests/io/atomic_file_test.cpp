@@ -136,12 +136,15 @@ TEST_CASE("a save refuses a path where no regular file can be") {
   CHECK(count_files_in(folder) == 2);
 }
 
-TEST_CASE("a save to a file that has no name is refused") {
+TEST_CASE("a save to a descriptor reaches its file, with a name or without") {
   const TemporaryFolder folder;
-  const std::string path = folder.write("a", "old");
+  const std::string path = folder.write("a", "older");
   const detail::Descriptor file(::open(path.c_str(), O_RDWR));
+  const std::string descriptor = fmt::format("/dev/fd/{}", file.get());
+  replace_atomically(descriptor, "new");
+  CHECK(read_file(descriptor) == "new");
   std::filesystem::remove(path);
-  CHECK(refuses<FileError>(
-      [&] { replace_atomically(fmt::format("/dev/fd/{}", file.get()), "new"); }, {"no name"}));
+  replace_atomically(descriptor, "newer");
+  CHECK(read_file(descriptor) == "newer");
   CHECK(count_files_in(folder) == 0);
 }

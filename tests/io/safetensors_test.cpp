@@ -179,7 +179,10 @@ TEST_CASE("a malformed safetensors header is refused by its cause") {
   for (const std::string shape : {"-1", "1.0", "\"1\"", "[1]", "9223372036854775808", axes.c_str()})
     CHECK(refuses_members(header_entry("a", "U8", shape, 0, 1), 1, {"shape of \"a\""}));
   for (const std::string dtype : {"U64", "F8_E4M3", "C64", "f32", ""})
-    CHECK(refuses_members(header_entry("a", dtype, "1", 0, 8), 8, {"dtype \"" + dtype + "\""}));
+    CHECK(
+        refuses_file(load_safetensors,
+                     safetensors_bytes("{" + header_entry("a", dtype, "1", 0, 8) + "}", "12345678"),
+                     {"dtype \"" + dtype + "\""}));
 }
 
 TEST_CASE("a stored LoD that does not fit its tensor is refused") {

@@ -41,7 +41,7 @@ TEST_CASE("so do a module's lists, an optimizer, a loader and a checkpoint") {
   nn::Checkpoint saver;
   const nn::Checkpoint new_saver = std::move(saver);
   for (const std::function<void()>& use : std::vector<std::function<void()>>{
-           [&] { list.begin(); }, [&] { list[0]; }, [&] { list.parameters(); },
+           [&] { list.end(); }, [&] { list[0]; }, [&] { list.parameters(); },
            [&] { list.state_dict(); }, [&] { list.eval(); }, [&] { adam.step(); },
            [&] { adam.zero_grad(); }, [&] { adam.state_dict(); }, [&] { loader.begin(); },
            [&] { saver.save("/nowhere/run"); }}) {

@@ -1,4 +1,6 @@
 // What a recomputed segment may and may not change between its two runs.
+#include <thread>
+
 #include "support/testing.h"
 
 TEST_CASE(
@@ -55,4 +57,36 @@ TEST_CASE("a segment gives the same bits again on any view of borrowed memory") 
     CAPTURE(view.shape(), view.strides());
     CHECK(same(grad(recompute(segment, {view}), {w})[0], grad(segment({view}), {w})[0]));
   }
+}
+
+TEST_CASE("a segment may keep what its first run made") {
+  const Tensor w = variable({2, 2}, DType::f32);
+  Tensor turned;
+  const auto segment = [&](const Inputs& in) {
+    if (!turned.defined()) turned = transpose(w, 0, 1);
+    return matmul(in[0], turned);
+  };
+  CHECK(same(grad(sum(recompute(segment, {ones({1, 2})})), {w})[0], ones({2, 2})));
+}
+
+TEST_CASE("threads recompute over shared parameters, and a retained gradient is freed") {
+  nn::Linear layer(3, 3);
+  const auto step = [&](bool create_graph) {
+    Tensor h = layer(ones({2, 3})).retain_grad();
+    h += recompute([&](const Inputs& in) { return tanh(layer(in[0])); }, {h});
+    sum(h * h).backward({.create_graph = create_graph});
+  };
+  const int64_t before = live_bytes();
+  step(true);
+  const Tensor once = clone(layer.weight.grad().detach());
+  layer.zero_grad();
+  const auto train = [&] {
+    for (int i = 0; i < 50; ++i) step(false);
+  };
+  std::thread other(train);
+  train();
+  other.join();
+  CHECK(near(layer.weight.grad(), 100 * once));
+  layer.zero_grad();
+  CHECK(live_bytes() - before < 1024);  // `once`
 }

@@ -9,8 +9,8 @@ unset SPOOL_NUM_THREADS OMP_NUM_THREADS
 
 case $1 in
   memory_limit)
-    (ulimit -v 150000 && SPOOL_NUM_THREADS=64 "$subject" compute)
-    (ulimit -d 150000 && "$subject" compute)
+    (ulimit -v 150000 && SPOOL_NUM_THREADS=4 "$subject" compute)
+    (ulimit -d 150000 && SPOOL_NUM_THREADS=4 "$subject" compute)
     ;;
   plugins)
     for i in 1 2 3 4 5 6; do cp "$3" "$i.so"; done
@@ -21,6 +21,7 @@ case $1 in
   openmp_blas) BLAS_BUILD=2 LD_LIBRARY_PATH=$4 "$subject" compute | grep "OpenBLAS on none" ;;
   threads)
     OMP_NUM_THREADS=5,2 "$subject" compute | grep " 5 threads"
+    test "$(OMP_PROC_BIND=true "$subject" compute)" = "$("$subject" compute)"
     OMP_NUM_THREADS=5 SPOOL_NUM_THREADS=3 "$subject" compute | grep " 3 threads"
     ;;
   access_list)

@@ -1,4 +1,4 @@
-#include <spool/core/detail/cpu_quota.h>
+#include <spool/core/detail/cores.h>
 #include <spool/core/detail/warning.h>
 #include <spool/core/parallel.h>
 #include <spool/nn/mpi/detail/cores.h>

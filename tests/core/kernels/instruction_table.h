@@ -149,6 +149,8 @@ inline Results sequences(DType dtype) {
       append(results, {sequence_pool(x, Pool::sum), sequence_pad(x, 3),
                        Tensor(kernels::find_segment_peaks(x.array(), lod.level(0))),
                        sequence_expand(numbers({lod.sequences(), width}, dtype), lod)});
+      const Tensor ids = randint(0, 5, {lod.rows()});
+      results.emplace_back(kernels::find_group_peaks(x.array(), ids.array(), 6));
     }
   }
   return results;

@@ -246,3 +246,8 @@ TEST_CASE("results keep their inputs' memory order") {
   CHECK(squeeze(expand_dims(channels_last, 2), 2).strides() == channels_last.strides());
   CHECK(contiguous(channels_last).is_contiguous());
 }
+
+TEST_CASE("the processor has an instruction set, which the description names") {
+  REQUIRE_FALSE(instruction_sets().empty());
+  CHECK(describe_backend().starts_with(instruction_sets().front()));
+}

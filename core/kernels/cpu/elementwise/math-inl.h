@@ -119,7 +119,8 @@ HWY_INLINE V pow(V a, V b) {
   const hn::DFromV<V> tag;
   if (hn::AllTrue(tag, b == splat<V>(2))) return a * a;
   if (hn::AllTrue(tag, b == splat<V>(1))) return a;
-  if constexpr (is_single<V> && HWY_HAVE_FLOAT64) {
+  // Without vectors, the C library is quicker.
+  if constexpr (is_single<V> && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128) {
     const V size = power_of_size(a, b);
     const V half = b * splat<V>(0.5);
     const auto is_whole = hn::Floor(b) == b;
