@@ -61,8 +61,10 @@ class Node : public Counted {
   static uint64_t now();
   /// A time that is after every node and tick so far, and before all that are to come.
   static uint64_t tick();
-  /// Makes `tensor`, a handle that nobody else holds, this node's next output.
-  void add_output(const Tensor& tensor, int viewed_input = -1);
+  /// Makes `tensor`, a handle that nobody else holds, the node's next output. With `hands_over`, it
+  /// may take the caller's reference, which saves two atomic writes.
+  static void add_output(Ref<Node>& node, const Tensor& tensor, int viewed_input = -1,
+                         bool hands_over = false);
   void free_saved();
 
   SmallVector<Edge, 2> edges;  ///< one for each input; none if the call was not recorded
@@ -87,11 +89,11 @@ class Node : public Counted {
 /// The edge that leads to `tensor`: empty unless it requires a gradient.
 inline Edge edge_to(const Tensor& tensor) {
   TensorImpl& impl = tensor.impl();
-  if (!impl.edge && impl.requires_grad) return {.node = {}, .leaf = Ref<TensorImpl>::share(impl)};
-  Edge edge = impl.edge;
+  const auto& [node, leaf, output, overwritten] = impl.edge;
+  if (!node)
+    return {.node = {}, .leaf = leaf || !impl.requires_grad ? leaf : Ref<TensorImpl>::share(impl)};
   const uint64_t written = impl.array.storage().overwritten_at.load(std::memory_order_relaxed);
-  if (written != 0 && edge.node) edge.overwritten |= written > edge.node->sequence;
-  return edge;
+  return {node, {}, output, overwritten || (written != 0 && written > node->sequence)};
 }
 
 /// A new handle whose gradient goes along `edge`.

@@ -12,7 +12,7 @@ namespace spool {
 namespace detail {
 
 /// Runs a fresh node's forward, and records it if an input requires a gradient.
-TensorList run(const Ref<Node>& node, const Inputs& inputs);
+TensorList run(Ref<Node> node, const Inputs& inputs);
 
 /// What Operator and MultiOperator share.
 class OperatorBase {
@@ -39,7 +39,7 @@ class OperatorBase {
   void report_reduction(size_t input, const Shape& from) const;
 
  private:
-  friend TensorList run(const Ref<Node>& node, const Inputs& inputs);
+  friend TensorList run(Ref<Node> node, const Inputs& inputs);
 
   void keep(const Tensor& tensor, Node::Saved::Role role);
   Node& node() const;
@@ -113,14 +113,14 @@ class NodeOf final : public Node {
 /// requires a gradient. The result is always a fresh handle.
 template <std::derived_from<Operator> Op, class... Args>
 Tensor record(const Inputs& inputs, Args&&... arguments) {
-  const detail::Ref<detail::Node> node(new detail::NodeOf<Op>(std::forward<Args>(arguments)...));
-  return std::move(detail::run(node, inputs).front());
+  detail::Ref<detail::Node> node(new detail::NodeOf<Op>(std::forward<Args>(arguments)...));
+  return std::move(detail::run(std::move(node), inputs).front());
 }
 
 template <std::derived_from<MultiOperator> Op, class... Args>
 std::vector<Tensor> record(const Inputs& inputs, Args&&... arguments) {
-  const detail::Ref<detail::Node> node(new detail::NodeOf<Op>(std::forward<Args>(arguments)...));
-  return detail::run(node, inputs);
+  detail::Ref<detail::Node> node(new detail::NodeOf<Op>(std::forward<Args>(arguments)...));
+  return detail::run(std::move(node), inputs);
 }
 
 }  // namespace spool

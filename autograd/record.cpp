@@ -5,20 +5,15 @@
 #include <spool/autograd/operator.h>
 #include <spool/core/kernels/primitives/copy.h>
 
-#include <algorithm>
-
 namespace spool::detail {
 namespace {
 
 using SavedRole = Node::Saved::Role;
 
-// The search starts at `guess`, so that it is short for an Operator that saves a list in order.
-size_t position_in(const TensorList& list, const Tensor& tensor, size_t guess = 0) {
-  for (size_t i = guess; i < list.size() + guess; ++i) {
-    const size_t position = i < list.size() ? i : i - list.size();
-    if (list[position].is_same(tensor)) return position;
-  }
-  return list.size();
+size_t position_in(const TensorList& list, const Tensor& tensor) {
+  size_t position = 0;
+  while (position < list.size() && !list[position].is_same(tensor)) ++position;
+  return position;
 }
 
 // A handle that stays what it is now, and that the program does not share. The owner of borrowed
@@ -32,14 +27,19 @@ size_t position_in(const TensorList& list, const Tensor& tensor, size_t guess = 
 // Works out what each saved tensor is, now that the outputs are known.
 void seal_saved(Node& node, const Inputs& inputs, const TensorList& outputs) {
   node.saves = !node.saved.empty();
-  size_t last_input = 0;
+  size_t next_input = 0;  // a list that was saved in order needs no search
   for (auto& [value, version, output, role] : node.saved) {
     if (!value.defined()) continue;
     if (role != SavedRole::constant) {
-      output = static_cast<uint32_t>(position_in(outputs, value));
-      if (output < outputs.size()) role = SavedRole::output;
-      last_input = position_in(inputs, value, last_input);
-      if (last_input < inputs.size()) role = SavedRole::input;
+      const bool is_next = next_input < inputs.size() && inputs[next_input].is_same(value);
+      const size_t input = is_next ? next_input : position_in(inputs, value);
+      if (input < inputs.size()) {
+        role = SavedRole::input;
+        next_input = input + 1;
+      } else if (output = static_cast<uint32_t>(position_in(outputs, value));
+                 output < outputs.size()) {
+        role = SavedRole::output;
+      }
     }
     if (role != SavedRole::input && value.requires_grad()) value = value.detach();
     const TensorImpl& impl = value.impl();
@@ -54,11 +54,13 @@ void seal_saved(Node& node, const Inputs& inputs, const TensorList& outputs) {
 int make_fresh(Tensor& output, const Inputs& inputs) {
   const TensorImpl& impl = output.impl();
   if (!impl.has_one_owner() || impl.requires_grad || impl.notes) output = output.detach();
-  const auto* viewed = std::ranges::find_if(inputs, [&](const Tensor& input) {
-    return &input.array().storage() == &output.array().storage();
-  });
-  output.impl().is_view = viewed != inputs.end();
-  return viewed == inputs.end() ? -1 : static_cast<int>(viewed - inputs.begin());
+  for (const Tensor& input : inputs) {
+    if (&input.array().storage() != &output.array().storage()) continue;
+    output.impl().is_view = true;
+    return static_cast<int>(&input - inputs.begin());
+  }
+  output.impl().is_view = false;
+  return -1;
 }
 
 [[noreturn, gnu::noinline]] void refuse_undefined(Node& node, std::string_view what,
@@ -71,7 +73,8 @@ int make_fresh(Tensor& output, const Inputs& inputs) {
                         : common_device(node.op().name(), {inputs.data(), inputs.size()});
 }
 
-[[gnu::flatten]] TensorList run_forward(Node& node, const Inputs& inputs, bool recording) {
+[[gnu::flatten]] TensorList run_forward(Ref<Node>&& owner, const Inputs& inputs, bool recording) {
+  Node& node = *owner;
   bool recorded = false;
   bool on_cpu = !inputs.empty();
   for (const Tensor& input : inputs) {
@@ -96,16 +99,16 @@ int make_fresh(Tensor& output, const Inputs& inputs) {
   for (Tensor& output : outputs) {
     if (!output.defined()) refuse_undefined(node, "output", &output - outputs.begin());
     const int viewed = make_fresh(output, inputs);
-    if (recorded) node.add_output(output, viewed);
+    if (recorded) Node::add_output(owner, output, viewed, &output == &outputs.back());
   }
   return outputs;
 }
 
 [[gnu::noinline]] TensorList run_observed(Node& node, const Inputs& inputs, TapeState state) {
   const Activity activity(node, Phase::forward);
-  if (!values_are_watched()) return run_forward(node, inputs, state.recording);
+  if (!values_are_watched()) return run_forward(Ref<Node>::share(node), inputs, state.recording);
   Call call{node.copy(), current_generator().state(), inputs, {}};
-  call.outputs = run_forward(node, inputs, state.recording);
+  call.outputs = run_forward(Ref<Node>::share(node), inputs, state.recording);
   notify_observers(
       [&](Observer& observer) { observer.after_forward(node, call, state.frame != nullptr); });
   return std::move(call.outputs);
@@ -113,11 +116,11 @@ int make_fresh(Tensor& output, const Inputs& inputs) {
 
 }  // namespace
 
-TensorList run(const Ref<Node>& node, const Inputs& inputs) {
+TensorList run(Ref<Node> node, const Inputs& inputs) {
   node->op().node_ = node.get();
   const TapeState& state = tape_state();
   if (state.observers) return run_observed(*node, inputs, state);
-  return run_forward(*node, inputs, state.recording);
+  return run_forward(std::move(node), inputs, state.recording);
 }
 
 TensorList Call::replay(const Inputs& others) const {

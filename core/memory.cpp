@@ -139,15 +139,25 @@ void* allocate_fresh(size_t size) {
   std::free(block);
 }
 
+// In code that a plug-in may hold, finding a thread's variable counts as a call. The empty assembly
+// has the compiler do that once and first, while there are few registers to save.
+Cache<largest_small>& own_small_blocks() {
+  Cache<largest_small>* cache = &small_blocks;
+  asm volatile("" : "+r"(cache));
+  return *cache;
+}
+
 }  // namespace
 
 void* detail::allocate(size_t bytes) {
-  void* block = bytes <= largest_small ? small_blocks.take(class_of(bytes)) : nullptr;
+  Cache<largest_small>& cache = own_small_blocks();
+  void* block = bytes <= largest_small ? cache.take(class_of(bytes)) : nullptr;
   return block ? block : allocate_shared(bytes);
 }
 
 void detail::deallocate(void* block, size_t bytes) noexcept {
-  if (bytes <= largest_small && small_blocks.keep(block, class_of(bytes))) return;
+  Cache<largest_small>& cache = own_small_blocks();
+  if (bytes <= largest_small && cache.keep(block, class_of(bytes))) return;
   deallocate_shared(block, bytes);
 }
 

@@ -162,14 +162,14 @@ class FirstOrderOnly final : public Operator {
 
 [[gnu::cold, gnu::noinline]] void bar_second_derivative(Node& node, const TensorList& grad_outputs,
                                                         Gradients& grad_inputs) {
-  const Ref<Node> bar(new NodeOf<FirstOrderOnly>(node.op().name()));
+  Ref<Node> bar(new NodeOf<FirstOrderOnly>(node.op().name()));
   bar->edges = node.edges;
   for (const Tensor& grad : grad_outputs) bar->edges.push_back(edge_to(grad));
   bar->stamp();
   for (Tensor& grad : grad_inputs) {
     if (!grad.defined()) continue;
     grad = grad.detach();
-    bar->add_output(grad);
+    Node::add_output(bar, grad);
   }
 }
 

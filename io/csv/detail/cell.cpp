@@ -168,8 +168,7 @@ std::string folded(std::string_view cell) {
 }
 
 std::string shown(std::string_view cell) {
-  constexpr size_t most = 60;
-  return fmt::format("{:?}{}", cell.substr(0, most), cell.size() > most ? "..." : "");
+  return fmt::format("{:?}{}", cell.substr(0, 60), cell.size() > 60 ? "..." : "");
 }
 
 }  // namespace spool::detail::csv

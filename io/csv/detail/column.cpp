@@ -29,13 +29,9 @@ std::string without_accents(std::string_view label, bool combining) {
   std::string result;
   for (size_t i = 0; i < label.size(); ++i) {
     const auto byte = static_cast<unsigned char>(label[i]);
-    if (combining ? byte != 0xCC : byte < 0xC3 || byte > 0xC8) {
-      result += label[i];
-      continue;
-    }
-    if (combining && !result.empty()) result.pop_back();
-    result += '?';
-    ++i;
+    const bool is_accent = combining ? byte == 0xCC : byte >= 0xC3 && byte <= 0xC8;
+    if (is_accent && combining && !result.empty()) result.pop_back();
+    result += is_accent ? (++i, '?') : label[i];
   }
   return result;
 }
@@ -229,11 +225,11 @@ struct Column : Request {
 
 void read_column(Reading& reading, const Request& request, const Survey& found,
                  std::span<double> values, std::vector<std::string>& classes) {
-  Column column{request, reading, found, values};
   if (!classes.empty() || request.as_text) {
     const Survey as_text(reading.sheet, request.place, reading.options, values, true);
     return Column{request, reading, as_text, values}.read_classes(classes);
   }
+  const Column column{request, reading, found, values};
   if (!found.words) return column.read_numbers(column.decimal_mark());
   column.check_labels();
   column.read_classes(classes);

@@ -8,9 +8,7 @@ namespace spool::detail::csv {
 
 /// The cells of one kind in a column.
 struct Tally {
-  void add(const Row& row, size_t more = 1) {
-    first = std::exchange(count, count + more) == 0 ? &row : first;
-  }
+  void add(const Row& row, size_t more = 1) { first = first ? first : &row, count += more; }
   explicit operator bool() const { return count > 0; }
 
   size_t count = 0;
@@ -28,8 +26,7 @@ struct Survey {
   Tally numbers, words, totals;                            ///< the last are words such as "Total"
   /// The numbers that need a decimal point, that need a decimal comma, and that change with it.
   Tally points, commas, ambiguous, ambiguous_commas;
-  bool is_settled =
-      true;  ///< every cell is a number that any dtype holds, and needs no second look
+  bool is_settled = true;  ///< the values need no second look
   bool ends_in_number = false, ends_in_sum = false;
 };
 

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <map>
 #include <unordered_set>
 
 namespace spool::detail::csv {
@@ -75,9 +74,8 @@ std::optional<std::string> split(std::string_view text, const CsvOptions& option
     if (number < options.header_line.value_or(0) || skipped.contains(number)) continue;
     if (!quoted) row = {number, 0, 0, 0, '\0'};
     if (line.find('\0') != std::string_view::npos)
-      return fmt::format(
-          "line {} has a NUL byte, so this is not UTF-8 text. Save the file as \"CSV UTF-8\"",
-          number);
+      return fmt::format("line {} has a NUL byte, so this is no text. Save it as CSV UTF-8",
+                         number);
     if (!split_line(line, grid, row, quoted))
       return quote_fault("has more text after its closing quote");
     if (row.size > most_columns)
@@ -97,13 +95,12 @@ char find_separator(std::string_view text, const CsvOptions& options) {
     Grid grid{separator};
     split(text, options, grid, sampled_rows);
     const size_t size = grid.usual_size();
-    std::pair<size_t, size_t> score(size > 1 ? std::ranges::count(grid.rows, size, &Row::size) : 0,
-                                    0);
-    for (size_t place = 0; size > 1 && place < size; ++place) {
-      grid.for_each(place, [&](const Row& row, auto cell) {
-        score.second += row.size == size && is_number(cell);
-      });
-    }
+    if (size == 1) continue;
+    std::pair<size_t, size_t> score(std::ranges::count(grid.rows, size, &Row::size), 0);
+    const auto count = [&](auto& row, auto cell) {
+      score.second += row.size == size && is_number(cell);
+    };
+    for (size_t place = 0; place < size; ++place) grid.for_each(place, count);
     if (score > best_score) std::tie(best, best_score) = std::pair(separator, score);
   }
   return best;
@@ -113,18 +110,15 @@ char find_separator(std::string_view text, const CsvOptions& options) {
 
 std::string_view Grid::cell(const Row& row, size_t place) const {
   std::string_view found;
-  find_row(place,
-           [&](const Row& each, std::string_view text) { return found = text, &each == &row; });
+  find_row(place, [&](const Row& each, auto text) { return found = text, &each == &row; });
   return found;
 }
 
 size_t Grid::usual_size() const {
-  std::map<size_t, size_t> counts = {{1, 0}};
+  std::vector<size_t> counts(columns.size() + 2);
   for (const Row& row : rows) counts[row.size] += row.size > 1 ? 1 : 0;
-  const auto count_then_size = [](const auto& entry) {
-    return std::pair(entry.second, entry.first);
-  };
-  return std::ranges::max_element(counts, {}, count_then_size)->first;
+  const auto most = std::max_element(counts.rbegin(), counts.rend());  // the largest in a tie
+  return *most == 0 ? 1 : counts.rend() - most - 1;
 }
 
 Grid read_grid(const std::string& path, const CsvOptions& options) {

@@ -133,23 +133,19 @@ std::string Sheet::name(size_t place) const {
 
 std::optional<size_t> Sheet::find(const std::string& name) const {
   const auto only = [&](const std::vector<size_t>& places) {
-    if (places.size() > 1) {
-      refuse(fmt::format(
-          "line {}: columns {} and {} are both named {}. Rename them with the option names, or "
-          "choose by place, as in \"column {}\", with the option features",
-          top_.line, places[0] + 1, places[1] + 1, shown(name), places[1] + 1));
-    }
-    return places[0];
+    if (places.size() == 1) return places[0];
+    refuse(
+        fmt::format("line {}: columns {} and {} are both named {}. Rename them with the option "
+                    "names, or choose by place, as in \"column {}\", with the option features",
+                    top_.line, places[0] + 1, places[1] + 1, shown(name), places[1] + 1));
   };
   if (exact_places_.contains(name)) return only(exact_places_.at(name));
   const std::string key = folded(trimmed(name));
   if (folded_places_.contains(key)) return only(folded_places_.at(key));
 
-  constexpr std::string_view prefix = "column ";
-  if (!key.starts_with(prefix)) return std::nullopt;
+  if (!key.starts_with("column ")) return std::nullopt;
   size_t number = 0;
-  const char* last = key.data() + key.size();
-  const bool whole = std::from_chars(key.data() + prefix.size(), last, number).ptr == last;
+  const bool whole = *std::from_chars(&key[7], key.data() + key.size(), number).ptr == '\0';
   return whole && number >= 1 && number <= width() ? std::optional(number - 1) : std::nullopt;
 }
 
@@ -183,10 +179,9 @@ bool Sheet::is_data(size_t place) const {
 }
 
 void Sheet::refuse(const Row& row, size_t place, std::string_view cause) const {
-  refuse(fmt::format(
-      "line {}, column {}: {}", row.line,
-      names_[place].empty() || !has_header_ ? std::to_string(place + 1) : shown(names_[place]),
-      cause));
+  const bool named = has_header_ && !names_[place].empty();
+  const std::string column = named ? shown(names_[place]) : std::to_string(place + 1);
+  refuse(fmt::format("line {}, column {}: {}", row.line, column, cause));
 }
 
 }  // namespace spool::detail::csv

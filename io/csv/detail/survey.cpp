@@ -25,8 +25,7 @@ struct Sum {
   void add(double term) {
     if (std::isnan(term)) return;
     total += term, largest = std::max(largest, std::abs(term)), ++terms;
-    all_whole =
-        all_whole && (largest >= 0x1p53 || term == static_cast<double>(static_cast<int64_t>(term)));
+    all_whole &= largest >= 0x1p53 || term == static_cast<double>(static_cast<int64_t>(term));
   }
   /// Of three terms or more, from which it stands out. A spreadsheet rounds them only after adding.
   bool comes_to(double last) const {
@@ -49,9 +48,8 @@ inline bool read_simple(std::string_view cell, double& value, int64_t& scale) {
     if (c == '.' ? scale != 0 : c < '0' || c > '9') return false;
     c == '.' ? scale = 1 : (whole = 10 * whole + (c - '0'), scale *= 10);
   }
-  value = scale == 0 ? static_cast<double>(whole)
-                     : static_cast<double>(whole) / static_cast<double>(scale);
-  value = negative ? -value : value;
+  value = negative ? -static_cast<double>(whole) : static_cast<double>(whole);
+  if (scale != 0) value /= static_cast<double>(scale);
   return !cell.empty() && cell.back() >= '0';
 }
 
@@ -87,9 +85,9 @@ Survey::Survey(const Sheet& sheet, size_t place, const CsvOptions& options,
     const size_t known = labels.empty() ? 0 : index.find(label, labels.size(), false);
     const bool is_new = known == labels.size();
     const bool missing = is_new && (as_text ? cell.empty() : is_missing(cell, options));
-    if (const auto [point, comma, mark] =
-            is_new && !missing && !as_text ? read_both_ways(cell) : Readings();
-        point || comma) {
+    const auto [point, comma, mark] =
+        is_new && !missing && !as_text ? read_both_ways(cell) : Readings();
+    if (point || comma) {
       value = point ? *point : *comma;
       if (mark != '\0') (point && comma ? ambiguous : point ? points : commas).add(row);
       if (point && comma && mark == ',') ambiguous_commas.add(row);
