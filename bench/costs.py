@@ -123,7 +123,7 @@ def race_on_table(name: str, table: pd.DataFrame, program: list[str]) -> None:
             worker.ask('load cost/csv ""')
             worker.ask("run 1")
             peak = worker.mebibytes("VmHWM") - idle
-            race(name, worker, lambda: pd.read_csv(file.name), 2)
+            race(name, worker, lambda: pd.read_csv(file.name), 3)
         size, numbers = os.path.getsize(file.name) / 2**20, table.size * 4 / 2**20
         print(f"  MiB: {peak:.0f} at the peak, {size:.0f} of file, {numbers:.0f} of numbers")
 

@@ -1,3 +1,4 @@
+#include <spool/core/kernels/primitives/scan.h>
 #include <spool/core/kernels/primitives/sort.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/random.h>
@@ -38,14 +39,16 @@ void require_enough_classes(const Tensor& weights, int64_t needed) {
 
 // Each draw is a point on a line, on which each class takes up its weight.
 Tensor draw_independently(const Tensor& weights, int64_t count) {
-  Tensor ends = cumsum(weights, -1);
+  const DType wide = detail::widest_on(weights.device());
+  Tensor ends(kernels::running_sum(weights.array(), weights.rank() - 1, false, wide),
+              weights.lod());
   const auto totals = [&] { return slice(ends, -1, -1, ends.size(-1)); };
   if (ends.numel() == 0 || !all(logical_and(totals() > 1e-30, totals() < 1e30)).item<bool>()) {
     require_up_to("multinomial", "weight", weights, no_upper_limit);
     require_enough_classes(weights, 1);
-    ends = cumsum(weights / max(weights, -1, true), -1);  // which is in range
+    ends = cumsum(cast(weights, wide) / max(weights, -1, true), -1);  // which is in range
   }
-  const Tensor points = rand(weights.shape().with_size(-1, count), weights.dtype()) * totals();
+  const Tensor points = rand(weights.shape().with_size(-1, count), wide) * totals();
   return Tensor(kernels::count_up_to(ends.array(), points.array()), points.lod());
 }
 
@@ -103,12 +106,12 @@ Tensor multinomial(const Tensor& weights, int64_t count, MultinomialOptions opti
     throw ShapeError("multinomial: the weights have rank 0, so no axis of classes");
   if (count < 0) throw ValueError("multinomial: the count is {}; it must be at least 0", count);
   const UseDevice here(weights.device());
-  const Tensor wide(cast(weights.detach(), detail::widest_on(weights.device())).array(),
-                    detail::lod_if(weights.rank() > 1, weights));
+  const Tensor plain(weights.array(), detail::lod_if(weights.rank() > 1, weights));
   const Shape shape = weights.shape().with_size(-1, count);
-  if (shape.numel() == 0) return Tensor(Array(shape, DType::i64, weights.device()), wide.lod());
+  if (shape.numel() == 0) return Tensor(Array(shape, DType::i64, weights.device()), plain.lod());
 
-  return independent ? draw_independently(wide, count) : draw_distinct(wide, count);
+  return independent ? draw_independently(plain, count)
+                     : draw_distinct(cast(plain, detail::widest_on(plain.device())), count);
 }
 
 }  // namespace spool

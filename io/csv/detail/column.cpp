@@ -202,9 +202,11 @@ struct Column : Request {
   void read_classes(std::vector<std::string>& classes) const {
     const std::vector<double> numbers =
         classes.empty() ? sort_labels(classes) : match_labels(classes);
+    for (double& value : values)
+      value = std::isnan(value) ? value : numbers[static_cast<size_t>(value)];
+    if (std::ranges::none_of(values, [](double value) { return std::isnan(value); })) return;
     sheet.for_each(place, [&](const Row& row, std::string_view cell) {
-      double& value = value_at(row);
-      if (!std::isnan(value) && !std::isnan(value = numbers[static_cast<size_t>(value)])) return;
+      if (!std::isnan(value_at(row))) return;
       if (is_missing(cell, options)) return gap(row, cell);
       if (allows(options.unseen, row)) return;
       refuse(row, fmt::format("is none of the other table's {} labels, such as {}. Correct it, or "

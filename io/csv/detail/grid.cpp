@@ -41,7 +41,7 @@ bool split_line(std::string_view line, Grid& grid, Row& row, std::optional<std::
       *quoted += at[-1] == '"' ? *at++ : at[-1];
     }
     const char* first = quoted ? at = skip_spaces(at) : at;
-    while (at < end && *at != separator) ++at;
+    at += std::min<size_t>(std::string_view(at, end).find(separator), end - at);
     if (quoted && at != first) return false;
 
     std::string_view cell = quoted ? *quoted : std::string_view(first, at);

@@ -17,10 +17,9 @@ struct Grid {
   const Row* find_row(size_t place, const auto& test) const {
     const char* at = columns[place].data();
     for (const Row& row : rows) {
-      const char* first = at;
-      while (place < row.size && *at != '\0') ++at;
-      if (test(row, std::string_view(first, at))) return &row;
-      at += place < row.size ? 1 : 0;
+      const std::string_view cell = place < row.size ? at : "";
+      if (test(row, cell)) return &row;
+      at += place < row.size ? cell.size() + 1 : 0;
     }
     return nullptr;
   }

@@ -62,8 +62,8 @@ bool is_missing(std::string_view cell, const CsvOptions& options) {
          });
 }
 
-Survey::Survey(const Sheet& sheet, size_t place, const CsvOptions& options,
-               std::span<double> values, bool as_text) {
+[[gnu::flatten]] Survey::Survey(const Sheet& sheet, size_t place, const CsvOptions& options,
+                                std::span<double> values, bool as_text) {
   const bool simple_may_do = !as_text && std::ranges::none_of(options.missing_words, is_number);
   TextIndex index{[&](size_t i) { return labels[i].first; }};
   std::array<Sum, 2> sums;  // with a decimal point, and with a decimal comma
@@ -93,7 +93,7 @@ Survey::Survey(const Sheet& sheet, size_t place, const CsvOptions& options,
       if (point && comma && mark == ',') ambiguous_commas.add(row);
       return take(row, point.value_or(NAN), comma.value_or(NAN));
     }
-    if (says_total(cell, false)) totals.add(row);
+    if ((is_new || totals) && says_total(cell, false)) totals.add(row);
     value = missing ? NAN : static_cast<double>(known);
     if (missing) return;
     if (is_new) labels.emplace_back(label, Tally()), index.find(label, known);
