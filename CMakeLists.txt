@@ -36,6 +36,12 @@ target_compile_definitions(spool PRIVATE
   # Every target costs build time and size, and the ones left out would gain little.
   "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR))")
 
+# Every aarch64 processor has NEON, so there is nothing to choose at run time. Highway's way of
+# choosing would compile the kernels for AES as well, and this is its switch for that.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  target_compile_definitions(spool PRIVATE TOOLCHAIN_MISS_SYS_AUXV_H)
+endif()
+
 # Two kinds of file cannot share a unit: Highway includes its own again for each instruction set,
 # and the linear algebra gives Eigen another name.
 foreach(source ${sources})

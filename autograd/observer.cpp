@@ -35,8 +35,9 @@ Links watching_links() {
   kernels::device_clock.is_read =
       std::ranges::any_of(links, [](const auto& link) { return !link->reads_values; });
   Links watching;
-  for (size_t i = links.size(); i-- > 0 && links[i]->number >= tape_state().observers;)
-    watching.push_back(links[i]);
+  for (size_t i = links.size(); i-- > 0;) {
+    if (links[i]->number >= tape_state().observers) watching.push_back(links[i]);
+  }
   if (watching.empty()) tape_state().observers = 0;
   return watching;
 }

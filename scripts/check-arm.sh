@@ -33,7 +33,7 @@ configure release -B "$work/build" -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROC
   -DCMAKE_FIND_ROOT_PATH_MODE_{INCLUDE,LIBRARY,PACKAGE}=ONLY -DCMAKE_FIND_ROOT_PATH_MODE_PROGRAM=NEVER \
   -DSPOOL_{BUILD_EXAMPLES,CUDA,INSTALL,MPI,OPENCL}=OFF \
   -DSPOOL_TESTS="${1:-tests/(core/kernels/(kernels|fast_paths)|ops/(attention|convolution|linalg|pooling|ranges|registry|sampling))_test}"
-build arm/build spool_tests
+ninja -C "$work/build" -j "$(nproc)" -k 0 spool_tests
 tests=$work/build/tests/spool_tests
 
 # Every processor that qemu emulates has AES. So this hides it from the program, and the program is

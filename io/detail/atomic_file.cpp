@@ -45,9 +45,9 @@ AtomicFile::AtomicFile(std::string_view op, std::string path) : op_(op), path_(s
 // Only root may give a file away, and some file systems keep none of this. But nobody may gain
 // access.
 void AtomicFile::copy_access(const struct stat& old) const {
-  constexpr std::string_view acl = "system.posix_acl_access";
+  const std::string acl = "system.posix_acl_access";
   const bool keeps_group = ::fchown(file_.get(), static_cast<uid_t>(-1), old.st_gid) == 0;
-  ::fremovexattr(file_.get(), acl.data());  // what the folder gives to a new file
+  ::fremovexattr(file_.get(), acl.c_str());  // what the folder gives to a new file
   std::string names(XATTR_LIST_MAX, '\0');
   std::string value(XATTR_SIZE_MAX, '\0');
   const ssize_t length = ::listxattr(target_.c_str(), names.data(), names.size());

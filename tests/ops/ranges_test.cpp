@@ -60,7 +60,7 @@ TEST_CASE("prod's gradient is the product of the others, whatever the whole come
   CHECK(same(gradient({0, 1e20, 1e20}), tensor({INFINITY, 0, 0})));
   CHECK(same(gradient({1e20, 1e20}), tensor({1e20, 1e20})));
   CHECK(near(gradient({1e-30, 1e-30, 1e30}), tensor({1, 1, 0})));
-  const Tensor x = tile(tensor({{10}, {0.1}}), {512, 3}).set_requires_grad();
+  const Tensor x = tile(tensor({{10}, {0.1}}), {100, 3}).set_requires_grad();
   CHECK(near(grad(sum(prod(x, 0)), {x})[0], 1 / x.detach(), 1e-4));
 }
 

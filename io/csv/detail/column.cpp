@@ -154,12 +154,12 @@ struct Column : Request {
     if (options.dtype == DType::f32 && labels.size() > 1 << 24)
       sheet.refuse(*labels[1 << 24].second.first, place,
                    "float32 cannot number more labels. Set the option dtype");
-    std::vector<std::pair<std::string_view, size_t>> sorted;
-    for (const auto& [label, cells] : labels) sorted.emplace_back(label, sorted.size());
+    std::vector<std::pair<std::string_view, size_t>> sorted(labels.size());
+    for (size_t i = 0; i < labels.size(); ++i) sorted[i] = {labels[i].first, i};
     const auto texts = std::views::keys(sorted);
     const auto sort_by = [&](const auto& key_of) {
-      std::vector<decltype(key_of(""))> keys;
-      for (const auto& [label, cells] : labels) keys.push_back(key_of(label));
+      std::vector<decltype(key_of(""))> keys(labels.size());
+      std::ranges::transform(texts, keys.begin(), key_of);
       std::ranges::sort(sorted, {},
                         [&](const auto& each) { return std::tie(keys[each.second], each.first); });
     };

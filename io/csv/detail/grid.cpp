@@ -14,7 +14,7 @@ constexpr size_t sampled_rows = 200;
 
 /// Takes the first line off a text that ends in a NUL, with its LF, CRLF or CR.
 std::string_view take_line(std::string_view& text) {
-  size_t end = std::strcspn(text.data(), "\r\n");
+  size_t end = std::strcspn(&text.front(), "\r\n");
   while (end < text.size() && text[end] == '\0')
     end += 1 + std::strcspn(text.data() + end + 1, "\r\n");
   if (end < text.size()) end += text.substr(end).starts_with("\r\n") ? 2 : 1;
@@ -34,11 +34,13 @@ bool split_line(std::string_view line, Grid& grid, Row& row, std::optional<std::
   };
   for (const char* at = line.begin(); at <= end && row.size <= most_columns; ++at) {
     // A quote further inside a bare cell, as in 5" nail, can only mean itself.
-    if (!quoted && (at = skip_spaces(at)) < end && *at == '"') quoted.emplace(), ++at;
+    if (!quoted) at = skip_spaces(at);
+    if (!quoted && at < end && *at == '"') quoted.emplace(), ++at;
     while (quoted) {
       if (at == line.end()) return true;
-      if (*at++ == '"' && (at >= end || *at != '"')) break;
-      *quoted += at[-1] == '"' ? *at++ : at[-1];
+      const char c = *at++;
+      if (c == '"' && (at >= end || *at != '"')) break;
+      *quoted += c == '"' ? *at++ : c;
     }
     const char* first = quoted ? at = skip_spaces(at) : at;
     at += std::min<size_t>(std::string_view(at, end).find(separator), end - at);
@@ -49,7 +51,7 @@ bool split_line(std::string_view line, Grid& grid, Row& row, std::optional<std::
     if (row.size == grid.columns.size()) grid.columns.emplace_back();
     // With the byte after it, which every string has, to make room for the NUL in one call.
     grid.columns[row.size].append(cell.data(), cell.size() + 1).back() = '\0';
-    if (row.size++ == 0 && !cell.empty()) row.initial = cell.front();
+    if (row.size++ == 0 && !cell.empty()) row.initial = static_cast<uint8_t>(cell[0]);
     if (!cell.empty()) row.filled += 1, row.reach = row.size;
     quoted.reset();
   }
@@ -117,8 +119,9 @@ std::string_view Grid::cell(const Row& row, size_t place) const {
 size_t Grid::usual_size() const {
   std::vector<size_t> counts(columns.size() + 2);
   for (const Row& row : rows) counts[row.size] += row.size > 1 ? 1 : 0;
-  const auto most = std::max_element(counts.rbegin(), counts.rend());  // the largest in a tie
-  return *most == 0 ? 1 : counts.rend() - most - 1;
+  const size_t most = std::ranges::max(counts);
+  while (counts.back() != most) counts.pop_back();  // the largest size wins a tie
+  return most == 0 ? 1 : counts.size() - 1;
 }
 
 Grid read_grid(const std::string& path, const CsvOptions& options) {

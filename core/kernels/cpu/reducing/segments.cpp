@@ -99,7 +99,7 @@ void run(const GroupPeaks& /*instruction*/, Operands inputs, Operands outputs) {
     const Array peaks = full(outputs[0]->shape(), identity<T>(Reducer::max), x.dtype(), Device());
     const T* const values = x.data<T>();
     T* const peak = peaks.data<T>();
-    int64_t* const place = outputs[0]->data<int64_t>();
+    auto* const place = outputs[0]->data<int64_t>();
     // From the last row up, so that the first of equals stays.
     for (int64_t row = x.size(0); row-- > 0;) {
       for (int64_t i = 0, at = ids[row] * width; i < width; ++i, ++at) {  // without a branch
