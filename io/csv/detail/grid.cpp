@@ -76,8 +76,9 @@ std::optional<std::string> split(std::string_view text, const CsvOptions& option
     if (number < options.header_line.value_or(0) || skipped.contains(number)) continue;
     if (!quoted) row = {number, 0, 0, 0, '\0'};
     if (line.find('\0') != std::string_view::npos)
-      return fmt::format("line {} has a NUL byte, so this is no text. Save it as CSV UTF-8",
-                         number);
+      return fmt::format(
+          "line {} has a NUL byte, so this is not UTF-8 text. Save the file as \"CSV UTF-8\"",
+          number);
     if (!split_line(line, grid, row, quoted))
       return quote_fault("has more text after its closing quote");
     if (row.size > most_columns)
