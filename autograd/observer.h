@@ -20,6 +20,10 @@ struct Call {
   TensorList replay(const Inputs& others) const;
 };
 
+/// A base for an Operator that only stands on the tape for work that was done before it. Its Call
+/// cannot be replayed.
+struct Unrepeatable {};
+
 enum class Phase : uint8_t { forward, backward, update };
 
 /// The one seam through which tools watch the tape. While it lives, an Observer sees the ops of

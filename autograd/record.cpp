@@ -92,7 +92,7 @@ int make_fresh(Tensor& output, const Inputs& inputs) {
     node.stamp();
   }
 
-  const StateScope inside({.recording = false});
+  const StateScope inside({.recording = false, .in_operator = true});
   const UseDevice here(node.device);
   TensorList outputs = node.forward(inputs);
   seal_saved(node, inputs, outputs);

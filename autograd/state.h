@@ -28,6 +28,8 @@ struct Frame {
 /// All that a thread knows of autograd. There is no global tape.
 struct TapeState {
   bool recording = true;
+  bool in_operator =
+      false;               ///< in a forward or a backward, or in an op that is one but for the tape
   uint64_t observers = 0;  ///< those of the thread from this number on are watching; none for 0
   Frame* frame = nullptr;
 };

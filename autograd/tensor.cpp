@@ -1,3 +1,4 @@
+#include <spool/autograd/detail/capture.h>
 #include <spool/autograd/detail/notes.h>
 #include <spool/autograd/detail/write.h>
 #include <spool/autograd/observer.h>
@@ -23,6 +24,10 @@ void note_raw_read(const Tensor& tensor) {
   detail::note_read(tensor.impl());
   detail::Frame* frame = detail::tape_state().frame;
   if (frame && tensor.requires_grad()) frame->left_the_tape = true;
+}
+
+void note_grad(const Tensor& tensor, bool reads) {
+  if (detail::Capture* own = detail::capture()) own->note_grad(tensor.impl(), reads);
 }
 
 void require_tape(std::string_view op, const Tensor& tensor) {
@@ -58,7 +63,8 @@ Scalar Tensor::only_element() const {
   }
   note_raw_read(*this);
   if (!device().is_cpu()) return Tensor(kernels::move_to(array(), Device())).only_element();
-  return detail::dispatch(dtype(), [&]<class T>() { return Scalar(*array().data<T>()); });
+  const Array& values = array().reached(detail::Access::read);
+  return detail::dispatch(dtype(), [&]<class T>() { return Scalar(*values.data<T>()); });
 }
 
 Array Tensor::converted(DType dtype) const {
@@ -99,6 +105,7 @@ void Tensor::assign(const Tensor& values) {
         "is not recorded, so no gradient will reach its values through the target. If "
         "that is meant, pass values.detach() or use NoGrad. The recorded form is scatter.");
   }
+  detail::show_to_capture(values.impl());
   detail::begin_write(*this);
   kernels::copy(array(), detail::apart_from(array(), values.array()));
 }
@@ -114,12 +121,14 @@ Tensor Tensor::set_requires_grad(bool on) {
   if (on && !is_floating(dtype())) {
     throw DTypeError("set_requires_grad: only float32 and float64 have gradients, not {}", dtype());
   }
+  detail::show_to_capture(impl());
   notes_of(*this);  // now, so that passes on several threads need not race to make them
   impl().requires_grad = on;
   return *this;
 }
 
 Tensor Tensor::detach() const {
+  detail::show_to_capture(impl());
   Tensor result(array(), lod());
   result.impl().is_state = impl().is_state;
   if (detail::tape_state().observers && requires_grad()) {
@@ -130,6 +139,7 @@ Tensor Tensor::detach() const {
 }
 
 Tensor Tensor::grad() const {
+  note_grad(*this, true);
   const auto& notes = notes_slot(*this);
   if (!notes) return {};
   const std::scoped_lock lock(notes->grad_mutex);
@@ -145,6 +155,7 @@ void Tensor::set_grad(const Tensor& grad) {
   if (grad.dtype() != dtype()) {
     throw DTypeError("set_grad: the gradient is {}, but the tensor is {}", grad.dtype(), dtype());
   }
+  note_grad(*this, false);
   Tensor own(Array(shape(), dtype(), device()), lod());
   kernels::copy(own.array(), grad.array());
   detail::Notes& notes = notes_of(*this);
@@ -153,6 +164,7 @@ void Tensor::set_grad(const Tensor& grad) {
 }
 
 void Tensor::zero_grad() {
+  note_grad(*this, false);
   const auto& notes = notes_slot(*this);
   if (!notes) return;
   const std::scoped_lock lock(notes->grad_mutex);
@@ -178,6 +190,7 @@ Tensor Tensor::retain_grad() const {
 
 int Tensor::add_hook(Hook hook) const {
   require_tape("register_hook", *this);
+  detail::note_unrepeatable("registers a hook");
   if (!hook) throw ValueError("register_hook: the function is empty");
   detail::Notes& notes = notes_of(*this);
   notes.hooks.emplace(notes.hooks_added, std::make_shared<Hook>(std::move(hook)));
@@ -185,6 +198,7 @@ int Tensor::add_hook(Hook hook) const {
 }
 
 void Tensor::remove_hook(int number) const {
+  detail::note_unrepeatable("removes a hook");
   if (notes_of(*this).hooks.erase(number) == 0)
     throw IndexError("remove_hook: the tensor has no hook {}", number);
 }

@@ -105,7 +105,7 @@ class Tensor {
   std::vector<T> to_vector() const {
     using Stored = detail::ElementFor<T>;
     const detail::Array values = converted(dtype_of<Stored>);
-    const std::span<Stored> elements = values.elements<Stored>();
+    const std::span<Stored> elements = values.reached(detail::Access::read).elements<Stored>();
     return std::vector<T>(elements.begin(), elements.end());
   }
 

@@ -8,11 +8,11 @@ string(COMPARE EQUAL ${library_type} STATIC_LIBRARY is_static)
 
 install(TARGETS spool EXPORT spool INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 
-# The kernels and the detail folders are the library's own.
+# The kernels, the graph and the detail folders are the library's own.
 install(FILES spool.h ${SPOOL_INCLUDE_DIR}/spool/version.h
   DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spool)
 install(DIRECTORY ${SPOOL_FOLDERS} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spool
-  FILES_MATCHING PATTERN *.h PATTERN kernels EXCLUDE PATTERN detail EXCLUDE
+  FILES_MATCHING PATTERN *.h PATTERN kernels EXCLUDE PATTERN graph EXCLUDE PATTERN detail EXCLUDE
   PATTERN gdb EXCLUDE PATTERN viewer EXCLUDE PATTERN mpi EXCLUDE)
 install(DIRECTORY ${SPOOL_FORWARDING_DIR}/spool DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(FILES debug/gdb/spool_printers.py DESTINATION ${CMAKE_INSTALL_DATADIR}/spool)

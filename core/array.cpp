@@ -1,5 +1,6 @@
 #include <spool/core/array.h>
 #include <spool/core/error.h>
+#include <spool/core/kernels/interceptor.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -37,6 +38,11 @@ bool lies_row_major(const Shape& shape, const Strides& strides) {
 
 [[gnu::noinline]] Array in_order_of(const Array& model, DType dtype, Device device) {
   return {model.shape(), dtype, model.memory_order(), device};
+}
+
+[[gnu::noinline]] Ref<Storage> make_elsewhere(Device device, size_t bytes, DType dtype) {
+  kernels::Interceptor* own = interceptor();
+  return own ? own->make_storage(device, bytes, dtype) : Storage::make_on(device, bytes, dtype);
 }
 
 // The addresses from the lowest element to just past the highest, as start() counts them.
@@ -108,7 +114,8 @@ inline void Array::allocate_storage() {
   if (__builtin_mul_overflow(numel_, size_of(dtype_), &bytes)) {
     refuse_bytes(shape_, dtype_);
   }
-  storage_ = device_.is_cpu() ? Storage::make(bytes) : Storage::make_on(device_, bytes, dtype_);
+  const bool is_plain = device_.is_cpu() && !any_interception();
+  storage_ = is_plain ? Storage::make(bytes) : make_elsewhere(device_, bytes, dtype_);
   bytes_made += bytes;
 }
 
@@ -117,11 +124,21 @@ inline void Array::allocate_storage() {
   return in_order_of(model, dtype, device);
 }
 
+Array Array::on_storage(Storage& storage, const Shape& shape, DType dtype, Device device) {
+  const Strides strides = dense_strides(shape, row_major_order(shape.rank()));
+  return {Ref<Storage>::share(storage), 0, shape, strides, dtype, device};
+}
+
 Array Array::borrow(const void* data, const Shape& shape, DType dtype, bool read_only) {
   auto storage =
       Storage::make_borrowed(static_cast<std::byte*>(const_cast<void*>(data)), read_only);
-  return {
-      std::move(storage), 0, shape, dense_strides(shape, row_major_order(shape.rank())), dtype, {}};
+  return on_storage(*storage, shape, dtype, {}).reached(Access::expose);
+}
+
+const Array& Array::reached(Access access) const {
+  if (kernels::Interceptor* own = interceptor()) own->reach(*this, access);
+  storage_->require_memory();
+  return *this;
 }
 
 bool Array::is_expanded() const {
@@ -136,7 +153,8 @@ bool Array::is_dense_in_some_order() const { return permute(memory_order()).row_
 
 // Borrowed storages may share memory, so the CPU's is all one space. A device's storage is its own.
 std::pair<const void*, int64_t> Array::start() const {
-  if (device_.is_cpu()) return {nullptr, reinterpret_cast<intptr_t>(bytes())};
+  if (device_.is_cpu() && !storage_->is_late())
+    return {nullptr, reinterpret_cast<intptr_t>(bytes())};
   return {storage_.get(), offset_};
 }
 
@@ -165,6 +183,13 @@ AxisOrder Array::memory_order() const {
 Array Array::view(Shape shape, Strides strides, int64_t offset) const {
   Array result(storage_, offset_, std::move(shape), std::move(strides), dtype_, device_);
   if (result.numel_ > 0) result.offset_ += offset * size_of(dtype_);
+  return result;
+}
+
+Array Array::on(Storage& storage, int64_t shift) const {
+  Array result = *this;
+  result.storage_ = Ref<Storage>::share(storage);
+  result.offset_ += shift;
   return result;
 }
 

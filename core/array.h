@@ -18,6 +18,13 @@ using Strides = Extents;
 /// A permutation of the axes. As a memory order, it runs from the slowest axis to the fastest.
 using AxisOrder = SmallVector<int, 8>;
 
+/// What code other than a kernel does with an Array's elements.
+enum class Access : uint8_t {
+  fill,    ///< writes a new one's, before any instruction uses them
+  read,    ///< reads them once
+  expose,  ///< keeps their address, and may read or write there at any time
+};
+
 /// A strided window on a Storage. Copies and views share the elements.
 ///
 /// Axes are non-negative here, and arguments are trusted: the ops check them.
@@ -32,6 +39,8 @@ class Array {
   static Array like(const Array& model, DType dtype) { return like(model, dtype, model.device_); }
   static Array like(const Array& model) { return like(model, model.dtype_); }
 
+  /// Row-major, from the start of a storage that is there.
+  static Array on_storage(Storage& storage, const Shape& shape, DType dtype, Device device);
   /// Row-major, on the caller's memory.
   static Array borrow(const void* data, const Shape& shape, DType dtype, bool read_only);
 
@@ -49,7 +58,11 @@ class Array {
   int64_t offset() const { return offset_; }
 
   /// The first element, for a user's own code: on a device, in the storage's mirror.
-  std::byte* expose(bool for_writing) const { return storage_->expose(for_writing) + offset_; }
+  std::byte* expose(bool for_writing) const {
+    return reached(Access::expose).storage_->expose(for_writing) + offset_;
+  }
+  /// Code other than a kernel calls this before bytes(), so that work that was put off runs first.
+  const Array& reached(Access access) const;
   /// The first element of an array on the CPU.
   std::byte* bytes() const { return storage_->data() + offset_; }
   template <class T>
@@ -81,6 +94,8 @@ class Array {
 
   /// Any window on the same storage, `offset` elements after this one's start.
   Array view(Shape shape, Strides strides, int64_t offset = 0) const;
+  /// The same window on another storage, `shift` bytes further in.
+  Array on(Storage& storage, int64_t shift = 0) const;
   Array broadcast_to(const Shape& shape) const;
   Array permute(const AxisOrder& order) const;
   Array transpose(int first, int second) const;

@@ -1,6 +1,7 @@
 #include <spool/core/detail/cores.h>
 #include <spool/core/detail/thread_pool.h>
 #include <spool/core/error.h>
+#include <spool/core/kernels/interceptor.h>
 #include <spool/core/parallel.h>
 
 #include <pthread.h>
@@ -92,6 +93,11 @@ void parallel_for(int64_t count, int64_t grain, detail::FunctionRef<void(int64_t
   if (grain < 1) throw ValueError("parallel_for: the grain is {}; it must be at least 1", grain);
   if (count <= 0) return;
   const int64_t chunks = detail::divide_up(count, grain);
+  if (detail::kernels::Interceptor* own = detail::interceptor(); own && chunks > 1) {
+    own->reach_all();
+    const detail::Interception none(nullptr);
+    return parallel_for(count, grain, body);
+  }
   const auto run = [&](int64_t chunk) {
     const int64_t begin = chunk * grain;
     body(begin, begin + std::min(grain, count - begin));

@@ -135,6 +135,7 @@ class Typesetter {
 
 std::string format_elements(const Array& array, int precision, int indent) {
   if (array.numel() == 0) return "[]";
+  array.reached(Access::read);
   const bool summarise = array.numel() > most_in_full;
   auto cells = dispatch(array.dtype(), [&]<class T>() {
     std::vector<T> values;

@@ -38,6 +38,8 @@ std::vector<std::string> instruction_sets() {
 
 std::string instruction_set() { return name_of(targets()[chosen_target]); }
 
+size_t detail::instruction_set_number() { return chosen_target; }
+
 void set_instruction_set(std::string_view name) {
   for (size_t i = 0; i < targets().size(); ++i) {
     if (name_of(targets()[i]) == name) {

@@ -23,4 +23,9 @@ std::string blas_kernel();
 /// One line for a log: "AVX2 kernels, OpenBLAS on Zen, 2 threads".
 std::string describe_backend();
 
+namespace detail {
+/// The place of the one in use among instruction_sets().
+size_t instruction_set_number();
+}  // namespace detail
+
 }  // namespace spool

@@ -1,3 +1,4 @@
+#include <spool/core/detail/interception.h>
 #include <spool/core/random.h>
 
 #include <utility>
@@ -16,12 +17,15 @@ Generator& Generator::operator=(const Generator& other) {
 }
 
 void Generator::set_state(RandomState state) {
+  detail::note_unrepeatable("sets the state of a generator");
   seed_ = state.seed;
   counter_ = state.counter;
 }
 
 UseGenerator::UseGenerator(Generator& generator)
-    : previous_(std::exchange(active_generator, &generator)) {}
+    : previous_(std::exchange(active_generator, &generator)) {
+  detail::note_unrepeatable("draws from a generator of its own");
+}
 
 UseGenerator::~UseGenerator() { active_generator = previous_; }
 
@@ -29,9 +33,6 @@ Generator& current_generator() { return *active_generator; }
 
 void manual_seed(uint64_t seed) { current_generator().set_state({.seed = seed}); }
 
-uint64_t detail::draw_seed() {
-  const auto words = random_block(current_generator().advance(1));
-  return uint64_t{words[0]} << 32 | words[1];
-}
+uint64_t detail::draw_seed() { return seed_at(current_generator().advance(1)); }
 
 }  // namespace spool

@@ -73,7 +73,13 @@ inline std::array<uint32_t, 4> random_block(RandomState state, uint64_t offset =
   return words;
 }
 
-/// 64 bits from the current generator, to seed another stream with.
+/// 64 bits of the block at `state`, to seed another stream with.
+inline uint64_t seed_at(RandomState state) {
+  const auto words = random_block(state);
+  return uint64_t{words[0]} << 32 | words[1];
+}
+
+/// The same for the current generator's next block.
 uint64_t draw_seed();
 
 }  // namespace detail

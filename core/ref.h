@@ -19,7 +19,8 @@ class Counted {
   static void* operator new(size_t bytes) { return allocate(bytes); }
   static void operator delete(void* block, size_t bytes) { deallocate(block, bytes); }
 
-  bool has_one_owner() const { return count_.load(std::memory_order_acquire) == 1; }
+  uint32_t owners() const { return count_.load(std::memory_order_acquire); }
+  bool has_one_owner() const { return owners() == 1; }
   void retain() { count_.fetch_add(1, std::memory_order_relaxed); }
 
   void release() {

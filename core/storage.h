@@ -20,8 +20,10 @@ class Storage : public Counted {
     return Ref(::new (block) Storage(block + block_alignment, bytes, false, false));
   }
 
-  /// Uninitialized memory for elements of `dtype`, on a device other than the CPU.
+  /// Uninitialized memory for elements of `dtype`, on any device.
   static Ref<Storage> make_on(Device device, size_t bytes, DType dtype);
+  /// The same, but without memory until it adopts some: the result of work that has been put off.
+  static Ref<Storage> make_late(Device device, size_t bytes, DType dtype);
 
   /// Stands for memory that belongs to the caller, who may change it unseen.
   static Ref<Storage> make_borrowed(std::byte* data, bool read_only) {
@@ -33,6 +35,15 @@ class Storage : public Counted {
   /// The memory for a user's own code, which for a device's is a mirror of it on the CPU.
   virtual std::byte* expose(bool /*for_writing*/) { return data_; }
 
+  /// Takes the memory of a block of the same size and device. For what make_late() has made.
+  virtual void adopt(Storage& /*block*/) {}
+  bool is_late() const { return late_; }
+  void require_memory() const {
+    if (late_) refuse_as_late();
+  }
+
+  /// A number that tells it from other storages, even from one that had its address.
+  uint32_t mark();
   size_t bytes() const { return bytes_; }
   bool borrowed() const { return borrowed_; }
   uint64_t version() const { return version_.load(std::memory_order_relaxed); }
@@ -47,10 +58,16 @@ class Storage : public Counted {
   std::atomic<uint64_t> overwritten_at = 0;
 
  protected:
-  Storage(std::byte* data, size_t bytes, bool borrowed, bool read_only)
-      : borrowed_(borrowed), read_only_(read_only), data_(data), bytes_(bytes) {}
+  Storage(std::byte* data, size_t bytes, bool borrowed, bool read_only, bool late = false)
+      : borrowed_(borrowed), read_only_(read_only), late_(late), data_(data), bytes_(bytes) {}
+
+  void point_at(std::byte* data) {
+    data_ = data;
+    late_ = false;
+  }
 
  private:
+  [[noreturn]] static void refuse_as_late();
   void dispose() override {
     const size_t size = block_alignment + bytes_;
     this->Storage::~Storage();
@@ -59,6 +76,8 @@ class Storage : public Counted {
 
   bool borrowed_;
   bool read_only_;
+  bool late_;
+  std::atomic<uint32_t> mark_ = 0;
   std::byte* data_;
   size_t bytes_;
   std::atomic<uint64_t> version_ = 0;

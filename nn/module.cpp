@@ -1,3 +1,4 @@
+#include <spool/autograd/detail/capture.h>
 #include <spool/nn/detail/type_name.h>
 #include <spool/nn/module.h>
 #include <spool/ops/copies.h>
@@ -188,9 +189,17 @@ void Module::tie(Tensor& member, const Tensor& shared) {
   }
 }
 
+bool Module::is_training() const {
+  if (!training_) return true;
+  if (detail::Capture* own = detail::capture())
+    own->require(training_.get(), [mode = training_, was = *training_] { return *mode == was; });
+  return *training_;
+}
+
 void Module::train(bool on) {
   require_not_moved();
-  training_ = on;
+  if (is_training() != on)
+    training_ ? void(*training_ = on) : void(training_ = std::make_shared<bool>(on));
   for (const auto& [name, child] : children_) child->train(on);
 }
 

@@ -82,7 +82,7 @@ class Module {
   /// Sets the mode of this module and all below it. Modules start in training mode.
   void train(bool on = true);
   void eval() { train(false); }
-  bool is_training() const { return training_; }
+  bool is_training() const;
 
  protected:
   /// Takes a child in. A name is not empty, has no dot, and is used once.
@@ -121,7 +121,8 @@ class Module {
   std::vector<std::pair<std::string, std::unique_ptr<Module>>> children_;
   std::set<std::string> names_;
   detail::MoveMark mark_;
-  bool training_ = true;
+  // Shared with the compiled functions that have read it. A module that was moved from has none.
+  std::shared_ptr<bool> training_ = std::make_shared<bool>(true);
 };
 
 inline std::string to_string(const Module& module) { return module.summary(); }

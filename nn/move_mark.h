@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string_view>
 #include <utility>
 
@@ -28,6 +29,29 @@ class MoveMark {
   enum class State : uint8_t { empty, filled, moved };
 
   State state_ = State::empty;
+};
+
+/// A member that lets others point at its owner, until that is moved or destroyed, or calls end().
+class Lease {
+ public:
+  Lease() = default;
+  Lease(Lease&& other) noexcept { other.end(); }
+  Lease& operator=(Lease&& other) noexcept {
+    end();
+    other.end();
+    return *this;
+  }
+  ~Lease() = default;
+
+  /// It expires when the lease ends.
+  std::weak_ptr<const void> token() {
+    if (!token_) token_ = std::make_shared<char>();
+    return token_;
+  }
+  void end() { token_.reset(); }
+
+ private:
+  std::shared_ptr<const void> token_;
 };
 
 }  // namespace spool::detail

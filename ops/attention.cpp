@@ -35,7 +35,8 @@ class Attention final : public BroadcastOperator {
     const Tensor mask = in.size() == 4 ? in[3] : Tensor();
     for (size_t i = 0; i < 3; ++i) save(in[i]);
     save_constant(mask);
-    if (dropout_ > 0) factors_ = {detail::draw_seed(), dropout_};
+    if (dropout_ > 0)
+      factors_ = kernels::DropoutFactors::at(current_generator().advance(1), dropout_);
     const std::optional<Array> allowed = spread_mask(mask, in[0], in[1]);
     return Tensor(kernels::attention(instruction(), spread(in[0]), spread(in[1]), spread(in[2]),
                                      allowed ? &*allowed : nullptr),

@@ -1,3 +1,4 @@
+#include <spool/autograd/detail/capture.h>
 #include <spool/autograd/detail/write.h>
 #include <spool/autograd/observer.h>
 #include <spool/ops/detail/family.h>
@@ -33,7 +34,8 @@ void write_in_place(const Compound& op, Tensor& x, const Operand& y) {
   detail::check_reaches(op.symbol, operand, x);
   detail::check_writable(op.symbol, x, operand.shape());
   detail::broadcast_lod(op.symbol, {x, operand}, x.shape());
-  const bool observed = detail::values_are_watched();  // a tool sees ops only
+  // A tool sees ops only, and a recording has to be the same with a tool and without.
+  const bool observed = detail::values_are_watched() || detail::capture();
   if (dtype != x.dtype() || dtype == DType::boolean || observed) return x.assign(op.plain(x, y));
   detail::begin_write(x);
   kernels::update(x.array(), op.formula, detail::apart_from(x.array(), operand.array()));

@@ -14,8 +14,8 @@ class Dropout final : public Operator {
 
   Tensor forward(Inputs in) override {
     const Tensor& x = in[0];
-    const Tensor factors(
-        kernels::dropout_factors({detail::draw_seed(), p_}, x.shape(), x.dtype(), x.device()));
+    const auto drawn = kernels::DropoutFactors::at(current_generator().advance(1), p_);
+    const Tensor factors(kernels::dropout_factors(drawn, x.shape(), x.dtype(), x.device()));
     save_constant(factors);
     return x * factors;
   }

@@ -35,7 +35,8 @@ NestedList::NestedList(std::initializer_list<NestedList> items) {
 Tensor tensor(const NestedList& list, DType dtype) {
   Array array(list.shape_, dtype);
   detail::dispatch(dtype, [&]<class T>() {
-    std::ranges::transform(list.values_, array.data<T>(), &Scalar::to<T>);
+    std::ranges::transform(list.values_, array.reached(detail::Access::fill).data<T>(),
+                           &Scalar::to<T>);
   });
   return detail::on_default_device(array);
 }

@@ -1,9 +1,23 @@
+#include <spool/autograd/detail/capture.h>
+#include <spool/autograd/detail/schedule.h>
+#include <spool/autograd/observer.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/functional.h>
 #include <spool/ops/joins.h>
+#include <spool/ops/vmap.h>
 
 namespace spool {
 namespace {
+
+// So many that their gradients along the whole tape stay within some millions of elements.
+int64_t rows_at_once(const Tensor& y) {
+  int64_t elements = y.numel() + 1;
+  if (const detail::Edge root = detail::edge_to(y)) {
+    const detail::Schedule schedule(root, nullptr);
+    for (const auto& vertex : schedule.vertices()) elements += shape_of(*vertex.edge).numel();
+  }
+  return std::max<int64_t>((int64_t{1} << 22) / elements, 1);
+}
 
 // A function, recorded on inputs that have a place on the tape of their own.
 class Evaluation {
@@ -61,21 +75,30 @@ class Evaluation {
     return total;
   }
 
-  /// The Jacobians of `of`, a row at a time.
+  /// The Jacobians of `of`, with one batched backward pass for many rows.
   std::vector<Tensor> jacobians(const Tensor& of) const {
     const UseDevice here(of.device());
+    const auto row_for = [&](const Inputs& seed) { return Inputs(pull(of, seed[0], at_)); };
+    // A tool should see each pass, and a segment of recompute() has to do the same when none does.
+    const bool batches =
+        detail::capture() || !(detail::values_are_watched() || detail::Replaying::active());
+    const int64_t count = of.numel();
+    const int64_t at_once = rows_at_once(of);
+    const Tensor index = reshape(arange(count), of.shape());
     std::vector<Inputs> rows(at_.size());
-    const Tensor index = reshape(arange(of.numel()), of.shape());
-    for (int64_t element = 0; element < of.numel(); ++element) {
-      const std::vector<Tensor> row = pull(of, equal(index, element), at_);
-      for (size_t i = 0; i < at_.size(); ++i) rows[i].push_back(row[i]);
+    for (int64_t first = 0; first < count; first += at_once) {
+      const Tensor elements = arange(first, std::min(first + at_once, count));
+      const Shape column = detail::pad_to_rank({}, of.rank()).with_axis(0, elements.numel());
+      const Tensor seeds = cast(equal(reshape(elements, column), index), of.dtype());
+      const Inputs some = detail::map_or_loop(row_for, {seeds}, batches && elements.numel() > 1);
+      for (size_t i = 0; i < at_.size(); ++i) rows[i].push_back(some[i]);
     }
     std::vector<Tensor> result;
     for (size_t i = 0; i < at_.size(); ++i) {
       Shape shape = of.shape();
       for (const int64_t size : at_[i].shape()) shape.push_back(size);
       result.push_back(rows[i].empty() ? Tensor(Array(shape, at_[i].dtype(), at_[i].device()))
-                                       : reshape(stack(rows[i]), shape));
+                                       : reshape(concat(rows[i]), shape));
     }
     return result;
   }

@@ -39,8 +39,8 @@ ValueAndTangent jvp(const Function& f, const Inputs& inputs, const Inputs& tange
 ValueAndGradients hvp(const Function& f, const Inputs& inputs, const Inputs& vectors,
                       DerivativeOptions options = {});
 
-/// For each input, a tensor with f's axes and then the input's. It takes a pass for each element of
-/// f.
+/// For each input, a tensor with f's axes and then the input's. The backward passes for f's
+/// elements are batched, as by vmap().
 std::vector<Tensor> jacobian(const Function& f, const Inputs& inputs,
                              DerivativeOptions options = {});
 

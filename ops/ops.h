@@ -5,6 +5,7 @@
 #include <spool/ops/binary.h>
 #include <spool/ops/broadcast_operator.h>
 #include <spool/ops/compare.h>
+#include <spool/ops/compile.h>
 #include <spool/ops/convolution.h>
 #include <spool/ops/copies.h>
 #include <spool/ops/dropout.h>
@@ -35,3 +36,4 @@
 #include <spool/ops/triangles.h>
 #include <spool/ops/unary.h>
 #include <spool/ops/views.h>
+#include <spool/ops/vmap.h>

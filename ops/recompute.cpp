@@ -1,3 +1,4 @@
+#include <spool/autograd/detail/capture.h>
 #include <spool/autograd/detail/pass.h>
 #include <spool/autograd/detail/substitution.h>
 #include <spool/autograd/observer.h>
@@ -23,10 +24,11 @@ struct Segment {
 
   /// Runs it again, with the same random numbers.
   Tensor repeat() const {
+    const detail::Replaying again;
+    const detail::Exactly same_bits;
     Generator generator(random);
     const UseGenerator same_numbers(generator);
     const UseDevice same_default(device);
-    const detail::Replaying again;
     const detail::StateScope recording({});
     return run();
   }
@@ -133,6 +135,7 @@ Tensor recompute(Function segment, const Inputs& inputs) {
   {
     // Recorded, so that the segment means what it would mean anywhere else. Forward drops its tape.
     ReadFinder finder(shared->reads);
+    const detail::Exactly same_bits;
     for (const Tensor& input : held) finder.add(input);
     shared->first_result = shared->run();
     finder.add_if_outside(shared->first_result);

@@ -59,6 +59,7 @@ Entries built_in_ops() {
            detail::triangle_ops,
            detail::unary_ops,
            detail::view_ops,
+           detail::vmap_ops,
        }) {
     std::ranges::move(family(), std::back_inserter(all));
   }

@@ -1,3 +1,4 @@
+#include <spool/autograd/state.h>
 #include <spool/core/kernels/primitives/scan.h>
 #include <spool/core/kernels/primitives/sort.h>
 #include <spool/ops/detail/family.h>
@@ -16,10 +17,19 @@ void require_drawable(std::string_view op, DType dtype) {
   if (!is_floating(dtype)) throw DTypeError("{}: the dtype is {}, not floating", op, dtype);
 }
 
+// The draws below look at their arguments on the host. vmap() then loops, as it does for an
+// Operator.
+detail::TapeState as_in_an_operator() {
+  detail::TapeState state = detail::tape_state();
+  state.in_operator = true;
+  return state;
+}
+
 // Refuses an element that is negative, NaN or above `limit`.
 void require_up_to(std::string_view op, std::string_view what, const Tensor& x, double limit) {
   detail::require_floating(op, x);
   if (x.numel() == 0) return;
+  const detail::StateScope reading(as_in_an_operator());
   for (const double value : {min(x.detach()).item<double>(), max(x.detach()).item<double>()}) {
     if (value >= 0 && value <= limit && std::isfinite(value)) continue;
     throw ValueError("{}: a {} is {}; each must be finite and in 0 .. {}", op, what, value, limit);
@@ -98,6 +108,7 @@ Tensor bernoulli(const Tensor& probabilities) {
 
 Tensor multinomial(const Tensor& weights, int64_t count, MultinomialOptions options) {
   detail::require_floating("multinomial", weights);
+  const detail::StateScope reading(as_in_an_operator());
   // Independent draws find an infinite weight by its row's total, which saves a pass.
   const bool independent = count > 0 && (options.replacement || count == 1);
   if (!independent || (weights.numel() > 0 && !(min(weights.detach()).item<double>() >= 0)))

@@ -1,9 +1,11 @@
 #include <spool/autograd/detail/accumulate.h>
+#include <spool/autograd/detail/capture.h>
 #include <spool/autograd/detail/notes.h>
 #include <spool/autograd/detail/pass.h>
 #include <spool/autograd/detail/placement.h>
 #include <spool/autograd/observer.h>
 #include <spool/autograd/operator.h>
+#include <spool/core/graph/batcher.h>
 #include <spool/core/kernels/primitives/copy.h>
 
 #include <fmt/format.h>
@@ -174,6 +176,8 @@ class FirstOrderOnly final : public Operator {
 }
 
 [[gnu::cold, gnu::noinline]] void run_hooks(const Notes& notes, const Edge& edge, Tensor& grad) {
+  if (graph::batcher()) throw graph::Unbatchable("runs a gradient hook", true);
+  note_unrepeatable("runs a gradient hook");
   // On a copy of the list, since a hook may add or remove hooks.
   for (const auto& [number, hook] : std::vector<std::pair<int, std::shared_ptr<Tensor::Hook>>>(
            notes.hooks.begin(), notes.hooks.end())) {
@@ -212,6 +216,15 @@ Pass::Pass(std::string_view caller, const Tensor& y, const BackwardOptions& opti
   for (const uint32_t index : schedule_.order()) {
     Node& node = *schedule_.vertices()[index].edge->node;
     if (node.readers.load(std::memory_order_relaxed) == Node::freed) refuse_freed(caller, node);
+  }
+  if (!targets && graph::batcher()) {
+    throw graph::Unbatchable(
+        "calls backward(), but a grad() has no room for each sample's. Return grad(y, inputs).",
+        false);
+  }
+  if (Capture* own = capture()) {
+    for (const uint32_t index : schedule_.order())
+      own->note_run(*schedule_.vertices()[index].edge->node, retain_graph_);
   }
   if (const Edge* edge = schedule_.overwritten()) refuse_overwritten(caller, *edge);
   schedule_.vertices()[0].senders = 1;  // the seed
@@ -287,7 +300,8 @@ Gradients Pass::call_backward(const Vertex& vertex, const TensorList& grad_outpu
     frame.reduced_axes = &step->reduced_axes;
   }
 
-  const StateScope inside({create_graph_, create_graph_ ? tape_state().observers : 0, &frame});
+  const StateScope inside(
+      {create_graph_, true, create_graph_ ? tape_state().observers : 0, &frame});
   const UseDevice here(node.device);
   const uint64_t writes = count_writes(grad_outputs);
   Gradients grad_inputs = node.backward(grad_outputs);
@@ -345,6 +359,7 @@ void Pass::send(uint32_t index, const Edge& edge, Tensor&& grad, Step* step) {
       if (sinks_.empty()) begin_sinks();
       notes->sink->take(*leaf, Tensor(std::move(grad)));
     } else if (leaf) {
+      if (Capture* own = capture()) own->note_grad(*leaf, true);
       deposit(*notes, std::move(grad));
     } else if (notes->retains_grad) {
       deposit(*notes, grad);
@@ -355,6 +370,7 @@ void Pass::send(uint32_t index, const Edge& edge, Tensor&& grad, Step* step) {
 
 // All at once and by their numbers, so that the order of their leaves on the tape does not matter.
 void Pass::begin_sinks() {
+  note_unrepeatable("averages gradients over several ranks");
   for (const Vertex& vertex : schedule_.vertices()) {
     const Ref<TensorImpl>& leaf = vertex.edge->leaf;
     GradientSink* sink = leaf && vertex.wanted && leaf->notes ? leaf->notes->sink : nullptr;

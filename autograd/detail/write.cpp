@@ -1,3 +1,4 @@
+#include <spool/autograd/detail/capture.h>
 #include <spool/autograd/detail/write.h>
 #include <spool/autograd/node.h>
 #include <spool/autograd/state.h>
@@ -21,8 +22,16 @@ bool shows_a_result(const Tensor& tensor) {
 
 void begin_write(const Tensor& target) {
   Storage& storage = target.array().storage();
+  show_to_capture(target.impl());
   storage.begin_write();
-  if (tape_state().recording && shows_a_result(target)) storage.overwritten_at = Node::now();
+  if (!tape_state().recording || !shows_a_result(target)) return;
+  storage.overwritten_at = Node::now();
+  if (Capture* own = capture(); own && !own->has_made(target.array()))
+    own->note_obstacle("writes into a result from before the call");
+}
+
+void show_to_capture(TensorImpl& impl) {
+  if (Capture* own = capture()) own->note_use(impl);
 }
 
 void check_writable(std::string_view op, const Tensor& target, const Shape& source) {
@@ -39,7 +48,9 @@ void check_writable(std::string_view op, const Tensor& target, const Shape& sour
 }
 
 Array apart_from(const Array& target, const Array& source) {
-  return target.may_overlap(source) ? kernels::clone(source) : source;
+  // In a replay, borrowed memory may overlap where it did not in the recording.
+  const bool may_later = capture() && (target.storage().borrowed() || source.storage().borrowed());
+  return may_later || target.may_overlap(source) ? kernels::clone(source) : source;
 }
 
 void rebind(Tensor& x, FunctionRef<Tensor()> update, CallAddress call) {

@@ -3,6 +3,7 @@
 // Writes in place, and the checks that keep them from changing a gradient in silence.
 
 #include <spool/autograd/tensor.h>
+#include <spool/core/detail/interception.h>
 #include <spool/core/detail/warning.h>
 #include <spool/core/function_ref.h>
 
@@ -23,8 +24,13 @@ void rebind(Tensor& x, FunctionRef<Tensor()> update, CallAddress call);
 
 void warn_of_left_behind(CallAddress call);
 
+/// Tells the thread's Capture, if it has one, of a tensor that is about to be used.
+void show_to_capture(TensorImpl& impl);
+
 /// Comes before an op or a user reads the tensor.
 inline void note_read(TensorImpl& impl) {
+  if (any_interception()) [[unlikely]]
+    show_to_capture(impl);
   impl.was_read.store(true, std::memory_order_relaxed);
   if (const CallAddress call = impl.left_behind_by.load(std::memory_order_relaxed)) [[unlikely]]
     warn_of_left_behind(call);

@@ -137,10 +137,14 @@ std::string first_site_among(std::span<const void* const> return_addresses) {
 
 }  // namespace
 
-std::string find_call_site() {
-  std::array<void*, 96> stack{};
-  const int depth = backtrace(stack.data(), stack.size());
-  return first_site_among({stack.data(), static_cast<size_t>(depth)});
+CallStack call_stack() {
+  CallStack stack(96);
+  stack.resize(backtrace(stack.data(), static_cast<int>(stack.size())));
+  return stack;
+}
+
+std::string find_call_site(const CallStack& stack) {
+  return first_site_among({stack.data(), stack.size()});
 }
 
 std::string site_of_call(const void* return_address) {

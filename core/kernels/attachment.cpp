@@ -66,6 +66,11 @@ Backend& Attachment::backend() {
   return *backend_;
 }
 
+void Attachment::run_as_one(FunctionRef<void()> enqueue) {
+  const std::scoped_lock lock(mutex);
+  backend().run_as_one(enqueue);
+}
+
 void Attachment::wait() {
   if (drivers_are_lost) return;
   const std::scoped_lock lock(mutex);

@@ -17,6 +17,7 @@ class Attachment {
 
   /// Opened by the first call.
   Backend& backend();
+  void run_as_one(FunctionRef<void()> enqueue);
   /// Backend::wait, if there is one yet.
   void wait();
 

@@ -1,6 +1,7 @@
 #pragma once
 
 // What a device other than the CPU has to give.
+#include <spool/core/function_ref.h>
 #include <spool/core/kernels/instruction.h>
 
 #include <atomic>
@@ -35,6 +36,8 @@ class Backend {
   virtual bool supports(const Instruction& instruction) const = 0;
   /// Some output has elements. An input of Copy or Map may be a single number on the CPU.
   virtual void run(const Instruction& instruction, Operands inputs, Operands outputs) = 0;
+  /// Hands over the work that `enqueue` runs in as few pieces as the device allows.
+  virtual void run_as_one(FunctionRef<void()> enqueue) { enqueue(); }
   /// Returns when all the work is done. Throws for a Check that has failed since the last call.
   virtual void wait() = 0;
 };

@@ -1,23 +1,22 @@
 #include <spool/core/kernels/device_storage.h>
 
-namespace spool::detail {
-
-Ref<Storage> Storage::make_on(Device device, size_t bytes, DType dtype) {
-  if (dtype == DType::f64 && !has_float64(device))
-    throw DTypeError("{} has no float64. Use float32 there, or the CPU.", describe(device));
-  return Ref<Storage>(new kernels::DeviceStorage(kernels::attachment_of(device), bytes));
-}
-
-namespace kernels {
+namespace spool::detail::kernels {
 
 Buffer buffer_of(const Array& array) { return DeviceStorage::of(array).buffer(); }
 
-DeviceStorage::DeviceStorage(Attachment& attachment, size_t bytes)
-    : Storage(nullptr, bytes, false, false),
+DeviceStorage::DeviceStorage(Attachment& attachment, size_t bytes, bool late)
+    : Storage(nullptr, bytes, false, false, late),
       attachment_(attachment),
-      buffer_(attachment.take(bytes)) {}
+      buffer_(late ? nullptr : attachment.take(bytes)) {}
 
-DeviceStorage::~DeviceStorage() { attachment_.give_back(buffer_, bytes()); }
+DeviceStorage::~DeviceStorage() {
+  if (buffer_) attachment_.give_back(buffer_, bytes());
+}
+
+void DeviceStorage::adopt(Storage& block) {
+  std::swap(buffer_, static_cast<DeviceStorage&>(block).buffer_);
+  point_at(nullptr);
+}
 
 std::byte* DeviceStorage::expose(bool for_writing) {
   const std::scoped_lock lock(attachment_.mutex);
@@ -64,5 +63,4 @@ void DeviceStorage::fetch(std::span<std::byte> to, int64_t offset) {
   ++device_traffic.downloads;
 }
 
-}  // namespace kernels
-}  // namespace spool::detail
+}  // namespace spool::detail::kernels

@@ -8,7 +8,7 @@ namespace spool::detail::kernels {
 /// mirror of them on the CPU.
 class DeviceStorage final : public Storage {
  public:
-  DeviceStorage(Attachment& attachment, size_t bytes);
+  DeviceStorage(Attachment& attachment, size_t bytes, bool late);
   ~DeviceStorage() override;
 
   static DeviceStorage& of(const Array& array) {
@@ -16,6 +16,7 @@ class DeviceStorage final : public Storage {
   }
   Buffer buffer() const { return buffer_; }
 
+  void adopt(Storage& block) override;
   std::byte* expose(bool for_writing) override;
   /// Comes before each instruction on this memory, and sends it what was written to the mirror.
   void prepare(bool for_writing);

@@ -3,6 +3,7 @@
 #include <spool/core/kernels/fast_paths/attention.h>
 #include <spool/core/kernels/fast_paths/checksum.h>
 #include <spool/core/kernels/fast_paths/convolution.h>
+#include <spool/core/kernels/fast_paths/fused.h>
 #include <spool/core/kernels/fast_paths/optimizer_steps.h>
 #include <spool/core/kernels/fast_paths/pooling.h>
 #include <spool/core/kernels/fast_paths/product_gradients.h>
@@ -36,10 +37,10 @@ using Instruction = std::variant<
     Copy, Map, Reduce, ArgReduce, SegmentReduce, Scan, Sort, Search, Gather, Scatter, Check, Matmul,
     Ramp, Random, DropoutFactors,
     // Fast paths, which a back end may leave to their decompose().
-    Attention, AttentionBackward, Checksum, Convolution, Pooling, Unpooling, ProductGradients,
-    Recurrence, RecurrenceBackward, RowNorm, RowNormBackward, RepeatRows, PickRows, SegmentPeaks,
-    GroupPeaks, Softmax, Squares, WeighTargets, Triangle, SgdStep, AdamStep, RmspropStep,
-    AdagradStep,
+    Attention, AttentionBackward, Checksum, Convolution, Fused, Pooling, Unpooling,
+    ProductGradients, Recurrence, RecurrenceBackward, RowNorm, RowNormBackward, RepeatRows,
+    PickRows, SegmentPeaks, GroupPeaks, Softmax, Squares, WeighTargets, Triangle, SgdStep, AdamStep,
+    RmspropStep, AdagradStep,
     // Those that always run on the CPU, with a copy each way.
     Solve, Cholesky, LogDeterminant, Shuffle>;
 

@@ -1,6 +1,7 @@
-// What an instruction goes through on its way to a device.
+// What an instruction goes through on its way to an Interceptor or a device.
 #include <spool/core/kernels/attachment.h>
 #include <spool/core/kernels/device_storage.h>
+#include <spool/core/kernels/interceptor.h>
 #include <spool/core/kernels/launch.h>
 
 #include <algorithm>
@@ -8,14 +9,6 @@
 
 namespace spool::detail::kernels {
 namespace {
-
-bool is_host_number(const Array& array) {
-  if (!array.device().is_cpu() || array.numel() == 0) return false;
-  for (int axis = 0; axis < array.rank(); ++axis) {
-    if (array.size(axis) != 1 && array.stride(axis) != 0) return false;
-  }
-  return true;
-}
 
 bool lie_alike(const Array& a, const Array& b) {
   return a.dtype() == b.dtype() && a.shape() == b.shape() && a.is_dense() && b.is_dense() &&
@@ -75,8 +68,6 @@ void submit(Device device, const Instruction& instruction, Operands inputs, Oper
   attachment.backend().run(instruction, inputs, outputs);
 }
 
-}  // namespace
-
 void launch_on_device(const Instruction& instruction, Operands inputs, Operands outputs) {
   const Operands deciding = outputs.empty() ? inputs : outputs;
   if (std::ranges::all_of(deciding, [](const Array* array) { return array->numel() == 0; })) return;
@@ -110,6 +101,18 @@ void launch_on_device(const Instruction& instruction, Operands inputs, Operands 
         submit(device, instruction, inputs, outputs);
       },
       instruction);
+}
+
+}  // namespace
+
+void launch_any(const Instruction& instruction, Operands inputs, Operands outputs) {
+  if (Interceptor* own = interceptor()) return own->launch(instruction, inputs, outputs);
+  for (const Operands& operands : {inputs, outputs}) {
+    for (const Array* operand : operands) operand->storage().require_memory();
+  }
+  if (!device_of(outputs).is_cpu() || !device_of(inputs).is_cpu())
+    return launch_on_device(instruction, inputs, outputs);
+  std::visit([&](const auto& each) { run_on_cpu(each, inputs, outputs); }, instruction);
 }
 
 }  // namespace spool::detail::kernels

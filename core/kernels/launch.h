@@ -1,31 +1,40 @@
 #pragma once
 
+#include <spool/core/detail/interception.h>
 #include <spool/core/kernels/cpu/run.h>
 #include <spool/core/kernels/instruction.h>
 
 namespace spool::detail::kernels {
 
-void launch_on_device(const Instruction& instruction, Operands inputs, Operands outputs);
+/// launch(), for an instruction whose kind is known only at run time.
+void launch_any(const Instruction& instruction, Operands inputs, Operands outputs);
 
-/// Apart, so that the CPU's way has no room to make for an Instruction.
 template <class I>
-[[gnu::noinline]] void launch_elsewhere(const I& instruction, Operands inputs, Operands outputs) {
-  launch_on_device(instruction, inputs, outputs);
-}
-
-/// The one way to the elements. On the CPU it runs the instruction, and elsewhere it queues it.
-///
-/// The operands lie on one device, except that an input on the CPU which shows a single number goes
-/// with any, and that Copy crosses between devices.
-template <class I>
-void launch(const I& instruction, Operands inputs, Operands outputs) {
-  if (!device_of(outputs).is_cpu() || !device_of(inputs).is_cpu()) [[unlikely]]
-    return launch_elsewhere(instruction, inputs, outputs);
+void run_on_cpu(const I& instruction, Operands inputs, Operands outputs) {
   if constexpr (cpu::Runs<I>) {
     cpu::run(instruction, inputs, outputs);
   } else {
     decompose(instruction, inputs, outputs);
   }
+}
+
+/// Apart, so that the CPU's way has no room to make for an Instruction.
+template <class I>
+[[gnu::noinline]] void launch_elsewhere(const I& instruction, Operands inputs, Operands outputs) {
+  launch_any(instruction, inputs, outputs);
+}
+
+/// The one way to the elements. On the CPU it runs the instruction, and elsewhere it queues it.
+/// If the thread has an Interceptor, the instruction goes there.
+///
+/// The operands lie on one device, except that an input on the CPU which shows a single number goes
+/// with any, and that Copy crosses between devices.
+template <class I>
+void launch(const I& instruction, Operands inputs, Operands outputs) {
+  if (any_interception() || !device_of(outputs).is_cpu() || !device_of(inputs).is_cpu())
+      [[unlikely]]
+    return launch_elsewhere(instruction, inputs, outputs);
+  run_on_cpu(instruction, inputs, outputs);
 }
 
 }  // namespace spool::detail::kernels

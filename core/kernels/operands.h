@@ -23,6 +23,15 @@ struct Operands : std::span<const Array* const> {
   }
 };
 
+/// Whether it lies on the CPU and shows a single number, so that it goes with any device.
+inline bool is_host_number(const Array& array) {
+  if (!array.device().is_cpu() || array.numel() == 0) return false;
+  for (int axis = 0; axis < array.rank(); ++axis) {
+    if (array.size(axis) != 1 && array.stride(axis) != 0) return false;
+  }
+  return true;
+}
+
 /// The first device among the arrays' that is not the CPU, or else the CPU.
 inline Device device_of(Operands arrays) {
   for (const Array* array : arrays) {

@@ -160,6 +160,12 @@ GradcheckReport check_widened(const std::function<GradcheckReport(bool)>& check)
 }
 
 GradcheckReport check_alone(Node& node, const GradcheckOptions& options) {
+  if (dynamic_cast<const Unrepeatable*>(&node.op())) {
+    GradcheckReport report;
+    report.verdict = Verdict::nothing_to_check;
+    report.diagnosis = "It stands for a whole function. Check that on one sample.";
+    return report;
+  }
   const Recording& recording = *recording_of(node);
   Inputs inputs;
   for (size_t i = 0; i < node.edges.size(); ++i) {

@@ -65,7 +65,7 @@ CsvTable read_table(const Sheet& sheet, const CsvOptions& options) {
   const Array features({sheet.rows.size(), count}, options.dtype);
   const Array target({wanted_target ? sheet.rows.size() : 0}, options.dtype);
   const auto slot = [&](int64_t i) { return i < count ? features.select(1, i) : target; };
-  const Array values({sheet.rows.size()}, DType::f64);
+  const Array values = Array({sheet.rows.size()}, DType::f64).reached(detail::Access::expose);
 
   std::vector<std::optional<Survey>> surveys(sheet.width());
   Reading reading{sheet, options, std::vector<bool>(sheet.rows.size())};

@@ -94,7 +94,8 @@ const Encoding& encoding_of(DType dtype) { return *find_encoding(&Encoding::dtyp
 
 void read_elements(const Array& array, const Encoding& encoding, std::endian order,
                    FunctionRef<void(std::span<std::byte>)> read) {
-  const std::span<std::byte> stored(array.bytes(), array.numel() * encoding.width);
+  const std::span<std::byte> stored(array.reached(Access::expose).bytes(),
+                                    array.numel() * encoding.width);
   read(stored);
   if (order != std::endian::native && encoding.width > 1) {
     for (size_t i = 0; i < stored.size(); i += encoding.width)
@@ -112,7 +113,8 @@ void write_elements(AtomicFile& file, const Array& array) {
   constexpr int64_t piece = int64_t{1} << 18;
   if ((array.is_row_major() && array.device().is_cpu()) || array.numel() <= piece) {
     const Array packed = kernels::move_to(kernels::contiguous(array), Device());
-    file.write(std::span(packed.bytes(), packed.numel() * size_of(packed.dtype())));
+    file.write(
+        std::span(packed.reached(Access::read).bytes(), packed.numel() * size_of(packed.dtype())));
   } else if (const int64_t rows = array.size(0); rows == 1) {
     write_elements(file, array.select(0, 0));
   } else {

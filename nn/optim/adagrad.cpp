@@ -1,3 +1,4 @@
+#include <spool/autograd/detail/capture.h>
 #include <spool/nn/optim/adagrad.h>
 #include <spool/nn/optim/detail/updating.h>
 #include <spool/ops/factories.h>
@@ -20,10 +21,13 @@ void Adagrad::add_group(std::vector<Tensor> parameters, AdagradOptions options) 
 void Adagrad::update(const Update& update) {
   const AdagradOptions& options = options_[update.group];
   // A new tensor, since a device skips a write in place after a failed check.
-  if (update.count == 1)
+  if (update.count == 1) {
+    const detail::Aside once;
     update.state[0] = full_like(update.state[0], options.initial_accumulator_value);
-  const double rate = update.lr / (1 + static_cast<double>(update.count - 1) * options.lr_decay);
-  detail::take_step(detail::kernels::AdagradStep{rate, options.eps, options.weight_decay}, update);
+  }
+  detail::take_step(detail::kernels::AdagradStep{update.lr, options.eps, options.weight_decay,
+                                                 options.lr_decay, update.count},
+                    update);
 }
 
 }  // namespace spool::optim

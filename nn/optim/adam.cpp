@@ -26,7 +26,7 @@ void Adam::add_group(std::vector<Tensor> parameters, AdamOptions options) {
 void Adam::update(const Update& update) {
   const AdamOptions& options = options_[update.group];
   detail::take_step(detail::kernels::AdamStep{update.lr, options.beta1, options.beta2, options.eps,
-                                              options.weight_decay, 1, update.count},
+                                              options.weight_decay, 0, update.count},
                     update);
 }
 
@@ -42,9 +42,8 @@ void AdamW::add_group(std::vector<Tensor> parameters, AdamWOptions options) {
 
 void AdamW::update(const Update& update) {
   const AdamWOptions& options = options_[update.group];
-  const double shrink = 1 - update.lr * options.weight_decay;
   detail::take_step(detail::kernels::AdamStep{update.lr, options.beta1, options.beta2, options.eps,
-                                              0, shrink, update.count},
+                                              0, options.weight_decay, update.count},
                     update);
 }
 

@@ -1,5 +1,7 @@
+#include <spool/autograd/detail/capture.h>
 #include <spool/autograd/guards.h>
 #include <spool/autograd/observer.h>
+#include <spool/core/graph/attributes.h>
 #include <spool/core/kernels/primitives/copy.h>
 #include <spool/nn/detail/options.h>
 #include <spool/nn/detail/state_reader.h>
@@ -25,7 +27,61 @@ Tensor state_for(const Tensor& parameter, const Tensor& values) {
   return state;
 }
 
+void note_progress_used() {
+  detail::note_unrepeatable("reads or sets an optimizer's rate or state");
+}
+
 }  // namespace
+
+// One call of step(), for the replays of a compiled function.
+class Optimizer::Repetition final : public detail::Effect {
+ public:
+  explicit Repetition(Optimizer& optimizer)
+      : optimizer_(optimizer), lease_(optimizer.lease_.token()) {}
+
+  void apply(detail::graph::Trace& trace) override {
+    const double factor = optimizer_.schedule_factor();
+    for (const auto& [index, step] : updates) {
+      Slot& slot = optimizer_.slots_[index];
+      detail::graph::set_progress(trace.steps[step].instruction,
+                                  optimizer_.groups_[slot.group].lr * factor, ++slot.count);
+    }
+    ++optimizer_.steps_;
+  }
+
+  void undo() noexcept override {
+    if (lease_.expired()) return;
+    for (const auto& [index, step] : updates) --optimizer_.slots_[index].count;
+    if (is_complete) --optimizer_.steps_;
+  }
+
+  std::vector<std::pair<size_t, size_t>> updates;  // slots, and their steps in the trace
+  bool is_complete = false;
+
+ private:
+  Optimizer& optimizer_;
+  std::weak_ptr<const void> lease_;
+};
+
+void Optimizer::show_to_capture() {
+  if (detail::Capture* own = detail::capture())
+    own->require(&lease_, [token = lease_.token()] { return !token.expired(); });
+}
+
+int64_t Optimizer::steps() const {
+  note_progress_used();
+  return steps_;
+}
+
+void Optimizer::count_step() {
+  note_progress_used();
+  ++steps_;
+}
+
+void Optimizer::set_schedule(Schedule schedule) {
+  note_progress_used();
+  schedule_ = std::move(schedule);
+}
 
 void Optimizer::add_parameters(std::vector<Tensor> parameters, double lr,
                                std::vector<std::string> state_names) {
@@ -48,6 +104,7 @@ void Optimizer::add_parameters(std::vector<Tensor> parameters, double lr,
   for (Tensor& parameter : parameters) slots_.push_back({std::move(parameter), groups_.size()});
   groups_.push_back({lr, std::move(state_names)});
   mark_.fill();
+  lease_.end();
 }
 
 void Optimizer::require_not_moved() const {
@@ -64,6 +121,7 @@ std::vector<Tensor> Optimizer::parameters() const {
 
 size_t Optimizer::checked_group(size_t group) const {
   require_not_moved();
+  note_progress_used();
   if (group >= groups())
     throw IndexError("{}: there is no group {} among {}", name_, group, groups());
   return group;
@@ -91,10 +149,12 @@ double Optimizer::scheduled_lr(size_t group) const { return lr(group) * schedule
 
 void Optimizer::zero_grad() {
   require_not_moved();
+  show_to_capture();
   for (Slot& slot : slots_) slot.parameter.zero_grad();
 }
 
 void Optimizer::prepare_state(Slot& slot) const {
+  const detail::Aside once;
   const Tensor& parameter = slot.parameter;
   while (slot.state.size() < groups_[slot.group].state_names.size())
     slot.state.push_back(zeros(parameter.shape(), parameter.dtype()));
@@ -111,6 +171,10 @@ void Optimizer::step() {
   const double factor = schedule_factor();
   const NoGrad no_grad;
   const detail::Activity activity(name_, detail::Phase::update);
+  detail::Capture* capture = detail::capture();
+  const auto repetition = capture ? std::make_shared<Repetition>(*this) : nullptr;
+  if (capture) capture->add_effect(repetition);
+  show_to_capture();
   for (Slot& slot : slots_) {
     Tensor& parameter = slot.parameter;
     const Tensor grad = parameter.grad();
@@ -118,10 +182,18 @@ void Optimizer::step() {
     const UseDevice here(parameter.device());
     parameter.array().storage().begin_write();
     prepare_state(slot);
-    update({parameter, cast(grad, parameter.dtype()), slot.state, slot.group, ++slot.count,
-            groups_[slot.group].lr * factor});
+    const Tensor slope = cast(grad, parameter.dtype());
+    const double rate = groups_[slot.group].lr * factor;
+    const size_t place = capture ? capture->trace().steps.size() : 0;
+    if (capture) repetition->updates.emplace_back(&slot - slots_.data(), place);
+    update({parameter, slope, slot.state, slot.group, ++slot.count, rate});
+    // A replay can give a new rate and count to one of the step instructions, and to nothing else.
+    if (capture && (capture->trace().steps.size() != place + 1 ||
+                    detail::graph::rate_of(capture->trace().steps[place].instruction) != rate))
+      capture->note_obstacle("steps an optimizer that has its own update()");
   }
-  count_step();
+  ++steps_;
+  if (capture) repetition->is_complete = true;
 }
 
 Tensor Optimizer::evaluate(const Closure& closure) {
@@ -173,6 +245,8 @@ void Optimizer::load_state_dict(const TensorMap& state) {
   }
   reader.finish();
 
+  note_progress_used();
+  lease_.end();
   steps_ = new_steps;
   groups_ = std::move(new_groups);
   slots_ = std::move(new_slots);

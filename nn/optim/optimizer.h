@@ -41,7 +41,7 @@ class Optimizer {
   /// Clears the gradients, runs the closure and takes a step. Returns the loss before the step.
   virtual Tensor step(const Closure& closure);
   /// The count of steps taken so far.
-  int64_t steps() const { return steps_; }
+  int64_t steps() const;
 
   size_t groups() const { return groups_.size(); }
   /// A group's learning rate, before the schedule.
@@ -51,7 +51,7 @@ class Optimizer {
   void set_lr(double lr, size_t group);
 
   /// From now on each step multiplies every group's rate by schedule(steps()). {} removes it.
-  void set_schedule(Schedule schedule) { schedule_ = std::move(schedule); }
+  void set_schedule(Schedule schedule);
   /// The rate that the next step will use.
   double scheduled_lr(size_t group = 0) const;
 
@@ -74,7 +74,7 @@ class Optimizer {
 
   // For a subclass that overrides step().
   std::vector<Tensor> parameters() const;
-  void count_step() { ++steps_; }
+  void count_step();
   /// Clears the gradients and runs the closure with recording on.
   Tensor evaluate(const Closure& closure);
 
@@ -92,7 +92,10 @@ class Optimizer {
         {};  ///< made by the first update, so frozen parameters cost nothing
   };
 
+  class Repetition;
+
   void require_not_moved() const;
+  void show_to_capture();
   size_t checked_group(size_t group) const;
   double schedule_factor() const;
   void prepare_state(Slot& slot) const;
@@ -103,6 +106,7 @@ class Optimizer {
   Schedule schedule_;
   int64_t steps_ = 0;
   detail::MoveMark mark_;
+  detail::Lease lease_;  // of the compiled functions that step it, to its slots as they are
 };
 
 }  // namespace spool::optim

@@ -34,5 +34,6 @@ using Entries = std::vector<OpEntry>;
 [[gnu::cold]] Entries triangle_ops();
 [[gnu::cold]] Entries unary_ops();
 [[gnu::cold]] Entries view_ops();
+[[gnu::cold]] Entries vmap_ops();
 
 }  // namespace spool::detail

@@ -51,7 +51,7 @@ void decompose(const AdamStep& step, Operands inputs, Operands outputs) {
   const Array mean = blend_into(*outputs[1], grad, step.beta1);
   const Array mean_square = blend_into(*outputs[2], squared(grad), step.beta2);
   const Array direction = over_root(mean, mean_square, step.eps, step.unbiasing_of_root());
-  copy(weight, plus_scaled(scaled_by(weight, step.shrink), -step.unbiased_lr(), direction));
+  copy(weight, plus_scaled(scaled_by(weight, step.shrink()), -step.unbiased_lr(), direction));
 }
 
 void decompose(const RmspropStep& step, Operands inputs, Operands outputs) {
@@ -71,7 +71,7 @@ void decompose(const AdagradStep& step, Operands inputs, Operands outputs) {
   const Array& weight = *outputs[0];
   const Array grad = decayed(*inputs[0], weight, step.weight_decay);
   update(*outputs[1], Formula::add, squared(grad));
-  copy(weight, plus_scaled(weight, -step.lr, over_root(grad, *outputs[1], step.eps)));
+  copy(weight, plus_scaled(weight, -step.decayed_lr(), over_root(grad, *outputs[1], step.eps)));
 }
 
 template <class Step>

@@ -21,9 +21,10 @@ struct SgdStep {
 /// The state is the mean and the mean square.
 struct AdamStep {
   double lr, beta1, beta2, eps, weight_decay;
-  double shrink;  ///< the factor on the parameter itself, for decoupled decay
-  int64_t count;  ///< of steps, with this one
+  double decoupled_decay;  ///< the share of the parameter itself that goes, times the rate
+  int64_t count;           ///< of steps, with this one
 
+  double shrink() const { return 1 - lr * decoupled_decay; }
   // The moments start at zero, and these undo that bias.
   double unbiased_lr() const { return lr / (1 - std::pow(beta1, count)); }
   double unbiasing_of_root() const { return 1 / std::sqrt(1 - std::pow(beta2, count)); }
@@ -38,6 +39,10 @@ struct RmspropStep {
 /// The state is the sum of squares.
 struct AdagradStep {
   double lr, eps, weight_decay;
+  double lr_decay = 0;
+  int64_t count = 1;  ///< of steps, with this one
+
+  double decayed_lr() const { return lr / (1 + static_cast<double>(count - 1) * lr_decay); }
 };
 
 void decompose(const SgdStep& step, Operands inputs, Operands outputs);

@@ -17,11 +17,17 @@ struct Teams {
   int64_t apart;  ///< from one of them to the next
 };
 
+/// A number on the CPU goes to a kernel as an argument. It is 0 for an array on the device.
+inline Scalar value_on_host(const Array& input) {
+  if (!input.device().is_cpu()) return 0;
+  return dispatch(input.dtype(), [&]<class T>() { return Scalar(*input.data<T>()); });
+}
+
 /// One launch of a kernel. Its arguments are added in the order of the kernel's parameters, whose
 /// macros and types stand beside each function.
 class Call {
  public:
-  Call(Gpu& gpu, const Variant& variant) : gpu_(gpu), variant_(variant) {}
+  Call(Gpu& gpu, Variant variant) : gpu_(gpu), variant_(std::move(variant)) {}
 
   /// i64 for each value.
   Call& integers(std::initializer_list<int64_t> values);

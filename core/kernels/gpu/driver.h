@@ -43,6 +43,8 @@ class Driver : public DeviceMemory {
 
   virtual void launch(Kernel kernel, int64_t groups, std::span<const Argument> arguments) = 0;
   virtual void multiply(const BlasProduct& product) = 0;
+  /// May hold back what `enqueue` queues, to hand it over at once.
+  virtual void run_as_one(FunctionRef<void()> enqueue) { enqueue(); }
   virtual void wait() = 0;
   /// Waits for what `enqueue` queues, and returns the seconds that it took on the device.
   virtual double time(FunctionRef<void()> enqueue) = 0;

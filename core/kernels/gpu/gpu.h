@@ -15,6 +15,7 @@ class Gpu final : public Backend {
   DeviceMemory& memory() override { return *driver_; }
   bool supports(const Instruction& instruction) const override;
   void run(const Instruction& instruction, Operands inputs, Operands outputs) override;
+  void run_as_one(FunctionRef<void()> enqueue) override { driver_->run_as_one(enqueue); }
   void wait() override;
 
   void launch(const Variant& variant, int64_t groups, std::span<const Argument> arguments);

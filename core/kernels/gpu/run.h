@@ -7,6 +7,7 @@ namespace spool::detail::kernels::gpu {
 
 void run(Gpu& gpu, const Copy& instruction, Operands inputs, Operands outputs);
 void run(Gpu& gpu, const Map& instruction, Operands inputs, Operands outputs);
+void run(Gpu& gpu, const Fused& instruction, Operands inputs, Operands outputs);
 void run(Gpu& gpu, const Ramp& instruction, Operands inputs, Operands outputs);
 void run(Gpu& gpu, const Random& instruction, Operands inputs, Operands outputs);
 void run(Gpu& gpu, const DropoutFactors& instruction, Operands inputs, Operands outputs);

@@ -35,18 +35,6 @@ std::string_view print_conversion(DType from, DType to) {
   return is_floating(from) && !is_floating(to) ? "(R)truncated(x)" : "(R)(x)";
 }
 
-std::string print_identity(Reducer reducer, DType dtype) {
-  return dispatch(dtype, [&]<class T>() -> std::string {
-    const T value = identity<T>(reducer);
-    if constexpr (std::floating_point<T>) {
-      return std::isinf(value) ? fmt::format("{}INFINITY", value < 0 ? "-" : "")
-                               : fmt::format("{}", value);
-    } else {
-      return fmt::format("{:#x}UL", static_cast<uint64_t>(value));
-    }
-  });
-}
-
 Formula combining(Reducer reducer) {
   switch (reducer) {
     case Reducer::sum:
@@ -59,6 +47,18 @@ Formula combining(Reducer reducer) {
 }
 
 }  // namespace
+
+std::string print_identity(Reducer reducer, DType dtype) {
+  return dispatch(dtype, [&]<class T>() -> std::string {
+    const T value = identity<T>(reducer);
+    if constexpr (std::floating_point<T>) {
+      return std::isinf(value) ? fmt::format("{}INFINITY", value < 0 ? "-" : "")
+                               : fmt::format("{}", value);
+    } else {
+      return fmt::format("{:#x}UL", static_cast<uint64_t>(value));
+    }
+  });
+}
 
 std::string print_source(const Variant& variant, bool has_float64) {
   std::string source;
@@ -87,6 +87,8 @@ std::string print_source(const Variant& variant, bool has_float64) {
         fmt::format(" each({}, x{})", variant.formula == Formula::where && i == 2 ? "u8" : "T", i);
   define("FORMULA", expression);
   define("FOR_INPUTS(each)", inputs);
+  define("PARAMETERS", variant.parameters);
+  define("BODY", variant.body);
 
   for (const std::string_view file :
        {std::string_view("prelude"), std::string_view("arithmetic"), variant.file})

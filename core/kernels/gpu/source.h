@@ -16,14 +16,18 @@ struct Variant {
   DType result = type;
   std::optional<Formula> formula = {};  ///< of a map; without one it copies
   Reducer reducer = Reducer::sum;
-  int rank = 0;          ///< the axes that a Grid has room for
-  bool is_huge = false;  ///< some count does not fit into 31 bits
+  int rank = 0;                            ///< the axes that a Grid has room for
+  bool is_huge = false;                    ///< some count does not fit into 31 bits
+  std::string parameters = {}, body = {};  ///< of a fused group, each on one line
 
   auto operator<=>(const Variant&) const = default;
 };
 
 /// The whole program, in what CUDA C++ and OpenCL C have in common.
 std::string print_source(const Variant& variant, bool has_float64);
+
+/// The result over no elements, as a literal.
+std::string print_identity(Reducer reducer, DType dtype);
 
 /// The type in which a kernel computes on elements of `dtype`: that, or int64 if it is not
 /// floating.

@@ -13,7 +13,8 @@ void fill(const Array& target, Scalar value) {
 
 Array full(const Shape& shape, Scalar value, DType dtype, Device device) {
   Array result(shape, dtype, device);
-  if (device.is_cpu() && result.numel() <= 1024) {  // quicker than planning a loop
+  if (device.is_cpu() && result.numel() <= 1024 &&
+      !interceptor()) {  // quicker than planning a loop
     dispatch(dtype, [&]<class T>() { std::ranges::fill(result.elements<T>(), value.to<T>()); });
   } else {
     fill(result, value);
@@ -23,7 +24,7 @@ Array full(const Shape& shape, Scalar value, DType dtype, Device device) {
 
 Array number(Scalar value, DType dtype) {
   Array result({}, dtype);
-  dispatch(dtype, [&]<class T>() { *result.data<T>() = value.to<T>(); });
+  dispatch(dtype, [&]<class T>() { *result.reached(Access::fill).data<T>() = value.to<T>(); });
   return result;
 }
 
@@ -81,7 +82,7 @@ Array move_to(const Array& array, Device device) {
 
 Array table(std::span<const int64_t> values, Device device) {
   const Array copied({values.size()}, DType::i64);
-  std::ranges::copy(values, copied.data<int64_t>());
+  std::ranges::copy(values, copied.reached(Access::fill).data<int64_t>());
   return move_to(copied, device);
 }
 

@@ -24,6 +24,10 @@ struct Random {
   Distribution distribution;
   RandomState start;
   int64_t low = 0, high = 0;
+  /// The block at `start` only seeds a new stream, for more numbers than were taken blocks for.
+  bool forks = false;
+
+  RandomState stream() const { return forks ? RandomState{seed_at(start)} : start; }
 };
 
 /// An endless run of factors that are 0 with probability p, and else 1 / (1 - p), from number
@@ -33,8 +37,10 @@ struct DropoutFactors {
   uint64_t seed;
   double p;
   int64_t first = 0;
+  RandomState origin = {};  ///< the block that gave the seed
 
-  DropoutFactors from(int64_t number) const { return {seed, p, first + number}; }
+  static DropoutFactors at(RandomState origin, double p) { return {seed_at(origin), p, 0, origin}; }
+  DropoutFactors from(int64_t number) const { return {seed, p, first + number, origin}; }
   /// An element is kept if 63 random bits are at least this.
   uint64_t threshold() const { return static_cast<uint64_t>(p * 0x1p63); }
   double kept() const { return p < 1 ? 1 / (1 - p) : 0; }

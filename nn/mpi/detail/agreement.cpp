@@ -48,7 +48,7 @@ void copy_from_first_rank(Connection& connection, const std::vector<Tensor>& ten
   const UseDevice on_cpu{Device()};
   const Tensor message = zeros({words}, DType::i64);
   const auto for_each_part = [&](const auto& visit) {
-    const int64_t* start = message.array().data<int64_t>();
+    const int64_t* start = message.data<int64_t>().data();
     for (const Tensor& tensor : tensors) {
       if (tensor.numel() == 0) continue;
       visit(tensor.detach(), Tensor(Array::borrow(start, tensor.shape(), tensor.dtype(), false)));
@@ -63,8 +63,8 @@ void copy_from_first_rank(Connection& connection, const std::vector<Tensor>& ten
   if (sending) return;
   // A needless write would make a constant, such as a mask, stale for the graphs that saved it.
   for_each_part([&](Tensor own, const Tensor& part) {
-    if (std::memcmp(contiguous(to(own, Device())).array().bytes(), part.array().bytes(),
-                    bytes_of(own)) != 0)
+    if (std::memcmp(contiguous(to(own, Device())).array().reached(Access::read).bytes(),
+                    part.array().bytes(), bytes_of(own)) != 0)
       own.assign(part);
   });
 }

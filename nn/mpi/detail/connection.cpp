@@ -123,7 +123,7 @@ void Connection::await_turn(Ticket ticket) {
 }
 
 void Connection::start_broadcast(const Array& elements, int root) {
-  in_transfer_.push_back(elements);
+  in_transfer_.push_back(elements.reached(Access::expose));
   const int64_t bytes = elements.numel() * size_of(elements.dtype());
   for (int64_t done = 0; done < bytes; done += most_in_message) {
     MPI_Ibcast(elements.bytes() + done, static_cast<int>(std::min(most_in_message, bytes - done)),
@@ -133,8 +133,8 @@ void Connection::start_broadcast(const Array& elements, int root) {
 
 // Not in place, because Open MPI then takes an algorithm that does not scale.
 void Connection::start_reduce(const Array& own, const Array& result, mpi::Reduce how) {
-  in_transfer_.push_back(own);
-  in_transfer_.push_back(result);
+  in_transfer_.push_back(own.reached(Access::expose));
+  in_transfer_.push_back(result.reached(Access::expose));
   MPI_Datatype type = MPI_INT64_T;
   if (is_floating(own.dtype()))
     type = dispatch_floating(own.dtype(),

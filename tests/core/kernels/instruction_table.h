@@ -310,6 +310,22 @@ inline Results factorisations(DType dtype) {
 inline Results huge_sum() { return {sum(broadcast_to(arange(1, 4), {1'500'000'000, 3}))}; }
 
 /// The cases for the dtypes, each of which adds kernels to compile.
+inline Results fused_groups(DType dtype) {
+  const Lod lod = Lod::from_lengths({{3, 0, 1, 5}});
+  const Tensor x = leaf({9, 70}, dtype);
+  const Tensor gain = leaf({70}, dtype);
+  const Tensor each = leaf({4, 70}, dtype);
+  Tensor state = numbers({9, 70}, dtype);
+  Results results = compile([&] {
+    const Tensor centred = x - mean(x, 1, true) + with_lod(sequence_expand(each, lod), {});
+    const Tensor y = where(centred > 0, centred * sin(gain), 0.5) - max(centred, 1, true);
+    state -= y.detach();
+    return with_gradients(y, {x, gain, each});
+  })();
+  results.push_back(state);
+  return results;
+}
+
 inline std::vector<Case> cases(const std::vector<DType>& dtypes) {
   using enum Formula;
   std::vector<Case> all;
@@ -340,6 +356,7 @@ inline std::vector<Case> cases(const std::vector<DType>& dtypes) {
     add_case("draws", draws);
     add_case("broadcast products", broadcast_products);
     add_case("rows", rows);
+    add_case("fused groups", fused_groups);
     add_case("images", images);
     add_case("attention", attentions);
     add_case("recurrences", recurrences);

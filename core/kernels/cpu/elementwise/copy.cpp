@@ -18,11 +18,12 @@ SlabKernel cast_kernel(DType to, DType from) {
 
 }  // namespace
 
+SlabKernel copy_kernel(DType to, DType from) {
+  return to == from ? copy_kernel(size_of(to)) : cast_kernel(to, from);
+}
+
 void run(const Copy& /*instruction*/, Operands inputs, Operands outputs) {
-  const DType to = outputs[0]->dtype();
-  const DType from = inputs[0]->dtype();
-  for_each_element(*outputs[0], inputs,
-                   to == from ? copy_kernel(size_of(to)) : cast_kernel(to, from));
+  for_each_element(*outputs[0], inputs, copy_kernel(outputs[0]->dtype(), inputs[0]->dtype()));
 }
 
 }  // namespace spool::detail::kernels::cpu

@@ -85,12 +85,12 @@ template <class T>
 void draw_floating(const Array& out, const Random& instruction) {
   using V = Vector<double>;
   if (instruction.distribution == Distribution::uniform) {
-    return draw_pairs<T>(out, instruction.start, [](Bits a, Bits b) HWY_ATTR {
+    return draw_pairs<T>(out, instruction.stream(), [](Bits a, Bits b) HWY_ATTR {
       return std::array{unit_interval<T>(a), unit_interval<T>(b)};
     });
   }
   // By the Box-Muller transform.
-  draw_pairs<T>(out, instruction.start, [](Bits a, Bits b) HWY_ATTR {
+  draw_pairs<T>(out, instruction.stream(), [](Bits a, Bits b) HWY_ATTR {
     const Tag<double> tag;
     const V radius = hn::Sqrt(splat<V>(-2) * hn::Log(tag, splat<V>(1) - unit_interval<double>(a)));
     const V angle = splat<V>(2 * std::numbers::pi) * unit_interval<double>(b);
@@ -101,7 +101,7 @@ void draw_floating(const Array& out, const Random& instruction) {
 // Integers are left as their 64 random bits.
 void draw_elements(const Array& out, const Random& instruction) {
   if (instruction.distribution == Distribution::integers)
-    return draw_pairs<int64_t>(out, instruction.start,
+    return draw_pairs<int64_t>(out, instruction.stream(),
                                [](Bits a, Bits b) HWY_ATTR { return std::array{a, b}; });
   dispatch_floating(out.dtype(), [&]<class T>() { draw_floating<T>(out, instruction); });
 }

@@ -19,7 +19,7 @@ uint64_t split_mix(uint64_t seed, uint64_t index) {
 
 template <class T>
 void write_factors(const DropoutFactors& factors, int64_t count, T* out, int64_t stride) {
-  const auto [seed, p, first] = factors;
+  const auto [seed, p, first, origin] = factors;
   const uint64_t threshold = factors.threshold();
   // A lookup in place of a branch, which would be mispredicted at random.
   const std::array<T, 2> values = {0, static_cast<T>(factors.kept())};

@@ -56,13 +56,14 @@ struct Sgd : SgdStep {
 struct Adam : AdamStep {
   double rate = unbiased_lr();
   double root_scale = unbiasing_of_root();
+  double kept = shrink();
 
   template <class V>
   HWY_INLINE void operator()(V grad, V& weight, V& mean, V& mean_square) const {
     mean = next_mean(mean, grad, beta1);
     mean_square = next_mean_square(mean_square, grad, beta2);
     const V spread = hn::MulAdd(hn::Sqrt(mean_square), splat<V>(root_scale), splat<V>(eps));
-    weight = descend(weight * splat<V>(shrink), mean / spread, rate);
+    weight = descend(weight * splat<V>(kept), mean / spread, rate);
   }
 };
 
@@ -88,10 +89,12 @@ struct Rmsprop : RmspropStep {
 };
 
 struct Adagrad : AdagradStep {
+  double rate = decayed_lr();
+
   template <class V>
   HWY_INLINE void operator()(V grad, V& weight, V& squares) const {
     squares = hn::MulAdd(grad, grad, squares);
-    weight = descend(weight, grad / (hn::Sqrt(squares) + splat<V>(eps)), lr);
+    weight = descend(weight, grad / (hn::Sqrt(squares) + splat<V>(eps)), rate);
   }
 };
 

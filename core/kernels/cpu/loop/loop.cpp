@@ -29,6 +29,16 @@ Loop::Loop(const Shape& shape, const AxisOrder& order, const Array& out, Operand
   if (axes.size() == 1) axes.insert(0, {});
 }
 
+Loop::Loop(const Slab& slab, size_t operands, int64_t width)
+    : axes{{slab.rows}, {slab.columns}}, count(operands) {
+  for (size_t i = 0; i < count; ++i) {
+    data[i] = slab.planes[i].data;
+    widths[i] = width;
+    axes[0].strides[i] = slab.planes[i].row_stride;
+    axes[1].strides[i] = slab.planes[i].column_stride;
+  }
+}
+
 int64_t Loop::parts(const Extents& box, size_t operand) const {
   int64_t result = 1;
   for (size_t depth = 0; depth < axes.size(); ++depth) {

@@ -19,6 +19,8 @@ struct Loop {
   Loop(const Shape& shape, const AxisOrder& order, const Array& out, Operands inputs);
   /// The walk over `out` in its memory order.
   Loop(const Array& out, Operands inputs) : Loop(out.shape(), out.memory_order(), out, inputs) {}
+  /// The walk over one slab of so many operands, whose elements have `width` bytes.
+  Loop(const Slab& slab, size_t operands, int64_t width);
 
   const Axis& rows() const { return axes[axes.size() - 2]; }
   const Axis& columns() const { return axes.back(); }

@@ -76,27 +76,36 @@ class Reduction {
     return (Input<I>(in[I], row).at(column, tag) * ...);
   }
 
-  // Each row gives one value. Four accumulators hide the latency of an addition.
+  // Each row gives one value. Four accumulators hide the latency of an addition. They start
+  // afresh from time to time, so that narrow vectors round no worse than wide ones.
   static void along_rows(const Slab& slab) {
+    constexpr int64_t longest_chain = 64;
     const int64_t length = slab.columns;
     for (int64_t row = 0; row < slab.rows; ++row) {
       const std::tuple in = {Input<I>(slab.planes[I + 1], row)...};
-      V a = neutral();
-      V b = a;
-      V c = a;
-      V d = a;
+      V total = neutral();
       int64_t i = 0;
-      for (; i + 4 * lanes<T> <= length; i += 4 * lanes<T>) {
-        a = combine(a, (std::get<I>(in).at(i) * ...));
-        b = combine(b, (std::get<I>(in).at(i + lanes<T>) * ...));
-        c = combine(c, (std::get<I>(in).at(i + 2 * lanes<T>) * ...));
-        d = combine(d, (std::get<I>(in).at(i + 3 * lanes<T>) * ...));
+      while (i + 4 * lanes<T> <= length) {
+        V a = neutral();
+        V b = a;
+        V c = a;
+        V d = a;
+        const int64_t end = std::min(length, i + longest_chain * 4 * lanes<T>);
+        for (; i + 4 * lanes<T> <= end; i += 4 * lanes<T>) {
+          a = combine(a, (std::get<I>(in).at(i) * ...));
+          b = combine(b, (std::get<I>(in).at(i + lanes<T>) * ...));
+          c = combine(c, (std::get<I>(in).at(i + 2 * lanes<T>) * ...));
+          d = combine(d, (std::get<I>(in).at(i + 3 * lanes<T>) * ...));
+        }
+        total = combine(total, combine(combine(a, b), combine(c, d)));
       }
-      for (; i + lanes<T> <= length; i += lanes<T>) a = combine(a, (std::get<I>(in).at(i) * ...));
+      for (; i + lanes<T> <= length; i += lanes<T>)
+        total = combine(total, (std::get<I>(in).at(i) * ...));
       if (i < length)
-        b = combine(b, leftover_lanes((std::get<I>(in).last(length) * ...), neutral(), length));
+        total =
+            combine(total, leftover_lanes((std::get<I>(in).last(length) * ...), neutral(), length));
       T& out = *slab.planes[0].row<T>(row);
-      out = combine(out, fold(combine(combine(a, b), combine(c, d))));
+      out = combine(out, fold(total));
     }
   }
 

@@ -11,6 +11,9 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <map>
+#include <memory>
+#include <utility>
 
 namespace spool::detail::kernels::gpu {
 namespace {
@@ -41,6 +44,14 @@ struct Cuda {
   Import<decltype(cuEventCreate)> create_event{library, "cuEventCreate"};
   Import<decltype(cuEventRecord)> record{library, "cuEventRecord"};
   Import<decltype(cuEventElapsedTime)> elapsed{library, "cuEventElapsedTime"};
+  Import<decltype(cuStreamBeginCapture_v2)> begin_capture{library, "cuStreamBeginCapture_v2"};
+  Import<decltype(cuStreamEndCapture)> end_capture{library, "cuStreamEndCapture"};
+  Import<decltype(cuGraphGetNodes)> count_nodes{library, "cuGraphGetNodes"};
+  Import<decltype(cuGraphInstantiateWithFlags)> instantiate{library, "cuGraphInstantiateWithFlags"};
+  Import<decltype(cuGraphExecUpdate_v2)> update_graph{library, "cuGraphExecUpdate_v2"};
+  Import<decltype(cuGraphLaunch)> launch_graph{library, "cuGraphLaunch"};
+  Import<decltype(cuGraphDestroy)> destroy_graph{library, "cuGraphDestroy"};
+  Import<decltype(cuGraphExecDestroy)> destroy_instance{library, "cuGraphExecDestroy"};
 };
 
 // It outlives the destructors of statics, some of which may free tensors.
@@ -87,6 +98,7 @@ struct Cublas {
   Library library;
   Import<decltype(cublasCreate_v2)> create{library, "cublasCreate_v2"};
   Import<decltype(cublasSetStream_v2)> set_stream{library, "cublasSetStream_v2"};
+  Import<decltype(cublasSetWorkspace_v2)> set_workspace{library, "cublasSetWorkspace_v2"};
   Import<decltype(cublasSetMathMode)> set_math{library, "cublasSetMathMode"};
   Import<decltype(cublasSgemm_v2)> floats{library, "cublasSgemm_v2"};
   Import<decltype(cublasDgemm_v2)> doubles{library, "cublasDgemm_v2"};
@@ -125,6 +137,57 @@ int toolkit_for(CUdevice device) {
   return capability_of(device) < 75 ? std::min(major, 12) : major;
 }
 
+// A stream whose work can be gathered into a graph, which the GPU runs without gaps between the
+// kernels. Addresses and numbers change from one replay to the next, so each is captured anew, and
+// updates the instance of the last graph that had as many nodes.
+class Queue {
+ public:
+  void open() { stream_ = result_of<CUstream>(cu().create_stream, CU_STREAM_NON_BLOCKING); }
+
+  /// The stream, for work that may be gathered.
+  CUstream for_work() {
+    if (gathers && !is_capturing_) {
+      // Relaxed, since the pool may have to allocate meanwhile.
+      checked(cu().begin_capture, stream_, CU_STREAM_CAPTURE_MODE_RELAXED);
+      is_capturing_ = true;
+    }
+    return stream_;
+  }
+
+  /// The stream, with all that has been gathered on it.
+  CUstream flushed() {
+    if (!std::exchange(is_capturing_, false)) return stream_;
+    CUgraph captured = nullptr;
+    checked(cu().end_capture, stream_, &captured);
+    const std::unique_ptr<CUgraph_st, decltype(cuGraphDestroy)*> graph(captured,
+                                                                       cu().destroy_graph.call);
+    size_t nodes = 0;
+    checked(cu().count_nodes, captured, nullptr, &nodes);
+    if (instances_.size() == most_instances && !instances_.contains(nodes))
+      discard(instances_.begin()->first);
+    CUgraphExecUpdateResultInfo outcome{};
+    if (instances_.contains(nodes) &&
+        cu().update_graph.call(instances_[nodes], captured, &outcome) != CUDA_SUCCESS)
+      discard(nodes);
+    if (!instances_.contains(nodes))
+      instances_.emplace(nodes, result_of<CUgraphExec>(cu().instantiate, captured, 0));
+    checked(cu().launch_graph, instances_[nodes], stream_);
+    return stream_;
+  }
+
+  bool gathers = false;
+
+ private:
+  static constexpr size_t most_instances = 64;
+
+  // One that is running is freed when it has finished.
+  void discard(size_t nodes) { checked(cu().destroy_instance, instances_.extract(nodes).mapped()); }
+
+  CUstream stream_ = nullptr;
+  bool is_capturing_ = false;
+  std::map<size_t, CUgraphExec> instances_;
+};
+
 // It uses the device's primary context, which cuBLAS shares. Like its Attachment it is never
 // destroyed, so it frees nothing.
 class CudaDriver final : public Driver {
@@ -136,9 +199,12 @@ class CudaDriver final : public Driver {
     const InContext here(context_);
     handle_ = result_of<cublasHandle_t>(blas_.create);
     ring_ = static_cast<std::byte*>(result_of<void*>(cu().allocate_pinned, ring_size, 0));
-    stream_ = result_of<CUstream>(cu().create_stream, CU_STREAM_NON_BLOCKING);
+    queue_.open();
     for (CUevent& event : events_) event = result_of<CUevent>(cu().create_event, CU_EVENT_DEFAULT);
-    checked(blas_.set_stream, handle_, stream_);
+    checked(blas_.set_stream, handle_, queue_.flushed());
+    // Without one of its own, cuBLAS would put allocations into each graph.
+    const auto workspace = result_of<CUdeviceptr>(cu().allocate, workspace_size);
+    checked(blas_.set_workspace, handle_, std::bit_cast<void*>(workspace), workspace_size);
   }
 
   Buffer allocate(size_t bytes) override {
@@ -152,7 +218,7 @@ class CudaDriver final : public Driver {
 
   void release(Buffer buffer) override {
     const InContext here(context_);
-    checked(cu().wait, stream_);
+    checked(cu().wait, queue_.flushed());
     checked(cu().free, address_of(buffer));
   }
 
@@ -161,23 +227,23 @@ class CudaDriver final : public Driver {
   void upload(Buffer to, size_t offset, std::span<const std::byte> from) override {
     const InContext here(context_);
     if (from.size() > ring_size / 8) {
-      checked(cu().upload, address_of(to, offset), from.data(), from.size(), stream_);
-      return checked(cu().wait, stream_);
+      checked(cu().upload, address_of(to, offset), from.data(), from.size(), queue_.flushed());
+      return checked(cu().wait, queue_.flushed());
     }
     if (ring_used_ + from.size() > ring_size) {
-      checked(cu().wait, stream_);
+      checked(cu().wait, queue_.flushed());
       ring_used_ = 0;
     }
     std::byte* const staged = ring_ + ring_used_;
     std::ranges::copy(from, staged);
     ring_used_ += from.size();
-    checked(cu().upload, address_of(to, offset), staged, from.size(), stream_);
+    checked(cu().upload, address_of(to, offset), staged, from.size(), queue_.for_work());
   }
 
   void download(std::span<std::byte> to, Buffer from, size_t offset) override {
     const InContext here(context_);
-    checked(cu().download, to.data(), address_of(from, offset), to.size(), stream_);
-    checked(cu().wait, stream_);
+    checked(cu().download, to.data(), address_of(from, offset), to.size(), queue_.flushed());
+    checked(cu().wait, queue_.flushed());
   }
 
   std::string identity() const override {
@@ -198,11 +264,12 @@ class CudaDriver final : public Driver {
       places.push_back(const_cast<std::byte*>(argument.data()));
     const InContext here(context_);
     checked(cu().launch, static_cast<CUfunction>(kernel), groups, 1, 1, group_size, 1, 1, 0,
-            stream_, places.data(), nullptr);
+            queue_.for_work(), places.data(), nullptr);
   }
 
   void multiply(const BlasProduct& product) override {
     const InContext here(context_);
+    queue_.for_work();
     checked(blas_.set_math, handle_,
             tf32_allowed ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH);
     dispatch_floating(product.dtype, [&]<class T>() {
@@ -214,22 +281,37 @@ class CudaDriver final : public Driver {
     });
   }
 
+  void run_as_one(FunctionRef<void()> enqueue) override {
+    const InContext here(context_);
+    queue_.gathers = true;
+    try {
+      enqueue();
+    } catch (...) {
+      queue_.gathers = false;
+      queue_.flushed();
+      throw;
+    }
+    queue_.gathers = false;
+    queue_.flushed();
+  }
+
   void wait() override {
     const InContext here(context_);
-    checked(cu().wait, stream_);
+    checked(cu().wait, queue_.flushed());
   }
 
   double time(FunctionRef<void()> enqueue) override {
     const InContext here(context_);
-    checked(cu().record, events_[0], stream_);
+    checked(cu().record, events_[0], queue_.flushed());
     enqueue();
-    checked(cu().record, events_[1], stream_);
-    checked(cu().wait, stream_);
+    checked(cu().record, events_[1], queue_.flushed());
+    checked(cu().wait, queue_.flushed());
     return result_of<float>(cu().elapsed, events_[0], events_[1]) / 1e3;
   }
 
  private:
   static constexpr size_t ring_size = size_t{8} << 20;
+  static constexpr size_t workspace_size = size_t{32} << 20;
 
   template <class T>
   void gemm(const BlasProduct& product, const auto& single, const auto& stacked) {
@@ -251,7 +333,7 @@ class CudaDriver final : public Driver {
   CudaCompiler compiler_;
   Cublas blas_;
   CUcontext context_;
-  CUstream stream_ = nullptr;
+  Queue queue_;
   std::array<CUevent, 2> events_{};
   cublasHandle_t handle_ = nullptr;
   std::byte* ring_ = nullptr;

@@ -6,12 +6,6 @@
 namespace spool::detail::kernels::gpu {
 namespace {
 
-// A number on the CPU goes to the kernel as an argument.
-Scalar value_on_host(const Array& input) {
-  if (!input.device().is_cpu()) return 0;
-  return dispatch(input.dtype(), [&]<class T>() { return Scalar(*input.data<T>()); });
-}
-
 void run_map(Gpu& gpu, std::optional<Formula> formula, const Array& out, Operands inputs) {
   std::array<const Array*, 4> arrays = {&out};
   std::ranges::copy(inputs, arrays.begin() + 1);
@@ -58,7 +52,8 @@ void run(Gpu& gpu, const Ramp& instruction, Operands /*inputs*/, Operands output
 
 void run(Gpu& gpu, const Random& instruction, Operands /*inputs*/, Operands outputs) {
   const Array& out = *outputs[0];
-  const auto& [distribution, start, low, high] = instruction;
+  const auto& [distribution, taken, low, high, forks] = instruction;
+  const RandomState start = instruction.stream();
   Call(gpu, {"random", "draw", out.dtype()})
       .dense(outputs)
       .integers({out.numel(), static_cast<int64_t>(start.seed), static_cast<int64_t>(start.counter),
@@ -82,10 +77,10 @@ void run(Gpu& gpu, const SgdStep& instruction, Operands inputs, Operands outputs
 }
 
 void run(Gpu& gpu, const AdamStep& instruction, Operands inputs, Operands outputs) {
-  const auto [lr, beta1, beta2, eps, weight_decay, shrink, count] = instruction;
+  const auto [lr, beta1, beta2, eps, weight_decay, decoupled_decay, count] = instruction;
   run_step(gpu, "adam", inputs, outputs, weight_decay,
            {instruction.unbiased_lr(), 1 - beta1, beta2, 1 - beta2, instruction.unbiasing_of_root(),
-            eps, shrink});
+            eps, instruction.shrink()});
 }
 
 void run(Gpu& gpu, const RmspropStep& instruction, Operands inputs, Operands outputs) {
@@ -98,7 +93,7 @@ void run(Gpu& gpu, const RmspropStep& instruction, Operands inputs, Operands out
 
 void run(Gpu& gpu, const AdagradStep& instruction, Operands inputs, Operands outputs) {
   run_step(gpu, "adagrad", inputs, outputs, instruction.weight_decay,
-           {instruction.lr, instruction.eps});
+           {instruction.decayed_lr(), instruction.eps});
 }
 
 }  // namespace spool::detail::kernels::gpu

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <spool/core/graph/step.h>
+
+namespace spool::detail::graph {
+
+/// Some steps on their way to a Program, on slots of their own. Each pass takes time in proportion
+/// to their count, and leaves every kept and outside slot with the values that it would have had.
+struct Draft {
+  std::vector<Step> steps;
+  std::vector<Ref<Slot>> slots;
+  /// Some outside memory is a user's own, and may overlap any other.
+  bool borrows = false;
+
+  /// One for the same storage as `model`.
+  Slot& add_slot(const Slot& model, Role role) {
+    const auto index = static_cast<uint32_t>(slots.size());
+    Slot& slot =
+        *slots.emplace_back(new Slot(index, role, model.bytes(), model.device, model.dtype));
+    slot.home = model.home;
+    slot.is_zero = model.is_zero;
+    return slot;
+  }
+
+  /// Arrays of two regions never overlap. The numbers are below regions().
+  size_t region_of(const Array& array) const {
+    const Slot& slot = slot_of(array);
+    return borrows && slot.role < Role::constant ? 0 : slot.index + 1;
+  }
+  size_t regions() const { return slots.size() + 1; }
+};
+
+/// Drops the steps whose results nothing needs, those that repeat another, and needless copies.
+void simplify(Draft& draft);
+
+/// Puts off the writes to outside slots until the last step that may fail has run.
+void check_before_writing(Draft& draft);
+
+/// Joins copies, maps, reductions and the repeating of rows into Fused steps.
+void fuse(Draft& draft);
+
+}  // namespace spool::detail::graph

@@ -1,0 +1,243 @@
+#include <spool/core/detail/interception.h>
+#include <spool/core/graph/attributes.h>
+#include <spool/core/graph/draft.h>
+#include <spool/core/graph/program.h>
+#include <spool/core/kernels/attachment.h>
+#include <spool/core/kernels/cpu/fused/interpreter.h>
+#include <spool/core/kernels/launch.h>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+namespace spool::detail::graph {
+
+struct Program::Task {
+  // A slot's first use. It may take over the block of an input that it is the last to need.
+  struct Birth {
+    Slot* slot;
+    Slot* donor;
+  };
+
+  Step step;
+  SmallVector<const Array*, 4> operands = {};
+  SmallVector<Birth, 2> births = {};
+  SmallVector<uint32_t, 4> deaths = {};
+  std::unique_ptr<kernels::cpu::Interpreter> interpreter = {};
+  bool is_live = false;
+  bool on_cpu = true;
+
+  Operands inputs() const { return {operands.data(), step.inputs.size()}; }
+  Operands outputs() const { return {operands.data() + step.inputs.size(), step.outputs.size()}; }
+};
+
+namespace {
+
+Draft draft_of(const Trace& trace, const Stretch& stretch) {
+  Draft draft;
+  std::unordered_map<uint32_t, Slot*> own(stretch.roles.size());
+  for (const auto& [index, role] : stretch.roles) {
+    own[index] = &draft.add_slot(*trace.slots[index], role);
+    draft.borrows |= role < Role::constant && trace.homes[index].storage->borrowed();
+  }
+  draft.steps.assign(trace.steps.begin() + static_cast<ptrdiff_t>(stretch.begin),
+                     trace.steps.begin() + static_cast<ptrdiff_t>(stretch.end));
+  for (size_t origin = stretch.begin; Step & step : draft.steps) {
+    step.origin = origin++;
+    for_each_operand(step, [&](Array& x) { x = x.on(*own[slot_of(x).index]); });
+  }
+  return draft;
+}
+
+// For each output of a step, the inputs that it may be written over, element for element.
+std::vector<std::vector<size_t>> overwritable_inputs(const Step& step) {
+  std::vector<std::vector<size_t>> choices(step.outputs.size());
+  const auto offer = [&](size_t output, size_t input) {
+    const Array& x = step.inputs[input];
+    const auto shares_slot = [&](const Array& other) { return &other.storage() == &x.storage(); };
+    if (slot_of(x).role == Role::local && lie_alike(x, step.outputs[output]) && fills_slot(x) &&
+        x.device() == step.outputs[output].device() && fills_slot(step.outputs[output]) &&
+        std::ranges::count_if(step.inputs, shares_slot) == 1)
+      choices[output].push_back(input);
+  };
+  if (std::holds_alternative<kernels::Map>(step.instruction)) {
+    for (size_t input = 0; input < step.inputs.size(); ++input) offer(0, input);
+  }
+  const auto* fused = std::get_if<kernels::Fused>(&step.instruction);
+  // A group of many operands is a long chain on small ones, where memory is no concern.
+  if (!fused || step.inputs.size() > kernels::most_values_on_gpu) return choices;
+  std::vector<size_t> last_reader(fused->inputs.size() + fused->nodes.size());
+  for (size_t i = 0; i < fused->nodes.size(); ++i) {
+    for (const uint32_t value : fused->nodes[i].arguments) last_reader[value] = i;
+  }
+  for (size_t i = 0; i < fused->nodes.size(); ++i) {
+    const kernels::Fused::Node& node = fused->nodes[i];
+    if (node.output < 0 || node.extent != fused->grid.whole()) continue;
+    const size_t end = i + (std::holds_alternative<kernels::Map>(node.work) ? 1 : 0);
+    for (size_t input = 0; input < fused->inputs.size(); ++input) {
+      if (fused->inputs[input] == node.extent && last_reader[input] < end)
+        offer(node.output, input);
+    }
+  }
+  return choices;
+}
+
+std::string describe_operands(const auto& arrays) {
+  std::string text;
+  for (const Array& array : arrays) {
+    constexpr std::array letters = {"x", "p", "c", "t", "y"};
+    const Slot& slot = slot_of(array);
+    text += fmt::format("{}{}{}{}", text.empty() ? "" : ", ",
+                        letters.at(static_cast<size_t>(slot.role)), slot.index, array.shape());
+  }
+  return text;
+}
+
+}  // namespace
+
+Program::Program(const Trace& trace, Stretch stretch) : stretch_(std::move(stretch)) {
+  Draft draft = draft_of(trace, stretch_);
+  simplify(draft);
+  check_before_writing(draft);
+  fuse(draft);
+  slots_ = std::move(draft.slots);
+  blocks_.resize(slots_.size());
+  tasks_.reserve(draft.steps.size());
+  for (Step& step : draft.steps) {
+    Task& task = tasks_.emplace_back(Task{std::move(step)});
+    for_each_operand(task.step, [&](const Array& operand) {
+      task.operands.push_back(&operand);
+      task.on_cpu &= operand.device().is_cpu();
+      if (!operand.device().is_cpu()) device_ = operand.device();
+    });
+    task.is_live = is_live(task.step.instruction);
+    const auto* fused = std::get_if<kernels::Fused>(&task.step.instruction);
+    if (fused && task.on_cpu)
+      task.interpreter =
+          std::make_unique<kernels::cpu::Interpreter>(*fused, task.inputs(), task.outputs());
+  }
+  plan();
+}
+
+Program::~Program() = default;
+
+size_t Program::kernels() const { return tasks_.size(); }
+
+void Program::plan() {
+  std::vector<const Task*> last(slots_.size());
+  for (const Task& task : tasks_) {
+    for (const Array* operand : task.operands) last[slot_of(*operand).index] = &task;
+  }
+  enum class State : uint8_t { unused, alive, taken_over, dead };
+  std::vector<State> states(slots_.size(), State::unused);
+  for (Task& task : tasks_) {
+    const auto choices = overwritable_inputs(task.step);
+    const auto donor_for = [&](size_t operand) -> Slot* {
+      if (operand < task.step.inputs.size()) return nullptr;
+      for (const size_t input : choices[operand - task.step.inputs.size()]) {
+        Slot& slot = slot_of(task.step.inputs[input]);
+        const auto is_written = [&](const Array& x) { return &slot_of(x) == &slot; };
+        if (last[slot.index] != &task || states[slot.index] != State::alive ||
+            std::ranges::any_of(task.step.outputs, is_written))
+          continue;
+        states[slot.index] = State::taken_over;
+        return &slot;
+      }
+      return nullptr;
+    };
+    for (size_t i = 0; i < task.operands.size(); ++i) {
+      Slot& slot = slot_of(*task.operands[i]);
+      if (states[slot.index] != State::unused) continue;
+      states[slot.index] = State::alive;
+      if (slot.role == Role::kept) kept_.push_back(&slot);
+      slot.is_outside() ? outside_.push_back(&slot) : task.births.push_back({&slot, donor_for(i)});
+    }
+    for (const Array* operand : task.operands) {
+      const Slot& slot = slot_of(*operand);
+      if (slot.role == Role::local && last[slot.index] == &task &&
+          std::exchange(states[slot.index], State::dead) != State::dead)
+        task.deaths.push_back(slot.index);
+    }
+  }
+}
+
+void Program::run(Trace& trace, Watcher watcher) {
+  const Interception none(nullptr);
+  for (Slot* slot : outside_) {
+    const auto& [storage, shift] = trace.homes[slot->home];
+    storage->require_memory();
+    if (slot->device.is_cpu()) slot->point_at(storage->data() + shift);
+  }
+  const auto run_all = [&] {
+    for (const Task& task : tasks_) {
+      if (!watcher) {
+        run_task(task, trace);
+      } else {
+        watcher(name_of(task.step.instruction), [&] { run_task(task, trace); });
+      }
+    }
+  };
+  try {
+    // Making a device's graph pays only for a program that runs again and again.
+    const bool as_one = std::exchange(has_run_, true) && !device_.is_cpu() && !watcher;
+    as_one ? kernels::attachment_of(device_).run_as_one(run_all) : run_all();
+  } catch (...) {
+    std::ranges::fill(blocks_, Ref<Storage>());
+    throw;
+  }
+  for (const Slot* slot : kept_) {
+    Ref<Storage> block = std::move(blocks_[slot->index]);
+    Ref<Storage>& home = trace.homes[slot->home].storage;
+    home ? home->adopt(*block) : void(home = std::move(block));
+  }
+}
+
+void Program::run_task(const Task& task, const Trace& trace) {
+  for (const auto& [slot, donor] : task.births) {
+    Ref<Storage>& block = blocks_[slot->index];
+    block =
+        donor ? blocks_[donor->index] : Storage::make_on(slot->device, slot->bytes(), slot->dtype);
+    slot->point_at(block->data());
+  }
+  const Instruction& instruction =
+      (task.is_live ? trace.steps[task.step.origin] : task.step).instruction;
+  if (task.interpreter) {
+    task.interpreter->run(task.inputs(), task.outputs());
+  } else if (task.on_cpu) {
+    std::visit([&](const auto& each) { kernels::run_on_cpu(each, task.inputs(), task.outputs()); },
+               instruction);
+  } else {
+    run_on_device(instruction, task.step, trace);
+  }
+  for (const uint32_t index : task.deaths) blocks_[index] = {};
+}
+
+// A device's back end takes the storages themselves, for their mirrors and their versions.
+void Program::run_on_device(const Instruction& instruction, const Step& step,
+                            const Trace& trace) const {
+  SmallVector<Array, 8> arrays;
+  for_each_operand(step, [&](const Array& operand) {
+    const Slot& slot = slot_of(operand);
+    const Home& home = trace.homes[slot.home];
+    arrays.push_back(slot.is_outside() ? operand.on(*home.storage, home.shift)
+                                       : operand.on(*blocks_[slot.index]));
+  });
+  SmallVector<const Array*, 8> pointers;
+  for (const Array& array : arrays) pointers.push_back(&array);
+  const Operands all(pointers.data(), pointers.size());
+  kernels::launch_any(instruction, all.first(step.inputs.size()), all.subspan(step.inputs.size()));
+}
+
+std::string Program::to_string() const {
+  std::string text;
+  for (const Task& task : tasks_) {
+    const Step& step = task.step;
+    text += fmt::format("{}{}{} of {}\n", describe_operands(step.outputs),
+                        step.outputs.empty() ? "" : " = ", name_of(step.instruction),
+                        step.inputs.empty() ? "nothing" : describe_operands(step.inputs));
+  }
+  return text;
+}
+
+}  // namespace spool::detail::graph

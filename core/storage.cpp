@@ -1,0 +1,50 @@
+#include <spool/core/kernels/device_storage.h>
+
+namespace spool::detail {
+namespace {
+
+class LateStorage final : public Storage {
+ public:
+  explicit LateStorage(size_t bytes) : Storage(nullptr, bytes, false, false, true) {}
+
+  void adopt(Storage& block) override {
+    memory_ = Ref<Storage>::share(block);
+    point_at(block.data());
+  }
+
+ private:
+  void dispose() override { delete this; }
+
+  Ref<Storage> memory_;
+};
+
+Ref<Storage> make_device_storage(Device device, size_t bytes, DType dtype, bool late) {
+  if (dtype == DType::f64 && !has_float64(device))
+    throw DTypeError("{} has no float64. Use float32 there, or the CPU.", describe(device));
+  return Ref<Storage>(new kernels::DeviceStorage(kernels::attachment_of(device), bytes, late));
+}
+
+}  // namespace
+
+Ref<Storage> Storage::make_on(Device device, size_t bytes, DType dtype) {
+  return device.is_cpu() ? make(bytes) : make_device_storage(device, bytes, dtype, false);
+}
+
+Ref<Storage> Storage::make_late(Device device, size_t bytes, DType dtype) {
+  if (!device.is_cpu()) return make_device_storage(device, bytes, dtype, true);
+  return Ref<Storage>(new LateStorage(bytes));
+}
+
+void Storage::refuse_as_late() {
+  throw ValueError(
+      "the tensor has no values yet: a compiled function on another thread is making it. Share it "
+      "after that call has returned.");
+}
+
+uint32_t Storage::mark() {
+  static constinit std::atomic<uint32_t> marks = 0;
+  for (uint32_t none = 0; mark_ == 0; none = 0) mark_.compare_exchange_strong(none, ++marks);
+  return mark_;
+}
+
+}  // namespace spool::detail
