@@ -12,7 +12,7 @@ from pathlib import Path
 
 import report
 from agreement import check_agreement
-from report import JAX, MKL, OPENBLAS, PEERS, SPOOL, TARGETS, Memory, Result
+from report import COMPILED, EAGER, JAX, MKL, OPENBLAS, OWN, PEERS, SIDES, TARGETS, Memory, Result
 from worker import BenchmarkError, Side, Worker
 
 MACHINE = "machine"
@@ -26,7 +26,8 @@ def sides(build: Path, cache: Path, threads: int) -> dict[str, Side]:
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
     }
     every = [
-        Side(SPOOL, [str(build / "spool_bench"), "--mode", "serve"]),
+        Side(COMPILED, [str(build / "spool_bench"), "--mode", "serve", "--compiled"]),
+        Side(EAGER, [str(build / "spool_bench"), "--mode", "serve"]),
         Side(MKL, [str(build / "libtorch-mkl")]),
         Side(OPENBLAS, [str(build / "libtorch-openblas")]),
         Side(JAX, [sys.executable, str(Path(__file__).parent / "peers/jax_side.py")], compiled),
@@ -44,14 +45,21 @@ class Contest:
             folder / name for name in ("inputs", "expected", "actual")
         )
         self.result = Result(row, threads)
-        self.loads = {SPOOL: f'load {row} ""'}
+        self.loads = dict.fromkeys(OWN, f'load {row} ""')
 
-        flops, read, written = workers[SPOOL].ask(f'load {row} "{self.inputs}"').split()
+        flops, read, written = workers[EAGER].ask(f'load {row} "{self.inputs}"').split()
         self.flops, self.bytes = float(flops), int(read) + int(written)
-        workers[SPOOL].ask(f'results "{self.expected}"')
+        workers[EAGER].ask(f'results "{self.expected}"')
+        workers[COMPILED].ask(self.loads[COMPILED])
+        self.check(COMPILED, COMPILED)
         workers[MACHINE].ask(f"load {PEAK_FLOPS if self.flops else 0} {read} {written}")
         for peer in PEERS:
             self.load_fastest_way(peer)
+
+    def check(self, side: str, title: str) -> None:
+        self.workers[side].ask(f'results "{self.actual}"')
+        difference = check_agreement(self.row, title, self.expected, self.actual)
+        self.result.difference = max(self.result.difference, difference)
 
     def load_fastest_way(self, peer: str) -> None:
         worker = self.workers[peer]
@@ -59,9 +67,7 @@ class Contest:
         count = int(worker.ask(load + "0").split()[0])
         for number in range(count):
             way = worker.ask(load + str(number)).split()[1]
-            worker.ask(f'results "{self.actual}"')
-            difference = check_agreement(self.row, f"{peer} ({way})", self.expected, self.actual)
-            self.result.difference = max(self.result.difference, difference)
+            self.check(peer, f"{peer} ({way})")
 
         def trial(number: int) -> float:
             worker.ask(load + str(number))
@@ -73,7 +79,7 @@ class Contest:
             self.result.ways[peer] = way
 
     def time_round(self, seconds: float) -> None:
-        for name in random.sample([SPOOL, *PEERS], 1 + len(PEERS)):
+        for name in random.sample(SIDES, len(SIDES)):
             self.result.times.setdefault(name, []).append(self.workers[name].time(seconds))
         if self.flops or self.bytes:
             time = self.workers[MACHINE].time(seconds / 4)
@@ -152,7 +158,7 @@ def run(arguments: argparse.Namespace) -> None:
                     contest.time_round(arguments.seconds)
             for contest in contests:
                 if row.startswith("train/") and not arguments.no_memory:
-                    for name in (SPOOL, *PEERS):
+                    for name in SIDES:
                         contest.measure_memory(entrants[contest.result.threads][name])
                 results.append(contest.result)
             ratios = " ".join(f"{contest.result.ratio():6.2f}x" for contest in contests)

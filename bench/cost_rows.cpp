@@ -15,7 +15,11 @@ using Call = std::function<void()>;
 Row cost(const std::string& name, const std::function<Call(DType)>& prepare) {
   return {"cost/" + name,
           [=](DType dtype) {
-            return Workload{.inputs = {}, .run = prepare(dtype), .results = {}, .work = 1};
+            const auto step = [call = prepare(dtype)](const Inputs& /*none*/) {
+              call();
+              return std::vector<Tensor>();
+            };
+            return Workload{.step = step, .work = 1};
           },
           {}};
 }

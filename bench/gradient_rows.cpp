@@ -1,9 +1,10 @@
-// The `tape`, `bcast` and `seq` rows, written as a user would write them.
+// The `tape`, `bcast`, `seq` and `fuse` rows, written as a user would write them.
 #include <spool/spool.h>
 
 #include <cmath>
 
 #include "rows.h"
+#include "worker.h"
 
 namespace bench {
 namespace {
@@ -16,26 +17,31 @@ Tensor random_leaf(const Shape& shape, DType dtype) {
 
 int64_t bytes_of(const Tensor& x) { return x.numel() * (x.dtype() == DType::f64 ? 8 : 4); }
 
+using Leaves = std::vector<std::pair<std::string, Tensor>>;
+
 // Reads the leaves and the seed once, and writes the output and the gradients once.
-Workload differentiate(const TensorMap& named, const std::function<Tensor()>& forward) {
-  const Tensor seed = randn_like(forward());
-  Workload workload{.inputs = named, .run = {}, .results = {}};
-  workload.inputs["seed"] = seed;
-  for (const auto& [name, x] : workload.inputs) {
+Workload differentiate(const Leaves& named, const std::function<Tensor(const Inputs&)>& forward) {
+  Workload workload{.step = [=](const Inputs& in) {
+    Inputs leaves = in;
+    leaves.pop_back();
+    const Tensor y = forward(leaves);
+    std::vector<Tensor> all = grad(y, leaves, {.seed = in.back()});
+    all.push_back(y);
+    return all;
+  }};
+  for (const auto& [name, x] : named) workload.arguments.push_back(workload.inputs[name] = x);
+  workload.arguments.push_back(workload.inputs["seed"] = randn_like(forward(workload.arguments)));
+  for (const Tensor& x : workload.arguments) {
     workload.work += x.numel();
     workload.bytes_read += bytes_of(x);
     workload.bytes_written += bytes_of(x);
   }
 
-  std::vector<Tensor> leaves;
-  for (const auto& [name, x] : named) leaves.push_back(x);
-  workload.run = [=, inputs = Inputs(leaves)] { grad(forward(), inputs, {.seed = seed}); };
-  workload.results = [=] {
-    const Tensor y = forward();
-    const std::vector<Tensor> gradients = grad(y, leaves, {.seed = seed});
-    TensorMap results = {{"output", y}};
-    auto gradient = gradients.begin();
-    for (const auto& [name, x] : named) results["grad." + name] = *gradient++;
+  workload.results = [=](const Workload& own) {
+    for (size_t i = 1; i < checked_steps; ++i) own.run();
+    const std::vector<Tensor> all = own.step(own.arguments);
+    TensorMap results = {{"output", all.back()}};
+    for (size_t i = 0; i < named.size(); ++i) results["grad." + named[i].first] = all[i];
     return results;
   };
   return workload;
@@ -47,9 +53,9 @@ Maker chain(int length, int64_t size) {
     // Near the identity, so that the first step's gradient is neither zero nor subnormal.
     const Tensor w = (1 + randn({size}, dtype) / length).set_requires_grad();
     const Tensor b = (randn({size}, dtype) / std::pow(length, 1.5)).set_requires_grad();
-    Workload workload = differentiate({{"h", start}, {"w", w}, {"b", b}}, [=] {
-      Tensor h = start;
-      for (int i = 0; i < length; ++i) h = tanh(h * w + b);
+    Workload workload = differentiate({{"h", start}, {"w", w}, {"b", b}}, [=](const Inputs& in) {
+      Tensor h = in[0];
+      for (int i = 0; i < length; ++i) h = tanh(h * in[1] + in[2]);
       return sum(h);
     });
     workload.work = length;
@@ -62,7 +68,8 @@ Maker add_bias(int64_t rows, int64_t columns) {
   return [=](DType dtype) {
     const Tensor a = random_leaf({rows, columns}, dtype);
     const Tensor b = random_leaf({columns}, dtype);
-    Workload workload = differentiate({{"a", a}, {"b", b}}, [=] { return a + b; });
+    Workload workload =
+        differentiate({{"a", a}, {"b", b}}, [](const Inputs& in) { return in[0] + in[1]; });
     workload.bytes_written -= bytes_of(a);  // its gradient is the seed itself
     return workload;
   };
@@ -72,14 +79,16 @@ Maker multiply(const Shape& left, const Shape& right) {
   return [=](DType dtype) {
     const Tensor a = random_leaf(left, dtype);
     const Tensor b = random_leaf(right, dtype);
-    return differentiate({{"a", a}, {"b", b}}, [=] { return a * b; });
+    return differentiate({{"a", a}, {"b", b}}, [](const Inputs& in) { return in[0] * in[1]; });
   };
 }
 
 Maker dense_expand(int64_t batch, int64_t copies, int64_t width) {
   return [=](DType dtype) {
     const Tensor x = random_leaf({batch, 1, width}, dtype);
-    return differentiate({{"x", x}}, [=] { return contiguous(expand(x, {batch, copies, width})); });
+    return differentiate({{"x", x}}, [=](const Inputs& in) {
+      return contiguous(expand(in[0], {batch, copies, width}));
+    });
   };
 }
 
@@ -94,10 +103,15 @@ Maker ragged_expand(int64_t count, int64_t limit, int64_t width) {
     const std::vector<int64_t> lengths = uneven_lengths(count, limit);
     const Lod lod = Lod::from_lengths({lengths});
     const Tensor x = random_leaf({count, width}, dtype);
-    Workload workload = differentiate({{"x", x}}, [=] { return sequence_expand(x, lod); });
+    Workload workload =
+        differentiate({{"x", x}}, [=](const Inputs& in) { return sequence_expand(in[0], lod); });
     workload.inputs["lengths"] = from_vector(lengths);
     return workload;
   };
+}
+
+Tensor attend(const Tensor& q, const Tensor& k) {
+  return sequence_pool(k * sequence_softmax(sum(sequence_expand(q, k) * k, 1, true)), Pool::sum);
 }
 
 Maker ragged_attention(int64_t count, int64_t limit, int64_t width) {
@@ -107,12 +121,26 @@ Maker ragged_attention(int64_t count, int64_t limit, int64_t width) {
     // Scores of variance 1, as in a network.
     const Tensor q = (randn({count, width}, dtype) / std::sqrt(width)).set_requires_grad();
     const Tensor k = with_lod(randn({lod.rows(), width}, dtype), lod).set_requires_grad();
-    Workload workload = differentiate({{"q", q}, {"k", k}}, [=] {
-      return sequence_pool(k * sequence_softmax(sum(sequence_expand(q, k) * k, 1, true)),
-                           Pool::sum);
-    });
+    Workload workload =
+        differentiate({{"q", q}, {"k", k}}, [](const Inputs& in) { return attend(in[0], in[1]); });
     workload.inputs["lengths"] = from_vector(lengths);
     return workload;
+  };
+}
+
+// A layer norm and a GELU, in elementary ops.
+Tensor norm_and_gelu(const Tensor& x, const Tensor& gain, const Tensor& bias) {
+  const Tensor c = x - mean(x, 1, true);
+  const Tensor h = c * rsqrt(mean(c * c, 1, true) + 1e-5) * gain + bias;
+  return 0.5 * h * (1 + tanh(0.7978845608028654 * (h + 0.044715 * h * h * h)));
+}
+
+Maker block(int64_t rows, int64_t width) {
+  return [=](DType dtype) {
+    return differentiate({{"x", random_leaf({rows, width}, dtype)},
+                          {"gain", random_leaf({width}, dtype)},
+                          {"bias", random_leaf({width}, dtype)}},
+                         [](const Inputs& in) { return norm_and_gelu(in[0], in[1], in[2]); });
   };
 }
 
@@ -175,6 +203,13 @@ std::vector<Row> gradient_rows() {
         {"10x the batch", dense_expand(640, 64, 256)}}},
       ragged_row("seq/expand", ragged_expand),
       ragged_row("seq/attention", ragged_attention),
+      {"fuse/block",
+       block(4096, 512),
+       {{"width 511", block(4096, 511)},
+        {"width 24", block(80000, 24)},
+        {"width 10,000", block(200, 10000)},
+        {"batch 100", block(100, 512)},
+        {"10x the batch", block(40960, 512)}}},
   };
 }
 

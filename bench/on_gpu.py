@@ -16,7 +16,7 @@ from pathlib import Path
 from agreement import check_agreement
 from worker import BenchmarkError, Side, Worker
 
-ROWS = ["train/tiny", "train/mlp", "train/cnn", "train/lstm", "train/gpt"]
+ROWS = ["train/tiny", "train/pinn", "train/mlp", "train/cnn", "train/lstm", "train/gpt"]
 ROUNDS, SECONDS_A_TURN = 5, 0.1
 
 
@@ -28,9 +28,10 @@ def sides(program: str, device: str) -> list[Side]:
     own = {"SPOOL_DEVICE": device, "SPOOL_CACHE_DIR": os.environ.get("SPOOL_CACHE_DIR", "")}
     return [
         Side("spool", [program, "--mode", "serve"], own),
+        Side("spool compiled", [program, "--mode", "serve", "--compiled"], own),
         Side("PyTorch", [*torch, "eager"]),
         Side("JAX", [sys.executable, str(peers / "jax_side.py")], jax),
-        Side("compiled", [*torch, "compiled"]),
+        Side("torch.compile", [*torch, "compiled"]),
     ]
 
 
@@ -78,6 +79,10 @@ def time_row(row: str, every: list[Side], deadline: float) -> dict[str, float]:
                 if side is every[0]:
                     worker.ask(f'load {row} "{folder / "inputs"}"')
                     worker.ask(f'results "{folder / "expected"}"')
+                elif side is every[1]:
+                    worker.ask(f'load {row} ""')
+                    worker.ask(f'results "{folder / "actual"}"')
+                    check_agreement(row, side.name, folder / "expected", folder / "actual")
                 else:
                     load_fastest_way(worker, row, folder)
                 ready.append(worker)
@@ -98,7 +103,7 @@ def main(program: str, device: str, seconds: float) -> int:
         share = (end - time.monotonic()) / (len(ROWS) - done)
         results[row] = time_row(row, every, time.monotonic() + share)
 
-    print(f"\nA step in microseconds on {device}, and each peer's time over spool's")
+    print(f"\nA step in microseconds on {device}, and each time over eager spool's")
     if not device.startswith("cuda"):
         print("The peers ran on the CPU, so these ratios say nothing about a GPU")
     print(f"{'':12}" + "".join(f"{side.name:>18}" for side in every))

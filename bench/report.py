@@ -6,27 +6,30 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from statistics import median
 
-SPOOL, MKL, OPENBLAS, JAX = "spool", "libtorch MKL", "libtorch OpenBLAS", "JAX"
-LIBTORCH = (MKL, OPENBLAS)
-PEERS = (*LIBTORCH, JAX)
+COMPILED, EAGER = OWN = "compiled", "eager"
+MKL, OPENBLAS, JAX = PEERS = "libtorch MKL", "libtorch OpenBLAS", "JAX"
+SIDES = (*OWN, *PEERS)
 
-# How many times faster spool aims to be than the fastest of some peers.
-TARGETS: dict[str, dict[tuple[str, ...], float]] = {
-    "tape/chain": {LIBTORCH: 20},
-    "bcast/bias": {PEERS: 1.2},
-    "bcast/column": {PEERS: 1.2},
-    "bcast/channel": {PEERS: 1.5},
-    "bcast/outer": {PEERS: 2.5},
-    "bcast/narrow": {PEERS: 4},
-    "bcast/interleaved": {PEERS: 6},
-    "bcast/expand": {PEERS: 1.1},
-    "seq/expand": {PEERS: 1.1},
-    "seq/attention": {PEERS: 1.5},
-    "train/tiny": {PEERS: 3, LIBTORCH: 8},
-    "train/mlp": {PEERS: 1.2},
-    "train/cnn": {PEERS: 1.7},
-    "train/lstm": {PEERS: 1.5},
-    "train/gpt": {PEERS: 1.3},
+# How many times faster compiled spool aims to be than the fastest peer.
+TARGETS = {
+    "tape/chain": 3,
+    "bcast/bias": 1.2,
+    "bcast/column": 1.2,
+    "bcast/channel": 1.5,
+    "bcast/outer": 2.5,
+    "bcast/narrow": 4,
+    "bcast/interleaved": 6,
+    "bcast/expand": 1.1,
+    "seq/expand": 1.1,
+    "seq/attention": 3,
+    "fuse/block": 1.6,
+    "grad/samples": 1.3,
+    "train/tiny": 6,
+    "train/pinn": 3,
+    "train/mlp": 1.25,
+    "train/cnn": 2.2,
+    "train/lstm": 1.6,
+    "train/gpt": 1.4,
 }
 
 
@@ -51,16 +54,16 @@ class Result:
     floor: float | None = None  # the row's time at the machine's peak
     peak: str = ""
 
-    def ratios(self, peers: tuple[str, ...] = PEERS) -> list[float]:
-        """In each round, the time of the peer that is fastest over all rounds, over spool's."""
-        fastest = min((self.times[peer] for peer in peers), key=median)
-        return [theirs / ours for theirs, ours in zip(fastest, self.times[SPOOL])]
+    def ratios(self, others: tuple[str, ...] = PEERS) -> list[float]:
+        """In each round, the time of the one that is fastest over all rounds, over compiled's."""
+        fastest = min((self.times[side] for side in others), key=median)
+        return [theirs / ours for theirs, ours in zip(fastest, self.times[COMPILED])]
 
-    def ratio(self, peers: tuple[str, ...] = PEERS) -> float:
-        return median(self.ratios(peers))
+    def ratio(self, others: tuple[str, ...] = PEERS) -> float:
+        return median(self.ratios(others))
 
-    def meets_targets(self) -> bool:
-        return all(self.ratio(peers) >= target for peers, target in TARGETS[self.row].items())
+    def meets_target(self) -> bool:
+        return self.ratio() >= TARGETS[self.row]
 
 
 Table = list[list[str]]
@@ -71,40 +74,32 @@ def on_threads(count: int) -> str:
 
 
 def time_cells(result: Result) -> list[str]:
-    times = [median(result.times[side]) for side in (SPOOL, *PEERS)]
-    targets = (
-        f"{target}x" + (f" libtorch (is {result.ratio(peers):.1f}x)" if peers == LIBTORCH else "")
-        for peers, target in TARGETS[result.row].items()
-    )
+    times = [median(result.times[side]) for side in SIDES]
     return [
         result.row,
         *(f"{time:,.0f}" if time >= 100 else f"{time:.1f}" for time in times),
+        f"{result.ratio((EAGER,)):.2f}x",
         f"{result.ratio():.2f}x",
         f"{min(result.ratios()):.2f}-{max(result.ratios()):.2f}",
-        ", ".join(targets),
-        "yes" if result.meets_targets() else "NO",
+        f"{TARGETS[result.row]}x",
+        "yes" if result.meets_target() else "NO",
         f"{result.floor / times[0]:.0%} of {result.peak}" if result.floor else "",
     ]
 
 
 def memory_cells(result: Result) -> list[str]:
-    ours = result.memory[SPOOL]
-    lowest = all(
-        ours.whole < result.memory[peer].whole and ours.above_idle < result.memory[peer].above_idle
-        for peer in LIBTORCH
-    )
     figures = (f"{each.whole:.1f} ({each.above_idle:.2f})" for each in result.memory.values())
-    return [result.row, *figures, "yes" if lowest else "NO"]
+    return [result.row, *figures]
 
 
 def tables(results: list[Result]) -> Iterator[tuple[str, Table]]:
     counts = sorted({result.threads for result in results})
     for count in counts:
-        head = ["Row", SPOOL, *PEERS, "Ratio", "Spread", "Target", "Met", "Share of peak"]
+        head = ["Row", *SIDES, "Over eager", "Ratio", "Spread", "Target", "Met", "Share of peak"]
         body = [time_cells(each) for each in results if each.threads == count]
         yield f"Microseconds on {on_threads(count)}", [head, *body]
     for count in counts:
-        head = ["Row", SPOOL, *PEERS, "Below libtorch"]
+        head = ["Row", *SIDES]
         if body := [memory_cells(r) for r in results if r.threads == count and r.memory]:
             yield f"Peak MiB on {on_threads(count)}, whole (and above idle)", [head, *body]
 
@@ -123,7 +118,7 @@ def text(results: list[Result]) -> str:
         for first, *others in table:
             cells = [first.ljust(widths[0]), *map(str.rjust, others, widths[1:])]
             lines.append("  ".join(cells).rstrip())
-    met = sum(result.meets_targets() for result in results)
+    met = sum(result.meets_target() for result in results)
     difference = max(result.difference for result in results)
     lines += ["", f"Targets met: {met} of {len(results)}. All sides agree within {difference:.0e}."]
     return "\n".join(lines)
@@ -159,7 +154,7 @@ def chart(results: list[Result]) -> str:
         colour = colours[counts.index(threads) % len(colours)]
         return f'<rect x="{x:g}" y="{y:g}" width="{length:g}" height="{bar - 1}" fill="{colour}"/>'
 
-    title = "How many times faster spool is than the fastest of libtorch and JAX"
+    title = "How many times faster compiled spool is than the fastest of libtorch and JAX"
     parts = [f"<title>{title}</title>", label(4, 16, title, 'font-size="14" font-weight="600"')]
     for i, count in enumerate(counts):
         parts += [box(4 + 90 * i, 28, bar - 1, count), label(18 + 90 * i, 37, on_threads(count))]

@@ -1,4 +1,4 @@
-// The `train` rows, written as a user would write them.
+// The `train` and `grad` rows, written as a user would write them.
 #include "models.h"
 #include "rows.h"
 #include "worker.h"
@@ -6,34 +6,92 @@
 namespace bench {
 namespace {
 
-Workload train(const Task& task, DType dtype) {
-  task.net->to(dtype);
-  const Tensor x = task.x.dtype() == DType::i64 ? task.x : cast(task.x, dtype);
-  const auto adam = std::make_shared<optim::Adam>(task.net->parameters());
-  const auto step = [x, adam, net = task.net, labels = task.labels] {
+using Network = std::shared_ptr<nn::Layer>;
+
+Workload descend(const Network& net, const TensorMap& data,
+                 const std::function<Tensor(const Inputs&)>& loss_of, double flops) {
+  const auto adam = std::make_shared<optim::Adam>(net->parameters());
+  const auto step = [=](const Inputs& in) {
     adam->zero_grad();
-    Tensor loss = cross_entropy((*net)(x), labels);
+    const Tensor loss = loss_of(in);
     loss.backward();
     adam->step();
-    return loss;
+    return std::vector{loss};
   };
 
   // Adam hides a gradient's scale from the losses, so the first step's gradients are there too.
-  const auto results = [step, net = task.net] {
-    std::vector<Tensor> losses = {step()};
+  const auto results = [net](const Workload& own) {
+    std::vector<Tensor> losses = own.step(own.arguments);
     TensorMap all;
     for (const auto& [name, parameter] : net->named_parameters())
       all["grad." + name] = parameter.grad();
     all = clone(all);
-    while (losses.size() < checked_steps) losses.push_back(step());
+    while (losses.size() < checked_steps) losses.push_back(own.step(own.arguments)[0]);
     all["losses"] = stack(losses);
     return all;
   };
 
-  TensorMap inputs = task.net->state_dict();
-  inputs.insert({{"x", x}, {"labels", task.labels}});
-  return {
-      .inputs = inputs, .run = step, .results = results, .work = task.flops, .flops = task.flops};
+  Workload workload{
+      .step = step, .inputs = net->state_dict(), .results = results, .work = flops, .flops = flops};
+  for (const char* name : {"x", "labels"}) {
+    if (data.contains(name)) workload.arguments.push_back(workload.inputs[name] = data.at(name));
+  }
+  return workload;
+}
+
+Workload train(const Task& task, DType dtype) {
+  task.net->to(dtype);
+  const Tensor x = task.x.dtype() == DType::i64 ? task.x : cast(task.x, dtype);
+  const auto loss = [net = task.net](const Inputs& in) {
+    return cross_entropy((*net)(in[0]), in[1]);
+  };
+  return descend(task.net, {{"x", x}, {"labels", task.labels}}, loss, task.flops);
+}
+
+// Looks for a u with u'' + u = 0.
+Maker pinn(int64_t points, int64_t width) {
+  return [=](DType dtype) {
+    const Network net =
+        std::make_shared<nn::Sequential>(nn::Linear(1, width), nn::Tanh(), nn::Linear(width, width),
+                                         nn::Tanh(), nn::Linear(width, 1));
+    net->to(dtype);
+    const auto loss = [net](const Inputs& in) {
+      const Tensor x = in[0].detach().set_requires_grad();
+      const Tensor u = (*net)(x);
+      const Tensor slope = grad(sum(u), {x}, {.create_graph = true})[0];
+      const Tensor residual = grad(sum(slope), {x}, {.create_graph = true})[0] + u;
+      return mean(residual * residual);
+    };
+    // The value and two derivatives go through the middle layer, forward and backward.
+    return descend(net, {{"x", 3 * rand({points, 1}, dtype)}}, loss, 18.0 * points * width * width);
+  };
+}
+
+Maker samples(int64_t count, int64_t in, int64_t width) {
+  return [=](DType dtype) {
+    const Network net =
+        std::make_shared<nn::Sequential>(nn::Linear(in, width), nn::Tanh(), nn::Linear(width, 10));
+    net->to(dtype);
+    const auto of_each =
+        vmap([net, parameters = net->parameters()](const Tensor& x, const Tensor& label) {
+          return grad(cross_entropy((*net)(expand_dims(x, 0)), expand_dims(label, 0)), parameters);
+        });
+    Workload workload{.step = [=](const Inputs& data) { return of_each(data[0], data[1]); },
+                      .arguments = {randn({count, in}, dtype), randint(0, 10, {count})},
+                      .inputs = net->state_dict()};
+    workload.inputs.insert({{"x", workload.arguments[0]}, {"labels", workload.arguments[1]}});
+    workload.results = [net](const Workload& own) {
+      for (size_t i = 1; i < checked_steps; ++i) own.run();
+      const std::vector<Tensor> all = own.step(own.arguments);
+      TensorMap results;
+      for (const auto& [name, parameter] : net->named_parameters())
+        results.emplace("grad." + name, all[results.size()]);
+      return results;
+    };
+    workload.work = count * ((in + 1) * width + (width + 1) * 10);
+    workload.bytes_written = static_cast<int64_t>(workload.work) * (dtype == DType::f64 ? 8 : 4);
+    return workload;
+  };
 }
 
 Maker tiny(int64_t batch, int64_t width) {
@@ -56,11 +114,21 @@ Maker gpt(GptSizes sizes) {
 
 std::vector<Row> training_rows() {
   return {
+      {"grad/samples",
+       samples(128, 64, 64),
+       {{"63-65", samples(128, 63, 65)},
+        {"100 samples", samples(100, 64, 64)},
+        {"10x the samples", samples(1280, 64, 64)}}},
       {"train/tiny",
        tiny(32, 16),
        {{"width 17", tiny(32, 17)},
         {"batch 100", tiny(100, 16)},
         {"10x the batch", tiny(320, 16)}}},
+      {"train/pinn",
+       pinn(128, 32),
+       {{"width 33", pinn(128, 33)},
+        {"100 points", pinn(100, 32)},
+        {"10x the points", pinn(1280, 32)}}},
       {"train/mlp",
        mlp({}),
        {{"783-255-129", mlp({.in = 783, .first = 255, .second = 129})},

@@ -11,6 +11,8 @@
 
 namespace spool::detail {
 
+class KeptForms;
+
 /// The memory behind one or more Arrays, with a count of the writes to it.
 class Storage : public Counted {
  public:
@@ -33,7 +35,14 @@ class Storage : public Counted {
   /// For memory on the CPU alone.
   std::byte* data() const { return data_; }
   /// The memory for a user's own code, which for a device's is a mirror of it on the CPU.
-  virtual std::byte* expose(bool /*for_writing*/) { return data_; }
+  virtual std::byte* expose(bool for_writing) {
+    if (for_writing) exposed_.store(true, std::memory_order_relaxed);
+    return data_;
+  }
+  /// Whether its elements on the CPU may change while its version does not.
+  bool may_change_unseen() const { return borrowed_ || exposed_.load(std::memory_order_relaxed); }
+  /// Where kernels may keep what they make of its elements; mostly null.
+  virtual KeptForms* kept_forms() const { return nullptr; }
 
   /// Takes the memory of a block of the same size and device. For what make_late() has made.
   virtual void adopt(Storage& /*block*/) {}
@@ -77,6 +86,7 @@ class Storage : public Counted {
   bool borrowed_;
   bool read_only_;
   bool late_;
+  std::atomic<bool> exposed_ = false;
   std::atomic<uint32_t> mark_ = 0;
   std::byte* data_;
   size_t bytes_;

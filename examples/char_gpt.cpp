@@ -85,16 +85,17 @@ int main(int argc, char** argv) try {
   Gpt gpt;
   optim::AdamW adam(gpt.parameters(), {.lr = 5e-3, .beta2 = 0.99});
   adam.set_schedule(optim::warm_up(steps / 20, optim::cosine_decay(steps - steps / 20)));
-  run.resume(gpt, adam, steps);
-  while (!run.done()) {
+  const auto step = run.compile([&](const Tensor& text) {
     adam.zero_grad();
     const Tensor loss =
-        loss_on(std::ref(gpt), train, randint(0, train.numel() - context, {batch_size}));
+        loss_on(std::ref(gpt), text, randint(0, text.numel() - context, {batch_size}));
     loss.backward();
     optim::clip_gradients(gpt.parameters(), 1);
     adam.step();
-    run.record(loss);
-  }
+    return loss;
+  });
+  run.resume(gpt, adam, steps);
+  while (!run.done()) run.record(step(train));
 
   const NoGrad no_grad;
   const Tensor table = bigram_logits(train);

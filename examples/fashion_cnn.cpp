@@ -28,15 +28,18 @@ int main(int argc, char** argv) try {
                      nn::Conv2d(16, 32, 3, {.padding = 1}), nn::ReLU(), nn::MaxPool2d(2),
                      nn::Flatten(), nn::Linear(32 * 7 * 7, 10));
   optim::Adam adam(net.parameters(), {.lr = 1e-3});
+  const auto step = run.compile([&](const Tensor& pixels, const Tensor& labels) {
+    adam.zero_grad();
+    const Tensor loss = cross_entropy(net(pixels / 255), labels);
+    loss.backward();
+    adam.step();
+    return loss;
+  });
 
   run.resume(net, adam, loader, epochs);
   while (!run.done()) {
     for (const auto& [pixels, labels] : loader) {
-      adam.zero_grad();
-      const Tensor loss = cross_entropy(net(pixels / 255), labels);
-      loss.backward();
-      adam.step();
-      run.record(loss);
+      run.record(step(pixels, labels));
       if (run.done()) break;
     }
   }

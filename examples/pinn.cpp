@@ -36,19 +36,21 @@ int main(int argc, char** argv) try {
   Solution solution;
   const Tensor t = expand_dims(linspace(0, duration, 64), 1).set_requires_grad();
   optim::Adam adam(solution.parameters(), {.lr = 5e-3});
-
-  run.resume(solution, adam, run.steps().value_or(4000));
-  while (!run.done()) {
-    // The second half settles down at a tenth of the rate.
-    if (run.step() == (run.last_step() + 1) / 2)
-      adam = optim::Adam(solution.parameters(), {.lr = 5e-4});
+  const auto step = run.compile([&] {
     const Tensor u = solution(t);
     const Tensor velocity = derivative(u, t);
     const Tensor loss = mean(square(derivative(velocity, t) + 2 * velocity + 26 * u));
     adam.zero_grad();
     loss.backward();
     adam.step();
-    run.record(loss);
+    return loss;
+  });
+
+  run.resume(solution, adam, run.steps().value_or(4000));
+  while (!run.done()) {
+    // The second half settles down at a tenth of the rate.
+    if (run.step() == (run.last_step() + 1) / 2) adam.set_lr(5e-4);
+    run.record(step());
   }
 
   const NoGrad no_grad;

@@ -104,13 +104,17 @@ int main(int argc, char** argv) try {
   optim::Adam adam(model.parameters(), {.lr = 5e-3});
   run.resume(model, adam, loader, epochs);
   adam.set_schedule(optim::cosine_decay(run.last_step()));
+  const auto step =
+      run.compile([&](const Tensor& letters, const Tensor& so_far, const Tensor& next) {
+        adam.zero_grad();
+        const Tensor loss = cross_entropy(model.logits(letters, so_far), next);
+        loss.backward();
+        adam.step();
+        return loss;
+      });
   while (!run.done()) {
     for (const auto& [letters, so_far, next] : loader) {
-      adam.zero_grad();
-      const Tensor loss = cross_entropy(model.logits(letters, so_far), next);
-      loss.backward();
-      adam.step();
-      run.record(loss);
+      run.record(step(letters, so_far, next));
       if (run.done()) break;
     }
   }

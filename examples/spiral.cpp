@@ -47,15 +47,18 @@ int main(int argc, char** argv) try {
   nn::Sequential net(nn::Linear(2, 32), nn::Tanh(), nn::Linear(32, 32), nn::Tanh(),
                      nn::Linear(32, arms));
   optim::Adam adam(net.parameters(), {.lr = 1e-2});
+  const auto step = run.compile([&](const Tensor& positions, const Tensor& labels) {
+    adam.zero_grad();
+    const Tensor loss = cross_entropy(net(positions), labels);
+    loss.backward();
+    adam.step();
+    return loss;
+  });
 
   run.resume(net, adam, loader, epochs);
   while (!run.done()) {
     for (const auto& [positions, labels] : loader) {
-      adam.zero_grad();
-      const Tensor loss = cross_entropy(net(positions), labels);
-      loss.backward();
-      adam.step();
-      run.record(loss);
+      run.record(step(positions, labels));
       if (run.done()) break;
     }
   }

@@ -189,13 +189,16 @@ int main(int argc, char** argv) try {
   run.resume(net, adam, loader, epochs);
   if (std::abs(saved_fingerprint - fingerprint) > 1e-12 * fingerprint)
     throw ValueError("the checkpoint is of a run on other rows or columns");
+  const auto step = run.compile([&](const Tensor& x, const Tensor& y) {
+    adam.zero_grad();
+    const Tensor loss = classify ? cross_entropy(net(x), y) : mse_loss(net(x), y);
+    loss.backward();
+    adam.step();
+    return loss;
+  });
   while (!run.done()) {
     for (const auto& [x, y] : loader) {
-      adam.zero_grad();
-      const Tensor loss = classify ? cross_entropy(net(x), y) : mse_loss(net(x), y);
-      loss.backward();
-      adam.step();
-      run.record(loss);
+      run.record(step(x, y));
       if (run.done()) break;
     }
   }

@@ -52,12 +52,36 @@ def ragged_attention(p: Arrays, data: Arrays, way: str) -> Any:
     return jax.ops.segment_sum(p["k"] * weights[:, None], owners, count, **SORTED)
 
 
+def block(p: Arrays, data: Arrays, way: str) -> Any:
+    c = p["x"] - p["x"].mean(1, keepdims=True)
+    h = c * lax.rsqrt((c * c).mean(1, keepdims=True) + 1e-5) * p["gain"] + p["bias"]
+    return 0.5 * h * (1 + jnp.tanh(0.7978845608028654 * (h + 0.044715 * h * h * h)))
+
+
 def linear(p: Arrays, name: str, x: Any) -> Any:
     return x @ p[f"{name}.weight"] + p[f"{name}.bias"]
 
 
 def tiny(p: Arrays, data: Arrays, way: str) -> Any:
     return linear(p, "4", jnp.tanh(linear(p, "2", jnp.tanh(linear(p, "0", data["x"])))))
+
+
+def pinn(p: Arrays, data: Arrays, way: str) -> Any:
+    """The residuals, where the other networks give logits."""
+
+    def u(x: Any) -> Any:
+        return tiny(p, {"x": x}, way)
+
+    def derivative(f: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        if way.startswith("jvp"):
+            return lambda x: jax.jvp(f, (x,), (jnp.ones_like(x),))[1]
+        return jax.grad(lambda x: f(x).sum())
+
+    return derivative(derivative(u))(data["x"]) + u(data["x"])
+
+
+def one_layer(p: Arrays, data: Arrays, way: str) -> Any:
+    return linear(p, "2", jnp.tanh(linear(p, "0", data["x"])))
 
 
 def mlp(p: Arrays, data: Arrays, way: str) -> Any:
@@ -164,6 +188,37 @@ def own_axes(name: str, rank: int) -> tuple[int, ...]:
     return {1: (0,), 2: (1, 0), 4: (2, 3, 1, 0)}[rank]
 
 
+def loss(outputs: Any, data: Arrays) -> Any:
+    if "labels" not in data:
+        return (outputs**2).mean()
+    chosen = jnp.take_along_axis(outputs, data["labels"][..., None], -1)
+    return jax.nn.logsumexp(outputs, -1).mean() - chosen.mean()
+
+
+class Samples:
+    """The gradient of each sample, written over the last iteration's."""
+
+    def __init__(self, forward: Forward, inputs: Arrays, way: str) -> None:
+        self.data = jax.device_put({name: inputs.pop(name) for name in ("x", "labels")})
+        self.parameters = jax.device_put({name: x.T.copy() for name, x in inputs.items()})
+        each = jax.vmap(jax.grad(lambda p, data: loss(forward(p, data, way), data)), (None, 0))
+        self.iteration = jax.jit(
+            lambda spent, p, data: each(p, data), donate_argnums=0, keep_unused=True
+        )
+        self.donates = way != "fresh_buffers"
+        self.outputs = self.iteration(None, self.parameters, self.data)
+
+    def run(self) -> None:
+        if not self.donates:
+            self.outputs = None
+        self.outputs = self.iteration(self.outputs, self.parameters, self.data)
+        self.outputs["0.bias"].block_until_ready()
+
+    def results(self) -> Arrays:
+        self.run()
+        return {f"grad.{name}": np.swapaxes(x, 1, -1) for name, x in self.outputs.items()}
+
+
 def adam(value: Any, mean: Any, square: Any, gradient: Any, count: Any) -> tuple[Any, Any, Any]:
     mean = 0.9 * mean + 0.1 * gradient
     square = 0.999 * square + 0.001 * gradient**2
@@ -177,25 +232,23 @@ class Training:
     compiled: ClassVar[dict[tuple[Forward, str], Any]] = {}
 
     def __init__(self, forward: Forward, inputs: Arrays, way: str) -> None:
-        self.data = jax.device_put({name: inputs.pop(name) for name in ("x", "labels")})
+        self.data = jax.device_put({n: inputs.pop(n) for n in ("x", "labels") if n in inputs})
         names = list(inputs)
         values = [jnp.array(x.transpose(own_axes(name, x.ndim))) for name, x in inputs.items()]
         unravel = None
-        if way == "one_buffer":  # each buffer adds to the cost of a call
+        if way.endswith("one_buffer"):  # each buffer adds to the cost of a call
             flat, unravel = ravel_pytree(values)
             values = [flat]
         self.by_name = by_name = lambda own: dict(zip(names, unravel(*own) if unravel else own))
 
         def loss_of(own: list[Any], data: Arrays) -> Any:
-            logits = forward(by_name(own), data, way)
-            chosen = jnp.take_along_axis(logits, data["labels"][:, None], 1)
-            return jax.nn.logsumexp(logits, 1).mean() - chosen.mean()
+            return loss(forward(by_name(own), data, way), data)
 
         def step(state: Any, data: Arrays) -> Any:
             own, means, squares, count, _ = state
-            loss, gradients = jax.value_and_grad(loss_of)(own, data)
+            value, gradients = jax.value_and_grad(loss_of)(own, data)
             updated = (adam(*each, count + 1) for each in zip(own, means, squares, gradients))
-            return *map(list, zip(*updated)), count + 1, loss
+            return *map(list, zip(*updated)), count + 1, value
 
         self.step = self.compiled.setdefault(
             (forward, way), jax.jit(step, donate_argnums=0, keep_unused=True)
@@ -231,7 +284,10 @@ ROWS: dict[str, tuple[Forward, list[str]]] = {
     "bcast/expand": (dense_expand, BUFFERS),
     "seq/expand": (ragged_expand, BUFFERS),
     "seq/attention": (ragged_attention, BUFFERS),
+    "fuse/block": (block, BUFFERS),
+    "grad/samples": (one_layer, BUFFERS),
     "train/tiny": (tiny, ["plain", "one_buffer"]),
+    "train/pinn": (pinn, ["grad", "grad_one_buffer", "jvp", "jvp_one_buffer"]),
     "train/mlp": (mlp, ["plain"]),
     "train/cnn": (cnn, ["reduce_window", "reshaped_max"]),
     "train/lstm": (lstm, ["scan", "unrolled"]),
@@ -240,7 +296,10 @@ ROWS: dict[str, tuple[Forward, list[str]]] = {
 
 
 def load(row: str, inputs: Arrays, way: str) -> Workload:
-    return (Training if row.startswith("train/") else Gradients)(ROWS[row][0], inputs, way)
+    forward = ROWS[row][0]
+    if row.startswith("grad/"):
+        return Samples(forward, inputs, way)
+    return (Training if row.startswith("train/") else Gradients)(forward, inputs, way)
 
 
 if __name__ == "__main__":

@@ -118,13 +118,22 @@ Workload ragged_attention(const Tensors& in, const std::string& way) {
   });
 }
 
-// The parameters by name, and the data, to the logits.
+Workload block(const Tensors& in, const std::string&) {
+  const Tensor x = in.at("x"), gain = in.at("gain"), bias = in.at("bias");
+  return differentiate(in, {"x", "gain", "bias"}, [=] {
+    const Tensor c = x - x.mean(1, true);
+    const Tensor h = c * at::rsqrt((c * c).mean(1, true) + 1e-5) * gain + bias;
+    return 0.5 * h * (1 + at::tanh(0.7978845608028654 * (h + 0.044715 * h * h * h)));
+  });
+}
+
+// The parameters by name, and the data, to the logits. Where there are no labels, to the loss.
 using Network = std::function<Tensor(const Tensors&, const Tensor&)>;
 
 // torch::optim::Adam calls several ops for each parameter, so this calls the fused kernel.
 Workload train(Tensors named, const Network& net) {
   const Tensor x = named.extract("x").mapped();
-  const Tensor labels = named.extract("labels").mapped();
+  const Tensor labels = named.contains("labels") ? named.extract("labels").mapped() : Tensor();
   std::vector<Tensor> parameters, means, squares;
   for (const auto& [name, parameter] : named) {
     means.push_back(at::zeros_like(parameter));
@@ -135,7 +144,8 @@ Workload train(Tensors named, const Network& net) {
 
   const auto step = [=] {
     for (const Tensor& parameter : parameters) parameter.mutable_grad().reset();
-    const Tensor loss = at::cross_entropy_loss(net(named, x), labels);
+    Tensor loss = net(named, x);
+    if (labels.defined()) loss = at::cross_entropy_loss(loss, labels);
     loss.backward();
     const at::NoGradGuard no_grad;
     std::vector<Tensor> gradients;
@@ -163,6 +173,38 @@ Workload tiny(const Tensors& in, const std::string&) {
   return train(in, [](const Tensors& p, const Tensor& x) {
     return linear(p, "4", linear(p, "2", linear(p, "0", x).tanh_()).tanh_());
   });
+}
+
+Workload pinn(const Tensors& in, const std::string&) {
+  return train(in, [](const Tensors& p, const Tensor& points) {
+    const Tensor x = points.detach().requires_grad_();
+    const auto derivative = [&](const Tensor& y) {
+      return torch::autograd::grad({y.sum()}, {x}, {}, true, true)[0];
+    };
+    const Tensor u = linear(p, "4", linear(p, "2", linear(p, "0", x).tanh_()).tanh_());
+    return (derivative(derivative(u)) + u).square().mean();
+  });
+}
+
+// The C++ API has no vmap over gradients.
+Workload samples(Tensors p, const std::string&) {
+  const Tensor x = p.extract("x").mapped(), labels = p.extract("labels").mapped();
+  std::vector<Tensor> parameters;
+  for (const auto& [name, parameter] : p) parameters.push_back(parameter.requires_grad_());
+  const auto run = [=] {
+    std::vector<std::vector<Tensor>> parts(parameters.size());
+    for (int64_t i = 0; i < x.size(0); ++i) {
+      const Tensor logits = linear(p, "2", linear(p, "0", x[i]).tanh_());
+      const auto own =
+          torch::autograd::grad({at::cross_entropy_loss(logits, labels[i])}, parameters);
+      for (size_t j = 0; j < own.size(); ++j) parts[j].push_back(own[j]);
+    }
+    Tensors results;
+    for (const auto& [name, parameter] : p)
+      results.emplace("grad." + name, at::stack(parts[results.size()]));
+    return results;
+  };
+  return {run, run};
 }
 
 Workload mlp(const Tensors& in, const std::string&) {
@@ -237,7 +279,10 @@ const std::map<std::string, Row> rows = {
     {"bcast/expand", {dense_expand}},
     {"seq/expand", {ragged_expand, {"index_select", "embedding"}}},
     {"seq/attention", {ragged_attention, {"index_add", "embedding_bag"}}},
+    {"fuse/block", {block}},
+    {"grad/samples", {samples}},
     {"train/tiny", {tiny}},
+    {"train/pinn", {pinn}},
     {"train/mlp", {mlp}},
     {"train/cnn", {cnn, {"channels_last", "channels_first", "no_onednn"}}},
     {"train/lstm", {lstm, {"onednn", "no_onednn"}}},

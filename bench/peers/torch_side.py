@@ -55,6 +55,7 @@ class Gpt(nn.Module):
 
 NETWORKS: dict[str, Callable[[], nn.Module]] = {
     "train/tiny": lambda: perceptron([2, 16, 16, 2], nn.Tanh),
+    "train/pinn": lambda: perceptron([1, 32, 32, 1], nn.Tanh),
     "train/mlp": lambda: perceptron([784, 256, 128, 10], nn.ReLU),
     "train/cnn": cnn,
     "train/lstm": LstmClassifier,
@@ -62,16 +63,24 @@ NETWORKS: dict[str, Callable[[], nn.Module]] = {
 }
 
 
+def mean_square_residual(net: nn.Module, x: Tensor) -> Tensor:
+    """In torch.func, since torch.compile has no backward pass of a backward pass."""
+    slope = torch.func.grad(lambda x: net(x).sum())
+    return (torch.func.grad(lambda x: slope(x).sum())(x) + net(x)).square().mean()
+
+
 class Training:
     def __init__(self, row: str, inputs: Arrays, way: str) -> None:
         tensors = {name: torch.from_numpy(x).to(DEVICE) for name, x in inputs.items()}
-        x, labels = tensors.pop("x"), tensors.pop("labels")
+        x, labels = tensors.pop("x"), tensors.pop("labels", None)
         self.net = net = NETWORKS[row]().to(DEVICE)
         net.load_state_dict(tensors)
         self.captures = way == "compiled" and DEVICE.type == "cuda"
         self.graph: torch.cuda.CUDAGraph | None = None
         self.adam = torch.optim.Adam(net.parameters(), fused=True, capturable=self.captures)
-        self.loss: Callable[[], Tensor] = lambda: cross_entropy(net(x), labels)
+        self.loss: Callable[[], Tensor] = lambda: (
+            mean_square_residual(net, x) if labels is None else cross_entropy(net(x), labels)
+        )
         if way == "compiled":
             torch.compiler.reset()
             self.loss = torch.compile(self.loss, dynamic=False)

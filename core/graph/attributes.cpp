@@ -58,7 +58,8 @@ auto attributes(const T& x) {
   else if constexpr (OneOf<T, Solve, Cholesky>) return std::tie(x.op);
   // clang-format on
   else {
-    static_assert(std::is_empty_v<T> || OneOf<T, Shuffle, Fused>, "list its attributes here");
+    static_assert(std::is_empty_v<T> || OneOf<T, Shuffle, Finished, Fused>,
+                  "list its attributes here");
     return std::tie();
   }
 }
@@ -162,6 +163,13 @@ std::string name_of_group(const Fused& fused) {
   return fused.nodes.size() == 1 ? text : "Fused(" + text + ")";
 }
 
+std::string name_of_product(const Finished& finished) {
+  std::string text = std::holds_alternative<Matmul>(finished.product) ? "Matmul" : "Convolution";
+  for (const Finished::Stage& stage : finished.stages)
+    text += fmt::format("+{}", word_for_work(Map{stage.formula}));
+  return text;
+}
+
 }  // namespace
 
 Words words_of(const Instruction& instruction) {
@@ -234,6 +242,8 @@ std::string name_of(const Instruction& instruction) {
       []<class I>(const I& each) {
         if constexpr (OneOf<I, Fused>) {
           return name_of_group(each);
+        } else if constexpr (OneOf<I, Finished>) {
+          return name_of_product(each);
         } else if constexpr (OneOf<I, Copy, Map>) {
           return std::string(word_for_work(each));
         } else if constexpr (OneOf<I, Reduce>) {

@@ -29,7 +29,7 @@ void set_progress(Instruction& instruction, double rate, int64_t count);
 /// Whether it may refuse the values that it is given.
 bool may_fail(const Instruction& instruction);
 
-/// "Matmul", "tanh" for a Map, "sum" for a Reduce, and "Fused(add, tanh x2)".
+/// "Matmul", "tanh" for a Map, "sum" for a Reduce, "Matmul+relu", and "Fused(add, tanh x2)".
 std::string name_of(const Instruction& instruction);
 
 }  // namespace spool::detail::graph

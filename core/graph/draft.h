@@ -22,6 +22,17 @@ struct Draft {
     return slot;
   }
 
+  /// Visits the steps in order, and keeps those for which `keeps(step, its place)` holds.
+  void keep_steps(const auto& keeps) {
+    size_t count = 0;
+    for (size_t i = 0; i < steps.size(); ++i) {
+      if (!keeps(steps[i], i)) continue;
+      if (count != i) steps[count] = std::move(steps[i]);
+      ++count;
+    }
+    steps.erase(steps.begin() + static_cast<ptrdiff_t>(count), steps.end());
+  }
+
   /// Arrays of two regions never overlap. The numbers are below regions().
   size_t region_of(const Array& array) const {
     const Slot& slot = slot_of(array);
@@ -32,6 +43,9 @@ struct Draft {
 
 /// Drops the steps whose results nothing needs, those that repeat another, and needless copies.
 void simplify(Draft& draft);
+
+/// On the CPU, takes the maps that a product alone feeds into that product's step.
+void finish_products(Draft& draft);
 
 /// Puts off the writes to outside slots until the last step that may fail has run.
 void check_before_writing(Draft& draft);

@@ -4,6 +4,7 @@
 #include <spool/core/graph/program.h>
 #include <spool/core/kernels/attachment.h>
 #include <spool/core/kernels/cpu/fused/interpreter.h>
+#include <spool/core/kernels/kept_forms.h>
 #include <spool/core/kernels/launch.h>
 
 #include <fmt/format.h>
@@ -99,6 +100,7 @@ std::string describe_operands(const auto& arrays) {
 Program::Program(const Trace& trace, Stretch stretch) : stretch_(std::move(stretch)) {
   Draft draft = draft_of(trace, stretch_);
   simplify(draft);
+  finish_products(draft);
   check_before_writing(draft);
   fuse(draft);
   slots_ = std::move(draft.slots);
@@ -159,6 +161,18 @@ void Program::plan() {
           std::exchange(states[slot.index], State::dead) != State::dead)
         task.deaths.push_back(slot.index);
     }
+  }
+}
+
+void Program::keep_weights(const Trace& trace) {
+  if (std::exchange(keeps_weights_, true)) return;
+  std::vector<bool> is_written(slots_.size());
+  for (const Task& task : tasks_) {
+    for (const Array* output : task.outputs()) is_written[slot_of(*output).index] = true;
+  }
+  for (Slot* slot : outside_) {
+    if (slot->role == Role::captured && slot->device.is_cpu() && !is_written[slot->index])
+      slot->forms = KeptForms::of(*trace.homes[slot->home].storage);
   }
 }
 

@@ -30,6 +30,10 @@ class Program {
   /// attributes. A kept slot's values go to its home's late storage, or else become its home.
   void run(Trace& trace, Watcher watcher = nullptr);
 
+  /// From now on, kernels keep what they make of the captured storages that it only reads. For a
+  /// program that is a whole trace, and is about to be replayed.
+  void keep_weights(const Trace& trace);
+
   const Stretch& stretch() const { return stretch_; }
   size_t kernels() const;
   /// A line for each kernel.
@@ -47,7 +51,7 @@ class Program {
   std::vector<Slot*> outside_, kept_;
   std::vector<Task> tasks_;
   std::vector<Ref<Storage>> blocks_;  // of the slots that are not outside, during a run
-  bool has_run_ = false;
+  bool has_run_ = false, keeps_weights_ = false;
   Device device_;  // of some task, unless all are on the CPU
 };
 

@@ -56,17 +56,6 @@ std::vector<Usage> usage_in(const Draft& draft) {
   return all;
 }
 
-// Visits the steps in order, and keeps those for which `keeps(step, its place)` holds.
-void filter_steps(Draft& draft, const auto& keeps) {
-  size_t count = 0;
-  for (size_t i = 0; i < draft.steps.size(); ++i) {
-    if (!keeps(draft.steps[i], i)) continue;
-    if (count != i) draft.steps[count] = std::move(draft.steps[i]);
-    ++count;
-  }
-  draft.steps.erase(draft.steps.begin() + static_cast<ptrdiff_t>(count), draft.steps.end());
-}
-
 bool is_elementwise(const Step& step) {
   return std::holds_alternative<Copy>(step.instruction) ||
          std::holds_alternative<Map>(step.instruction);
@@ -103,7 +92,7 @@ void drop_unneeded(Draft& draft) {
               });
     if (runs[i]) for_each_operand(step, [&](const Array& x) { needed[slot_of(x).index] = true; });
   }
-  filter_steps(draft, [&](const Step& /*step*/, size_t i) { return runs[i]; });
+  draft.keep_steps([&](const Step& /*step*/, size_t i) { return runs[i]; });
 }
 
 struct WordsHash {
@@ -119,7 +108,7 @@ void drop_repeated(Draft& draft) {
   Renaming renaming(draft);
   std::vector<int64_t> versions(draft.regions());
   std::unordered_map<Words, Slot*, WordsHash> known(draft.steps.size());
-  filter_steps(draft, [&](Step& step, size_t /*place*/) {
+  draft.keep_steps([&](Step& step, size_t /*place*/) {
     renaming.apply(step);
     // It ends a segment of recompute(), whose repetition is the point.
     if (std::holds_alternative<kernels::Checksum>(step.instruction) && !known.empty()) known = {};
@@ -207,7 +196,7 @@ void add_in_windows(Draft& draft) {
 void drop_copies(Draft& draft) {
   std::vector<Usage> usage = usage_in(draft);
   Renaming renaming(draft);
-  filter_steps(draft, [&](Step& step, size_t place) {
+  draft.keep_steps([&](Step& step, size_t place) {
     renaming.apply(step);
     if (!std::holds_alternative<Copy>(step.instruction)) return true;
     const Array& source = step.inputs[0];

@@ -41,9 +41,11 @@ class Slot final : public Storage {
   Role role;
   Device device;
   DType dtype;
-  bool is_zero = false;  ///< a constant with no bit set
+  bool is_zero = false;              ///< a constant with no bit set
+  std::shared_ptr<KeptForms> forms;  ///< of a captured one that the program only reads
 
  private:
+  KeptForms* kept_forms() const override { return forms.get(); }
   void dispose() override { delete this; }
 };
 

@@ -3,6 +3,7 @@
 #include <spool/core/kernels/fast_paths/attention.h>
 #include <spool/core/kernels/fast_paths/checksum.h>
 #include <spool/core/kernels/fast_paths/convolution.h>
+#include <spool/core/kernels/fast_paths/finished.h>
 #include <spool/core/kernels/fast_paths/fused.h>
 #include <spool/core/kernels/fast_paths/optimizer_steps.h>
 #include <spool/core/kernels/fast_paths/pooling.h>
@@ -37,7 +38,7 @@ using Instruction = std::variant<
     Copy, Map, Reduce, ArgReduce, SegmentReduce, Scan, Sort, Search, Gather, Scatter, Check, Matmul,
     Ramp, Random, DropoutFactors,
     // Fast paths, which a back end may leave to their decompose().
-    Attention, AttentionBackward, Checksum, Convolution, Fused, Pooling, Unpooling,
+    Attention, AttentionBackward, Checksum, Convolution, Finished, Fused, Pooling, Unpooling,
     ProductGradients, Recurrence, RecurrenceBackward, RowNorm, RowNormBackward, RepeatRows,
     PickRows, SegmentPeaks, GroupPeaks, Softmax, Squares, WeighTargets, Triangle, SgdStep, AdamStep,
     RmspropStep, AdagradStep,

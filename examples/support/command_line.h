@@ -14,7 +14,7 @@
 
 namespace example {
 
-/// Reads `--name VALUE` and `--name=VALUE` into variables, and answers --help.
+/// Reads `--flag`, `--name VALUE` and `--name=VALUE` into variables, and answers --help.
 class CommandLine {
  public:
   /// With a `usage` for them, such as "[WORD]...", other arguments are allowed too.
@@ -23,6 +23,11 @@ class CommandLine {
 
   CommandLine& option(const std::string& name, std::string& value, const std::string& help) {
     return add(name + " TEXT", help, value, [&value](std::string_view text) { value = text; });
+  }
+
+  /// An option without a value.
+  CommandLine& flag(const std::string& name, bool& is_given, const std::string& help) {
+    return add(name + " ", help, "", [&is_given](std::string_view /*none*/) { is_given = true; });
   }
 
   /// A number that is at least `least`.
@@ -57,6 +62,11 @@ class CommandLine {
       if (found == options_.end())
         throw std::invalid_argument(
             fmt::format("there is no option {:?}; --help lists them", name));
+      if (found->form.ends_with(' ')) {
+        if (name != argument) throw std::invalid_argument(fmt::format("{} takes no value", name));
+        found->read("");
+        continue;
+      }
       if (name == argument && i + 1 == argc)
         throw std::invalid_argument(fmt::format("{} needs a value", name));
       found->read(name == argument ? argv[++i] : argument.substr(name.size() + 1));

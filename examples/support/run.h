@@ -16,11 +16,11 @@ namespace example {
 
 /// What the training examples share: their common options, a progress bar, a checkpoint and curves.
 ///
+///     const auto step = run.compile([&](const Tensor& x, const Tensor& y) { ...; return loss; });
 ///     run.resume(net, adam, loader, epochs);
 ///     while (!run.done()) {
 ///       for (const auto& [x, y] : loader) {
-///         ...
-///         run.record(loss);
+///         run.record(step(x, y));
 ///         if (run.done()) break;
 ///       }
 ///     }
@@ -40,6 +40,7 @@ class Run {
             .option("--log", log_folder_, "a folder for TensorBoard's training curves")
             .option("--profile", trace_path_,
                     "print each op's cost, and write a trace for Perfetto here")
+            .flag("--eager", eager_, "run each op as it is called, without compile()")
             .parse(argc, argv);
     spool::set_num_threads(threads);
     spool::manual_seed(seed_);
@@ -53,6 +54,13 @@ class Run {
   /// What --steps gave, if anything.
   std::optional<int64_t> steps() const {
     return steps_ > 0 ? std::optional<int64_t>(steps_) : std::nullopt;
+  }
+
+  /// spool::compile(step), or with --eager the step itself.
+  auto compile(const auto& step) const {
+    return [step, compiled = spool::compile(step), eager = eager_](const auto&... arguments) {
+      return eager ? step(arguments...) : compiled(arguments...);
+    };
   }
 
   /// Starts a run of some epochs, or of --steps if that is less, from the checkpoint if it exists.
@@ -165,6 +173,7 @@ class Run {
   Ranks ranks_;
   std::optional<spool::UseDevice> device_;
   int steps_ = 0;
+  bool eager_ = false;
   uint64_t seed_ = 0;
   std::string path_, log_folder_, trace_path_;
 

@@ -220,7 +220,10 @@ TensorList RecordedCall::replay(const Inputs& arguments) {
     for (const Grad& grad : grads_) {
       if (!grad.reads) put_grad(leaf_of(grad, arguments), {});
     }
-    for (const auto& program : recording_.programs) program->run(trace, kernel_watcher());
+    for (const auto& program : recording_.programs) {
+      program->keep_weights(trace);
+      program->run(trace, kernel_watcher());
+    }
   } catch (...) {
     while (applied > 0) effects_[--applied]->undo();
     generator.set_state(random);

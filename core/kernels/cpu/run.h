@@ -25,6 +25,7 @@ void run(const Attention& instruction, Operands inputs, Operands outputs);
 void run(const AttentionBackward& instruction, Operands inputs, Operands outputs);
 void run(const Checksum& instruction, Operands inputs, Operands outputs);
 void run(const Convolution& instruction, Operands inputs, Operands outputs);
+void run(const Finished& instruction, Operands inputs, Operands outputs);
 void run(const Fused& instruction, Operands inputs, Operands outputs);
 void run(const Pooling& instruction, Operands inputs, Operands outputs);
 void run(const Unpooling& instruction, Operands inputs, Operands outputs);

@@ -2,7 +2,7 @@
 
 // Small computations that between them launch every instruction, in the forms that take a kernel
 // down its different ways. Each makes its inputs on the default device.
-#include <spool/core/kernels/instruction.h>
+#include <spool/core/kernels/launch.h>
 
 #include <cmath>
 
@@ -309,7 +309,6 @@ inline Results factorisations(DType dtype) {
 /// More terms than 32 bits can count: 3 * 1.5e9 of them, for 9e9 in all.
 inline Results huge_sum() { return {sum(broadcast_to(arange(1, 4), {1'500'000'000, 3}))}; }
 
-/// The cases for the dtypes, each of which adds kernels to compile.
 inline Results fused_groups(DType dtype) {
   const Lod lod = Lod::from_lengths({{3, 0, 1, 5}});
   const Tensor x = leaf({9, 70}, dtype);
@@ -326,6 +325,21 @@ inline Results fused_groups(DType dtype) {
   return results;
 }
 
+// Launched by hand, since compile() makes one only for the CPU.
+inline Results finished_product(DType dtype) {
+  using kernels::Finished;
+  const Tensor a = numbers({5, 9}, dtype);
+  const Tensor b = numbers({9, 40}, dtype);
+  const Tensor gain = broadcast_to(numbers({40}, dtype), {5, 40});
+  const Tensor out = zeros({5, 40}, dtype);
+  const int result = Finished::Stage::result;
+  const Finished finished{
+      kernels::Matmul{false}, 2, {{Formula::subtract, {2, result}}, {Formula::relu, {result}}}};
+  kernels::launch(finished, {&a.array(), &b.array(), &gain.array()}, {&out.array()});
+  return {out};
+}
+
+/// The cases for the dtypes, each of which adds kernels to compile.
 inline std::vector<Case> cases(const std::vector<DType>& dtypes) {
   using enum Formula;
   std::vector<Case> all;
@@ -357,6 +371,7 @@ inline std::vector<Case> cases(const std::vector<DType>& dtypes) {
     add_case("broadcast products", broadcast_products);
     add_case("rows", rows);
     add_case("fused groups", fused_groups);
+    add_case("a finished product", finished_product);
     add_case("images", images);
     add_case("attention", attentions);
     add_case("recurrences", recurrences);

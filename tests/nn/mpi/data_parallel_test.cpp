@@ -53,6 +53,7 @@ struct Recipe {
   int accumulate = 1;
   bool hold_back = false;
   int64_t bucket_bytes = 256;
+  bool compiles = false;  // on the ranks
 };
 
 // 50 steps, in one process and on the ranks. `inputs` has 8 * k + 1 samples, so each epoch ends on
@@ -69,14 +70,20 @@ void check_trains_as_one_process(const auto& make_model, const Tensor& inputs,
     if (on_ranks)
       parallel.emplace(group, model, loader, mpi::DataParallelOptions{recipe.bucket_bytes});
 
+    const auto learn = [&](const Tensor& x, const Tensor& y) {
+      Tensor loss = cross_entropy(model(x), y);
+      loss.backward();
+      return loss;
+    };
+    const auto compiled = compile(learn);
+
     Inputs losses;
     for (int batches = 0; adam.steps() < 50;) {
       for (const auto& [x, y] : loader) {
         const bool stepping = ++batches % recipe.accumulate == 0;
         if (parallel && !y.lod().empty()) parallel->weigh(y.numel());
         if (parallel) parallel->set_sync(stepping || !recipe.hold_back);
-        const Tensor loss = cross_entropy(model(x), y);
-        loss.backward();
+        const Tensor loss = on_ranks && recipe.compiles ? compiled(x, y) : learn(x, y);
         losses.push_back(parallel ? parallel->mean(loss) : loss.detach());
         if (!stepping) continue;
         optim::clip_grad_norm(model.parameters(), 0.5);
@@ -98,6 +105,8 @@ void check_trains_as_one_process(const auto& make_model, const Tensor& inputs,
 const std::vector<Recipe> recipes = {{},
                                      {.bucket_bytes = 1 << 20},
                                      {.accumulate = 2},
+                                     {.compiles = true},
+                                     {.accumulate = 3, .hold_back = true, .compiles = true},
                                      {.accumulate = 3, .hold_back = true, .bucket_bytes = 1}};
 
 }  // namespace

@@ -40,7 +40,7 @@ int64_t most_repeats(Array indices, int64_t size, int axis) {
   for (int other = 0; other < indices.rank(); ++other) {
     if (other != axis && indices.stride(other) == 0) indices = indices.slice(other, 0, 1);
   }
-  std::vector<int64_t> counts(size);
+  SmallVector<int64_t, 8> counts(size);
   const Array dense = contiguous(indices);
   for (const int64_t index : dense.elements<int64_t>()) ++counts[index];
   return std::ranges::max(counts);

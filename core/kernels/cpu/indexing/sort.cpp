@@ -25,7 +25,7 @@ uint64_t sort_key(T value) {
   }
 }
 
-void sort_front(std::vector<SortEntry>& entries, int64_t count) {
+void sort_front(std::span<SortEntry> entries, int64_t count) {
   const auto middle = entries.begin() + count;
   // A heap wins while most entries need only be compared with its top.
   if (count <= std::ssize(entries) / 64)
@@ -44,7 +44,7 @@ void run(const Sort& instruction, Operands inputs, Operands outputs) {
   const uint64_t reversal = instruction.descending ? ~uint64_t{0} : 0;
   const int64_t row_count = count == 0 ? 0 : order.numel() / count;
   parallel_for(row_count, divide_up(grain_for(length), 8), [&](int64_t begin, int64_t end) {
-    std::vector<SortEntry> entries(length);
+    SmallVector<SortEntry, 8> entries(length);
     for (int64_t row = begin; row < end; ++row) {
       dispatch(rows.dtype(), [&]<class T>() {
         const T* values = rows.data<T>() + row * length;

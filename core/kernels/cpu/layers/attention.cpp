@@ -327,7 +327,7 @@ void run_attention_backward(const Attention& instruction, Operands inputs, Opera
   const Tasks tasks(problem);
   // Parts have different queries, but each adds to the gradients of all the keys and values.
   const Array& dq = *outputs[0];
-  std::vector<AttentionGradients> parts = {{dq, *outputs[1], *outputs[2]}};
+  SmallVector<AttentionGradients, 2> parts = {{dq, *outputs[1], *outputs[2]}};
   while (std::ssize(parts) < tasks.parts)
     parts.push_back({dq, Array::like(problem.k), Array::like(problem.v)});
   parallel_for(tasks.size(), tasks.grain, [&](int64_t begin, int64_t end) {

@@ -3,6 +3,7 @@
 #include <spool/core/kernels/cpu/product/patch_product.h>
 #include <spool/core/kernels/cpu/product/winograd.h>
 #include <spool/core/kernels/cpu/run.h>
+#include <spool/core/kernels/kept_forms.h>
 #include <spool/core/parallel.h>
 
 #include <algorithm>
@@ -157,10 +158,13 @@ bool is_finite(const Array& result) {
 // It would also let rounding errors through a tap that is masked out. That has a zero for each of
 // its channels, on one side at least.
 bool may_be_masked(const Array& w) {
-  const Array dense = w.is_dense() ? w : clone(w);
-  return dispatch_floating(w.dtype(), [&]<class T>() {
-    return std::ranges::count(dense.elements<T>(), T{0}) >= std::min(w.size(0), w.size(1));
+  const Array answer = KeptForms::find_or_make(w, KeptForms::Kind::is_masked, [&] {
+    const Array dense = w.is_dense() ? w : clone(w);
+    const int64_t zeros = dispatch_floating(
+        w.dtype(), [&]<class T>() { return std::ranges::count(dense.elements<T>(), T{0}); });
+    return number(zeros >= std::min(w.size(0), w.size(1)), DType::boolean);
   });
+  return *answer.data<bool>();
 }
 
 // Calls `redo` on the samples that are not finite, one by one, so that the others keep their bits.
@@ -174,11 +178,12 @@ void redo_where_not_finite(const Array& results, const Array& images, const auto
 Array dense_pixels(const Array& images) { return contiguous(channels_last(images)); }
 
 void convolve_plainly(const Array& y, const Array& x, const Array& w, const Array* bias,
-                      const ConvGeometry& geometry) {
+                      const ConvGeometry& geometry, const Finisher* finisher) {
   const Grouping grouping(x.size(1), y.size(1), geometry.groups);
   const std::optional<Array> biases = grouping.split_bias(bias);
   multiply_patches(grouping.split(channels_last(y)), input_patches(x, geometry, grouping),
-                   grouping.split_weight(w), biases ? &*biases : nullptr, grouping.depthwise);
+                   grouping.split_weight(w), biases ? &*biases : nullptr, grouping.depthwise,
+                   finisher);
 }
 
 void convolve_transposed_plainly(const Array& x, const Array& y, const Array& w, const Array* bias,
@@ -223,8 +228,12 @@ void correlate_into(const Array& out, const Array& x, const Array& y,
 }  // namespace
 
 void run(const Convolution& instruction, Operands inputs, Operands outputs) {
+  run(instruction, inputs, *outputs[0], nullptr);
+}
+
+void run(const Convolution& instruction, Operands inputs, const Array& out,
+         const Finisher* finisher) {
   const auto& [form, geometry] = instruction;
-  const Array& out = *outputs[0];
   if (form == Convolution::Form::correlation)
     return correlate_into(out, *inputs[0], *inputs[1], geometry);
 
@@ -232,13 +241,13 @@ void run(const Convolution& instruction, Operands inputs, Operands outputs) {
   const Array& images = *inputs[0];
   const Array& w = *inputs[1];
   const Array* bias = inputs.optional(2);
-  const auto plainly = [&](const Array& to, const Array& from) {
-    (transposed ? convolve_transposed_plainly : convolve_plainly)(to, from, w, bias,
-                                                                  instruction.geometry);
+  const auto plainly = [&](const Array& to, const Array& from, const Finisher* then = nullptr) {
+    transposed ? convolve_transposed_plainly(to, from, w, bias, instruction.geometry)
+               : convolve_plainly(to, from, w, bias, instruction.geometry, then);
   };
   if (!takes_winograd(transposed ? out : images, transposed ? images : out, geometry) ||
       may_be_masked(w))
-    return plainly(out, images);
+    return plainly(out, images, finisher);
 
   const std::optional<Array> biases = bias ? std::optional(contiguous(*bias)) : std::nullopt;
   const Padding padding{geometry.rows.padding, geometry.columns.padding};
@@ -248,6 +257,7 @@ void run(const Convolution& instruction, Operands inputs, Operands outputs) {
                        biases ? &*biases : nullptr,
                        transposed ? Padding{2 - padding.top, 2 - padding.left} : padding);
   redo_where_not_finite(out, images, plainly);
+  if (finisher) finisher->finish_all();
 }
 
 }  // namespace spool::detail::kernels::cpu

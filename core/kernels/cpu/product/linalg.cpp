@@ -174,7 +174,7 @@ void run(const Solve& instruction, Operands inputs, Operands outputs) {
   // A matrix that is broadcast is still factored only once.
   const int64_t count = a.numel() == 0 ? 0 : matrices.batch().numel();
   const int64_t n = a.shape()[-1];
-  std::vector<int64_t> swaps(count * n);
+  SmallVector<int64_t, 8> swaps(count * n);
   matrices.for_each([&](int64_t index) {
     const MatrixPart lu = matrices[index];
     factor_lu(lu, &swaps[index * n], 0, n);
@@ -222,7 +222,7 @@ void run(const LogDeterminant& /*instruction*/, Operands inputs, Operands output
   const Array logs = full(matrices.batch(), 0, DType::f64, Device());
   matrices.for_each([&](int64_t index) {
     const MatrixPart lu = matrices[index];
-    std::vector<int64_t> swaps(lu.rows());
+    SmallVector<int64_t, 8> swaps(lu.rows());
     factor_lu(lu, swaps.data(), 0, lu.rows());
     double sign = 1;
     double total = 0;

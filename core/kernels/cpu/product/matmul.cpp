@@ -1,8 +1,10 @@
 // Chooses the kernel for a product, and shares the work out among the threads.
 #include <spool/core/kernels/cpu/product/blas.h>
+#include <spool/core/kernels/cpu/product/finisher.h>
 #include <spool/core/kernels/cpu/product/product.h>
 #include <spool/core/kernels/cpu/product/thin_products.h>
 #include <spool/core/kernels/cpu/run.h>
+#include <spool/core/kernels/kept_forms.h>
 #include <spool/core/parallel.h>
 
 #include <algorithm>
@@ -57,7 +59,8 @@ ProductCut cut_product(const Product<T>& product, int64_t parts) {
 }
 
 template <class T>
-void multiply_stacks(const Array& out, const Array& a, const Array& b, const T* bias, bool adds) {
+void multiply_stacks(const Array& out, const Array& a, const Array& b, const T* bias, bool adds,
+                     const Finisher* finisher) {
   const int64_t m = a.shape()[-2];
   const int64_t k = a.shape()[-1];
   const int64_t n = b.shape()[-1];
@@ -71,12 +74,14 @@ void multiply_stacks(const Array& out, const Array& a, const Array& b, const T* 
   if (count > 1 && is_tiny(product(0))) {
     // In runs along the last axis of the stack, whose matrices lie evenly.
     const int axis = out.rank() - 3;
-    return share_out(count, 4 * m * k, [&](int64_t begin, int64_t end) {
+    share_out(count, 4 * m * k, [&](int64_t begin, int64_t end) {
       for (int64_t run = 0; begin < end; begin += run) {
         run = std::min(end - begin, out.size(axis) - begin % out.size(axis));
         multiply_tiny(product(begin), {run, out.stride(axis), a.stride(axis), b.stride(axis)});
       }
     });
+    if (finisher) finisher->finish_all();
+    return;
   }
 
   // BLAS's bits depend on how a product is cut. So it runs without threads of its own, on blocks
@@ -86,16 +91,24 @@ void multiply_stacks(const Array& out, const Array& a, const Array& b, const T* 
   const int64_t wanted =
       blas ? std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(m * n >> 19, 8)))
            : num_threads();
-  const ProductCut cut = cut_product(product(0), divide_up(wanted, count));
+  ProductCut cut = cut_product(product(0), divide_up(wanted, count));
+  std::optional<Array> panels;
+  if (!blas && !dots && b.rank() == 2 && KeptForms::are_kept_for(b)) {
+    panels = pack_panels(b);
+    cut.columns = divide_up(cut.columns, panels->size(2)) * panels->size(2);
+  }
   const int64_t down = divide_up(m, cut.rows);
   const int64_t across = divide_up(n, cut.columns);
   const int64_t grain = down * across > 1 ? 1 : divide_up(least_product / k + 1, m * n);
   parallel_for(count * down * across, grain, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
+      Product<T> whole = product(i / (down * across));
+      whole.finisher = finisher;
+      if (panels) whole.b = Matrix<T>::of(*panels), whole.panel_stride = panels->stride(0);
       const Product<T> block =
-          product(i / (down * across))
-              .part(i / across % down * cut.rows, cut.rows, i % across * cut.columns, cut.columns);
+          whole.part(i / across % down * cut.rows, cut.rows, i % across * cut.columns, cut.columns);
       blas ? multiply_by_blas(block) : dots ? multiply_dots(block) : multiply_in_registers(block);
+      if (finisher && (blas || dots)) finisher->finish(block.out.data, block.rows, block.columns);
     }
   });
 }
@@ -109,9 +122,13 @@ bool adds_as_a_whole(const Array& a, const Array& b) {
 }
 
 void run(const Matmul& instruction, Operands inputs, Operands outputs) {
-  dispatch_floating(outputs[0]->dtype(), [&]<class T>() {
+  run(instruction, inputs, *outputs[0], nullptr);
+}
+
+void run(const Matmul& instruction, Operands inputs, const Array& out, const Finisher* finisher) {
+  dispatch_floating(out.dtype(), [&]<class T>() {
     const T* bias = inputs.size() == 3 ? inputs[2]->data<T>() : nullptr;
-    multiply_stacks(*outputs[0], *inputs[0], *inputs[1], bias, instruction.adds);
+    multiply_stacks(out, *inputs[0], *inputs[1], bias, instruction.adds, finisher);
   });
 }
 

@@ -1,4 +1,5 @@
 #include <spool/core/kernels/cpu/product/patch_product.h>
+#include <spool/core/kernels/kept_forms.h>
 #include <spool/core/kernels/primitives/copy.h>
 #include <spool/core/kernels/primitives/reduce.h>
 #include <spool/core/parallel.h>
@@ -30,9 +31,10 @@ struct Run {
 struct Task {
   const Array& out;      // [part, group, row, row, row, n]
   const Array& patches;  // [group, row, row, row, k, k, k]
-  const Array& factors;  // [group, k, n]
+  const Array& factors;  // [group, k, n], or the panels of a single group
   const Array* bias;
-  bool depthwise;
+  const Finisher* finisher;
+  bool depthwise, is_packed;
   int64_t part, group;
   Run rows, columns, depth;
 };
@@ -80,7 +82,8 @@ void multiply_depthwise(PanelProduct<T, const int64_t*> product, Matrix<T> facto
 
 template <class T>
 void multiply_block(const Task& task) {
-  const auto& [out, patches, factors, bias, depthwise, part, group, rows, columns, depth] = task;
+  const auto& [out, patches, factors, bias, finisher, depthwise, is_packed, part, group, rows,
+               columns, depth] = task;
   std::array<int64_t, block_rows> out_rows;
   std::array<int64_t, block_rows> patch_rows;
   std::array<int64_t, block_depth> patch_columns;
@@ -105,15 +108,20 @@ void multiply_block(const Task& task) {
         .b_stride = 0,
         .bias = bias && run.first == 0 ? bias->data<T>() + group * bias->stride(0) + n : nullptr,
         .adds = done > 0};
-    const Matrix<T> right = Matrix<T>::of(factors, group).from(run.first, n);
+    const Matrix<T> right = is_packed ? Matrix<T>::of(factors, n / panel_width<T>).from(run.first)
+                                      : Matrix<T>::of(factors, group).from(run.first, n);
     if (depthwise) {
       multiply_depthwise(product, right, scratch);
-      continue;
+    } else {
+      const Panels<T> b = is_packed
+                              ? Panels<T>{right.data, right.row_stride, factors.stride(0)}
+                              : as_panels(right, run.count, columns.count, rows.count, scratch);
+      product.b = b.data;
+      product.b_stride = b.row_stride;
+      multiply_panels(product, b.panel_stride);
     }
-    const Panels<T> b = as_panels(right, run.count, columns.count, rows.count, scratch);
-    product.b = b.data;
-    product.b_stride = b.row_stride;
-    multiply_panels(product, b.panel_stride);
+    if (finisher && done + run.count == depth.count)
+      finisher->finish(product.out + out_rows[0], rows.count, columns.count);
   }
 }
 
@@ -131,16 +139,22 @@ namespace spool::detail::kernels::cpu {
 HWY_EXPORT(run_task);
 
 void multiply_patches(const Array& out, const Array& patches, const Array& factors,
-                      const Array* bias, bool depthwise) {
+                      const Array* bias, bool depthwise, const Finisher* finisher) {
   if (out.numel() == 0) return;
   const int64_t groups = out.size(0);
   const int64_t rows = out.shape().between(1, 4).numel();
   const int64_t columns = out.size(4);
   const int64_t depth = factors.shape().between(1, 4).numel();
   if (depth == 0) {
-    return bias ? copy(out, reshape(*bias, {groups, 1, 1, 1, columns})) : fill(out, 0);
+    bias ? copy(out, reshape(*bias, {groups, 1, 1, 1, columns})) : fill(out, 0);
+    if (finisher) finisher->finish_all();
+    return;
   }
-  Array matrices = reshape(factors, {groups, depth, columns});
+  const bool is_packed = groups == 1 && !depthwise && KeptForms::are_kept_for(factors);
+  const auto in_panels = [&] { return pack_panels(reshape(factors, {depth, columns})); };
+  Array matrices = is_packed
+                       ? KeptForms::find_or_make(factors, KeptForms::Kind::patch_panels, in_panels)
+                       : reshape(factors, {groups, depth, columns});
   if (columns > 1 && matrices.stride(2) != 1) matrices = pack(matrices);
 
   // A small result with a long sum, as a weight's gradient is, has too few blocks to share out.
@@ -166,7 +180,9 @@ void multiply_patches(const Array& out, const Array& patches, const Array& facto
                       patches,
                       matrices,
                       bias,
+                      parts == 1 ? finisher : nullptr,
                       depthwise,
+                      is_packed,
                       part,
                       index / across % groups,
                       cut(index / across / groups % down, block_rows, rows),
@@ -175,7 +191,9 @@ void multiply_patches(const Array& out, const Array& patches, const Array& facto
       HWY_DYNAMIC_DISPATCH(run_task)(task);
     }
   });
-  if (parts > 1) copy(out, reduce(Reducer::sum, sums, sums.shape().with_size(0, 1)).select(0, 0));
+  if (parts == 1) return;
+  copy(out, reduce(Reducer::sum, sums, sums.shape().with_size(0, 1)).select(0, 0));
+  if (finisher) finisher->finish_all();
 }
 
 }  // namespace spool::detail::kernels::cpu

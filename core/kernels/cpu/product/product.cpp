@@ -1,6 +1,8 @@
 // A product is cut up so that a block of `b`, packed into panels, stays in the second-level cache,
 // while a strip of `a` meets all of those panels from the first.
+#include <spool/core/kernels/cpu/product/finisher.h>
 #include <spool/core/kernels/cpu/product/product.h>
+#include <spool/core/kernels/kept_forms.h>
 #include <spool/core/parallel.h>
 
 #include <algorithm>
@@ -39,6 +41,7 @@ void multiply_strip(const Product<T>& strip, const Panels<T>& b) {
                                   .bias = strip.bias,
                                   .adds = strip.adds},
                   b.panel_stride);
+  if (strip.finisher) strip.finisher->finish(strip.out.data, strip.rows, strip.columns);
 }
 
 template <class T>
@@ -74,11 +77,8 @@ void multiply_block(Product<T> block, Scratch<T>& for_a, Scratch<T>& for_b) {
 template <class T>
 void multiply_blocks(const Product<T>& product) {
   const int64_t depth = even_share(product.depth, block_depth, 4);
-  const int64_t columns =
-      product.panel_stride != 0
-          ? product.columns
-          : even_share(product.columns, block_bytes / (depth * static_cast<int64_t>(sizeof(T))),
-                       panel_width<T>);
+  const int64_t columns = even_share(
+      product.columns, block_bytes / (depth * static_cast<int64_t>(sizeof(T))), panel_width<T>);
   Scratch<T> for_a;
   Scratch<T> for_b;
   for (int64_t column = 0; column < product.columns; column += columns) {
@@ -88,6 +88,7 @@ void multiply_blocks(const Product<T>& product) {
       block.a = block.a.from(0, k);
       block.b = block.b.from(k);
       if (k > 0) block.bias = nullptr, block.adds = true;
+      if (k + depth < product.depth) block.finisher = nullptr;
       multiply_block(block, for_a, for_b);
     }
   }
@@ -136,7 +137,10 @@ void multiply_in_registers(const Product<double>& product) {
 
 int64_t panel_columns(DType dtype) { return HWY_DYNAMIC_DISPATCH(count_panel_columns)(dtype); }
 
-Array pack_panels(const Array& matrix) { return HWY_DYNAMIC_DISPATCH(make_panels)(matrix); }
+Array pack_panels(const Array& matrix) {
+  return KeptForms::find_or_make(matrix, KeptForms::Kind::panels,
+                                 [&] { return HWY_DYNAMIC_DISPATCH(make_panels)(matrix); });
+}
 
 }  // namespace spool::detail::kernels::cpu
 #endif

@@ -3,6 +3,7 @@
 // matrix product for each plane.
 #include <spool/core/kernels/cpu/product/product.h>
 #include <spool/core/kernels/cpu/product/winograd.h>
+#include <spool/core/kernels/kept_forms.h>
 #include <spool/core/kernels/primitives/copy.h>
 #include <spool/core/kernels/primitives/map.h>
 #include <spool/core/kernels/primitives/matmul.h>
@@ -10,7 +11,6 @@
 #include <spool/core/parallel.h>
 
 #include <algorithm>
-#include <vector>
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE
@@ -165,8 +165,10 @@ void convolve_squares(const Array& y, const Array& x, const Array& w, const Arra
                       Padding padding) {
   const int64_t in = x.size(3);
   const int64_t out = y.size(3);
-  const Array weights = pack_panels(
-      reshape(matmul(weight_transform<T>(), reshape(w, {9, in * out})), {plane_count * in, out}));
+  const Array weights = KeptForms::find_or_make(w, KeptForms::Kind::winograd_panels, [&] {
+    const Array planes = matmul(weight_transform<T>(), reshape(w, {9, in * out}));
+    return pack_panels(reshape(planes, {plane_count * in, out}));
+  });
   const Squares squares(y);
   const int64_t blocks = divide_up(squares.count, block_squares);
   share_out(blocks, block_squares * in * out, [&](int64_t begin, int64_t end) {
@@ -222,7 +224,7 @@ bool mend_noise(const Array& taps, const Array& planes, const Array& x, const Ar
   const int64_t pairs = planes.size(1);
   const Array sizes = reduce(Reducer::sum, map(Formula::abs, planes), {pairs});
   const Vector<T> rounding = hn::Set(Tag<T>(), 2 * std::numeric_limits<T>::epsilon());
-  std::vector<int64_t> noisy;
+  SmallVector<int64_t, 64> noisy;
   for (int64_t first = 0; first < taps.numel(); first += pairs) {
     for (int64_t i = 0; i < pairs; i += lanes<T>) {
       const Vector<T> size = hn::Abs(load_up_to(taps.data<T>() + first + i, pairs - i));

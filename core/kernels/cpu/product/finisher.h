@@ -1,0 +1,33 @@
+#pragma once
+
+#include <spool/core/kernels/cpu/loop/slab.h>
+#include <spool/core/kernels/fast_paths/finished.h>
+
+namespace spool::detail::kernels::cpu {
+
+/// Runs the stages of a Finished on parts of its result.
+class Finisher {
+ public:
+  Finisher(const Finished& instruction, Operands inputs, const Array& out);
+
+  /// On the block that starts at the element `first`, on the calling thread.
+  void finish(const void* first, int64_t rows, int64_t columns) const;
+  /// For a kernel that has no part ready before its end.
+  void finish_all() const;
+
+ private:
+  struct Stage {
+    SlabKernel kernel;
+    SmallVector<Plane, 4> planes;
+  };
+
+  Array matrix_;
+  SmallVector<Stage, 6> stages_;
+};
+
+// The two products. `finisher` may be null.
+void run(const Matmul& instruction, Operands inputs, const Array& out, const Finisher* finisher);
+void run(const Convolution& instruction, Operands inputs, const Array& out,
+         const Finisher* finisher);
+
+}  // namespace spool::detail::kernels::cpu

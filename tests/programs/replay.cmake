@@ -1,0 +1,10 @@
+# A sanitizer has a malloc of its own.
+if(SPOOL_SANITIZE)
+  return()
+endif()
+
+add_executable(replay_subject programs/replay_subject.cpp)
+target_link_libraries(replay_subject PRIVATE spool::spool)
+target_compile_options(replay_subject PRIVATE -O0)
+output_test(replay/calls_no_malloc 0 "^[1-9][0-9]* replays called malloc 0 times; a recording, [1-9]" replay_subject)
+set_tests_properties(replay/calls_no_malloc PROPERTIES ENVIRONMENT SPOOL_NUM_THREADS=1)
