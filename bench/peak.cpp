@@ -52,18 +52,16 @@ struct alignas(256) Block {
   Vector vectors[256 / vector_bytes];
 };
 
-// Reads all of one buffer while it writes all of the other, which is not the longer one.
+// Reads all of one buffer while it writes all of the other.
 void stream(const Block* from, int64_t read, Block* to, int64_t written) {
   Block sums = {};
   for (int64_t i = 0, owed = 0; i < read; ++i) {
 #pragma GCC unroll 16
     for (size_t j = 0; j < std::size(sums.vectors); ++j) sums.vectors[j] += from[i].vectors[j];
-    owed += written;
-    if (owed < read) continue;
-    owed -= read;
+    for (owed += written; owed >= read; owed -= read, ++to) {
 #pragma GCC unroll 16
-    for (size_t j = 0; j < std::size(sums.vectors); ++j) to->vectors[j] = sums.vectors[j];
-    ++to;
+      for (size_t j = 0; j < std::size(sums.vectors); ++j) to->vectors[j] = sums.vectors[j];
+    }
   }
   Vector total = {};
 #pragma GCC unroll 16
@@ -80,8 +78,8 @@ int main() {
 
   // load FLOPS BYTES_READ BYTES_WRITTEN
   const auto load = [&](std::istream& words) {
-    if (!(words >> flops >> read >> written) || written > read)
-      throw std::invalid_argument("load takes flops, bytes read, and no more bytes written");
+    if (!(words >> flops >> read >> written))
+      throw std::invalid_argument("load takes flops, bytes read and bytes written");
     flops /= threads;
     read /= threads * sizeof(Block);
     written /= threads * sizeof(Block);

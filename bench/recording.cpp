@@ -23,6 +23,16 @@ Inputs with_other_lengths(Inputs arguments, std::mt19937& random) {
   return arguments;
 }
 
+// Of spool's own memory, over the first calls. Small blocks that wait for reuse count too.
+int64_t peak_kib(const Row& row, bool compiled) {
+  release_cached_memory();
+  const int64_t before = memory_use().in_use;
+  const Workload workload = seeded(row.make, compiled);
+  reset_peak_memory();
+  for (int call = 0; call < 6; ++call) workload.run();
+  return (memory_use().peak - before) >> 10;
+}
+
 }  // namespace
 
 void time_recording(const Row& row, double seconds) {
@@ -45,7 +55,7 @@ void time_recording(const Row& row, double seconds) {
   }
   for (size_t i = 0; i < ways.size(); ++i)
     fmt::print("{} {:>9.1f} us   ", ways[i].first, median(times[i]));
-  fmt::print("\n");
+  fmt::print("peak KiB: eager {}, compiled {}\n", peak_kib(row, false), peak_kib(row, true));
 }
 
 void print_program(const Row& row) {

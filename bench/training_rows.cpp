@@ -89,7 +89,8 @@ Maker samples(int64_t count, int64_t in, int64_t width) {
       return results;
     };
     workload.work = count * ((in + 1) * width + (width + 1) * 10);
-    workload.bytes_written = static_cast<int64_t>(workload.work) * (dtype == DType::f64 ? 8 : 4);
+    workload.bytes_read = count * in * size_of(dtype);
+    workload.bytes_written = static_cast<int64_t>(workload.work) * size_of(dtype);
     return workload;
   };
 }

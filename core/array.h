@@ -96,6 +96,8 @@ class Array {
   Array view(Shape shape, Strides strides, int64_t offset = 0) const;
   /// The same window on another storage, `shift` bytes further in.
   Array on(Storage& storage, int64_t shift = 0) const;
+  /// Makes this that window.
+  void put_on(Storage& storage) { storage_ = Ref<Storage>::share(storage); }
   Array broadcast_to(const Shape& shape) const;
   Array permute(const AxisOrder& order) const;
   Array transpose(int first, int second) const;

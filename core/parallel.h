@@ -51,11 +51,15 @@ constexpr int64_t grain_for(int64_t elements) {
 /// worth stays in one piece: moving that data to another core would cost what the second thread
 /// gains.
 inline void share_out(int64_t count, int64_t elements, FunctionRef<void(int64_t, int64_t)> body) {
-  if (count > 0)
-    parallel_for(count, elements <= 3 * chunk_elements / count ? count : grain_for(elements), body);
+  constexpr int64_t most = 3 * chunk_elements;
+  if (count <= 0) return;
+  const bool is_small =
+      count <= most && elements <= most ? count * elements <= most : elements <= 0;
+  parallel_for(count, is_small ? count : grain_for(elements), body);
 }
 
 constexpr int64_t divide_up(int64_t count, int64_t size) {
+  if (count > 0 && count <= size) return 1;  // a division would show in a small op's time
   return count / size + (count % size != 0 ? 1 : 0);
 }
 

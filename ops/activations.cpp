@@ -11,13 +11,31 @@ using detail::Keep;
 using detail::to_floating;
 using detail::Unary;
 
+// g * (1 - y^2). As one Operator, it halves the work of the higher derivatives through a tanh.
+struct TanhGradient final : Operator {
+  std::string_view name() const override { return "TanhGradient"; }
+
+  Tensor forward(Inputs in) override {
+    save(needs_grad(1) ? in[0] : Tensor());
+    save(in[1]);
+    return Tensor(detail::kernels::map(Formula::tanh_backward, in[0].array(), in[1].array()),
+                  in[1].lod());
+  }
+
+  Gradients backward(const Tensor& grad) override {
+    const Tensor y = saved(1);
+    return {needs_grad(0) ? record<TanhGradient>({grad, y}) : Tensor(),
+            needs_grad(1) ? grad * saved(0) * (y * -2) : Tensor()};
+  }
+};
+
 struct Tanh final : Unary<Formula::tanh, Keep::output> {
   std::string_view name() const override { return "Tanh"; }
 
   Gradients backward(const Tensor& grad) override {
     const Tensor y = saved(0);
     if (!is_grad_enabled()) return {fused(Formula::tanh_backward, grad, y)};
-    return {grad * (1 - y * y)};
+    return {record<TanhGradient>({grad, y})};
   }
 };
 
@@ -140,6 +158,8 @@ detail::Entries detail::activation_ops() {
       {"Silu", "dx = g * s * (1 + x * (1 - s)), with s = sigmoid(x)", unary_samples(silu)},
       {"Softplus", "dx = g * sigmoid(x)", unary_samples(softplus)},
       {"Tanh", "dx = g * (1 - y^2)", unary_samples(tanh)},
+      {"TanhGradient", "of a * (1 - y^2): da = g * (1 - y^2), dy = -2 * g * a * y",
+       unary_samples([](const Inputs& in) { return record<TanhGradient>({in[0], tanh(in[0])}); })},
   };
 }
 

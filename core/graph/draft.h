@@ -4,6 +4,12 @@
 
 namespace spool::detail::graph {
 
+/// How the steps use a slot.
+struct Usage {
+  int writes = 0, reads = 0;
+  size_t first_write = 0, last_write = 0, last_use = 0;
+};
+
 /// Some steps on their way to a Program, on slots of their own. Each pass takes time in proportion
 /// to their count, and leaves every kept and outside slot with the values that it would have had.
 struct Draft {
@@ -21,6 +27,9 @@ struct Draft {
     slot.is_zero = model.is_zero;
     return slot;
   }
+
+  /// For each slot.
+  std::vector<Usage> usage() const;
 
   /// Visits the steps in order, and keeps those for which `keeps(step, its place)` holds.
   void keep_steps(const auto& keeps) {
@@ -43,6 +52,10 @@ struct Draft {
 
 /// Drops the steps whose results nothing needs, those that repeat another, and needless copies.
 void simplify(Draft& draft);
+
+/// Moves the work that follows the backward pass of a max pooling ahead of it, where there are
+/// fewer elements.
+void work_before_unpooling(Draft& draft);
 
 /// On the CPU, takes the maps that a product alone feeds into that product's step.
 void finish_products(Draft& draft);

@@ -58,9 +58,9 @@ bool may_be_stage(const Step& step) {
 
 // The product moves down to its map, since that one's other inputs may be made in between.
 void finish_products(Draft& draft) {
-  std::vector<int> uses(draft.slots.size());
-  for (const Step& step : draft.steps)
-    for_each_operand(step, [&](const Array& x) { ++uses[slot_of(x).index]; });
+  const auto is_product = [](const Step& step) { return as_product(step).has_value(); };
+  if (std::ranges::none_of(draft.steps, is_product)) return;
+  const std::vector<Usage> usage = draft.usage();
   std::vector<size_t> written_before(draft.regions());  // the place after the latest write
   std::vector<bool> is_taken(draft.steps.size());
 
@@ -69,7 +69,8 @@ void finish_products(Draft& draft) {
     for (size_t argument = 0; may_be_stage(step) && argument < step.inputs.size(); ++argument) {
       const Slot& slot = slot_of(step.inputs[argument]);
       const size_t after = written_before[slot.index + 1];
-      if (slot.role != Role::local || uses[slot.index] != 2 || after == 0) continue;
+      const Usage& use = usage[slot.index];
+      if (slot.role != Role::local || use.writes != 1 || use.reads != 1 || after == 0) continue;
       const Step& product = draft.steps[after - 1];
       const auto is_stale = [&](const Array& x) {
         return written_before[draft.region_of(x)] > after;

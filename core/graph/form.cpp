@@ -106,6 +106,8 @@ std::optional<Form> form_of(const Step& step) {
 
 bool splits_well(const kernels::ProductGradients& /*instruction*/, Operands inputs,
                  Operands outputs) {
+  const auto is_sum = [&](const Array* gradient) { return gradient->numel() < inputs[0]->numel(); };
+  if (std::ranges::all_of(outputs, is_sum)) return false;
   const auto axes = merged_axes(inputs[0]->shape(), inputs[0]->memory_order(), outputs, inputs);
   return is_matrix(axes) && (axes.size() < 2 || !kernels::cpu::is_narrow(axes.back().size));
 }

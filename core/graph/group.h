@@ -3,6 +3,7 @@
 #include <spool/core/graph/draft.h>
 #include <spool/core/graph/form.h>
 
+#include <memory_resource>
 #include <unordered_map>
 
 namespace spool::detail::graph {
@@ -63,7 +64,8 @@ class Group {
   Grid grid_;
   std::shared_ptr<const void> lists_;
   std::vector<Value> values_;
-  std::unordered_map<size_t, Touch> touches_;
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_map<size_t, Touch> touches_{&memory_};
   size_t steps_ = 0;
   bool overwrites_ = false;  // some window is written after it was read or written
   std::optional<DType> floating_;

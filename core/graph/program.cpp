@@ -10,6 +10,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <memory_resource>
 #include <unordered_map>
 
 namespace spool::detail::graph {
@@ -37,7 +38,8 @@ namespace {
 
 Draft draft_of(const Trace& trace, const Stretch& stretch) {
   Draft draft;
-  std::unordered_map<uint32_t, Slot*> own(stretch.roles.size());
+  std::pmr::monotonic_buffer_resource memory;
+  std::pmr::unordered_map<uint32_t, Slot*> own(stretch.roles.size(), &memory);
   for (const auto& [index, role] : stretch.roles) {
     own[index] = &draft.add_slot(*trace.slots[index], role);
     draft.borrows |= role < Role::constant && trace.homes[index].storage->borrowed();
@@ -46,7 +48,7 @@ Draft draft_of(const Trace& trace, const Stretch& stretch) {
                      trace.steps.begin() + static_cast<ptrdiff_t>(stretch.end));
   for (size_t origin = stretch.begin; Step & step : draft.steps) {
     step.origin = origin++;
-    for_each_operand(step, [&](Array& x) { x = x.on(*own[slot_of(x).index]); });
+    for_each_operand(step, [&](Array& x) { x.put_on(*own[slot_of(x).index]); });
   }
   return draft;
 }
@@ -100,6 +102,7 @@ std::string describe_operands(const auto& arrays) {
 Program::Program(const Trace& trace, Stretch stretch) : stretch_(std::move(stretch)) {
   Draft draft = draft_of(trace, stretch_);
   simplify(draft);
+  work_before_unpooling(draft);
   finish_products(draft);
   check_before_writing(draft);
   fuse(draft);

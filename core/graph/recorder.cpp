@@ -16,6 +16,13 @@ Array all_of_storage(Storage& storage, DType dtype, Device device) {
   return Array::on_storage(storage, {storage.bytes() / size_of(dtype)}, dtype, device);
 }
 
+// A product whose sums have one term each is a broadcast, which can be fused.
+void multiply_outer(const kernels::Matmul& product, Operands inputs, const Array& out) {
+  const Array* start = product.adds ? &out : inputs.optional(2);
+  if (!start) return map_into(out, kernels::Formula::multiply, inputs);
+  map_into(out, kernels::Formula::add_product, {start, inputs[0], inputs[1]});
+}
+
 }  // namespace
 
 std::string Remark::to_string() const {
@@ -32,7 +39,8 @@ Breach::Breach(Remark found)
 
 Recorder::Recorder(const Recording* earlier, bool strict, Watcher watcher)
     : earlier_(earlier), strict_(strict), watcher_(watcher) {
-  if (earlier) recording_.trace.steps.reserve(earlier->trace.steps.size());
+  // Steps are costly to move, and pages that are never touched cost nothing.
+  recording_.trace.steps.reserve(earlier ? earlier->trace.steps.size() : 1024);
 }
 
 Ref<Storage> Recorder::make_storage(Device device, size_t bytes, DType dtype) {
@@ -117,6 +125,11 @@ Array Recorder::placed_for_writing(const Array& array) {
 bool Recorder::takes_apart(const Instruction& instruction, Operands inputs, Operands outputs) {
   return std::visit(
       [&]<class I>(const I& each) {
+        if constexpr (std::same_as<I, kernels::Matmul>) {
+          if (exact > 0 || inputs[0]->shape()[-1] > 1 || !outputs[0]->is_dense()) return false;
+          multiply_outer(each, inputs, *outputs[0]);
+          return true;
+        }
         if constexpr (kernels::FastPath<I>) {
           const Device device = kernels::device_of(outputs);
           bool apart = device.is_cpu() ? !kernels::cpu::Runs<I>
@@ -145,8 +158,8 @@ void Recorder::launch(const Instruction& instruction, Operands inputs, Operands 
     return;
 
   Step step{.instruction = instruction, .inputs = {}, .outputs = {}, .exact = exact > 0};
-  for (const Array* input : inputs) step.inputs.push_back(placed(*input));
-  for (const Array* output : outputs) step.outputs.push_back(placed_for_writing(*output));
+  for (const Array* input : inputs) step.inputs.emplace_back(placed(*input));
+  for (const Array* output : outputs) step.outputs.emplace_back(placed_for_writing(*output));
   bool is_exposed = false;
   for_each_operand(step, [&](const Array& x) {
     const Entry* entry = states_[slot_of(x).index].entry;
@@ -156,7 +169,7 @@ void Recorder::launch(const Instruction& instruction, Operands inputs, Operands 
   if (is_exposed) flush();
 }
 
-void Recorder::append(Step step) {
+void Recorder::append(Step&& step) {
   std::vector<Step>& steps = recording_.trace.steps;
   own_lists(step, steps.empty() ? nullptr : &steps[last_with_list_]);
   if (step.lists) last_with_list_ = steps.size();

@@ -94,7 +94,7 @@ class Recorder : public kernels::Interceptor {
   uint32_t constant_slot(const Array& array);
   Array placed_for_writing(const Array& array);
   bool takes_apart(const Instruction& instruction, Operands inputs, Operands outputs);
-  void append(Step step);
+  void append(Step&& step);
   void materialize(Entry& entry);
   void flush();
   void run_pending();

@@ -2,6 +2,7 @@
 #include <spool/core/graph/draft.h>
 
 #include <algorithm>
+#include <memory_resource>
 #include <unordered_map>
 
 namespace spool::detail::graph {
@@ -18,7 +19,7 @@ class Renaming {
 
   void set(uint32_t from, Slot& to) { to_[from] = &to; }
   void apply(Array& array) const {
-    if (Slot* to = to_[slot_of(array).index]) array = array.on(*to);
+    if (Slot* to = to_[slot_of(array).index]) array.put_on(*to);
   }
   void apply(Step& step) const {
     for_each_operand(step, [&](Array& operand) { apply(operand); });
@@ -35,26 +36,6 @@ class Renaming {
  private:
   std::vector<Slot*> to_;
 };
-
-// How the steps use a slot.
-struct Usage {
-  int writes = 0, reads = 0;
-  size_t first_write = 0, last_write = 0, last_use = 0;
-};
-
-std::vector<Usage> usage_in(const Draft& draft) {
-  std::vector<Usage> all(draft.slots.size());
-  for (size_t i = 0; i < draft.steps.size(); ++i) {
-    for (const Array& input : draft.steps[i].inputs) ++all[slot_of(input).index].reads;
-    for (const Array& output : draft.steps[i].outputs) {
-      Usage& usage = all[slot_of(output).index];
-      if (usage.writes++ == 0) usage.first_write = i;
-      usage.last_write = i;
-    }
-    for_each_operand(draft.steps[i], [&](const Array& x) { all[slot_of(x).index].last_use = i; });
-  }
-  return all;
-}
 
 bool is_elementwise(const Step& step) {
   return std::holds_alternative<Copy>(step.instruction) ||
@@ -74,7 +55,7 @@ void rename_overwritten(Draft& draft) {
       if (written[first_name] && !old.is_outside() && is_elementwise(step) && fills_slot(output)) {
         Slot& fresh = draft.add_slot(old, std::exchange(old.role, Role::local));
         renaming.set(first_name, fresh);
-        output = output.on(fresh);
+        output.put_on(fresh);
       }
       written[first_name] = true;
     }
@@ -104,14 +85,16 @@ struct WordsHash {
 };
 
 void drop_repeated(Draft& draft) {
-  const std::vector<Usage> usage = usage_in(draft);
+  const std::vector<Usage> usage = draft.usage();
   Renaming renaming(draft);
   std::vector<int64_t> versions(draft.regions());
-  std::unordered_map<Words, Slot*, WordsHash> known(draft.steps.size());
+  std::pmr::monotonic_buffer_resource memory;
+  std::pmr::unordered_map<Words, Slot*, WordsHash> known(draft.steps.size(), &memory);
   draft.keep_steps([&](Step& step, size_t /*place*/) {
     renaming.apply(step);
     // It ends a segment of recompute(), whose repetition is the point.
-    if (std::holds_alternative<kernels::Checksum>(step.instruction) && !known.empty()) known = {};
+    if (std::holds_alternative<kernels::Checksum>(step.instruction) && !known.empty())
+      known.erase(known.begin(), known.end());
     Slot* made = step.outputs.size() == 1 ? &slot_of(step.outputs[0]) : nullptr;
     if (made && !made->is_outside() && usage[made->index].writes == 1 && !step.exact &&
         !is_live(step.instruction)) {
@@ -141,7 +124,7 @@ void drop_repeated(Draft& draft) {
 // The gradient of a slice is zeros with a window of values, and many of those are added up. Adding
 // to the window alone keeps a loop over n slices from costing n times the whole.
 void add_in_windows(Draft& draft) {
-  const std::vector<Usage> usage = usage_in(draft);
+  const std::vector<Usage> usage = draft.usage();
   const auto window_in = [&](const Array& term, const Array& sum, size_t place) -> Step* {
     const Usage& use = usage[slot_of(term).index];
     if (slot_of(term).role != Role::local || use.writes != 2 || use.reads != 1 ||
@@ -194,7 +177,7 @@ void add_in_windows(Draft& draft) {
 
 // A copy of a slot that is not used again takes that slot over.
 void drop_copies(Draft& draft) {
-  std::vector<Usage> usage = usage_in(draft);
+  std::vector<Usage> usage = draft.usage();
   Renaming renaming(draft);
   draft.keep_steps([&](Step& step, size_t place) {
     renaming.apply(step);
@@ -215,6 +198,20 @@ void drop_copies(Draft& draft) {
 }
 
 }  // namespace
+
+std::vector<Usage> Draft::usage() const {
+  std::vector<Usage> all(slots.size());
+  for (size_t i = 0; i < steps.size(); ++i) {
+    for (const Array& input : steps[i].inputs) ++all[slot_of(input).index].reads;
+    for (const Array& output : steps[i].outputs) {
+      Usage& usage = all[slot_of(output).index];
+      if (usage.writes++ == 0) usage.first_write = i;
+      usage.last_write = i;
+    }
+    for_each_operand(steps[i], [&](const Array& x) { all[slot_of(x).index].last_use = i; });
+  }
+  return all;
+}
 
 void simplify(Draft& draft) {
   rename_overwritten(draft);

@@ -26,6 +26,10 @@ template <class T>
 void copy_one_by_one(const Slab& slab) {
   constexpr int64_t strip = 32;
   const auto [rows, columns, planes] = slab;
+  if (columns < 4 && rows > 4) {
+    const auto turned = [](const Plane& x) { return Plane{x.data, x.column_stride, x.row_stride}; };
+    return copy_one_by_one<T>({columns, rows, {turned(planes[0]), turned(planes[1])}});
+  }
   for (int64_t first = 0; first < columns; first += strip) {
     const int64_t last = std::min(first + strip, columns);
     for (int64_t row = 0; row < rows; ++row) {

@@ -198,7 +198,7 @@ namespace spool::detail::kernels::cpu {
 
 HWY_EXPORT(find_formula);
 
-SlabKernel vector_kernel(Formula formula, DType dtype) {
+SlabKernel find_vector_kernel(Formula formula, DType dtype) {
   return HWY_DYNAMIC_DISPATCH(find_formula)(formula, dtype);
 }
 

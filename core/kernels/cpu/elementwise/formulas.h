@@ -7,6 +7,8 @@ namespace spool::detail::kernels::cpu {
 
 /// For float32 and float64, on the instruction set in use. It takes what feed() gives.
 SlabKernel vector_kernel(Formula formula, DType dtype);
+/// The same without remembering it.
+SlabKernel find_vector_kernel(Formula formula, DType dtype);
 /// Comes after each change of the instruction set.
 void forget_vector_kernels();
 /// For what has none: comparisons, `where`, and the formulas that keep integers whole. The dtype is

@@ -17,14 +17,6 @@ bool has_vectors(Formula formula, const Array& out) {
 constinit std::array<std::array<std::atomic<SlabKernel>, 2>, static_cast<size_t>(Formula::equal)>
     known_kernels;
 
-SlabKernel known_kernel(Formula formula, DType dtype) {
-  const size_t place = dispatch_floating(dtype, []<class T>() { return sizeof(T) / 8; });
-  std::atomic<SlabKernel>& known = known_kernels[static_cast<size_t>(formula)][place];
-  if (!known.load(std::memory_order_relaxed)) [[unlikely]]
-    known = vector_kernel(formula, dtype);
-  return known.load(std::memory_order_relaxed);
-}
-
 // Most ops of a small network are one short row, for which planning a loop costs more than the
 // arithmetic. Returns whether `out` was one.
 bool run_as_one_row(Formula formula, const Array& out, Operands inputs) {
@@ -41,7 +33,7 @@ bool run_as_one_row(Formula formula, const Array& out, Operands inputs) {
     if (!dense && input->numel() != 1) return false;
     *++plane = {input->bytes(), 0, dense ? 1 : 0};
   }
-  known_kernel(formula, out.dtype())(slab);
+  vector_kernel(formula, out.dtype())(slab);
   return true;
 }
 
@@ -54,6 +46,14 @@ bool run_as_one_row(Formula formula, const Array& out, Operands inputs) {
 }
 
 }  // namespace
+
+SlabKernel vector_kernel(Formula formula, DType dtype) {
+  const size_t place = dispatch_floating(dtype, []<class T>() { return sizeof(T) / 8; });
+  std::atomic<SlabKernel>& known = known_kernels[static_cast<size_t>(formula)][place];
+  if (!known.load(std::memory_order_relaxed)) [[unlikely]]
+    known = find_vector_kernel(formula, dtype);
+  return known.load(std::memory_order_relaxed);
+}
 
 void forget_vector_kernels() {
   for (auto& of_formula : known_kernels) std::ranges::fill(of_formula, nullptr);

@@ -3,6 +3,8 @@
 #include <spool/core/kernels/cpu/run.h>
 #include <spool/core/parallel.h>
 
+#include <bit>
+
 namespace spool::detail::kernels::cpu {
 
 Finisher::Finisher(const Finished& instruction, Operands inputs, const Array& out)
@@ -19,10 +21,12 @@ Finisher::Finisher(const Finished& instruction, Operands inputs, const Array& ou
 void Finisher::finish(const void* first, int64_t rows, int64_t columns) const {
   constexpr int64_t cached_elements = 4096;
   const int64_t width = size_of(matrix_.dtype());
-  const int64_t start = (static_cast<const std::byte*>(first) - matrix_.bytes()) / width;
-  const int64_t column = start % matrix_.size(1);
-  const int64_t band = divide_up(cached_elements, columns);
-  for (int64_t row = start / matrix_.size(1), end = row + rows; row < end; row += band) {
+  const int64_t start = static_cast<const std::byte*>(first) - matrix_.bytes();
+  const int64_t top = start == 0 ? 0 : start / (width * matrix_.size(1));
+  const int64_t column = (start >> std::countr_zero<uint64_t>(width)) - top * matrix_.size(1);
+  const int64_t band =
+      rows * columns <= cached_elements ? rows : divide_up(cached_elements, columns);
+  for (int64_t row = top, end = top + rows; row < end; row += band) {
     for (const auto& [kernel, planes] : stages_) {
       Slab slab{std::min(band, end - row), columns, {}};
       bool is_line = true;

@@ -31,6 +31,17 @@ bool suits_blas(const Product<T>& p) {
 // The multiply-adds that repay a thread, and the trip of their data to another core.
 constexpr int64_t least_product = int64_t{1} << 20;
 
+constexpr int64_t cut_unit = 16;
+
+// A thin product is bound by memory, and takes about as long as one of cut_unit.
+template <class T>
+double work_of(const Product<T>& product) {
+  double work = 1;
+  for (const int64_t side : {product.rows, product.columns, product.depth})
+    work *= static_cast<double>(std::max(side, cut_unit));
+  return work;
+}
+
 struct ProductCut {
   int64_t rows, columns;
 };
@@ -40,22 +51,18 @@ struct ProductCut {
 // each core makes the part that it is about to update.
 template <class T>
 ProductCut cut_product(const Product<T>& product, int64_t parts) {
-  constexpr int64_t unit = 16;
   const int64_t m = product.rows;
   const int64_t n = product.columns;
   const int64_t row_preference = product.a.row_stride == 1 ? 8 : 1;
-  // A thin product is bound by memory, and takes about as long as one of `unit`.
-  double work = 1;
-  for (const int64_t side : {m, n, product.depth})
-    work *= static_cast<double>(std::max(side, unit));
-  parts = static_cast<int64_t>(std::clamp(work / least_product, 1.0, static_cast<double>(parts)));
+  parts = static_cast<int64_t>(
+      std::clamp(work_of(product) / least_product, 1.0, static_cast<double>(parts)));
   int64_t down = 1;
   int64_t across = 1;
   for (int64_t factor = 2; parts > 1; ++factor) {
     for (; parts % factor == 0; parts /= factor)
       (row_preference * m / down >= n / across ? down : across) *= factor;
   }
-  return {divide_up(m, down * unit) * unit, divide_up(n, across * unit) * unit};
+  return {divide_up(m, down * cut_unit) * cut_unit, divide_up(n, across * cut_unit) * cut_unit};
 }
 
 template <class T>
@@ -64,7 +71,7 @@ void multiply_stacks(const Array& out, const Array& a, const Array& b, const T* 
   const int64_t m = a.shape()[-2];
   const int64_t k = a.shape()[-1];
   const int64_t n = b.shape()[-1];
-  const int64_t count = out.numel() / (m * n);
+  const int64_t count = out.rank() == 2 ? 1 : out.numel() / (m * n);
   const auto product = [&](int64_t index) {
     return Product<T>{
         m,    n,   k, Matrix<T>::of(out, index), Matrix<T>::of(a, index), Matrix<T>::of(b, index),
@@ -88,28 +95,29 @@ void multiply_stacks(const Array& out, const Array& a, const Array& b, const T* 
   // that follow from the sizes alone.
   const bool blas = suits_blas(product(0));
   const bool dots = is_dot_products(product(0));
+  std::optional<Array> panels;
+  if (!blas && !dots && b.rank() == 2 && KeptForms::are_kept_for(b)) panels = pack_panels(b);
+  const auto multiply = [&](int64_t index, int64_t row, int64_t column, ProductCut size) {
+    Product<T> whole = product(index);
+    whole.finisher = finisher;
+    if (panels) whole.b = Matrix<T>::of(*panels), whole.panel_stride = panels->stride(0);
+    const Product<T> block = whole.part(row, size.rows, column, size.columns);
+    blas ? multiply_by_blas(block) : dots ? multiply_dots(block) : multiply_in_registers(block);
+    if (finisher && (blas || dots)) finisher->finish(block.out.data, block.rows, block.columns);
+  };
+  if (count == 1 && work_of(product(0)) < 2 * least_product) return multiply(0, 0, 0, {m, n});
+
   const int64_t wanted =
       blas ? std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(m * n >> 19, 8)))
            : num_threads();
   ProductCut cut = cut_product(product(0), divide_up(wanted, count));
-  std::optional<Array> panels;
-  if (!blas && !dots && b.rank() == 2 && KeptForms::are_kept_for(b)) {
-    panels = pack_panels(b);
-    cut.columns = divide_up(cut.columns, panels->size(2)) * panels->size(2);
-  }
+  if (panels) cut.columns = divide_up(cut.columns, panels->size(2)) * panels->size(2);
   const int64_t down = divide_up(m, cut.rows);
   const int64_t across = divide_up(n, cut.columns);
   const int64_t grain = down * across > 1 ? 1 : divide_up(least_product / k + 1, m * n);
   parallel_for(count * down * across, grain, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      Product<T> whole = product(i / (down * across));
-      whole.finisher = finisher;
-      if (panels) whole.b = Matrix<T>::of(*panels), whole.panel_stride = panels->stride(0);
-      const Product<T> block =
-          whole.part(i / across % down * cut.rows, cut.rows, i % across * cut.columns, cut.columns);
-      blas ? multiply_by_blas(block) : dots ? multiply_dots(block) : multiply_in_registers(block);
-      if (finisher && (blas || dots)) finisher->finish(block.out.data, block.rows, block.columns);
-    }
+    for (int64_t i = begin; i < end; ++i)
+      multiply(i / (down * across), i / across % down * cut.rows, i % across * cut.columns, cut);
   });
 }
 

@@ -77,8 +77,11 @@ void multiply_block(Product<T> block, Scratch<T>& for_a, Scratch<T>& for_b) {
 template <class T>
 void multiply_blocks(const Product<T>& product) {
   const int64_t depth = even_share(product.depth, block_depth, 4);
-  const int64_t columns = even_share(
-      product.columns, block_bytes / (depth * static_cast<int64_t>(sizeof(T))), panel_width<T>);
+  const int64_t column_bytes = depth * static_cast<int64_t>(sizeof(T));
+  const int64_t columns =
+      product.columns * column_bytes <= block_bytes
+          ? product.columns
+          : even_share(product.columns, block_bytes / column_bytes, panel_width<T>);
   Scratch<T> for_a;
   Scratch<T> for_b;
   for (int64_t column = 0; column < product.columns; column += columns) {

@@ -92,6 +92,7 @@ class Reduction {
         V d = a;
         const int64_t end = std::min(length, i + longest_chain * 4 * lanes<T>);
         for (; i + 4 * lanes<T> <= end; i += 4 * lanes<T>) {
+          (std::get<I>(in).template look_ahead_of<4 * lanes<T>>(i), ...);
           a = combine(a, (std::get<I>(in).at(i) * ...));
           b = combine(b, (std::get<I>(in).at(i + lanes<T>) * ...));
           c = combine(c, (std::get<I>(in).at(i + 2 * lanes<T>) * ...));
