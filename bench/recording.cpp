@@ -23,13 +23,16 @@ Inputs with_other_lengths(Inputs arguments, std::mt19937& random) {
   return arguments;
 }
 
-// Of spool's own memory, over the first calls. Small blocks that wait for reuse count too.
+// Of spool's own memory, with the model, in a call that can be replayed.
+// Small blocks that wait for reuse count too.
 int64_t peak_kib(const Row& row, bool compiled) {
   release_cached_memory();
   const int64_t before = memory_use().in_use;
   const Workload workload = seeded(row.make, compiled);
+  for (int call = 0; call < 3; ++call) workload.run();
+  release_cached_memory();
   reset_peak_memory();
-  for (int call = 0; call < 6; ++call) workload.run();
+  workload.run();
   return (memory_use().peak - before) >> 10;
 }
 
