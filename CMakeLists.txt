@@ -45,7 +45,7 @@ endif()
 # Two kinds of file cannot share a unit: Highway includes its own again for each instruction set,
 # and the linear algebra gives Eigen another name.
 foreach(source ${sources})
-  file(STRINGS ${source} stands_alone REGEX "foreach_target|#define Eigen" LIMIT_COUNT 1)
+  file(STRINGS ${source} stands_alone REGEX "foreach_target|matrix_stack.h" LIMIT_COUNT 1)
   if(stands_alone)
     set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   endif()

@@ -57,9 +57,10 @@ int make_fresh(Tensor& output, const Inputs& inputs) {
   for (const Tensor& input : inputs) {
     if (&input.array().storage() != &output.array().storage()) continue;
     output.impl().is_view = true;
+    output.impl().is_picked = input.impl().is_picked;
     return static_cast<int>(&input - inputs.begin());
   }
-  output.impl().is_view = false;
+  output.impl().is_view = output.impl().is_picked = false;
   return -1;
 }
 

@@ -88,12 +88,17 @@ std::byte* Tensor::exposed(DType dtype, bool for_writing) const {
         op, shape(), Shape(strides()));
   }
   note_raw_read(*this);
-  if (for_writing) detail::begin_write(*this);
+  if (for_writing) {
+    detail::require_not_picked(op, *this);
+    detail::begin_write(*this);
+  }
   return array().expose(for_writing);
 }
 
 void Tensor::assign(const Tensor& values) {
-  detail::check_writable("assign", *this, values.shape());
+  Array source = values.array();
+  while (source.rank() > rank() && source.size(0) == 1) source = source.select(0, 0);
+  detail::check_writable("assign", *this, source.shape());
   const bool rows_pair_up = values.rank() == rank() && !lod().empty() && !values.lod().empty() &&
                             values.size(0) == size(0);
   if (rows_pair_up && values.lod() != lod())
@@ -103,11 +108,11 @@ void Tensor::assign(const Tensor& values) {
     detail::warn_once(
         __builtin_return_address(0), "assign",
         "is not recorded, so no gradient will reach its values through the target. If "
-        "that is meant, pass values.detach() or use NoGrad. The recorded form is scatter.");
+        "that is meant, pass values.detach() or use NoGrad. The recorded form is put.");
   }
   detail::show_to_capture(values.impl());
   detail::begin_write(*this);
-  kernels::copy(array(), detail::apart_from(array(), values.array()));
+  kernels::copy(array(), detail::apart_from(array(), source));
 }
 
 void Tensor::assign(Scalar value) { assign(Tensor(kernels::number(value, array().dtype()))); }
@@ -124,6 +129,7 @@ Tensor Tensor::set_requires_grad(bool on) {
   detail::show_to_capture(impl());
   notes_of(*this);  // now, so that passes on several threads need not race to make them
   impl().requires_grad = on;
+  impl().is_picked = false;  // a leaf of its own
   return *this;
 }
 
@@ -131,6 +137,7 @@ Tensor Tensor::detach() const {
   detail::show_to_capture(impl());
   Tensor result(array(), lod());
   result.impl().is_state = impl().is_state;
+  result.impl().is_picked = impl().is_picked;
   if (detail::tape_state().observers && requires_grad()) {
     const detail::CallAddress call = __builtin_return_address(0);
     detail::notify_observers([&](detail::Observer& each) { each.after_detach(result, call); });

@@ -14,6 +14,7 @@
 namespace spool {
 
 struct BackwardOptions;
+class Subscript;
 class Tensor;
 
 namespace detail {
@@ -46,6 +47,7 @@ struct TensorImpl final : Counted {
   Ref<Notes> notes;  ///< a leaf's; a result's are on its node
   bool requires_grad = false;
   bool is_view = false;
+  bool is_picked = false;  ///< it shows a copy that a subscript has made
   bool substituted = false;  ///< for now, it stands for another tensor
   bool retains_grad = false;
   bool is_state = false;  ///< it shows a module's parameter or buffer
@@ -94,6 +96,12 @@ class Tensor {
   /// Whether the elements are dense and row-major, as data() needs them.
   bool is_contiguous() const { return array().is_row_major(); }
 
+  /// NumPy's subscripts, as in `x[2]`, `x[ids]`, `x[x > 0]` and `x[{Slice{}, -1}]`. Subscript has
+  /// the rules.
+  Tensor operator[](const Subscript& subscript) const;
+  Tensor operator[](std::initializer_list<Subscript> subscripts) const;
+  Tensor operator[](std::span<const Subscript> subscripts) const;
+
   /// The only element, converted to T.
   template <class T>
   T item() const {
@@ -124,8 +132,8 @@ class Tensor {
   }
 
   /// Writes `values`, broadcast and converted, in place and off the tape. They may overlap this
-  /// tensor, or lie on another device. Refuses an expanded target, and warns where that loses the
-  /// values' gradient.
+  /// tensor, lie on another device, or have more leading axes of size 1. Refuses an expanded target
+  /// and the copy that `x[mask]` gives, and warns where the values' gradient is lost.
   void assign(const Tensor& values);
   void assign(Scalar value);
 

@@ -34,7 +34,17 @@ void show_to_capture(TensorImpl& impl) {
   if (Capture* own = capture()) own->note_use(impl);
 }
 
+void require_not_picked(std::string_view op, const Tensor& target) {
+  if (!target.impl().is_picked) return;
+  throw ValueError(
+      "{}: the target is the copy that a mask, a tensor of ids or a negative step has picked, so "
+      "the write would not reach the tensor that it came from. Use x = put(x, {{mask}}, values), "
+      "or to write into the copy, clone() it.",
+      op);
+}
+
 void check_writable(std::string_view op, const Tensor& target, const Shape& source) {
+  require_not_picked(op, target);
   if (target.array().is_expanded()) {
     throw ValueError(
         "{}: the target {} is an expanded view, whose elements share memory. "

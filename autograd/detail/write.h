@@ -9,6 +9,9 @@
 
 namespace spool::detail {
 
+/// Refuses a write that looks as if it went through a subscript, but would reach a copy.
+void require_not_picked(std::string_view op, const Tensor& target);
+
 /// Checks that `target` can be written in place from values of `source`'s shape.
 void check_writable(std::string_view op, const Tensor& target, const Shape& source);
 

@@ -22,8 +22,9 @@ auto attributes(const T& x) {
   else if constexpr (OneOf<T, Reduce>) return std::tie(x.reducer, x.shape, x.order);
   else if constexpr (OneOf<T, ArgReduce>) return std::tie(x.max_or_min, x.axis);
   else if constexpr (OneOf<T, SegmentReduce>) return std::tie(x.reducer, x.offsets);
-  else if constexpr (OneOf<T, Scan>) return std::tie(x.axis, x.from_end);
+  else if constexpr (OneOf<T, Scan, LinkedScan>) return std::tie(x.axis, x.from_end);
   else if constexpr (OneOf<T, Sort>) return std::tie(x.descending);
+  else if constexpr (OneOf<T, Search>) return std::tie(x.with_equal);
   else if constexpr (OneOf<T, Gather>) return std::tie(x.axis);
   else if constexpr (OneOf<T, Scatter>) return std::tie(x.axis, x.adds);
   else if constexpr (OneOf<T, Check>) return std::tie(x.size, x.complaint, x.ignored);
@@ -233,7 +234,7 @@ void set_progress(Instruction& instruction, double rate, int64_t count) {
 }
 
 bool may_fail(const Instruction& instruction) {
-  return std::visit([]<class I>(const I& /*each*/) { return OneOf<I, Check, Solve, Cholesky>; },
+  return std::visit([]<class I>(const I& /*each*/) { return OneOf<I, Check, Solve, Cholesky, SingularValues, Eigenvalues>; },
                     instruction);
 }
 

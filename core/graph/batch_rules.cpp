@@ -65,14 +65,14 @@ bool batch(const Reduce& instruction, Ins in, Outs out) {
   return true;
 }
 
-template <AnyOf<ArgReduce, Gather, Scatter, Scan> I>
+template <AnyOf<ArgReduce, Gather, Scatter, Scan, LinkedScan> I>
 bool batch(I instruction, Ins in, Outs out) {
   ++instruction.axis;
-  launch_prepared(instruction, in, out, std::same_as<I, Scan> ? contiguous : as_it_is);
+  launch_prepared(instruction, in, out, AnyOf<I, Scan, LinkedScan> ? contiguous : as_it_is);
   return true;
 }
 
-template <AnyOf<Sort, Search, Cholesky, LogDeterminant, Check, Triangle> I>
+template <AnyOf<Sort, Search, Cholesky, LogDeterminant, SingularValues, Orthogonalize, Eigenvalues, Check, Triangle> I>
 bool batch(const I& instruction, Ins in, Outs out) {
   launch_prepared(instruction, in, out, AnyOf<I, Sort, Search> ? contiguous : as_it_is);
   return true;

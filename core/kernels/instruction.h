@@ -5,6 +5,7 @@
 #include <spool/core/kernels/fast_paths/convolution.h>
 #include <spool/core/kernels/fast_paths/finished.h>
 #include <spool/core/kernels/fast_paths/fused.h>
+#include <spool/core/kernels/fast_paths/linked_scan.h>
 #include <spool/core/kernels/fast_paths/optimizer_steps.h>
 #include <spool/core/kernels/fast_paths/pooling.h>
 #include <spool/core/kernels/fast_paths/product_gradients.h>
@@ -38,12 +39,12 @@ using Instruction = std::variant<
     Copy, Map, Reduce, ArgReduce, SegmentReduce, Scan, Sort, Search, Gather, Scatter, Check, Matmul,
     Ramp, Random, DropoutFactors,
     // Fast paths, which a back end may leave to their decompose().
-    Attention, AttentionBackward, Checksum, Convolution, Finished, Fused, Pooling, Unpooling,
+    Attention, AttentionBackward, Checksum, Convolution, Finished, Fused, LinkedScan, Pooling, Unpooling,
     ProductGradients, Recurrence, RecurrenceBackward, RowNorm, RowNormBackward, RepeatRows,
     PickRows, SegmentPeaks, GroupPeaks, Softmax, Squares, WeighTargets, Triangle, SgdStep, AdamStep,
     RmspropStep, AdagradStep,
     // Those that always run on the CPU, with a copy each way.
-    Solve, Cholesky, LogDeterminant, Shuffle>;
+    Solve, Cholesky, LogDeterminant, SingularValues, Orthogonalize, Eigenvalues, Shuffle>;
 
 template <class I>
 concept FastPath = requires(const I& instruction, Operands operands) {

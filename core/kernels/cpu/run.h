@@ -27,6 +27,7 @@ void run(const Checksum& instruction, Operands inputs, Operands outputs);
 void run(const Convolution& instruction, Operands inputs, Operands outputs);
 void run(const Finished& instruction, Operands inputs, Operands outputs);
 void run(const Fused& instruction, Operands inputs, Operands outputs);
+void run(const LinkedScan& instruction, Operands inputs, Operands outputs);
 void run(const Pooling& instruction, Operands inputs, Operands outputs);
 void run(const Unpooling& instruction, Operands inputs, Operands outputs);
 void run(const ProductGradients& instruction, Operands inputs, Operands outputs);
@@ -49,6 +50,9 @@ void run(const AdagradStep& instruction, Operands inputs, Operands outputs);
 void run(const Solve& instruction, Operands inputs, Operands outputs);
 void run(const Cholesky& instruction, Operands inputs, Operands outputs);
 void run(const LogDeterminant& instruction, Operands inputs, Operands outputs);
+void run(const SingularValues& instruction, Operands inputs, Operands outputs);
+void run(const Orthogonalize& instruction, Operands inputs, Operands outputs);
+void run(const Eigenvalues& instruction, Operands inputs, Operands outputs);
 void run(const Shuffle& instruction, Operands inputs, Operands outputs);
 
 template <class I>

@@ -50,7 +50,8 @@ void decompose(const AdamStep& step, Operands inputs, Operands outputs) {
   const Array grad = decayed(*inputs[0], weight, step.weight_decay);
   const Array mean = blend_into(*outputs[1], grad, step.beta1);
   const Array mean_square = blend_into(*outputs[2], squared(grad), step.beta2);
-  const Array direction = over_root(mean, mean_square, step.eps, step.unbiasing_of_root());
+  if (const Array* largest = outputs.optional(3)) update(*largest, Formula::maximum, mean_square);
+  const Array direction = over_root(mean, *outputs.back(), step.eps, step.unbiasing_of_root());
   copy(weight, plus_scaled(scaled_by(weight, step.shrink()), -step.unbiased_lr(), direction));
 }
 

@@ -18,7 +18,7 @@ struct SgdStep {
   bool nesterov;
 };
 
-/// The state is the mean and the mean square.
+/// The state is the mean and the mean square, then for AMSGrad the largest mean square so far.
 struct AdamStep {
   double lr, beta1, beta2, eps, weight_decay;
   double decoupled_decay;  ///< the share of the parameter itself that goes, times the rate

@@ -54,11 +54,17 @@ template <class V> V log1p(const V& x) { return call("log1p", x); }
 template <class V> V sqrt(const V& x) { return call("sqrt", x); }
 template <class V> V sin(const V& x) { return call("sin", x); }
 template <class V> V cos(const V& x) { return call("cos", x); }
+template <class V> V log2(const V& x) { return call("log2", x); }
+template <class V> V log10(const V& x) { return call("log10", x); }
+template <class V> V asin(const V& x) { return call("asin", x); }
+template <class V> V acos(const V& x) { return call("acos", x); }
+template <class V> V atan(const V& x) { return call("atan", x); }
 template <class V> V tanh(const V& x) { return call("tanh", x); }
 template <class V> V erf(const V& x) { return call("erf", x); }
 template <class V> V sigmoid(const V& x) { return call("sigmoid", x); }
 template <class V> V pow(const V& a, const V& b) { return call("power", a, b); }
 template <class V> V atan2(const V& a, const V& b) { return call("atan2", a, b); }
+template <class V> V fmod(const V& a, const V& b) { return call("fmod", a, b); }
 template <class V> V maximum(const V& a, const V& b) { return call("maximum", a, b); }
 template <class V> V minimum(const V& a, const V& b) { return call("minimum", a, b); }
 template <class V> V copy_sign(const V& a, const V& b) { return call("copysign", a, b); }
@@ -111,6 +117,8 @@ PrintedFormula print_plain(Formula formula, DType dtype) {
     case Formula::pow: return {"power(x0, x1)", 2};
     case Formula::maximum: return {"maximum(x0, x1)", 2};
     case Formula::minimum: return {"minimum(x0, x1)", 2};
+    case Formula::floor_divide: return {"floored_quotient(x0, x1)", 2};
+    case Formula::remainder: return {"minus(x0, times(floored_quotient(x0, x1), x1))", 2};
     case Formula::clamp: return {"minimum(maximum(x0, x1), x2)", 3};
     default: refuse_as_not_floating(dtype);
   }

@@ -6,8 +6,8 @@
 
 namespace spool::detail::kernels {
 
-// These take stacks of square matrices in float32 or float64, and compute in float64. They refuse
-// a matrix that they cannot factor in the name of `op`.
+// These take stacks of matrices in float32 or float64, and compute in float64. They refuse a matrix
+// that they cannot factor, in the name of `op` where they have one. k is the lesser of m and n.
 
 /// a, b -> the x with a times x = b, for [..., n, n] and [..., n, k] whose leading axes broadcast.
 struct Solve {
@@ -23,6 +23,22 @@ struct Cholesky {
 
 /// a -> the logarithms: minus infinity for a singular matrix, and NaN for a negative determinant.
 struct LogDeterminant {
+  static constexpr bool on_host = true;
+};
+
+/// a of [..., m, n] -> u of [..., m, k], the values from the largest down, and vh of [..., k, n].
+struct SingularValues {
+  static constexpr bool on_host = true;
+};
+
+/// a of [..., m, n] -> q of [..., m, k], and the upper triangular r of [..., k, n].
+struct Orthogonalize {
+  static constexpr bool on_host = true;
+};
+
+/// a, of which the lower triangle is read -> the values from the smallest up, and the vectors as
+/// columns.
+struct Eigenvalues {
   static constexpr bool on_host = true;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <numbers>
 
 namespace spool::detail::kernels {
 
@@ -28,6 +29,21 @@ enum class Formula : uint8_t {
   gelu,
   silu,
   softplus,
+  log2,
+  log10,
+  tan,
+  asin,
+  acos,
+  atan,
+  sinh,
+  cosh,
+  asinh,
+  acosh,
+  atanh,
+  log_sigmoid,
+  gelu_tanh,
+  hardsigmoid,
+  hardswish,
   // (a, b)
   add,
   subtract,
@@ -37,10 +53,14 @@ enum class Formula : uint8_t {
   atan2,
   maximum,
   minimum,
+  floor_divide,
+  remainder,
+  logaddexp,
   // The arguments of the others are in the table.
   elu,
   leaky_relu,
   clamp,
+  lerp,
   add_product,
   tanh_backward,
   sigmoid_backward,
@@ -49,6 +69,9 @@ enum class Formula : uint8_t {
   silu_backward,
   leaky_relu_backward,
   elu_backward,
+  gelu_tanh_backward,
+  hardsigmoid_backward,
+  hardswish_backward,
   shifted_exp,
   shifted_log,
   divide_or_zero,
@@ -64,6 +87,10 @@ enum class Formula : uint8_t {
   less_equal,
   where,  ///< (a, b, condition)
 };
+
+/// gelu_tanh(x) is x * sigmoid(gelu_linear * x + gelu_cubic * x^3).
+inline constexpr double gelu_linear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+inline constexpr double gelu_cubic = 0.044715 * gelu_linear;
 
 /// Whether the result is boolean.
 constexpr bool is_comparison(Formula formula) {

@@ -10,11 +10,11 @@ Array sorted_indices(const Array& x, int axis, int64_t count, bool descending) {
   return contiguous(order.transpose(axis, last));
 }
 
-Array count_up_to(const Array& sorted, const Array& points) {
+Array count_up_to(const Array& sorted, const Array& points, bool with_equal) {
   const Array rows = contiguous(sorted);
   const Array wanted = contiguous(points);
   Array counts(points.shape(), DType::i64, points.device());
-  launch(Search(), {&rows, &wanted}, {&counts});
+  launch(Search{with_equal}, {&rows, &wanted}, {&counts});
   return counts;
 }
 

@@ -10,11 +10,14 @@ struct Sort {
   bool descending;
 };
 
-/// sorted, points -> for each point, the int64 count of elements in its row of `sorted` that are no
-/// larger. All are row-major. The inputs are floating, and differ on the last axis alone.
-struct Search {};
+/// sorted, points -> for each point, the int64 count of elements in its row of `sorted` that are
+/// smaller, or `with_equal` no larger. NaN is the largest. All are row-major. The inputs have one
+/// dtype, and differ on the last axis alone.
+struct Search {
+  bool with_equal;
+};
 
 Array sorted_indices(const Array& x, int axis, int64_t count, bool descending);
-Array count_up_to(const Array& sorted, const Array& points);
+Array count_up_to(const Array& sorted, const Array& points, bool with_equal = true);
 
 }  // namespace spool::detail::kernels

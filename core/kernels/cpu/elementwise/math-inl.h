@@ -98,6 +98,37 @@ HWY_INLINE V log1p(V x) {
   return hn::IfThenElse(rounded == splat<V>(0), x, log(sum) * correction);
 }
 
+/// A logarithm to another base. Near a whole number it is the C library's, which meets that exactly.
+template <class V, class Function>
+HWY_INLINE V scaled_log(V x, double scale, Function function) {
+  const V result = log(x) * splat<V>(scale);
+  const auto is_near = hn::Abs(result - hn::Floor(result + splat<V>(0.5))) < splat<V>(1e-4);
+  if (hn::AllFalse(hn::DFromV<V>(), is_near)) return result;
+  return hn::IfThenElse(is_near, lane_by_lane(function, x, x), result);
+}
+
+template <class V>
+HWY_INLINE V log2(V x) {
+  return scaled_log(x, std::numbers::log2e, [](auto value, auto) { return std::log2(value); });
+}
+
+template <class V>
+HWY_INLINE V log10(V x) {
+  return scaled_log(x, std::numbers::log10e, [](auto value, auto) { return std::log10(value); });
+}
+
+/// Exact, like the C library's, which takes over where a fused multiply-add would not be.
+template <class V>
+HWY_INLINE V fmod(V a, V b) {
+  const V size = hn::Abs(b);
+  const V times = hn::Floor(hn::Abs(a) / size);  // right, or one too many
+  const auto is_plain = hn::And(times < splat<V>(0x1p22), size < splat<V>(infinity));
+  if (!HWY_NATIVE_FMA || !hn::AllTrue(hn::DFromV<V>(), is_plain))
+    return lane_by_lane([](auto x, auto y) { return std::fmod(x, y); }, a, b);
+  const V rest = hn::NegMulAdd(times, size, hn::Abs(a));
+  return hn::CopySign(rest + hn::IfThenElseZero(rest < splat<V>(0), size), a);
+}
+
 /// |a|^b as an exponential, whose rounding float64 keeps out of a float32 result.
 template <class V>
 HWY_INLINE V power_of_size(V a, V b) {
@@ -148,6 +179,23 @@ template <class V>
 HWY_INLINE V cos(V x) {
   return mend_large_angles(x, hn::Cos(hn::DFromV<V>(), confine(x, -39000, 39000)),
                            [](auto angle, auto) { return std::cos(angle); });
+}
+
+template <class V>
+HWY_INLINE V asin(V x) {
+  return hn::IfThenElse(hn::Abs(x) <= splat<V>(1), hn::Asin(hn::DFromV<V>(), confine(x, -1, 1)),
+                        splat<V>(NAN));
+}
+
+template <class V>
+HWY_INLINE V acos(V x) {
+  return hn::IfThenElse(hn::Abs(x) <= splat<V>(1), hn::Acos(hn::DFromV<V>(), confine(x, -1, 1)),
+                        splat<V>(NAN));
+}
+
+template <class V>
+HWY_INLINE V atan(V x) {
+  return keep_nan(x, hn::Atan(hn::DFromV<V>(), confine(x, -1e17, 1e17)));
 }
 
 // The polynomials below are minimax fits, each within 6e-8 of its function on its range.

@@ -2,6 +2,7 @@
 #include <spool/core/kernels/cpu/loop/plain.h>
 
 #include <algorithm>
+#include <bit>
 #include <functional>
 
 namespace spool::detail::kernels::cpu {
@@ -20,6 +21,15 @@ struct IntegerFormulas {
   static T maximum(T a, T b) { return std::max(a, b); }
   static T minimum(T a, T b) { return std::min(a, b); }
   static T clamp(T x, T low, T high) { return std::min(std::max(x, low), high); }
+
+  // The ops refuse a divisor of 0, but a compiled one may check later. -1 could overflow.
+  static T floor_divide(T a, T b) {
+    if (b == 0 || static_cast<int64_t>(b) == -1) return wrapping_multiply(a, b);
+    return static_cast<T>(a / b - (a % b != 0 && is_negative(a) != is_negative(b) ? 1 : 0));
+  }
+  static T remainder(T a, T b) {
+    return wrapping_subtract(a, wrapping_multiply(floor_divide(a, b), b));
+  }
 
   // A negative power truncates to 0, unless the base is 1 or -1.
   static T pow(T base, T exponent) {
@@ -50,11 +60,16 @@ void compare_slab(const Slab& slab) {
   plain_slab<bool, T, T>(slab, Test());
 }
 
-// A lookup in place of a branch, which a random mask would mispredict every other time.
+// On the elements' bits, and without a branch, which a random mask would mispredict.
 template <class T>
 void where_slab(const Slab& slab) {
-  plain_slab<T, T, T, uint8_t>(slab,
-                               [](T a, T b, uint8_t holds) { return std::array{b, a}[holds]; });
+  using Bits = std::conditional_t<sizeof(T) == 8, uint64_t,
+                                  std::conditional_t<sizeof(T) == 4, uint32_t, uint8_t>>;
+  plain_slab<T, T, T, uint8_t>(slab, [](T a, T b, uint8_t holds) {
+    const auto other = std::bit_cast<Bits>(b);
+    const Bits change = (std::bit_cast<Bits>(a) ^ other) & -static_cast<Bits>(holds);
+    return std::bit_cast<T>(static_cast<Bits>(other ^ change));
+  });
 }
 
 }  // namespace
@@ -86,6 +101,8 @@ SlabKernel plain_kernel(Formula formula, DType dtype) {
         case Formula::pow: return kernel<F::pow>();
         case Formula::maximum: return kernel<F::maximum>();
         case Formula::minimum: return kernel<F::minimum>();
+        case Formula::floor_divide: return kernel<F::floor_divide>();
+        case Formula::remainder: return kernel<F::remainder>();
         case Formula::clamp: return kernel<F::clamp>();
         default: break;
       }

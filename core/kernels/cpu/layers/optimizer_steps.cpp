@@ -58,11 +58,13 @@ struct Adam : AdamStep {
   double root_scale = unbiasing_of_root();
   double kept = shrink();
 
-  template <class V>
-  HWY_INLINE void operator()(V grad, V& weight, V& mean, V& mean_square) const {
+  template <class V, class... Optional>
+  HWY_INLINE void operator()(V grad, V& weight, V& mean, V& mean_square, Optional&... largest) const {
     mean = next_mean(mean, grad, beta1);
     mean_square = next_mean_square(mean_square, grad, beta2);
-    const V spread = hn::MulAdd(hn::Sqrt(mean_square), splat<V>(root_scale), splat<V>(eps));
+    V square = mean_square;
+    ((square = largest = hn::IfThenElse(largest > square, largest, square)), ...);
+    const V spread = hn::MulAdd(hn::Sqrt(square), splat<V>(root_scale), splat<V>(eps));
     weight = descend(weight * splat<V>(kept), mean / spread, rate);
   }
 };
@@ -140,6 +142,7 @@ void run_sgd(const SgdStep& step, const Array& grad, Operands arrays) {
 }
 
 void run_adam(const AdamStep& step, const Array& grad, Operands arrays) {
+  if (arrays.size() == 4) return apply<3>(Adam{step}, grad, arrays);
   apply<2>(Adam{step}, grad, arrays);
 }
 

@@ -93,12 +93,12 @@ void run(Gpu& gpu, const Sort& instruction, Operands inputs, Operands outputs) {
   if (out.shape() != x.shape()) copy(out, runs->slice(x.rank() - 1, 0, out.shape()[-1]));
 }
 
-void run(Gpu& gpu, const Search& /*instruction*/, Operands inputs, Operands outputs) {
+void run(Gpu& gpu, const Search& instruction, Operands inputs, Operands outputs) {
   const Array& points = *inputs[1];
   Call(gpu, {"sort", "search", points.dtype()})
       .dense(outputs)
       .dense(inputs)
-      .integers({points.numel(), inputs[0]->shape()[-1], points.shape()[-1]})
+      .integers({points.numel(), inputs[0]->shape()[-1], points.shape()[-1], instruction.with_equal ? 1 : 0})
       .run(points.numel());
 }
 

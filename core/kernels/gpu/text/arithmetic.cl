@@ -23,6 +23,12 @@ FUNCTION A plus(A a, A b) { return (A)((u64)a + (u64)b); }
 FUNCTION A minus(A a, A b) { return (A)((u64)a - (u64)b); }
 FUNCTION A times(A a, A b) { return (A)((u64)a * (u64)b); }
 
+// The ops refuse a divisor of 0, but a device goes on.
+FUNCTION A floored_quotient(A a, A b) {
+  if (b == 0 || b == -1) return times(a, b);
+  return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
+}
+
 // A negative power truncates to 0, unless the base is 1 or -1.
 FUNCTION A power(A base, A exponent) {
   if (exponent < 0 && base != 1 && base != -1) return 0;

@@ -28,9 +28,10 @@ KERNEL adam(STEP_ARRAYS, A lr, A share1, A beta2, A share2, A root_scale, A eps,
   FOR_EACH(i, grid.count) {
     READ_WEIGHT_AND_GRAD(i);
     const A mean = fma(share1, grad - AT(first, i), AT(first, i));
-    const A mean_square = fma(share2 * grad, grad, beta2 * AT(second, i));
+    A mean_square = fma(share2 * grad, grad, beta2 * AT(second, i));
     AT(first, i) = mean;
     AT(second, i) = mean_square;
+    if (third) AT(third, i) = mean_square = maximum(AT(third, i), mean_square);
     AT(weights, i) = fma(-lr, mean / fma(sqrt(mean_square), root_scale, eps), weight * shrink);
   }
 }

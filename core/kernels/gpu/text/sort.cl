@@ -42,7 +42,7 @@ KERNEL sort_runs(DENSE(i64, runs), DENSE(const i64, halves), DENSE(const T, x), 
 }
 
 KERNEL search(DENSE(i64, counts), DENSE(const T, sorted), DENSE(const T, points), i64 count,
-              i64 length, i64 per_row) {
+              i64 length, i64 per_row, i64 with_equal) {
   START(counts);
   START(sorted);
   START(points);
@@ -51,7 +51,9 @@ KERNEL search(DENSE(i64, counts), DENSE(const T, sorted), DENSE(const T, points)
     i64 low = 0;
     for (i64 high = length; low < high;) {
       const i64 probe = (low + high) >> 1;
-      if (points[i] < row[probe]) {
+      const T point = points[i];
+      const T x = row[probe];
+      if (with_equal ? point == point && !(x <= point) : x != x || x >= point) {
         high = probe;
       } else {
         low = probe + 1;
