@@ -1,8 +1,8 @@
-#include <spool/nn/detail/timeline.h>
 #include <spool/nn/recurrent.h>
 #include <spool/ops/binary.h>
 #include <spool/ops/detail/recurrent.h>
 #include <spool/ops/detail/rules.h>
+#include <spool/ops/detail/timeline.h>
 #include <spool/ops/dropout.h>
 #include <spool/ops/expand.h>
 #include <spool/ops/factories.h>

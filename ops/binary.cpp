@@ -1,4 +1,4 @@
-#include <spool/ops/detail/family.h>
+#include <spool/ops/detail/pairwise.h>
 #include <spool/ops/detail/product_rule.h>
 
 #include <optional>
@@ -7,15 +7,10 @@ namespace spool {
 namespace {
 
 using detail::broadcast_lod;
-
-// formula(a, b), after the checks that every broadcasting op makes.
-Tensor combine(std::string_view op, Formula formula, const Inputs& in) {
-  if (in[0].shape() != in[1].shape()) detail::broadcast_shapes(op, in[0].shape(), in[1].shape());
-  Array result = kernels::map(formula, in[0].array(), in[1].array());
-  if (in[0].lod().empty() && in[1].lod().empty()) return Tensor(std::move(result));
-  Lod lod = broadcast_lod(op, in, result.shape());
-  return Tensor(std::move(result), std::move(lod));
-}
+using detail::choose;
+using detail::combine;
+using detail::operands;
+using detail::ResultKind;
 
 class Add final : public BroadcastOperator {
  public:
@@ -178,35 +173,6 @@ class Where final : public BroadcastOperator {
   }
 };
 
-enum class Result : uint8_t { promoted, floating };
-
-[[gnu::noinline]] Inputs converted(std::string_view op, const Operand& a, const Operand& b,
-                                   Result result) {
-  detail::require_defined(op, a);
-  detail::require_defined(op, b);
-  DType dtype = detail::common_dtype(a, b);
-  if (result == Result::floating) dtype = detail::floating(dtype);
-  return {detail::to_tensor(a, dtype), detail::to_tensor(b, dtype)};
-}
-
-[[gnu::flatten]] Inputs operands(std::string_view op, const Operand& a, const Operand& b,
-                                 Result result = Result::promoted) {
-  if (a.is_tensor() && b.is_tensor() && a.tensor().defined() && b.tensor().defined() &&
-      a.dtype() == b.dtype() && is_floating(a.dtype())) {
-    return {a.tensor(), b.tensor()};
-  }
-  return converted(op, a, b, result);
-}
-
-// For an op whose result is made of its operands' own values, which therefore must not wrap around.
-Tensor choose(std::string_view op, const Operand& a, const Operand& b, const auto& make) {
-  const Inputs in = operands(op, a, b);
-  const DType dtype = in[0].dtype();
-  if (!detail::may_wrap(a, dtype) && !detail::may_wrap(b, dtype)) return make(in);
-  return detail::narrowed(
-      op, make({detail::to_tensor(a, DType::i64), detail::to_tensor(b, DType::i64)}), dtype);
-}
-
 }  // namespace
 
 Tensor operator+(Operand a, Operand b) { return record<Add>(operands("add", a, b)); }
@@ -215,7 +181,7 @@ Tensor operator*(Operand a, Operand b) {
   return record<Mul<Formula::multiply>>(operands("mul", a, b));
 }
 Tensor operator/(Operand a, Operand b) {
-  return record<Div>(operands("div", a, b, Result::floating));
+  return record<Div>(operands("div", a, b, ResultKind::floating));
 }
 
 Tensor detail::weigh(const Tensor& terms, const Tensor& weights) {
@@ -237,7 +203,7 @@ Tensor pow(Operand base, Operand exponent) {
 }
 
 Tensor atan2(Operand y, Operand x) {
-  return record<Atan2>(operands("atan2", y, x, Result::floating));
+  return record<Atan2>(operands("atan2", y, x, ResultKind::floating));
 }
 
 Tensor maximum(Operand a, Operand b) {
@@ -256,28 +222,23 @@ Tensor where(const Tensor& condition, Operand a, Operand b) {
 }
 
 detail::Entries detail::binary_ops() {
-  const auto samples = [](Tensor (*op)(Operand, Operand), Sample::Range range = {-2, 2}) {
-    const auto call = [op](const Tensor& a, const Tensor& b) { return op(a, b); };
-    return std::vector<Sample>{{call, {{2, 1, 3}, {4, 1}}, range},
-                               {call, {{3, 6}, {3, 6}}, range},
-                               {call, {{}, {}}, range},
-                               {call, {{2, 0}, {2, 1}}, range},
-                               {[op](const Tensor& a) { return op(a, 1.25); }, {{5}}, range}};
-  };
-  const auto choose = [](Operand a, Operand b) { return where(a > 0, a, b); };
+  const auto chosen = [](Operand a, Operand b) { return where(a > 0, a, b); };
   return {
-      {"Add", "da = sum_to(g, a), db = sum_to(g, b)", samples(spool::operator+)},
-      {"Sub", "da = sum_to(g, a), db = -sum_to(g, b)", samples(spool::operator-)},
-      {"Mul", "da = sum_to(g * b, a), db = sum_to(g * a, b)", samples(spool::operator*)},
+      {"Add", "da = sum_to(g, a), db = sum_to(g, b)", binary_samples(spool::operator+)},
+      {"Sub", "da = sum_to(g, a), db = -sum_to(g, b)", binary_samples(spool::operator-)},
+      {"Mul", "da = sum_to(g * b, a), db = sum_to(g * a, b)", binary_samples(spool::operator*)},
       {"Div", "da = sum_to(g / b, a), db = -sum_to(g * a / b^2, b)",
-       samples(spool::operator/, {0.5, 2})},
+       binary_samples(spool::operator/, {0.5, 2})},
       {"Pow", "da = sum_to(g * b * a^(b - 1), a), db = sum_to(g * a^b * log(a), b)",
-       samples(pow, {0.5, 2})},
+       binary_samples(pow, {0.5, 2})},
       {"Atan2", "dy = sum_to(g * x / r^2, y), dx = -sum_to(g * y / r^2, x), with r^2 = x^2 + y^2",
-       samples(atan2, {0.5, 2})},
-      {"Maximum", "g goes to the larger operand, and half to each in a tie", samples(maximum)},
-      {"Minimum", "g goes to the smaller operand, and half to each in a tie", samples(minimum)},
-      {"Where", "da = sum_to(where(c, g, 0), a), db = sum_to(where(c, 0, g), b)", samples(choose)},
+       binary_samples(atan2, {0.5, 2})},
+      {"Maximum", "g goes to the larger operand, and half to each in a tie",
+       binary_samples(maximum)},
+      {"Minimum", "g goes to the smaller operand, and half to each in a tie",
+       binary_samples(minimum)},
+      {"Where", "da = sum_to(where(c, g, 0), a), db = sum_to(where(c, 0, g), b)",
+       binary_samples(chosen)},
   };
 }
 

@@ -12,6 +12,10 @@ Tensor operator-(Operand a, Operand b);
 Tensor operator*(Operand a, Operand b);
 /// True division: integers give float32.
 Tensor operator/(Operand a, Operand b);
+/// The quotient, rounded down, and what it leaves, which has the divisor's sign. Both are exact on
+/// integers, and refuse an integer divisor of 0.
+Tensor floor_divide(Operand a, Operand b);
+Tensor operator%(Operand a, Operand b);
 
 Tensor pow(Operand base, Operand exponent);
 /// The angle of the point (x, y).
@@ -25,6 +29,7 @@ Tensor where(const Tensor& condition, Operand a, Operand b);
 
 // Two plain numbers are the standard library's business.
 Tensor pow(Scalar, Scalar) = delete;
+Tensor floor_divide(Scalar, Scalar) = delete;
 Tensor atan2(Scalar, Scalar) = delete;
 Tensor maximum(Scalar, Scalar) = delete;
 Tensor minimum(Scalar, Scalar) = delete;

@@ -38,6 +38,12 @@ Tensor logic(std::string_view op, Formula formula, const Tensor& a, const Tensor
                 detail::broadcast_lod(op, {a, b}, shape));
 }
 
+Tensor as_mask(char symbol, std::string_view named, const Tensor& x) {
+  if (x.dtype() == DType::boolean) return x;
+  throw DTypeError("operator{}: an operand is {}, not bool. Compare it, as in (x > 0), or use {}.",
+                   symbol, x.dtype(), named);
+}
+
 }  // namespace
 
 Tensor operator<(Operand a, Operand b) { return compare("less", Formula::less, a, b); }
@@ -59,6 +65,17 @@ Tensor logical_xor(const Tensor& a, const Tensor& b) {
   return compare("logical_xor", Formula::not_equal, truth(a), truth(b));
 }
 Tensor logical_not(const Tensor& x) { return equal(x, false); }
+
+Tensor operator&(const Tensor& a, const Tensor& b) {
+  return logical_and(as_mask('&', "logical_and", a), as_mask('&', "logical_and", b));
+}
+Tensor operator|(const Tensor& a, const Tensor& b) {
+  return logical_or(as_mask('|', "logical_or", a), as_mask('|', "logical_or", b));
+}
+Tensor operator^(const Tensor& a, const Tensor& b) {
+  return logical_xor(as_mask('^', "logical_xor", a), as_mask('^', "logical_xor", b));
+}
+Tensor operator!(const Tensor& mask) { return logical_not(as_mask('!', "logical_not", mask)); }
 
 Tensor isnan(const Tensor& x) { return not_equal(x, x); }
 Tensor isinf(const Tensor& x) { return logical_or(equal(x, infinity), equal(x, -infinity)); }

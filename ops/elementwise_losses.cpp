@@ -1,10 +1,8 @@
-// The losses that have a term for each element. They are all composed of other ops.
-#include <spool/core/broadcast.h>
+// The losses that have a term for each element.
 #include <spool/ops/activations.h>
-#include <spool/ops/compare.h>
+#include <spool/ops/blends.h>
+#include <spool/ops/detail/family.h>
 #include <spool/ops/detail/loss_terms.h>
-#include <spool/ops/detail/rules.h>
-#include <spool/ops/unary.h>
 
 namespace spool {
 namespace {
@@ -39,6 +37,30 @@ Tensor weighted_bce_terms(const Tensor& terms, std::string_view option, const Te
   return detail::weigh(terms, weight);
 }
 
+// An Operator, since the gradient has to go on pulling where a logarithm is cut off.
+struct BinaryCrossEntropy final : Operator {
+  std::string_view name() const override { return "BinaryCrossEntropy"; }
+
+  Tensor forward(Inputs in) override {
+    save(in[0]);
+    save(in[1]);
+    return lerp(surprise(log1p(-in[0])), surprise(log(in[0])), in[1]);
+  }
+
+  Gradients backward(const Tensor& grad) override {
+    const Tensor p = saved(0);
+    return {needs_grad(0) ? grad * (p - saved(1)) / clamp_min(p * (1 - p), 1e-12) : Tensor(),
+            needs_grad(1) ? grad * (surprise(log(p)) - surprise(log1p(-p))) : Tensor()};
+  }
+
+  static Tensor surprise(const Tensor& logarithm) { return clamp_max(-logarithm, 100); }
+};
+
+Tensor huber_terms(const Tensor& error, double delta) {
+  const Tensor slope = clamp(error, -delta, delta);
+  return slope * (error - slope / 2);
+}
+
 }  // namespace
 
 Tensor mse_loss(const Tensor& prediction, const Tensor& target, LossOptions options) {
@@ -53,8 +75,24 @@ Tensor huber_loss(const Tensor& prediction, const Tensor& target, HuberOptions o
   if (!(options.delta > 0))
     throw ValueError("huber_loss: delta is {}; it must be above 0", options.delta);
   const Tensor error = prediction_error("huber_loss", prediction, target);
-  const Tensor slope = clamp(error, -options.delta, options.delta);
-  return reduce_terms(slope * (error - slope / 2), options.reduction);
+  return reduce_terms(huber_terms(error, options.delta), options.reduction);
+}
+
+Tensor smooth_l1_loss(const Tensor& prediction, const Tensor& target, SmoothL1Options options) {
+  const auto [beta, reduction] = options;
+  if (!(beta >= 0)) throw ValueError("smooth_l1_loss: beta is {}; it must be at least 0", beta);
+  const Tensor error = prediction_error("smooth_l1_loss", prediction, target);
+  if (beta == 0) return reduce_terms(abs(error), reduction);
+  return reduce_terms(huber_terms(error, beta), reduction) / beta;
+}
+
+Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target,
+                            LossOptions options) {
+  const auto [p, share] = compared_pair("binary_cross_entropy", probabilities, target);
+  detail::refuse_any((p < 0) | (p > 1),
+                     "binary_cross_entropy: a probability is outside 0 .. 1. For logits, use "
+                     "bce_with_logits.");
+  return reduce_terms(record<BinaryCrossEntropy>({p, share}), options.reduction);
 }
 
 Tensor bce_with_logits(const Tensor& logits, const Tensor& target, const BceOptions& options) {
@@ -72,6 +110,15 @@ Tensor kl_div(const Tensor& log_probabilities, const Tensor& target, KlDivOption
   const Tensor impossible = equal(p, 0);
   const Tensor log_p = options.log_target ? given : log(where(impossible, 1, p));
   return reduce_terms(p * where(impossible, 0, log_p - log_q), options.reduction);
+}
+
+detail::Entries detail::elementwise_loss_ops() {
+  const auto terms = [](const Tensor& p, const Tensor& target) {
+    return binary_cross_entropy(p, target, {Reduction::none});
+  };
+  return {{"BinaryCrossEntropy",
+           "dp = g * (t - p) / (p * (p - 1)), dt = g * (log(1 - p) - log(p))",
+           {{terms, {{3, 4}, {3, 4}}, {0.1, 0.9}}, {terms, {{0, 2}, {0, 2}}, {0.1, 0.9}}}}};
 }
 
 }  // namespace spool

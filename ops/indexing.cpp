@@ -161,11 +161,12 @@ struct Scatter final : Scattering {
   }
 
   // Which values were not overwritten: each writes its place along the axis, and reads it back.
-  Tensor stayed(const Tensor& indices, const Shape& shape) const {
+  Tensor stayed(const Tensor& all_indices, const Shape& shape) const {
+    const Array indices = kernels::without_repeats(all_indices.array(), axis_);
     const Array places = spread(arange(indices.size(axis_)), axis_, indices.shape());
-    const Array board(shape, DType::i64, indices.device());
-    kernels::scatter(board, axis_, indices.array(), places);
-    return equal(Tensor(kernels::gather(board, axis_, indices.array())), Tensor(places));
+    const Array board(indices.shape().with_size(axis_, shape[axis_]), DType::i64, indices.device());
+    kernels::scatter(board, axis_, indices, places);
+    return equal(Tensor(kernels::gather(board, axis_, indices)), Tensor(places));
   }
 };
 

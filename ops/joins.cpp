@@ -110,6 +110,13 @@ std::vector<Tensor> split(const Tensor& x, const std::vector<int64_t>& sizes, in
   return record<Split>({x}, sizes, resolve_axis("split", axis, x.rank()));
 }
 
+std::vector<Tensor> chunk(const Tensor& x, int64_t count, int axis) {
+  if (count < 1) throw ValueError("chunk: the count is {}; it must be at least 1", count);
+  const int64_t total = x.size(resolve_axis("chunk", axis, x.rank()));
+  if (total == 0) return split(x, std::vector<int64_t>(count, 0), axis);
+  return split(x, (total - 1) / count + 1, axis);
+}
+
 std::vector<Tensor> unbind(const Tensor& x, int axis) {
   axis = resolve_axis("unbind", axis, x.rank());
   std::vector<Tensor> parts = split(x, std::vector<int64_t>(x.size(axis), 1), axis);
@@ -135,6 +142,39 @@ Tensor pad(const Tensor& x, int axis, int64_t before, int64_t after, Scalar valu
   if (before > 0) parts.insert(0, margin(before));
   if (after > 0) parts.push_back(margin(after));
   return record<Concat>(parts, axis);
+}
+
+Tensor pad(const Tensor& x, int axis, int64_t before, int64_t after, PadMode mode) {
+  axis = resolve_axis("pad", axis, x.rank());
+  const int64_t size = x.size(axis);
+  const int64_t most = mode == PadMode::reflect ? std::max<int64_t>(size - 1, 0) : size;
+  if (std::max(before, after) > most && (mode != PadMode::replicate || size == 0)) {
+    throw ShapeError("pad: in this mode axis {} of {} gives at most {} on each side, not {}", axis,
+                     x.shape(), most, std::max(before, after));
+  }
+  const auto margin = [&](int64_t count, bool at_end) {
+    const auto edge = [&](int64_t width, int64_t gap, bool last) {
+      const int64_t start = last ? size - gap - width : gap;
+      return slice(x, axis, start, start + width);
+    };
+    if (mode == PadMode::reflect) return flip(edge(count, 1, at_end), axis);
+    if (mode == PadMode::circular) return edge(count, 0, !at_end);
+    return broadcast_to(edge(1, 0, at_end), x.shape().with_size(axis, count));
+  };
+  Inputs parts = {x};
+  if (before < 0 || after < 0)
+    parts[0] = pad(x, axis, std::min<int64_t>(before, 0), std::min<int64_t>(after, 0));
+  if (before > 0) parts.insert(0, margin(before, false));
+  if (after > 0) parts.push_back(margin(after, true));
+  return record<Concat>(parts, axis);
+}
+
+Tensor roll(const Tensor& x, int64_t shift, int axis) {
+  axis = resolve_axis("roll", axis, x.rank());
+  const int64_t size = x.size(axis);
+  const int64_t leaving = size == 0 ? 0 : (shift % size + size) % size;
+  const std::vector<Tensor> parts = split(x, {size - leaving, leaving}, axis);
+  return record<Concat>({parts[1], parts[0]}, axis);
 }
 
 detail::Entries detail::join_ops() {

@@ -1,17 +1,14 @@
 #include <spool/core/kernels/host/linalg.h>
-#include <spool/ops/detail/family.h>
-#include <spool/ops/linalg.h>
-#include <spool/ops/matmul.h>
+#include <spool/ops/detail/matrices.h>
 
 #include <algorithm>
 
 namespace spool {
 namespace {
 
-Tensor adjoint(const Tensor& matrices) { return transpose(matrices, -1, -2); }
-
-// The rows of a single matrix are mixed, but a stack keeps its first axis.
-Lod stack_lod(const Tensor& a) { return detail::lod_if(a.rank() > 2, a); }
+using detail::adjoint;
+using detail::checked_square;
+using detail::stack_lod;
 
 // x = a^-1 b
 struct Solve final : BroadcastOperator {
@@ -87,15 +84,6 @@ struct LogDet final : Operator {
   }
 };
 
-Tensor checked_square(std::string_view op, const Tensor& a) {
-  detail::require_floating(op, a);
-  if (a.rank() < 2 || a.size(-1) != a.size(-2)) {
-    throw ShapeError("{}: the matrix is {}; it must be square, as [n, n] or [..., n, n]", op,
-                     a.shape());
-  }
-  return a;
-}
-
 void check_system(const Shape& a, const Shape& b, bool holds_vectors) {
   const Shape sides = holds_vectors ? b.with_axis(-1, 1) : b;
   bool fits = sides.rank() >= 2 && sides[-2] == a[-1];
@@ -110,6 +98,15 @@ void check_system(const Shape& a, const Shape& b, bool holds_vectors) {
 }
 
 }  // namespace
+
+Tensor detail::checked_square(std::string_view op, const Tensor& a) {
+  require_floating(op, a);
+  if (a.rank() < 2 || a.size(-1) != a.size(-2)) {
+    throw ShapeError("{}: the matrix is {}; it must be square, as [n, n] or [..., n, n]", op,
+                     a.shape());
+  }
+  return a;
+}
 
 Tensor solve(const Tensor& a, const Tensor& b) {
   const Inputs in = detail::promote_all("solve", {a, b});

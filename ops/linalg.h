@@ -21,4 +21,32 @@ Tensor cholesky(const Tensor& a);
 /// it is minus infinity, and the backward pass throws.
 Tensor logdet(const Tensor& a);
 
+// The signs of the vectors below are arbitrary. Where two values are equal, so are the vectors that
+// go with them, and a result that depends on those has no finite gradient.
+
+struct Eigh {
+  Tensor values;   ///< [..., n], from the smallest up
+  Tensor vectors;  ///< [..., n, n], one in each column
+};
+/// The eigenvalues of a symmetric matrix. It reads the lower triangle, its gradient is symmetric,
+/// and it refuses a NaN or an infinity.
+Eigh eigh(const Tensor& a);
+
+// These also take [..., m, n], and k is the lesser of m and n.
+
+struct Svd {
+  Tensor u;   ///< [..., m, k], with orthonormal columns
+  Tensor s;   ///< [..., k], from the largest down
+  Tensor vh;  ///< [..., k, n], with orthonormal rows
+};
+/// a = u times diag(s) times vh. Refuses a NaN or an infinity.
+Svd svd(const Tensor& a);
+
+struct Qr {
+  Tensor q;  ///< [..., m, k], with orthonormal columns
+  Tensor r;  ///< [..., k, n], upper triangular
+};
+/// a = q times r. The backward pass refuses a matrix whose first k columns are not independent.
+Qr qr(const Tensor& a);
+
 }  // namespace spool

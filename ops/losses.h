@@ -58,6 +58,19 @@ struct HuberOptions {
 /// Half the squared difference up to delta, and a straight line from there.
 Tensor huber_loss(const Tensor& prediction, const Tensor& target, HuberOptions options = {});
 
+struct SmoothL1Options {
+  double beta = 1;
+  Reduction reduction = Reduction::mean;
+};
+
+/// huber_loss over its delta, so that the straight part has a slope of 1. A beta of 0 is l1_loss.
+Tensor smooth_l1_loss(const Tensor& prediction, const Tensor& target, SmoothL1Options options = {});
+
+/// -(target * log(p) + (1 - target) * log(1 - p)), in which a logarithm is at least -100. Refuses a
+/// probability outside 0 .. 1. After a sigmoid, bce_with_logits is more exact.
+Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target,
+                            LossOptions options = {});
+
 struct BceOptions {
   Reduction reduction = Reduction::mean;
   Tensor weight = {};      ///< a factor on each term; it broadcasts to the logits
@@ -74,5 +87,17 @@ struct KlDivOptions {
 
 /// target * (log(target) - log_probabilities). A target of 0 gives 0, with zero gradient.
 Tensor kl_div(const Tensor& log_probabilities, const Tensor& target, KlDivOptions options = {});
+
+struct CtcOptions {
+  int64_t blank = 0;                      ///< the class that stands for no label
+  Reduction reduction = Reduction::mean;  ///< mean first divides each loss by its count of labels
+  bool zero_infinity =
+      false;  ///< a sequence with too few rows for its labels gives 0, not infinity
+};
+
+/// Connectionist temporal classification: for each sequence, minus the log of the probability of
+/// all the ways in which its rows spell its labels. log_probabilities is [rows, classes] and
+/// targets is [labels], each with a LoD of as many sequences. Refuses a label that is the blank.
+Tensor ctc_loss(const Tensor& log_probabilities, const Tensor& targets, CtcOptions options = {});
 
 }  // namespace spool

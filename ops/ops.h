@@ -3,11 +3,15 @@
 #include <spool/ops/activations.h>
 #include <spool/ops/attention.h>
 #include <spool/ops/binary.h>
+#include <spool/ops/blends.h>
 #include <spool/ops/broadcast_operator.h>
 #include <spool/ops/compare.h>
 #include <spool/ops/compile.h>
 #include <spool/ops/convolution.h>
 #include <spool/ops/copies.h>
+#include <spool/ops/counting.h>
+#include <spool/ops/distances.h>
+#include <spool/ops/distributions.h>
 #include <spool/ops/dropout.h>
 #include <spool/ops/einsum.h>
 #include <spool/ops/embedding.h>
@@ -25,6 +29,8 @@
 #include <spool/ops/recompute.h>
 #include <spool/ops/reductions.h>
 #include <spool/ops/registry.h>
+#include <spool/ops/repeats.h>
+#include <spool/ops/resampling.h>
 #include <spool/ops/sampling.h>
 #include <spool/ops/scans.h>
 #include <spool/ops/sequence_conv.h>
@@ -33,6 +39,7 @@
 #include <spool/ops/sequence_pool.h>
 #include <spool/ops/softmax.h>
 #include <spool/ops/sorting.h>
+#include <spool/ops/subscripts.h>
 #include <spool/ops/triangles.h>
 #include <spool/ops/unary.h>
 #include <spool/ops/views.h>

@@ -6,5 +6,7 @@ namespace spool {
 
 /// The running sums along an axis. Integers and booleans give int64.
 Tensor cumsum(const Tensor& x, int axis);
+/// The running products likewise. Their gradient is right at zeros too.
+Tensor cumprod(const Tensor& x, int axis);
 
 }  // namespace spool

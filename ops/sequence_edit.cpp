@@ -97,6 +97,14 @@ Tensor sequence_lengths(const Tensor& x) {
   return Tensor(kernels::table(lengths, x.device()), outer_levels(x.lod()));
 }
 
+Tensor sequence_positions(const Tensor& x) {
+  const std::span<const int64_t> offsets = detail::sequence_offsets("sequence_positions", x);
+  std::vector<int64_t> positions(x.size(0));
+  for (size_t i = 1; i < offsets.size(); ++i)
+    std::iota(positions.begin() + offsets[i - 1], positions.begin() + offsets[i], 0);
+  return Tensor(kernels::table(positions, x.device()), x.lod());
+}
+
 Tensor sequence_reverse(const Tensor& x) {
   const std::span<const int64_t> offsets = sequence_offsets("sequence_reverse", x);
   std::vector<int64_t> picks(x.size(0));

@@ -23,6 +23,9 @@ Tensor select_sequences(const Tensor& x, const Tensor& indices);
 /// int64 [sequences].
 Tensor sequence_lengths(const Tensor& x);
 
+/// int64 [rows], with x's LoD: 0, 1, ... in each sequence.
+Tensor sequence_positions(const Tensor& x);
+
 /// Each sequence from its last row to its first.
 Tensor sequence_reverse(const Tensor& x);
 

@@ -102,7 +102,26 @@ Tensor pool_rows(const Tensor& x, Pool pool) {
 }
 
 [[noreturn]] void refuse_segment(const kernels::Complaint& complaint, int64_t id) {
-  throw IndexError("segment_pool: id {} is out of range for {} segments", id, complaint.shape[0]);
+  throw IndexError("{}: id {} is out of range for {} segments", complaint.op, id,
+                   complaint.shape[0]);
+}
+
+// The ids in int64, on x's device.
+Tensor checked_segments(std::string_view op, const Tensor& x, const Tensor& ids, int64_t count) {
+  if (x.rank() == 0 || ids.shape() != Shape{x.size(0)}) {
+    throw ShapeError("{}: the ids {} must be a list with one for each row of {}", op, ids.shape(),
+                     x.shape());
+  }
+  if (!is_integer(ids.dtype()))
+    throw DTypeError("{}: the ids are {}, not integers. Use cast(ids, DType::i64).", op,
+                     ids.dtype());
+  if (count < 0) throw ValueError("{}: the count is {}; it must not be negative", op, count);
+  detail::paired_lod(op, x.lod(), ids.lod());
+
+  Tensor wide = to(with_lod(cast(ids, DType::i64), {}), x.device());
+  if (x.requires_grad()) wide = clone(wide);  // the caller may write to the ids before backward
+  kernels::check(wide.array(), {count, {refuse_segment, op, {count}}});
+  return wide;
 }
 
 Tensor add_up_segments(const Tensor& x, const Tensor& ids, int64_t count, Pool pool) {
@@ -143,21 +162,8 @@ Tensor sequence_pool(const Tensor& x, Pool pool) {
 }
 
 Tensor segment_pool(const Tensor& x, const Tensor& ids, int64_t count, Pool pool) {
-  if (x.rank() == 0 || ids.shape() != Shape{x.size(0)}) {
-    throw ShapeError("segment_pool: the ids {} must be a list with one for each row of {}",
-                     ids.shape(), x.shape());
-  }
-  if (!is_integer(ids.dtype())) {
-    throw DTypeError("segment_pool: the ids are {}, not integers. Use cast(ids, DType::i64).",
-                     ids.dtype());
-  }
-  if (count < 0) throw ValueError("segment_pool: the count is {}; it must not be negative", count);
-  detail::paired_lod("segment_pool", x.lod(), ids.lod());
-
+  const Tensor wide = checked_segments("segment_pool", x, ids, count);
   const UseDevice here(x.device());
-  Tensor wide = to(with_lod(cast(ids, DType::i64), {}), x.device());
-  if (x.requires_grad()) wide = clone(wide);  // the caller may write to the ids before backward
-  kernels::check(wide.array(), {count, {refuse_segment, "segment_pool", {count}}});
   switch (pool) {
     case Pool::sum:
     case Pool::mean:
@@ -171,6 +177,16 @@ Tensor segment_pool(const Tensor& x, const Tensor& ids, int64_t count, Pool pool
 
 Tensor sequence_softmax(const Tensor& x) {
   return record<SequenceSoftmax>({detail::to_floating(x)});
+}
+
+Tensor segment_softmax(const Tensor& x, const Tensor& ids, int64_t count) {
+  const Tensor wide = checked_segments("segment_softmax", x, ids, count);
+  const UseDevice here(x.device());
+  const Tensor scores = detail::to_floating(x);
+  const Tensor peaks = pick_from_segments(scores.detach(), wide.array(), count, Pool::max);
+  const Tensor weights = exp(scores - index_select(where(isinf(peaks), 0, peaks), 0, wide));
+  const Tensor totals = record<SegmentSum>({weights, wide}, count);
+  return weights * index_select(1 / where(equal(totals, 0), 1, totals), 0, wide);
 }
 
 detail::Entries detail::sequence_pool_ops() {

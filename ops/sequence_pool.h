@@ -19,4 +19,7 @@ Tensor segment_pool(const Tensor& x, const Tensor& ids, int64_t count, Pool pool
 /// The softmax down each column of each sequence of the last level. The result has x's LoD.
 Tensor sequence_softmax(const Tensor& x);
 
+/// The same among the rows that have one id, as for the edges that reach each node of a graph.
+Tensor segment_softmax(const Tensor& x, const Tensor& ids, int64_t count);
+
 }  // namespace spool

@@ -1,7 +1,9 @@
 #include <spool/core/kernels/primitives/index.h>
 #include <spool/core/kernels/primitives/sort.h>
+#include <spool/ops/blends.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/indexing.h>
+#include <spool/ops/joins.h>
 #include <spool/ops/sorting.h>
 
 namespace spool {
@@ -64,6 +66,41 @@ Tensor argsort(const Tensor& x, int axis, SortOptions options) {
 
 Sorted topk(const Tensor& x, int64_t k, int axis, TopkOptions options) {
   return take_sorted("topk", x, axis, k, options.largest);
+}
+
+Tensor quantile(const Tensor& x, double q, int axis) {
+  detail::require_floating("quantile", x);
+  if (!(q >= 0 && q <= 1)) throw ValueError("quantile: q is {}; it must be in 0 .. 1", q);
+  axis = detail::resolve_axis("quantile", axis, std::max(x.rank(), 1));
+  if (x.rank() == 0) return clone(x);
+  if (x.size(axis) == 0) throw ShapeError("quantile: axis {} of {} is empty", axis, x.shape());
+
+  const int64_t last = x.size(axis) - 1;
+  const double place = q * static_cast<double>(last);
+  const auto below = static_cast<int64_t>(place);
+  const double weight = place - static_cast<double>(below);
+  const Tensor order = argsort(x, axis);
+  const auto ranked = [&](int64_t rank) { return slice(order, axis, rank, rank + 1); };
+  const Tensor ranks =
+      concat({ranked(below), ranked(std::min(below + 1, last)), ranked(last)}, axis);
+  const std::vector<Tensor> found = unbind(gather(x, axis, ranks), axis);
+  return where(isnan(found[2]), found[2],
+               weight == 0 ? found[0] : lerp(found[0], found[1], weight));
+}
+
+Tensor searchsorted(const Tensor& sorted, const Tensor& values, SearchOptions options) {
+  const NoGrad untracked;
+  const Inputs in = detail::promote_all("searchsorted", {sorted, values});
+  if (sorted.rank() != 1 && (sorted.rank() == 0 || values.rank() == 0 ||
+                             sorted.shape().without_axis(-1) != values.shape().without_axis(-1))) {
+    throw ShapeError(
+        "searchsorted: the sorted tensor is {}; it must be a list, or agree with the values {} on "
+        "every axis but the last",
+        sorted.shape(), values.shape());
+  }
+  const Tensor points = sorted.rank() == 1 ? flatten(in[1]) : in[1];
+  const Array places = kernels::count_up_to(in[0].array(), points.array(), options.right);
+  return Tensor(kernels::reshape(places, values.shape()), values.lod());
 }
 
 detail::Entries detail::sorting_ops() {

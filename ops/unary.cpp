@@ -39,6 +39,20 @@ struct Log1p final : Unary<Formula::log1p, Keep::input> {
   Gradients backward(const Tensor& grad) override { return {grad / (1 + saved(0))}; }
 };
 
+struct Log2 final : Unary<Formula::log2, Keep::input> {
+  std::string_view name() const override { return "Log2"; }
+  Gradients backward(const Tensor& grad) override {
+    return {grad / (saved(0) * std::numbers::ln2)};
+  }
+};
+
+struct Log10 final : Unary<Formula::log10, Keep::input> {
+  std::string_view name() const override { return "Log10"; }
+  Gradients backward(const Tensor& grad) override {
+    return {grad / (saved(0) * std::numbers::ln10)};
+  }
+};
+
 struct Sqrt final : Unary<Formula::sqrt, Keep::output> {
   std::string_view name() const override { return "Sqrt"; }
   Gradients backward(const Tensor& grad) override { return {grad / (2 * saved(0))}; }
@@ -50,16 +64,6 @@ struct Rsqrt final : Unary<Formula::rsqrt, Keep::output> {
     const Tensor y = saved(0);
     return {-0.5 * grad * y * y * y};
   }
-};
-
-struct Sin final : Unary<Formula::sin, Keep::input> {
-  std::string_view name() const override { return "Sin"; }
-  Gradients backward(const Tensor& grad) override { return {grad * cos(saved(0))}; }
-};
-
-struct Cos final : Unary<Formula::cos, Keep::input> {
-  std::string_view name() const override { return "Cos"; }
-  Gradients backward(const Tensor& grad) override { return {-grad * sin(saved(0))}; }
 };
 
 struct Erf final : Unary<Formula::erf, Keep::input> {
@@ -132,10 +136,10 @@ Tensor exp(const Tensor& x) { return record<Exp>({to_floating(x)}); }
 Tensor expm1(const Tensor& x) { return record<Expm1>({to_floating(x)}); }
 Tensor log(const Tensor& x) { return record<Log>({to_floating(x)}); }
 Tensor log1p(const Tensor& x) { return record<Log1p>({to_floating(x)}); }
+Tensor log2(const Tensor& x) { return record<Log2>({to_floating(x)}); }
+Tensor log10(const Tensor& x) { return record<Log10>({to_floating(x)}); }
 Tensor sqrt(const Tensor& x) { return record<Sqrt>({to_floating(x)}); }
 Tensor rsqrt(const Tensor& x) { return record<Rsqrt>({to_floating(x)}); }
-Tensor sin(const Tensor& x) { return record<Sin>({to_floating(x)}); }
-Tensor cos(const Tensor& x) { return record<Cos>({to_floating(x)}); }
 Tensor erf(const Tensor& x) { return record<Erf>({to_floating(x)}); }
 
 detail::Entries detail::unary_ops() {
@@ -145,18 +149,18 @@ detail::Entries detail::unary_ops() {
       {"Ceil", "dx = 0", unary_samples(ceil)},
       {"Clamp", "dx = where(low <= x <= high, g, 0)",
        unary_samples([](const Inputs& in) { return clamp(in[0], -1.5, 1); })},
-      {"Cos", "dx = -g * sin(x)", unary_samples(cos)},
       {"Erf", "dx = g * 2 / sqrt(pi) * exp(-x^2)", unary_samples(erf)},
       {"Exp", "dx = g * y", unary_samples(exp)},
       {"Expm1", "dx = g * exp(x)", unary_samples(expm1)},
       {"Floor", "dx = 0", unary_samples(floor)},
       {"Log", "dx = g / x", unary_samples(log, positive)},
       {"Log1p", "dx = g / (1 + x)", unary_samples(log1p, {-0.7, 2})},
+      {"Log2", "dx = g / (x * log(2))", unary_samples(log2, positive)},
+      {"Log10", "dx = g / (x * log(10))", unary_samples(log10, positive)},
       {"Neg", "dx = -g", unary_samples(spool::operator-)},
       {"Round", "dx = 0", unary_samples(round)},
       {"Rsqrt", "dx = -g * y^3 / 2", unary_samples(rsqrt, positive)},
       {"Sign", "dx = 0", unary_samples(sign)},
-      {"Sin", "dx = g * cos(x)", unary_samples(sin)},
       {"Sqrt", "dx = g / (2 * y)", unary_samples(sqrt, positive)},
   };
 }

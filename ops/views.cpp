@@ -104,9 +104,9 @@ struct Window {
   Array of(const Array& array) const { return array.slice(axis, start, count, step); }
 };
 
-class Slice final : public Operator {
+class SliceOf final : public Operator {
  public:
-  explicit Slice(Window window) : window_(window) {}
+  explicit SliceOf(Window window) : window_(window) {}
 
   std::string_view name() const override { return "Slice"; }
 
@@ -135,7 +135,7 @@ class Unslice final : public Operator {
     return Tensor(std::move(result), lod_if(window_.axis != 0, in[0]));
   }
 
-  Gradients backward(const Tensor& grad) override { return {record<Slice>({grad}, window_)}; }
+  Gradients backward(const Tensor& grad) override { return {record<SliceOf>({grad}, window_)}; }
 
  private:
   Window window_;
@@ -151,7 +151,7 @@ Tensor unslice(const Tensor& grad, const Window& window, const Shape& shape) {
   return total;
 }
 
-Gradients Slice::backward(const Tensor& grad) { return {unslice(grad, window_, input_shape(0))}; }
+Gradients SliceOf::backward(const Tensor& grad) { return {unslice(grad, window_, input_shape(0))}; }
 
 class Select final : public Operator {
  public:
@@ -211,6 +211,14 @@ Tensor flatten(const Tensor& x, int first_axis, int last_axis) {
 
 Tensor squeeze(const Tensor& x, const Axes& axes) { return record<Squeeze>({x}, axes); }
 
+Tensor squeeze(const Tensor& x) {
+  std::vector<int> axes;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (x.size(axis) == 1) axes.push_back(axis);
+  }
+  return squeeze(x, axes);
+}
+
 Tensor permute(const Tensor& x, const std::vector<int>& order) {
   if (std::ssize(order) != x.rank()) {
     throw ShapeError("permute: the order [{}] must name each axis of {} once",
@@ -241,7 +249,8 @@ Tensor slice(const Tensor& x, int axis, int64_t start, int64_t stop, int64_t ste
     return std::clamp<int64_t>(bound < 0 ? bound + size : bound, 0, size);
   };
   const int64_t span = clip(stop) - clip(start);
-  return record<Slice>({x}, Window{axis, clip(start), span > 0 ? (span - 1) / step + 1 : 0, step});
+  return record<SliceOf>({x},
+                         Window{axis, clip(start), span > 0 ? (span - 1) / step + 1 : 0, step});
 }
 
 Tensor select(const Tensor& x, int axis, int64_t index) {

@@ -15,6 +15,8 @@ Tensor reshape(const Tensor& x, const Shape& shape);
 Tensor flatten(const Tensor& x, int first_axis = 0, int last_axis = -1);
 /// Removes axes of size 1, and refuses any other.
 Tensor squeeze(const Tensor& x, const Axes& axes);
+/// Removes all axes of size 1, and so also a batch of one.
+Tensor squeeze(const Tensor& x);
 
 /// Axis i of the result is axis order[i] of x.
 Tensor permute(const Tensor& x, const std::vector<int>& order);

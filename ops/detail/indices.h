@@ -7,4 +7,7 @@ namespace spool::detail {
 /// The indices as int64. Refuses other kinds of number, and any index outside `axis` of `shape`.
 Tensor checked_indices(std::string_view op, const Tensor& indices, const Shape& shape, int axis);
 
+/// The int64 list of the places in flatten(mask) that are true.
+Tensor true_places(const Tensor& mask);
+
 }  // namespace spool::detail

@@ -4,6 +4,7 @@
 #include <spool/core/kernels/primitives/map.h>
 #include <spool/ops/copies.h>
 #include <spool/ops/detail/rules.h>
+#include <spool/ops/reductions.h>
 
 namespace spool::detail {
 namespace {
@@ -89,6 +90,13 @@ void require_floating(std::string_view op, const Tensor& x) {
   if (!is_floating(x.dtype())) {
     throw DTypeError("{}: the tensor is {}, not floating. Use cast(x, DType::f32).", op, x.dtype());
   }
+}
+
+void refuse_any(const Tensor& is_wrong, std::string_view message) {
+  const auto raise = [](const kernels::Complaint& complaint, int64_t /*number*/) {
+    throw ValueError("{}", complaint.op);
+  };
+  kernels::check(cast(any(is_wrong), DType::i64).array(), {1, {raise, message}});
 }
 
 Lod paired_lod(std::string_view op, const Lod& a, const Lod& b) {

@@ -37,6 +37,8 @@ Inputs promote_all(std::string_view op, const Inputs& tensors);
 
 void require_defined(std::string_view op, const Operand& operand);
 void require_floating(std::string_view op, const Tensor& x);
+/// Throws a ValueError with this literal if any element is true, and reads none on the host.
+void refuse_any(const Tensor& is_wrong, std::string_view message);
 
 /// The LoD for a result whose rows pair up rows with the LoDs `a` and `b`. Either may be empty.
 Lod paired_lod(std::string_view op, const Lod& a, const Lod& b);

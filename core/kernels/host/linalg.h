@@ -2,6 +2,7 @@
 
 #include <spool/core/kernels/operands.h>
 
+#include <array>
 #include <string_view>
 
 namespace spool::detail::kernels {
@@ -45,5 +46,8 @@ struct Eigenvalues {
 Array solve(std::string_view op, const Array& a, const Array& b);
 Array cholesky(std::string_view op, const Array& a);
 Array log_determinant(const Array& a);
+std::array<Array, 3> singular_values(const Array& a);
+std::array<Array, 2> orthogonalize(const Array& a);
+std::array<Array, 2> eigenvalues(const Array& a);
 
 }  // namespace spool::detail::kernels

@@ -72,6 +72,7 @@ enum class Formula : uint8_t {
   gelu_tanh_backward,
   hardsigmoid_backward,
   hardswish_backward,
+  logaddexp_backward,
   shifted_exp,
   shifted_log,
   divide_or_zero,

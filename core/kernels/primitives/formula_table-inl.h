@@ -108,6 +108,9 @@ struct Formulas {
     const V slope = x * mul_add(x * x, number(3 * gelu_cubic), number(gelu_linear));
     return grad * (gate + multiply_or_zero(slope, gate * (number(1) - gate)));
   }
+  static V logaddexp_backward(V grad, V a, V b) {
+    return grad * sigmoid(zero_where(a == b, a - b));
+  }
   static V hardsigmoid_backward(V grad, V x) {
     return only_where(number(3) > abs(x), grad / number(6));
   }
@@ -204,9 +207,14 @@ auto visit_formula(Formula formula, const auto& visit) {
     case Formula::leaky_relu_backward:
       return visit(Entry<Formula::leaky_relu_backward, F::leaky_relu_backward>());
     case Formula::elu_backward: return visit(Entry<Formula::elu_backward, F::elu_backward>());
-    case Formula::gelu_tanh_backward: return visit(Entry<Formula::gelu_tanh_backward, F::gelu_tanh_backward>());
-    case Formula::hardsigmoid_backward: return visit(Entry<Formula::hardsigmoid_backward, F::hardsigmoid_backward>());
-    case Formula::hardswish_backward: return visit(Entry<Formula::hardswish_backward, F::hardswish_backward>());
+    case Formula::gelu_tanh_backward:
+      return visit(Entry<Formula::gelu_tanh_backward, F::gelu_tanh_backward>());
+    case Formula::hardsigmoid_backward:
+      return visit(Entry<Formula::hardsigmoid_backward, F::hardsigmoid_backward>());
+    case Formula::logaddexp_backward:
+      return visit(Entry<Formula::logaddexp_backward, F::logaddexp_backward>());
+    case Formula::hardswish_backward:
+      return visit(Entry<Formula::hardswish_backward, F::hardswish_backward>());
     case Formula::weigh: return visit(Entry<Formula::weigh, F::weigh>());
     case Formula::shifted_exp: return visit(Entry<Formula::shifted_exp, F::shifted_exp>());
     case Formula::shifted_log: return visit(Entry<Formula::shifted_log, F::shifted_log>());

@@ -2,7 +2,18 @@
 
 namespace spool::detail::kernels {
 
-void check(const Array& numbers, const Check& rule) { launch(rule, {&numbers}, {}); }
+Array without_repeats(Array indices, int kept) {
+  for (int axis = 0; axis < indices.rank(); ++axis) {
+    if (axis != kept && indices.stride(axis) == 0 && indices.size(axis) > 1)
+      indices = indices.slice(axis, 0, 1);
+  }
+  return indices;
+}
+
+void check(const Array& numbers, const Check& rule) {
+  const Array distinct = without_repeats(numbers);
+  launch(rule, {&distinct}, {});
+}
 
 Array gather(const Array& x, int axis, const Array& indices) {
   Array out(indices.shape(), x.dtype(), device_of({&x, &indices}));

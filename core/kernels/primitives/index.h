@@ -51,6 +51,8 @@ Array gather(const Array& x, int axis, const Array& indices);
 void scatter(const Array& target, int axis, const Array& indices, const Array& values);
 void scatter_add(const Array& target, int axis, const Array& indices, const Array& values);
 
+/// The indices, with size 1 on each axis but `kept` along which they only repeat.
+Array without_repeats(Array indices, int kept = -1);
 /// A list of indices along `axis`, or a single one, as one index for each element of `shape`.
 Array spread(const Array& list, int axis, const Shape& shape);
 

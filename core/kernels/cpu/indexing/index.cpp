@@ -36,12 +36,9 @@ void visit_indexed(const Slab& slab, int64_t stride, const auto& visit) {
 }
 
 // How often the most common index occurs, not counting the copies of an expanded view.
-int64_t most_repeats(Array indices, int64_t size, int axis) {
-  for (int other = 0; other < indices.rank(); ++other) {
-    if (other != axis && indices.stride(other) == 0) indices = indices.slice(other, 0, 1);
-  }
+int64_t most_repeats(const Array& indices, int64_t size, int axis) {
   SmallVector<int64_t, 8> counts(size);
-  const Array dense = contiguous(indices);
+  const Array dense = contiguous(without_repeats(indices, axis));
   for (const int64_t index : dense.elements<int64_t>()) ++counts[index];
   return std::ranges::max(counts);
 }

@@ -1,4 +1,4 @@
-#include <spool/nn/detail/timeline.h>
+#include <spool/ops/detail/timeline.h>
 #include <spool/ops/views.h>
 
 #include <algorithm>
