@@ -1,9 +1,9 @@
 // Times spool alone. README.md in this folder describes the method.
 #include <spool/spool.h>
+#include <spool/train/command_line.h>
 
 #include <regex>
 
-#include "../examples/support/command_line.h"
 #include "ragged.h"
 #include "recording.h"
 #include "rows.h"
@@ -111,8 +111,8 @@ int main(int argc, char** argv) try {
   int rounds = 5;
   bool compiled = false;
   const std::vector<std::string> patterns =
-      example::CommandLine("Times the rows whose names match, on SPOOL_NUM_THREADS threads.",
-                           "[REGEX]")
+      spool::CommandLine("Times the rows whose names match, on SPOOL_NUM_THREADS threads.",
+                         "[REGEX]")
           .option("--seconds", seconds, "for each row, or each size")
           .option("--mode", mode,
                   "time; near, for sizes near each row's; recording, for what compile() costs; "
@@ -152,5 +152,5 @@ int main(int argc, char** argv) try {
   if (mode == "time" && begin_row("ragged/lstm_memory")) compare_ragged_memory();
   if (matches == 0) throw ValueError("no row's name matches {:?}", filter);
 } catch (const std::exception& error) {
-  return example::report(error);
+  return spool::report_error(error);
 }

@@ -9,7 +9,7 @@ string(COMPARE EQUAL ${library_type} STATIC_LIBRARY is_static)
 install(TARGETS spool EXPORT spool INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 
 # The kernels, the graph and the detail folders are the library's own.
-install(FILES spool.h ${SPOOL_INCLUDE_DIR}/spool/version.h
+install(FILES spool.h train.h ${SPOOL_INCLUDE_DIR}/spool/version.h
   DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spool)
 install(DIRECTORY ${SPOOL_FOLDERS} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spool
   FILES_MATCHING PATTERN *.h PATTERN kernels EXCLUDE PATTERN graph EXCLUDE PATTERN detail EXCLUDE
@@ -42,6 +42,7 @@ if(has_mpi)
   install(FILES mpi.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spool)
   install(DIRECTORY nn/mpi DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spool/nn
     FILES_MATCHING PATTERN *.h PATTERN detail EXCLUDE)
+  install(FILES train/mpi/run_on_ranks.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spool/train/mpi)
 endif()
 
 # For pkg-config. An archive cannot be linked without its libraries, so they do not wait for

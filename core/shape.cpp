@@ -72,6 +72,13 @@ Shape detail::unravel(int64_t index, const Shape& shape) {
   return position;
 }
 
+Shape detail::spliced(const Shape& shape, int axis, int count, const Shape& others) {
+  Shape result = shape.between(0, axis);
+  for (const int64_t size : others) result.push_back(size);
+  for (const int64_t size : shape.between(axis + count, shape.rank())) result.push_back(size);
+  return result;
+}
+
 std::string to_string(const Shape& shape) {
   return fmt::format("[{}]", fmt::join(shape.begin(), shape.end(), ", "));
 }

@@ -95,6 +95,8 @@ class Shape {
 namespace detail {
 /// The position, one index for each axis, of the element that is number `index` in row-major order.
 Shape unravel(int64_t index, const Shape& shape);
+/// `shape`, with other axes in place of `count` of its own.
+Shape spliced(const Shape& shape, int axis, int count, const Shape& others);
 }  // namespace detail
 
 /// "[2, 3]"

@@ -1,24 +1,19 @@
-function(add_example name source)
-  add_executable(${name} ${source})
-  target_link_libraries(${name} PRIVATE spool::spool)
-  # DebugMode and gradcheck read call sites from the line tables. The time goes into the library.
-  target_compile_options(${name} PRIVATE -g1 $<$<CONFIG:Release>:-O1>)
-endfunction()
-
-# Each source file here is one program.
+# Each source file here is one program. The time goes into the library, and DebugMode and gradcheck
+# read call sites from the line tables.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 foreach(source ${sources})
   cmake_path(GET source STEM name)
-  add_example(${name} ${source})
+  add_library(${name}_code OBJECT ${source})
+  target_link_libraries(${name}_code PUBLIC spool::spool)
+  target_compile_options(${name}_code PRIVATE -g1 $<$<CONFIG:Release>:-O1>)
+  add_executable(${name})
+  target_link_libraries(${name} PRIVATE ${name}_code)
 endforeach()
 
-# These are built once more for mpirun, as fashion_mlp_mpi and so on: see support/ranks.h.
-set(examples_on_ranks fashion_cnn fashion_mlp spiral)
+# These are linked once more for mpirun, as fashion_mlp_mpi and so on.
 if(TARGET spool::mpi)
-  foreach(name ${examples_on_ranks})
-    add_example(${name}_mpi ${name}.cpp)
-    target_link_libraries(${name}_mpi PRIVATE spool::mpi)
-    target_compile_definitions(${name}_mpi PRIVATE EXAMPLE_ON_RANKS)
+  foreach(name fashion_cnn fashion_mlp spiral)
+    add_executable(${name}_mpi mpi/on_ranks.cpp)
+    target_link_libraries(${name}_mpi PRIVATE ${name}_code spool::mpi)
   endforeach()
-  set_target_properties(fashion_cnn_mpi fashion_mlp_mpi PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endif()

@@ -1,9 +1,7 @@
 // Five ways in which frameworks stretch a tensor, each forward and backward on small numbers.
-#include <spool/spool.h>
+#include <spool/train.h>
 
 #include <fmt/ranges.h>
-
-#include "support/command_line.h"
 
 using namespace spool;
 
@@ -100,13 +98,12 @@ void caffe2() {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  example::CommandLine("Prints five systems of broadcasting, forward and backward.")
-      .parse(argc, argv);
+  CommandLine("Prints five systems of broadcasting, forward and backward.").parse(argc, argv);
   singa();
   libnd4j();
   paddle();
   tensorflow();
   caffe2();
 } catch (const std::exception& error) {
-  return example::report(error);
+  return report_error(error);
 }

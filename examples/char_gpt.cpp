@@ -1,10 +1,73 @@
 // Trains a small GPT to predict the next byte of a text, and lets it write some of its own.
-#include <spool/spool.h>
+#include <spool/train.h>
 
-#include "support/run.h"
-#include "support/text.h"
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <fstream>
+#include <iterator>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
 
 using namespace spool;
+
+// Where Debian's package puts its sayings.
+constexpr const char* fortunes_folder = "/usr/share/games/fortunes";
+
+// A file's bytes, or those of a folder's files that have no extension, in the order of their
+// names.
+std::string read_text(const std::filesystem::path& path) {
+  if (std::filesystem::is_directory(path)) {
+    std::set<std::filesystem::path> files;
+    for (const auto& entry : std::filesystem::directory_iterator(path)) {
+      if (entry.is_regular_file() && !entry.path().has_extension()) files.insert(entry.path());
+    }
+    std::string text;
+    for (const auto& file : files) text += read_text(file);
+    return text;
+  }
+  std::ifstream file(path, std::ios::binary);
+  if (!file) {
+    throw FileError(
+        "cannot read {:?}.\nOn Debian or Ubuntu, run: sudo apt-get install fortunes\n"
+        "Or pass any text file with --data.",
+        path.string());
+  }
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
+struct Text {
+  Tensor train, held_out;  // bytes, as int64
+};
+
+// Cuts a text into pages of at least `window` bytes, and holds out every tenth.
+Text load_text(const std::string& path, size_t window) {
+  const std::string text = read_text(path);
+  if (text.size() < 10 * window) {
+    throw FileError("{:?} is too short: it has {} bytes of text, and training needs {}", path,
+                    text.size(), 10 * window);
+  }
+  const size_t page = std::clamp<size_t>(text.size() / 100, window, 64 * window);
+  std::array<std::vector<int64_t>, 2> parts;
+  for (size_t i = 0; i < text.size(); ++i)
+    parts[i / page % 10 == 9 ? 1 : 0].push_back(static_cast<unsigned char>(text[i]));
+  return {from_vector(parts[0]), from_vector(parts[1])};
+}
+
+// The text with escapes, such as \x1b, for control characters and for bytes that are not UTF-8.
+std::string printable(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    // fmt would escape these four too, but they are harmless.
+    const size_t end = std::min(text.find_first_of("\n\t\"\\"), text.size());
+    const std::string quoted = fmt::format("{:?}", text.substr(0, end));
+    result.append(quoted, 1, quoted.size() - 2).append(text.substr(end, 1));
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+  return result;
+}
 
 constexpr int64_t symbols = 256;
 constexpr int64_t context = 64;
@@ -44,7 +107,7 @@ struct Gpt : nn::Layer {
 Tensor loss_on(const std::function<Tensor(const Tensor&)>& model, const Tensor& text,
                const Tensor& starts) {
   const Tensor places = expand_dims(starts, 1) + arange(context + 1);
-  const Tensor windows = reshape(index_select(text, 0, flatten(places)), places.shape());
+  const Tensor windows = text[places];
   return cross_entropy(model(slice(windows, 1, 0, context)),
                        flatten(slice(windows, 1, 1, context + 1)));
 }
@@ -61,22 +124,21 @@ std::string write_sample(Gpt& gpt, size_t length) {
   std::vector<uint8_t> text = {'\n'};
   while (text.size() <= length) {
     const Tensor recent = slice(from_vector(text), 0, -context, std::ssize(text));
-    const Tensor logits = select(gpt(expand_dims(recent, 0)), 0, -1);
+    const Tensor logits = gpt(recent[new_axis])[-1];
     text.push_back(multinomial(softmax(logits / 0.7, 0), 1).item<uint8_t>());
   }
   return {text.begin() + 1, text.end()};
 }
 
 int main(int argc, char** argv) try {
-  std::string data = example::fortunes_folder;
+  std::string data = fortunes_folder;
   size_t length = 400;
-  example::Run run(
-      argc, argv,
-      example::CommandLine("Trains a small transformer on a text, and writes a sample.")
-          .option("--data", data, "a text file, or a folder of fortunes")
-          .option("--length", length, "of the sample, in bytes"));
+  Run run(argc, argv,
+          CommandLine("Trains a small transformer on a text, and writes a sample.")
+              .option("--data", data, "a text file, or a folder of fortunes")
+              .option("--length", length, "of the sample, in bytes"));
 
-  const auto [train, held_out] = example::load_text(data, context + 1);
+  const auto [train, held_out] = load_text(data, context + 1);
   fmt::print("{} bytes to train on, {} held out\n", train.numel(), held_out.numel());
   // After about eight passes over a text, the model would start to learn it by heart.
   const int64_t steps = run.steps().value_or(
@@ -106,9 +168,9 @@ int main(int argc, char** argv) try {
     losses += stack({loss_on(std::ref(gpt), held_out, starts), loss_on(bigram, held_out, starts)}) *
               starts.numel() / windows;
   }
-  fmt::print("\n{}\n\n", example::printable(write_sample(gpt, length)));
+  fmt::print("\n{}\n\n", printable(write_sample(gpt, length)));
   fmt::print("held-out loss {:.3f} nats per byte; a bigram model's {:.3f}\n",
-             select(losses, 0, 0).item<double>(), select(losses, 0, 1).item<double>());
+             losses[0].item<double>(), losses[1].item<double>());
 } catch (const std::exception& error) {
-  return example::report(error);
+  return report_error(error);
 }

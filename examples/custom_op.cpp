@@ -1,7 +1,5 @@
 // Writes an Operator with a typical mistake, has gradcheck find it inside a network, and fixes it.
-#include <spool/spool.h>
-
-#include "support/command_line.h"
+#include <spool/train.h>
 
 using namespace spool;
 
@@ -60,7 +58,7 @@ bool check_network(const std::string& html) {
 
 int main(int argc, char** argv) try {
   std::string html;
-  example::CommandLine("Finds and fixes a mistake in a custom Operator.")
+  CommandLine("Finds and fixes a mistake in a custom Operator.")
       .option("--html", html, "also write the fixed network's backward pass as a page")
       .parse(argc, argv);
   fmt::print("With the mistake:\n");
@@ -68,5 +66,5 @@ int main(int argc, char** argv) try {
   fmt::print("\nWith sum in place of mean:\n");
   return check_network<FixedGain>(html) && found ? EXIT_SUCCESS : EXIT_FAILURE;
 } catch (const std::exception& error) {
-  return example::report(error);
+  return report_error(error);
 }

@@ -1,11 +1,8 @@
 // Trains with differential privacy: each image's own gradient is clipped, and their sum gets noise.
 // It shows the method. Real secrets need a generator of random numbers that nobody can predict.
-#include <spool/spool.h>
+#include <spool/train.h>
 
 #include <cmath>
-
-#include "support/fashion_mnist.h"
-#include "support/run.h"
 
 using namespace spool;
 
@@ -17,14 +14,9 @@ constexpr double delta = 1e-5;
 // Each row is drawn by a coin of its own, as epsilon() assumes. Rows of weight 0 fill the batch up
 // to a round size, so that a few programs serve for all batches.
 std::pair<Tensor, Tensor> draw_rows(int64_t count, double chance) {
-  std::vector<int64_t> rows;
-  for (int64_t row = 0; const double coin : rand({count}).to_vector<double>()) {
-    if (coin < chance) rows.push_back(row);
-    ++row;
-  }
-  const int64_t drawn = std::ssize(rows);
-  rows.resize((drawn / 32 + 1) * 32);
-  return {from_vector(rows), cast(arange(std::ssize(rows)) < drawn, DType::f32)};
+  const Tensor rows = flatten(nonzero(rand({count}) < chance));
+  const int64_t filling = 32 - rows.numel() % 32;
+  return {pad(rows, 0, 0, filling), pad(ones(rows.shape()), 0, 0, filling)};
 }
 
 // The privacy that so many steps spend, from the Renyi divergence of the sampled Gaussian mechanism
@@ -42,19 +34,29 @@ double epsilon(int64_t steps, double chance, double noise) {
   return least;
 }
 
+// The share of the images that a classifier of pixels in 0 .. 1 gets right, in percent.
+double accuracy(nn::Layer& net, const LabelledImages& images) {
+  const NoGrad no_grad;
+  double right = 0;
+  for (const auto& [pixels, labels] :
+       nn::DataLoader({images.pixels, images.labels}, {.batch_size = 500}))
+    right += sum(equal(argmax(net(pixels / 255), 1), labels)).item<double>();
+  return 100 * right / static_cast<double>(images.labels.numel());
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
-  std::string data = example::fashion_mnist_folder;
+  std::string data = fashion_mnist_folder;
   double clip = 1;
   double noise = 1.1;
-  example::Run run(argc, argv,
-                   example::CommandLine("Trains on Fashion-MNIST with differential privacy.")
-                       .option("--data", data, "the folder with the four IDX files")
-                       .option("--clip", clip, "the largest norm of one image's gradient", 1e-6)
-                       .option("--noise", noise, "its standard deviation, in units of --clip"));
+  Run run(argc, argv,
+          CommandLine("Trains on Fashion-MNIST with differential privacy.")
+              .option("--data", data, "the folder with the four IDX files")
+              .option("--clip", clip, "the largest norm of one image's gradient", 1e-6)
+              .option("--noise", noise, "its standard deviation, in units of --clip"));
 
-  const example::Images train = example::load_fashion_mnist(data, "train");
+  const LabelledImages train = load_fashion_mnist(data, "train");
   const int64_t count = train.labels.numel();
   const double chance = std::min(1.0, static_cast<double>(mean_batch) / count);
 
@@ -64,7 +66,7 @@ int main(int argc, char** argv) try {
 
   // Of one image: its loss, and then its gradients with a norm of at most `clip`.
   const auto clipped = vmap([&](const Tensor& image, const Tensor& label, const Tensor& weight) {
-    const Tensor loss = weight * cross_entropy(net(expand_dims(image, 0)), expand_dims(label, 0));
+    const Tensor loss = weight * cross_entropy(net(image[new_axis]), label[new_axis]);
     std::vector<Tensor> results = grad(loss, parameters);
     Tensor squares = zeros({});
     for (const Tensor& gradient : results) squares = squares + sum(gradient * gradient);
@@ -73,8 +75,7 @@ int main(int argc, char** argv) try {
     return results;
   });
   const auto step = run.compile([&](const Tensor& rows, const Tensor& weights) {
-    const std::vector<Tensor> each = clipped(index_select(train.pixels, 0, rows) / 255,
-                                             index_select(train.labels, 0, rows), weights);
+    const std::vector<Tensor> each = clipped(train.pixels[rows] / 255, train.labels[rows], weights);
     for (size_t i = 0; Tensor & parameter : parameters)
       parameter.set_grad((sum(each[i++], 0) + noise * clip * randn_like(parameter)) / mean_batch);
     sgd.step();
@@ -87,8 +88,8 @@ int main(int argc, char** argv) try {
     run.record(step(rows, weights));
   }
   fmt::print("test accuracy {:.1f}%, with weights that are ({:.2f}, {})-differentially private\n",
-             example::accuracy(net, example::load_fashion_mnist(data, "t10k")),
-             epsilon(run.step(), chance, noise), delta);
+             accuracy(net, load_fashion_mnist(data, "t10k")), epsilon(run.step(), chance, noise),
+             delta);
 } catch (const std::exception& error) {
-  return example::report(error);
+  return report_error(error);
 }

@@ -1,27 +1,34 @@
 // Trains a small convolutional network to tell ten kinds of clothing apart.
-#include <spool/spool.h>
-
-#include "support/fashion_mnist.h"
-#include "support/run.h"
+#include <spool/train.h>
 
 using namespace spool;
 
+// The share of the images that a classifier of pixels in 0 .. 1 gets right, in percent.
+double accuracy(nn::Layer& net, const LabelledImages& images) {
+  const NoGrad no_grad;
+  double right = 0;
+  for (const auto& [pixels, labels] :
+       nn::DataLoader({images.pixels, images.labels}, {.batch_size = 500}))
+    right += sum(equal(argmax(net(pixels / 255), 1), labels)).item<double>();
+  return 100 * right / static_cast<double>(images.labels.numel());
+}
+
 int main(int argc, char** argv) try {
-  std::string data = example::fashion_mnist_folder;
+  std::string data = fashion_mnist_folder;
   int epochs = 5;
-  example::Run run(argc, argv,
-                   example::CommandLine("Trains a convolutional network on Fashion-MNIST.")
-                       .option("--data", data, "the folder with the four IDX files")
-                       .option("--epochs", epochs, "passes over the training images"));
+  Run run(argc, argv,
+          CommandLine("Trains a convolutional network on Fashion-MNIST.")
+              .option("--data", data, "the folder with the four IDX files")
+              .option("--epochs", epochs, "passes over the training images"));
 
   constexpr int64_t batch_size = 64;
   const auto load = [&](const std::string& part, int64_t count) {
-    const auto [pixels, labels] = example::load_fashion_mnist(data, part);
-    return example::Images{expand_dims(slice(pixels, 0, 0, count), 1), slice(labels, 0, 0, count)};
+    const auto [pixels, labels] = load_fashion_mnist(data, part);
+    return LabelledImages{expand_dims(slice(pixels, 0, 0, count), 1), slice(labels, 0, 0, count)};
   };
-  const example::Images train = load("train", INT64_MAX);
+  const LabelledImages train = load("train", INT64_MAX);
   // A short run gets a test as short.
-  const example::Images test = load("t10k", run.steps() ? batch_size * *run.steps() : INT64_MAX);
+  const LabelledImages test = load("t10k", run.steps() ? batch_size * *run.steps() : INT64_MAX);
   nn::DataLoader loader({train.pixels, train.labels}, {.batch_size = batch_size, .shuffle = true});
 
   nn::Sequential net(nn::Conv2d(1, 16, 3, {.padding = 1}), nn::ReLU(), nn::MaxPool2d(2),
@@ -43,7 +50,7 @@ int main(int argc, char** argv) try {
       if (run.done()) break;
     }
   }
-  fmt::print("test accuracy {:.1f}%\n", example::accuracy(net, test));
+  fmt::print("test accuracy {:.1f}%\n", accuracy(net, test));
 } catch (const std::exception& error) {
-  return example::report(error);
+  return report_error(error);
 }

@@ -1,21 +1,28 @@
 // Trains a 784-256-128-10 network to tell ten kinds of clothing apart.
-#include <spool/spool.h>
-
-#include "support/fashion_mnist.h"
-#include "support/run.h"
+#include <spool/train.h>
 
 using namespace spool;
 
-int main(int argc, char** argv) try {
-  std::string data = example::fashion_mnist_folder;
-  int epochs = 5;
-  example::Run run(argc, argv,
-                   example::CommandLine("Trains a multilayer perceptron on Fashion-MNIST.")
-                       .option("--data", data, "the folder with the four IDX files")
-                       .option("--epochs", epochs, "passes over the training images"));
+// The share of the images that a classifier of pixels in 0 .. 1 gets right, in percent.
+double accuracy(nn::Layer& net, const LabelledImages& images) {
+  const NoGrad no_grad;
+  double right = 0;
+  for (const auto& [pixels, labels] :
+       nn::DataLoader({images.pixels, images.labels}, {.batch_size = 500}))
+    right += sum(equal(argmax(net(pixels / 255), 1), labels)).item<double>();
+  return 100 * right / static_cast<double>(images.labels.numel());
+}
 
-  const example::Images train = example::load_fashion_mnist(data, "train");
-  const example::Images test = example::load_fashion_mnist(data, "t10k");
+int main(int argc, char** argv) try {
+  std::string data = fashion_mnist_folder;
+  int epochs = 5;
+  Run run(argc, argv,
+          CommandLine("Trains a multilayer perceptron on Fashion-MNIST.")
+              .option("--data", data, "the folder with the four IDX files")
+              .option("--epochs", epochs, "passes over the training images"));
+
+  const LabelledImages train = load_fashion_mnist(data, "train");
+  const LabelledImages test = load_fashion_mnist(data, "t10k");
   nn::DataLoader loader({train.pixels, train.labels}, {.batch_size = 128, .shuffle = true});
 
   nn::Sequential net(nn::Flatten(), nn::Linear(784, 256), nn::ReLU(), nn::Linear(256, 128),
@@ -36,7 +43,7 @@ int main(int argc, char** argv) try {
       if (run.done()) break;
     }
   }
-  fmt::print("test accuracy {:.1f}%\n", example::accuracy(net, test));
+  fmt::print("test accuracy {:.1f}%\n", accuracy(net, test));
 } catch (const std::exception& error) {
-  return example::report(error);
+  return report_error(error);
 }

@@ -1,9 +1,7 @@
 // Lists the registered ops, checks them, and steps through one on shapes of your choosing.
-#include <spool/spool.h>
+#include <spool/train.h>
 
 #include <sstream>
-
-#include "support/command_line.h"
 
 using namespace spool;
 
@@ -78,7 +76,7 @@ bool check(Words names) {
     try {
       all_right &= check(get_op(name));
     } catch (const ValueError& mistyped) {
-      all_right = example::report(mistyped) == EXIT_SUCCESS;
+      all_right = report_error(mistyped) == EXIT_SUCCESS;
     }
   }
   return all_right;
@@ -127,7 +125,7 @@ int main(int argc, char** argv) try {
   std::string html;
   std::string dot;
   uint64_t seed = 0;
-  const Words words = example::CommandLine(summary, "COMMAND [OP] [SHAPE]...")
+  const Words words = CommandLine(summary, "COMMAND [OP] [SHAPE]...")
                           .option("--html", html, "with step, also write the pass as a page")
                           .option("--dot", dot, "with step, also write the graph for Graphviz")
                           .option("--seed", seed, "for the inputs' values")
@@ -150,5 +148,5 @@ int main(int argc, char** argv) try {
         "there is no command {:?}. There are list, reference, check, step and console.", command);
   }
 } catch (const std::exception& error) {
-  return example::report(error);
+  return report_error(error);
 }

@@ -1,8 +1,6 @@
 // Solves the damped oscillator u'' + 2u' + 26u = 0, with u(0) = 1 and u'(0) = 0, by training a
 // network on the equation alone. The loss holds second derivatives, so its gradient is a third.
-#include <spool/spool.h>
-
-#include "support/run.h"
+#include <spool/train.h>
 
 using namespace spool;
 
@@ -30,8 +28,7 @@ struct Solution : nn::Layer {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  example::Run run(argc, argv,
-                   example::CommandLine("Solves a differential equation with a network."));
+  Run run(argc, argv, CommandLine("Solves a differential equation with a network."));
 
   Solution solution;
   const Tensor t = expand_dims(linspace(0, duration, 64), 1).set_requires_grad();
@@ -62,5 +59,5 @@ int main(int argc, char** argv) try {
   const Tensor fine = expand_dims(linspace(0, duration, 1001), 1);
   fmt::print("largest error {:.4f}\n", max(abs(solution(fine) - exact(fine))).item<double>());
 } catch (const std::exception& error) {
-  return example::report(error);
+  return report_error(error);
 }

@@ -1,9 +1,7 @@
 // Trains a small network to tell three interleaved spirals apart. It needs no data.
-#include <spool/spool.h>
+#include <spool/train.h>
 
 #include <numbers>
-
-#include "support/run.h"
 
 using namespace spool;
 
@@ -38,9 +36,9 @@ void print_map(nn::Layer& net) {
 
 int main(int argc, char** argv) try {
   int epochs = 5;
-  example::Run run(argc, argv,
-                   example::CommandLine("Trains a small classifier on three spirals, and draws it.")
-                       .option("--epochs", epochs, "passes over the training points"));
+  Run run(argc, argv,
+          CommandLine("Trains a small classifier on three spirals, and draws it.")
+              .option("--epochs", epochs, "passes over the training points"));
 
   const Points train = draw_spirals(6000);
   nn::DataLoader loader({train.positions, train.labels}, {.batch_size = 32, .shuffle = true});
@@ -69,5 +67,5 @@ int main(int argc, char** argv) try {
   const Tensor right = equal(argmax(net(test.positions), 1), test.labels);
   fmt::print("test accuracy {:.1f}%\n", 100 * mean(cast(right, DType::f32)).item<double>());
 } catch (const std::exception& error) {
-  return example::report(error);
+  return report_error(error);
 }

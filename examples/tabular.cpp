@@ -1,17 +1,91 @@
 // Trains a classifier or a regressor on your own CSV file, and predicts for new rows.
-#include <spool/spool.h>
+#include <spool/train.h>
 
 #include <cmath>
 #include <set>
-
-#include "support/csv_flags.h"
-#include "support/run.h"
+#include <sstream>
 
 using namespace spool;
 
 namespace {
 
-Tensor rows_of(const Tensor& x, const Tensor& rows) { return index_select(x, 0, rows); }
+// load_csv's options on the command line, so that its messages can be followed.
+class CsvFlags {
+ public:
+  CommandLine add_to(CommandLine line) {
+    return line.option("--target", target_, "the column to predict; the last if not given")
+        .option("--features", features_, "the columns to learn from, as a,b,c; else all")
+        .option("--ignore", ignore_, "columns to leave out")
+        .option("--text", text_, "columns to read as labels")
+        .option("--missing-words", missing_words_, "more words that stand for an empty cell")
+        .option("--separator", separator_, "the character between cells")
+        .option("--decimal", decimal_, "the decimal mark, . or ,")
+        .option("--header-line", header_line_, "0 for no header, -1 to find it", -1)
+        .option("--names", names_, "the columns' names, in place of the header's")
+        .option("--skip-lines", skip_lines_, "lines of the training file to leave out")
+        .option("--last-line", last_line_, "unless 0, where the training file's table ends");
+  }
+
+  // For the training file, which may have gaps.
+  CsvOptions options() const {
+    CsvOptions options = format();
+    options.target = target_;
+    options.features = split(features_);
+    options.ignore = split(ignore_);
+    options.text = split(text_);
+    options.names = split(names_);
+    if (header_line_ >= 0) options.header_line = header_line_;
+    if (last_line_ > 0) options.last_line = last_line_;
+    for (const std::string& line : split(skip_lines_)) {
+      if (line.size() > 18 || line.find_first_not_of("0123456789") != std::string::npos)
+        throw ValueError("--skip-lines takes line numbers, not {:?}", line);
+      options.skip_lines.push_back(std::stoll(line));
+    }
+    return options;
+  }
+
+  // For new rows, which may also have labels that training has not seen.
+  CsvOptions options_like(const CsvColumns& columns) const {
+    CsvOptions options = format();
+    options.like = columns;
+    options.unseen = CsvGap::nan;
+    options.last_line = INT64_MAX;  // a row of totals does no harm here
+    if (header_line_ == 0) {
+      options.header_line = 0;
+      options.names = split(names_);
+    }
+    return options;
+  }
+
+ private:
+  static std::vector<std::string> split(const std::string& list) {
+    std::vector<std::string> items;
+    std::istringstream stream(list);
+    for (std::string item; std::getline(stream, item, ',');) {
+      if (!item.empty()) items.push_back(item);
+    }
+    return items;
+  }
+
+  static std::optional<char> character(std::string_view flag, const std::string& text) {
+    if (text.size() > 1) throw ValueError("{} takes one character, not {:?}", flag, text);
+    return text.empty() ? std::nullopt : std::optional(text[0]);
+  }
+
+  CsvOptions format() const {
+    CsvOptions options{.missing = CsvGap::nan,
+                       .dtype = DType::f64,
+                       .separator = character("--separator", separator_),
+                       .decimal = character("--decimal", decimal_)};
+    for (const std::string& word : split(missing_words_)) options.missing_words.push_back(word);
+    return options;
+  }
+
+  std::string target_, features_, ignore_, text_, missing_words_, names_, skip_lines_;
+  std::string separator_, decimal_;
+  int64_t header_line_ = -1, last_line_ = 0;
+};
+
 int64_t count_true(const Tensor& flags) { return sum(flags).item<int64_t>(); }
 
 /// The mean and the standard deviation of the numbers that are there.
@@ -46,7 +120,7 @@ class Encoder {
       }
       columns.features.push_back(column);
       places.push_back(i);
-      scales_.emplace_back(rows_of(select(table.features, 1, i), training_rows));
+      scales_.emplace_back(table.features[{training_rows, i}]);
     }
     if (places.empty()) throw ValueError("there is no column to learn from");
   }
@@ -108,7 +182,7 @@ Target take_target(CsvTable& table, size_t most_classes) {
 }
 
 void mention_gaps(const std::string& path, const Tensor& features) {
-  if (const int64_t gaps = count_true(logical_not(isfinite(features))); gaps > 0) {
+  if (const int64_t gaps = count_true(!isfinite(features)); gaps > 0) {
     fmt::print(
         "{:?}: cells that are missing, infinite or an unseen label: {}. They count as the "
         "mean, or as no label\n",
@@ -124,11 +198,11 @@ int main(int argc, char** argv) try {
   int epochs = 0;
   double held_out = 0.2;
   size_t most_classes = 10;
-  example::CsvFlags flags;
-  example::Run run(
+  CsvFlags flags;
+  Run run(
       argc, argv,
       flags.add_to(
-          example::CommandLine("Learns to predict one column of a CSV file from the others.")
+          CommandLine("Learns to predict one column of a CSV file from the others.")
               .option("--data", data, "the CSV file to learn from")
               .option("--predict", predict, "a CSV file of new rows to predict for")
               .option("--epochs", epochs, "passes over the rows; 0 chooses by their count")
@@ -168,9 +242,9 @@ int main(int argc, char** argv) try {
   const CsvTable fresh =
       predict.empty() ? CsvTable() : load_csv(predict, flags.options_like(encode.columns));
 
-  const Tensor known = rows_of(target.values, train);
+  const Tensor known = target.values[train];
   const Scale scale(known);
-  const Tensor inputs = encode(rows_of(features, train));
+  const Tensor inputs = encode(features[train]);
   const Tensor outputs =
       classify ? cast(known, DType::i64) : expand_dims(scale.standardise(known), 1);
   nn::DataLoader loader({inputs, outputs}, {.batch_size = 64, .shuffle = true});
@@ -185,7 +259,7 @@ int main(int argc, char** argv) try {
   const auto fingerprint =
       sum(abs(cast(inputs, DType::f64) + expand_dims(known, 1))).item<double>();
   double saved_fingerprint = fingerprint;
-  run.checkpoint.add("data", saved_fingerprint);
+  run.checkpoint().add("data", saved_fingerprint);
   run.resume(net, adam, loader, epochs);
   if (std::abs(saved_fingerprint - fingerprint) > 1e-12 * fingerprint)
     throw ValueError("the checkpoint is of a run on other rows or columns");
@@ -219,8 +293,8 @@ int main(int argc, char** argv) try {
     }
   }
 
-  const Tensor truth = rows_of(target.values, test);
-  const Tensor guesses = guess(rows_of(features, test));
+  const Tensor truth = target.values[test];
+  const Tensor guesses = guess(features[test]);
   if (classify) {
     const Tensor commonest = argmax(sum(one_hot(outputs, std::ssize(classes)), 0), 0);
     const auto percent = [&](const Tensor& y) {
@@ -233,5 +307,5 @@ int main(int argc, char** argv) try {
     fmt::print("test RMSE {:.4g} (always the mean: {:.4g})\n", rmse(guesses), rmse(scale.center));
   }
 } catch (const std::exception& error) {
-  return example::report(error);
+  return report_error(error);
 }

@@ -2,12 +2,13 @@
 
 #include <spool/nn/module.h>
 #include <spool/ops/activations.h>
+#include <spool/ops/factories.h>
 #include <spool/ops/softmax.h>
 #include <spool/ops/views.h>
 
 namespace spool::nn {
 
-// Ops without parameters, as layers for a Sequential.
+// Ops as layers for a Sequential.
 
 struct ReLU : Layer {
   Tensor forward(const Tensor& x) override { return relu(x); }
@@ -69,9 +70,50 @@ class LogSoftmax : public Layer {
   int axis_;
 };
 
+/// prelu() with one slope, or one for each channel.
+struct PReLU : Layer {
+  explicit PReLU(int64_t channels = 1, double initial = 0.25)
+      : weight(parameter("weight", full({channels}, initial))) {}
+  Tensor forward(const Tensor& x) override {
+    require_not_moved();
+    return prelu(x, value_of(weight));
+  }
+
+  Tensor weight;  ///< [channels]
+};
+
+struct Identity : Layer {
+  Tensor forward(const Tensor& x) override { return x; }
+};
+
+/// Any function as a layer. Tensors that it captures are not among the parameters.
+class Lambda : public Layer {
+ public:
+  explicit Lambda(std::function<Tensor(const Tensor&)> function) : function_(std::move(function)) {
+    if (!function_) throw ValueError("Lambda: the function is empty");
+  }
+  Tensor forward(const Tensor& x) override {
+    if (!function_) spool::detail::refuse_moved("Lambda");
+    return function_(x);
+  }
+
+ private:
+  std::function<Tensor(const Tensor&)> function_;
+};
+
 /// Merges all axes but the batch's.
 struct Flatten : Layer {
   Tensor forward(const Tensor& x) override { return flatten(x, 1); }
+};
+
+class Unflatten : public Layer {
+ public:
+  Unflatten(int axis, Shape sizes) : axis_(axis), sizes_(std::move(sizes)) {}
+  Tensor forward(const Tensor& x) override { return unflatten(x, axis_, sizes_); }
+
+ private:
+  int axis_;
+  Shape sizes_;
 };
 
 }  // namespace spool::nn

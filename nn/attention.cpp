@@ -87,14 +87,22 @@ std::vector<Tensor> MultiheadAttention::project(const Tensor& query, const Tenso
                                                 const Tensor& value) const {
   const bool packed = in_proj_weight.defined();
   if (packed && query.is_same(key) && key.is_same(value))
-    return split(linear(query, in_proj_weight, in_proj_bias), features_, -1);
+    return split(linear(query, value_of(in_proj_weight), value_of(in_proj_bias)), features_, -1);
   const std::vector<Tensor> weights =
-      packed ? split(in_proj_weight, features_)
-             : std::vector{q_proj_weight, k_proj_weight, v_proj_weight};
+      packed
+          ? split(value_of(in_proj_weight), features_)
+          : std::vector{value_of(q_proj_weight), value_of(k_proj_weight), value_of(v_proj_weight)};
   const std::vector<Tensor> biases =
-      options_.bias ? split(in_proj_bias, features_) : std::vector<Tensor>(3);
+      options_.bias ? split(value_of(in_proj_bias), features_) : std::vector<Tensor>(3);
   return {linear(query, weights[0], biases[0]), linear(key, weights[1], biases[1]),
           linear(value, weights[2], biases[2])};
+}
+
+Tensor MultiheadAttention::operator()(const Tensor& query, const Tensor& key, const Tensor& value,
+                                      const Tensor& mask) {
+  return call_with_hooks(query, [&](const Tensor& x) {
+    return forward(x, key.is_same(query) ? x : key, value.is_same(query) ? x : value, mask);
+  });
 }
 
 Tensor MultiheadAttention::forward(const Tensor& query, const Tensor& key, const Tensor& value,

@@ -32,9 +32,7 @@ class MultiheadAttention : public Layer {
 
   using Layer::operator();
   Tensor operator()(const Tensor& query, const Tensor& key, const Tensor& value,
-                    const Tensor& mask = {}) {
-    return forward(query, key, value, mask);
-  }
+                    const Tensor& mask = {});
 
   /// [3 * features, features]. Where kdim or vdim differs, the three below stand in for it.
   Tensor in_proj_weight;

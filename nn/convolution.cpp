@@ -44,6 +44,18 @@ Conv2d::Conv2d(int64_t in, int64_t out, Pair kernel, Conv2dLayerOptions options)
   if (options.bias) bias = parameter("bias", draw_for_filters({out}, shape));
 }
 
+ConvTranspose1d::ConvTranspose1d(int64_t in, int64_t out, int64_t kernel,
+                                 ConvTranspose1dLayerOptions options)
+    : options_{options.stride, options.padding, options.output_padding, options.dilation,
+               options.groups} {
+  check_conv_layer(
+      "ConvTranspose1d", in, out, kernel,
+      {options.stride, options.padding, options.output_padding, options.dilation, options.groups});
+  const Shape shape = {in, out / options.groups, kernel};
+  weight = parameter("weight", draw_for_filters(shape, shape));
+  if (options.bias) bias = parameter("bias", draw_for_filters({out}, shape));
+}
+
 ConvTranspose2d::ConvTranspose2d(int64_t in, int64_t out, Pair kernel,
                                  ConvTranspose2dLayerOptions options)
     : options_{options.stride, options.padding, options.output_padding, options.dilation,

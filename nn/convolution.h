@@ -23,7 +23,7 @@ class Conv1d : public Layer {
 
   Tensor forward(const Tensor& x) override {
     require_not_moved();
-    return conv1d(x, weight, bias, options_);
+    return conv1d(x, value_of(weight), value_of(bias), options_);
   }
 
   Tensor weight;  ///< [out, in / groups, kernel]
@@ -49,7 +49,7 @@ class Conv2d : public Layer {
 
   Tensor forward(const Tensor& x) override {
     require_not_moved();
-    return conv2d(x, weight, bias, options_);
+    return conv2d(x, value_of(weight), value_of(bias), options_);
   }
 
   Tensor weight;  ///< [out, in / groups, kernel height, kernel width]
@@ -57,6 +57,34 @@ class Conv2d : public Layer {
 
  private:
   Conv2dOptions options_;
+};
+
+struct ConvTranspose1dLayerOptions {
+  int64_t stride = 1, padding = 0, output_padding = 0, dilation = 1, groups = 1;
+  bool bias = true;
+};
+
+/// [batch, in, length] to [batch, out, length'], which a stride makes longer.
+class ConvTranspose1d : public Layer {
+ public:
+  ConvTranspose1d(int64_t in, int64_t out, int64_t kernel,
+                  ConvTranspose1dLayerOptions options = {});
+  ConvTranspose1d(int64_t in, int64_t out, int64_t kernel,
+                  const std::same_as<ConvTranspose1dOptions> auto& options)
+      : ConvTranspose1d(in, out, kernel,
+                        {options.stride, options.padding, options.output_padding, options.dilation,
+                         options.groups}) {}
+
+  Tensor forward(const Tensor& x) override {
+    require_not_moved();
+    return conv_transpose1d(x, value_of(weight), value_of(bias), options_);
+  }
+
+  Tensor weight;  ///< [in, out / groups, kernel]
+  Tensor bias;    ///< [out], or undefined
+
+ private:
+  ConvTranspose1dOptions options_;
 };
 
 struct ConvTranspose2dLayerOptions {
@@ -77,7 +105,7 @@ class ConvTranspose2d : public Layer {
 
   Tensor forward(const Tensor& x) override {
     require_not_moved();
-    return conv_transpose2d(x, weight, bias, options_);
+    return conv_transpose2d(x, value_of(weight), value_of(bias), options_);
   }
 
   Tensor weight;  ///< [in, out / groups, kernel height, kernel width]

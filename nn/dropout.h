@@ -15,4 +15,14 @@ class Dropout : public Layer {
   double p_;
 };
 
+/// The same for whole channels.
+class Dropout2d : public Layer {
+ public:
+  explicit Dropout2d(double p = 0.5) : p_(spool::detail::checked_dropout("Dropout2d", p)) {}
+  Tensor forward(const Tensor& x) override { return dropout2d(x, p_, is_training()); }
+
+ private:
+  double p_;
+};
+
 }  // namespace spool::nn

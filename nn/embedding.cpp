@@ -18,7 +18,7 @@ Embedding::Embedding(int64_t count, int64_t features, EmbeddingOptions options)
 
 Tensor Embedding::forward(const Tensor& ids) {
   require_not_moved();
-  return embedding(weight, ids, options_);
+  return embedding(value_of(weight), ids, options_);
 }
 
 }  // namespace spool::nn

@@ -17,7 +17,7 @@ Linear::Linear(int64_t in, int64_t out, LinearOptions options) {
 
 Tensor Linear::forward(const Tensor& x) {
   require_not_moved();
-  return linear(x, weight, bias);
+  return linear(x, value_of(weight), value_of(bias));
 }
 
 }  // namespace spool::nn

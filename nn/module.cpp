@@ -1,4 +1,5 @@
 #include <spool/autograd/detail/capture.h>
+#include <spool/core/names.h>
 #include <spool/nn/detail/type_name.h>
 #include <spool/nn/module.h>
 #include <spool/ops/copies.h>
@@ -22,6 +23,20 @@ void convert_in_place(const auto& named, const auto& convert) {
   for (const auto& [old, converted] : changes) old.impl().array = converted.array();
 }
 
+std::vector<Tensor> without_paths(const std::vector<std::pair<std::string, Tensor>>& named) {
+  std::vector<Tensor> tensors;
+  tensors.reserve(named.size());
+  for (const auto& [path, tensor] : named) tensors.push_back(tensor);
+  return tensors;
+}
+
+// A parameter goes by its path in messages and pictures, unless the user has named it.
+void extend_paths(const std::string& name, const Module& child) {
+  for (const auto& [path, tensor] : child.named_parameters()) {
+    if (tensor.name() == path) tensor.set_name(fmt::format("{}.{}", name, path));
+  }
+}
+
 }  // namespace
 
 void Module::check_name(const std::string& name) const {
@@ -38,14 +53,50 @@ void Module::take_name(const std::string& name) {
 
 void Module::refuse_as_moved() const { detail::refuse_moved(detail::short_name(typeid(*this))); }
 
+void Module::refuse_child_type(size_t index, const std::type_info& actual,
+                               const std::type_info& wanted) const {
+  throw ValueError("{}: module {} is a {}, not a {}", detail::short_name(typeid(*this)), index,
+                   detail::short_name(actual), detail::short_name(wanted));
+}
+
 void Module::adopt(std::string name, std::unique_ptr<Module> child) {
   check_name(name);
-  // A parameter goes by its path in messages and pictures, unless the user has named it.
-  for (const auto& [path, tensor] : child->named_parameters()) {
-    if (tensor.name() == path) tensor.set_name(fmt::format("{}.{}", name, path));
-  }
+  extend_paths(name, *child);
   take_name(name);
-  children_.emplace_back(std::move(name), std::move(child));
+  children_.push_back({std::move(name), std::move(child)});
+  ++settings().edition;
+}
+
+void Module::exchange_child(const std::string& name, std::unique_ptr<Module> child) {
+  const auto found = std::ranges::find(children_, name, &Child::name);
+  if (found == children_.end() || found->parameter >= 0)
+    throw ValueError("Module: there is no child {:?} to replace", name);
+  extend_paths(name, *child);
+  child->train(is_training());
+  found->module = std::move(child);
+  ++settings().edition;
+}
+
+std::vector<std::pair<std::string, Module*>> Module::named_children() {
+  require_not_moved();
+  std::vector<std::pair<std::string, Module*>> named;
+  named.reserve(children_.size());
+  for (const Child& child : children_) named.emplace_back(child.name, child.module.get());
+  return named;
+}
+
+std::vector<Module*> Module::children() {
+  std::vector<Module*> all;
+  for (const auto& [name, child] : named_children()) all.push_back(child);
+  return all;
+}
+
+void Module::visit(const std::string& path, bool children_first,
+                   detail::FunctionRef<void(const std::string&, Module&)> function) {
+  if (!children_first) function(path, *this);
+  for (const auto& [name, child] : named_children())
+    child->visit(path.empty() ? name : fmt::format("{}.{}", path, name), children_first, function);
+  if (children_first) function(path, *this);
 }
 
 Tensor Module::parameter(std::string name, Tensor initial) {
@@ -63,6 +114,7 @@ Tensor Module::buffer(std::string name, const Tensor& initial) {
   check_name(name);
   const Tensor own = initial.array().is_expanded() ? clone(initial.detach()) : initial.detach();
   own.impl().is_state = true;
+  own.impl().is_picked = false;
   take_name(name);
   return buffers_.emplace_back(std::move(name), own).second;
 }
@@ -80,7 +132,7 @@ void Module::check_in_use(const std::string& path, const Tensor& registered) con
       detail::short_name(typeid(*this)), path);
 }
 
-void Module::collect(const std::string& prefix, bool with_buffers, Named& all) const {
+void Module::collect(const std::string& prefix, Kept kept, Named& all) const {
   require_not_moved();
   const auto take = [&](const Named& entries) {
     for (const auto& [name, tensor] : entries) {
@@ -89,24 +141,37 @@ void Module::collect(const std::string& prefix, bool with_buffers, Named& all) c
       all.emplace_back(std::move(path), tensor);
     }
   };
-  take(parameters_);
-  if (with_buffers) take(buffers_);
-  for (const auto& [name, child] : children_)
-    child->collect(prefix + name + ".", with_buffers, all);
+  if (kept != Kept::buffers) take(parameters_);
+  if (kept != Kept::parameters) take(buffers_);
+  for (const Child& child : children_) child.module->collect(prefix + child.prefix(), kept, all);
 }
 
-Module::Named Module::named_parameters() const {
+Module::Named Module::collect(Kept kept) const {
   Named all;
-  collect("", false, all);
+  collect("", kept, all);
+  return all;
+}
+
+Module::Named Module::collect_distinct(Kept kept) const {
+  Named all = collect(kept);
   std::unordered_set<const void*> seen;
   std::erase_if(all, [&](const auto& entry) { return !seen.insert(&entry.second.impl()).second; });
   return all;
 }
 
-std::vector<Tensor> Module::parameters() const {
-  std::vector<Tensor> tensors;
-  for (const auto& [name, tensor] : named_parameters()) tensors.push_back(tensor);
-  return tensors;
+Module::Named Module::named_parameters() const { return collect_distinct(Kept::parameters); }
+Module::Named Module::named_buffers() const { return collect_distinct(Kept::buffers); }
+std::vector<Tensor> Module::parameters() const { return without_paths(named_parameters()); }
+std::vector<Tensor> Module::buffers() const { return without_paths(named_buffers()); }
+
+Tensor Module::get_parameter(const std::string& path) const {
+  std::vector<std::string> paths;
+  for (const auto& [own, tensor] : collect(Kept::parameters)) {
+    if (own == path) return tensor;
+    paths.push_back(own);
+  }
+  throw ValueError("{}: there is no parameter {:?}.{}", detail::short_name(typeid(*this)), path,
+                   detail::suggest(path, paths));
 }
 
 int64_t Module::parameter_count() const {
@@ -116,25 +181,19 @@ int64_t Module::parameter_count() const {
 }
 
 TensorMap Module::state_dict() const {
-  Named all;
-  collect("", true, all);
   TensorMap state;
-  for (const auto& [name, tensor] : all) state.emplace(name, tensor.detach());
+  for (const auto& [name, tensor] : collect(Kept::both)) state.emplace(name, tensor.detach());
   return state;
 }
 
 void Module::to(DType dtype) {
   if (!is_floating(dtype)) throw DTypeError("Module::to: the dtype is {}, not floating", dtype);
-  Named all;
-  collect("", true, all);
-  convert_in_place(all,
+  convert_in_place(collect(Kept::both),
                    [&](const Tensor& x) { return is_floating(x.dtype()) ? cast(x, dtype) : x; });
 }
 
 void Module::to(Device device) {
-  Named all;
-  collect("", true, all);
-  convert_in_place(all, [&](const Tensor& x) { return spool::to(x, device); });
+  convert_in_place(collect(Kept::both), [&](const Tensor& x) { return spool::to(x, device); });
 }
 
 void Module::zero_grad() {
@@ -154,7 +213,7 @@ void Module::find_entries(const Tensor& tensor, std::vector<Tensor*>& entries) {
   for (auto& [name, entry] : parameters_) {
     if (entry.is_same(tensor)) entries.push_back(&entry);
   }
-  for (const auto& [name, child] : children_) child->find_entries(tensor, entries);
+  for (const Child& child : children_) child.module->find_entries(tensor, entries);
 }
 
 void Module::tie(Tensor& member, const Tensor& shared) {
@@ -189,18 +248,41 @@ void Module::tie(Tensor& member, const Tensor& shared) {
   }
 }
 
+Module::Settings& Module::settings() {
+  if (!settings_) settings_ = std::make_shared<Settings>();
+  return *settings_;
+}
+
+void Module::show_to_capture() const {
+  if (detail::Capture* own = detail::capture(); own && settings_) {
+    own->require(&settings_->edition,
+                 [now = settings_, was = settings_->edition] { return now->edition == was; });
+  }
+}
+
 bool Module::is_training() const {
-  if (!training_) return true;
-  if (detail::Capture* own = detail::capture())
-    own->require(training_.get(), [mode = training_, was = *training_] { return *mode == was; });
-  return *training_;
+  if (!settings_) return true;
+  if (detail::Capture* own = detail::capture()) {
+    own->require(&settings_->is_training, [now = settings_, was = settings_->is_training] {
+      return now->is_training == was;
+    });
+  }
+  return settings_->is_training;
 }
 
 void Module::train(bool on) {
   require_not_moved();
-  if (is_training() != on)
-    training_ ? void(*training_ = on) : void(training_ = std::make_shared<bool>(on));
-  for (const auto& [name, child] : children_) child->train(on);
+  if (is_training() != on) settings().is_training = on;
+  for (const Child& child : children_) child.module->train(on);
 }
 
 }  // namespace spool::nn
+
+void spool::detail::add_distinct(std::vector<Tensor>& all, const Tensor& tensor) {
+  if (std::ranges::none_of(all, [&](const Tensor& other) { return other.is_same(tensor); }))
+    all.push_back(tensor);
+}
+
+void spool::detail::add_distinct(std::vector<Tensor>& all, const nn::Module& module) {
+  for (const Tensor& parameter : module.parameters()) add_distinct(all, parameter);
+}

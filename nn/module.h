@@ -1,17 +1,32 @@
 #pragma once
 
+#include <spool/core/function_ref.h>
 #include <spool/io/tensor_map.h>
 #include <spool/nn/move_mark.h>
+#include <spool/ops/operand.h>
 
 #include <concepts>
+#include <functional>
 #include <iosfwd>
 #include <memory>
 #include <set>
 #include <string>
+#include <typeinfo>
 #include <utility>
 #include <vector>
 
 namespace spool::nn {
+class Module;
+}
+
+namespace spool::detail {
+void add_distinct(std::vector<Tensor>& all, const Tensor& tensor);
+void add_distinct(std::vector<Tensor>& all, const nn::Module& module);
+}  // namespace spool::detail
+
+namespace spool::nn {
+
+struct Layer;
 
 struct LoadOptions {
   bool strict = true;  ///< if false, what fits is loaded and the rest is reported
@@ -45,8 +60,35 @@ class Module {
   std::vector<Tensor> parameters() const;
   /// The same with their paths, such as "hidden.weight".
   std::vector<std::pair<std::string, Tensor>> named_parameters() const;
+  /// One by its path. The error names the nearest ones.
+  Tensor get_parameter(const std::string& path) const;
   /// The count of their elements.
   int64_t parameter_count() const;
+  /// The state that is saved but not trained, in the same ways.
+  std::vector<Tensor> buffers() const;
+  std::vector<std::pair<std::string, Tensor>> named_buffers() const;
+
+  /// The modules just below this one.
+  std::vector<Module*> children();
+  std::vector<std::pair<std::string, Module*>> named_children();
+  /// This module, whose path is "", and all below it: those that are Ms.
+  template <std::derived_from<Module> M = Module>
+  std::vector<std::pair<std::string, M*>> named_modules() {
+    std::vector<std::pair<std::string, M*>> found;
+    visit("", false, [&](const std::string& path, Module& module) {
+      if (M* wanted = dynamic_cast<M*>(&module)) found.emplace_back(path, wanted);
+    });
+    return found;
+  }
+  /// Calls `function` on each of the same, children first:
+  /// `net.apply<nn::Linear>([](nn::Linear& layer) { layer.bias.assign(0); })`.
+  template <std::derived_from<Module> M = Module>
+  void apply(std::invocable<M&> auto&& function) {
+    visit("", true, [&](const std::string& /*path*/, Module& module) {
+      if (M* wanted = dynamic_cast<M*>(&module)) function(*wanted);
+    });
+  }
+
   /// A table of the modules, with their parameters' shapes and counts. Printing a module gives it.
   std::string summary() const;
 
@@ -58,6 +100,13 @@ class Module {
   /// Tied tensors stay tied, and one of their keys is enough. Different values under two of them
   /// are refused, strict or not. As in PyTorch, batch norm's `num_batches_tracked` may be left out.
   LoadReport load_state_dict(const TensorMap& state, LoadOptions options = {});
+
+  /// Takes the parameters and buffers of a module with the same keys and shapes, as for a target
+  /// network. Neither of these reads a value on the host, so a compiled step may call them.
+  void copy_from(const Module& other);
+  /// Moves the floating ones this share of the way to the other's, and copies the rest. After each
+  /// step, `average.average_from(net, 0.001)` keeps an exponential moving average.
+  void average_from(const Module& other, Operand share);
 
   /// Converts the floating parameters, their gradients and the buffers. Handles stay valid.
   void to(DType dtype);
@@ -79,6 +128,36 @@ class Module {
   /// parameters() and state_dict() then throw, as soon as nothing else holds the old one.
   void tie(Tensor& member, const Tensor& shared);
 
+  /// From now on, the module that has this parameter uses `transform(parameter)` in its place, in
+  /// the same shape. Weight norm is one such transform. The parameter's key gains the suffix, and
+  /// the transform's own state goes beside it: its "g" on "fc.weight" is "fc.weight_g". A module of
+  /// your own has to read the parameter through value_of().
+  template <std::derived_from<Layer> L>
+  L& attach(const std::string& path, L transform, const std::string& suffix = "") {
+    auto owned = std::make_unique<L>(std::move(transform));
+    L& attached = *owned;
+    attach_owned(path, std::move(owned), suffix);
+    return attached;
+  }
+  /// Writes what the transform gives in eval mode into the parameter, and drops the transform. The
+  /// path is the one that attach() was given.
+  void merge(const std::string& path);
+
+  /// A hook runs in each call of the module through operator(), as `hook(x)` before forward or as
+  /// `hook(x, y)` after it, where x is the first input. A defined tensor that it returns replaces x
+  /// or y. Both return a number for remove_hook. A compiled function with hooks is never replayed.
+  template <std::invocable<const Tensor&> Callable>
+  int register_forward_pre_hook(Callable hook) {
+    return register_hook_at(
+        false,
+        [hook = std::move(hook)](const Tensor& x, const Tensor& /*y*/) mutable { return hook(x); });
+  }
+  template <std::invocable<const Tensor&, const Tensor&> Callable>
+  int register_forward_hook(Callable hook) {
+    return register_hook_at(true, std::move(hook));
+  }
+  void remove_hook(int number);
+
   /// Sets the mode of this module and all below it. Modules start in training mode.
   void train(bool on = true);
   void eval() { train(false); }
@@ -94,35 +173,112 @@ class Module {
     return added;
   }
 
+  /// Puts another module in the place of a child, which is destroyed.
+  template <std::derived_from<Module> M>
+  M& replace_child(const std::string& name, M module) {
+    auto child = std::make_unique<M>(std::move(module));
+    M& added = *child;
+    exchange_child(name, std::move(child));
+    return added;
+  }
+
   /// Makes a floating leaf a parameter, and returns it. Giving two modules one tensor ties them.
   Tensor parameter(std::string name, Tensor initial);
 
   /// Keeps state that is saved but not trained, such as a running mean. Write to it with assign().
   Tensor buffer(std::string name, const Tensor& initial);
 
+  /// The parameter itself, or what a transform that is attached to it makes of it.
+  Tensor value_of(const Tensor& member) const;
+
+  /// `forward(x)` between the hooks, for an operator() of your own.
+  Tensor call_with_hooks(const Tensor& x, detail::FunctionRef<Tensor(const Tensor&)> forward);
+
   /// Throws a ValueError if the parameters and children went with a move.
   void require_not_moved() const {
     if (mark_.was_moved()) refuse_as_moved();
   }
 
+  /// For the library's containers: a child as its own type.
+  template <class M>
+  M& child_as(size_t index, Module& child) const {
+    if (M* wanted = dynamic_cast<M*>(&child)) return *wanted;
+    refuse_child_type(index, typeid(child), typeid(M));
+  }
+  /// Has a compiled function that is being recorded notice later changes to this module's parts.
+  void show_to_capture() const;
+
  private:
   using Named = std::vector<std::pair<std::string, Tensor>>;
+  using HookFunction = std::function<Tensor(const Tensor&, const Tensor&)>;
+
+  struct Child {
+    std::string name;
+    std::unique_ptr<Module> module;
+    int parameter = -1;  ///< to which it is attached
+
+    std::string prefix() const { return name + (parameter < 0 ? "." : "_"); }
+  };
+
+  struct ForwardHook {
+    int number;
+    bool comes_after;
+    std::shared_ptr<HookFunction> function;
+  };
+
+  // Shared with the compiled functions that have read it.
+  struct Settings {
+    bool is_training = true;
+    int edition = 0;                            ///< counts the changes to hooks and children
+    std::atomic<bool> has_transformed = false;  ///< the parameter that this module is attached to
+  };
+
+  template <class Callable>
+  int register_hook_at(bool comes_after, Callable hook) {
+    if constexpr (std::is_void_v<std::invoke_result_t<Callable&, const Tensor&, const Tensor&>>) {
+      return add_hook(comes_after,
+                      [hook = std::move(hook)](const Tensor& x, const Tensor& y) mutable {
+                        hook(x, y);
+                        return Tensor();
+                      });
+    } else {
+      return add_hook(comes_after, std::move(hook));
+    }
+  }
+  int add_hook(bool comes_after, HookFunction function);
+  Tensor run_hooks(bool after, Tensor x, Tensor y);
 
   void adopt(std::string name, std::unique_ptr<Module> child);
+  void exchange_child(const std::string& name, std::unique_ptr<Module> child);
+  void attach_owned(const std::string& path, std::unique_ptr<Module> transform,
+                    const std::string& suffix);
+  std::pair<Module*, std::string> owner_of(const std::string& path);
+  void rename_parameter(size_t index, const std::string& name);
+  void require_transforms_used() const;
   [[noreturn]] void refuse_as_moved() const;
+  [[noreturn]] void refuse_child_type(size_t index, const std::type_info& actual,
+                                      const std::type_info& wanted) const;
   void check_name(const std::string& name) const;
   void take_name(const std::string& name);
-  void collect(const std::string& prefix, bool with_buffers, Named& all) const;
+  Settings& settings();
+  void visit(const std::string& path, bool children_first,
+             detail::FunctionRef<void(const std::string&, Module&)> function);
+  enum class Kept : uint8_t { parameters, buffers, both };
+  void collect(const std::string& prefix, Kept kept, Named& all) const;
+  Named collect(Kept kept) const;
+  Named collect_distinct(Kept kept) const;
   void check_in_use(const std::string& path, const Tensor& registered) const;
   void find_entries(const Tensor& tensor, std::vector<Tensor*>& entries);
+  void take_from(std::string_view op, const Module& other, const Operand* share);
 
   Named parameters_;
   Named buffers_;
-  std::vector<std::pair<std::string, std::unique_ptr<Module>>> children_;
+  std::vector<Child> children_;
+  std::vector<ForwardHook> hooks_;
+  int transforms_ = 0;  ///< among the children
   std::set<std::string> names_;
   detail::MoveMark mark_;
-  // Shared with the compiled functions that have read it. A module that was moved from has none.
-  std::shared_ptr<bool> training_ = std::make_shared<bool>(true);
+  std::shared_ptr<Settings> settings_ = std::make_shared<Settings>();  ///< none after a move
 };
 
 inline std::string to_string(const Module& module) { return module.summary(); }
@@ -132,10 +288,18 @@ std::ostream& operator<<(std::ostream& stream, const Module& module);
 struct Layer : Module {
   virtual Tensor forward(const Tensor& x) = 0;
   Tensor operator()(const Tensor& x) {
-    require_not_moved();
-    return forward(x);
+    return call_with_hooks(x, [this](const Tensor& input) { return forward(input); });
   }
 };
+
+/// The parameters of several modules, and any further tensors, for one optimizer. One that they
+/// share appears once.
+template <class... Parts>
+std::vector<Tensor> parameters_of(const Parts&... parts) {
+  std::vector<Tensor> all;
+  (detail::add_distinct(all, parts), ...);
+  return all;
+}
 
 }  // namespace spool::nn
 

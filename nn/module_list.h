@@ -54,10 +54,24 @@ class ModuleList : public Module {
 
   size_t size() const {
     require_not_moved();
+    show_to_capture();
     return items_.size();
   }
   M& operator[](size_t index) { return item(index); }
   const M& operator[](size_t index) const { return item(index); }
+  /// The module as its own type. Refuses another type.
+  template <std::derived_from<M> Derived>
+  Derived& at(size_t index) {
+    return child_as<Derived>(index, item(index));
+  }
+  /// Puts another module in its place, as Sequential::replace does.
+  template <std::derived_from<M> Derived>
+  Derived& replace(size_t index, Derived module) {
+    item(index);
+    Derived& added = replace_child(std::to_string(index), std::move(module));
+    items_[index] = &added;
+    return added;
+  }
 
   Iterator<M> begin() { return Iterator<M>(items_.data()); }
   Iterator<M> end() { return Iterator<M>(items_.data() + size()); }

@@ -1,5 +1,7 @@
+#include <spool/autograd/guards.h>
 #include <spool/nn/detail/state_reader.h>
 #include <spool/nn/module.h>
+#include <spool/ops/blends.h>
 #include <spool/ops/compare.h>
 #include <spool/ops/copies.h>
 #include <spool/ops/reductions.h>
@@ -104,6 +106,41 @@ LoadReport Module::load_state_dict(const TensorMap& state, LoadOptions options) 
   reader.check();
   carry_out_copies(plan);
   return report;
+}
+
+void Module::take_from(std::string_view op, const Module& other, const Operand* share) {
+  const Named targets = collect(Kept::both);
+  const Named given = other.collect(Kept::both);
+  std::map<std::string, Tensor> sources(given.begin(), given.end());
+  std::vector<std::pair<Tensor, Tensor>> pairs;
+  std::unordered_set<const void*> seen;
+  for (const auto& [key, target] : targets) {
+    const auto source = sources.extract(key);
+    if (!source) throw ValueError("{}: the other module has no {:?}", op, key);
+    if (source.mapped().shape() != target.shape()) {
+      throw ShapeError("{}: {:?} is {} here, but {} in the other module", op, key, target.shape(),
+                       source.mapped().shape());
+    }
+    if (seen.insert(&target.impl()).second) pairs.emplace_back(target, source.mapped());
+  }
+  if (!sources.empty())
+    throw ValueError("{}: the other module has {:?}, and this one not", op, sources.begin()->first);
+
+  const NoGrad untracked;
+  for (auto& [target, source] : pairs) {
+    const bool mixes = share != nullptr && is_floating(target.dtype());
+    target.assign(mixes ? lerp(target, spool::to(source, target.device()), *share) : source);
+  }
+}
+
+void Module::copy_from(const Module& other) { take_from("copy_from", other, nullptr); }
+
+void Module::average_from(const Module& other, Operand share) {
+  if (const auto number = share.number().to<double>(); !(number >= 0 && number <= 1))
+    throw ValueError("average_from: the share is {}; it must be in 0 .. 1", number);
+  if (share.is_tensor() && share.tensor().rank() != 0)
+    throw ShapeError("average_from: the share is {}, not one number", share.tensor().shape());
+  take_from("average_from", other, &share);
 }
 
 }  // namespace spool::nn

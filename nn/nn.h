@@ -4,6 +4,7 @@
 #include <spool/nn/attention.h>
 #include <spool/nn/checkpoint.h>
 #include <spool/nn/convolution.h>
+#include <spool/nn/data/augment.h>
 #include <spool/nn/data/data_loader.h>
 #include <spool/nn/dropout.h>
 #include <spool/nn/embedding.h>
@@ -16,6 +17,7 @@
 #include <spool/nn/optim/adam.h>
 #include <spool/nn/optim/clipping.h>
 #include <spool/nn/optim/lbfgs.h>
+#include <spool/nn/optim/plateau.h>
 #include <spool/nn/optim/rmsprop.h>
 #include <spool/nn/optim/schedules.h>
 #include <spool/nn/optim/sgd.h>
@@ -23,3 +25,4 @@
 #include <spool/nn/recurrent.h>
 #include <spool/nn/sequential.h>
 #include <spool/nn/transformer.h>
+#include <spool/nn/weight_norms.h>

@@ -44,7 +44,7 @@ LayerNorm::LayerNorm(const Shape& features, LayerNormOptions options)
 
 Tensor LayerNorm::forward(const Tensor& x) {
   require_last_axes("LayerNorm", x, features_);
-  return layer_norm(x, weight_or_ones(weight, x, features_), bias, eps_);
+  return layer_norm(x, weight_or_ones(value_of(weight), x, features_), value_of(bias), eps_);
 }
 
 RMSNorm::RMSNorm(const Shape& features, RMSNormOptions options)
@@ -57,7 +57,7 @@ Tensor RMSNorm::forward(const Tensor& x) {
   const double machine = detail::dispatch_floating(
       detail::floating(x.dtype()),
       []<class T>() -> double { return std::numeric_limits<T>::epsilon(); });
-  return rms_norm(x, weight_or_ones(weight, x, features_), eps_.value_or(machine));
+  return rms_norm(x, weight_or_ones(value_of(weight), x, features_), eps_.value_or(machine));
 }
 
 GroupNorm::GroupNorm(int64_t groups, int64_t channels, GroupNormOptions options)
@@ -75,7 +75,15 @@ Tensor GroupNorm::forward(const Tensor& x) {
     throw ShapeError("GroupNorm: the input is {}, but must be [batch, {}, ...]", x.shape(),
                      channels_);
   }
-  return group_norm(x, groups_, weight, bias, eps_);
+  return group_norm(x, groups_, value_of(weight), value_of(bias), eps_);
+}
+
+Tensor InstanceNorm::forward(const Tensor& x) {
+  if (x.rank() < 3) {
+    throw ShapeError("InstanceNorm: the input is {}, but needs an axis after [batch, channels]",
+                     x.shape());
+  }
+  return GroupNorm::forward(x);
 }
 
 BatchNorm::BatchNorm(int dimensions, int64_t channels, BatchNormLayerOptions options)
@@ -106,10 +114,10 @@ Tensor BatchNorm::forward(const Tensor& x) {
   Tensor y;
   if (tracking && !options_.momentum) {
     const Tensor share = 1 / cast(num_batches_tracked + 1, running_mean.dtype());
-    y = detail::batch_norm(x, running_mean, running_var, weight, bias, training, share,
-                           options_.eps);
+    y = detail::batch_norm(x, running_mean, running_var, value_of(weight), value_of(bias), training,
+                           share, options_.eps);
   } else {
-    y = batch_norm(x, running_mean, running_var, weight, bias,
+    y = batch_norm(x, running_mean, running_var, value_of(weight), value_of(bias),
                    {training, options_.momentum.value_or(1), options_.eps});
   }
   if (tracking && !detail::Replaying::active()) num_batches_tracked += 1;

@@ -67,6 +67,19 @@ class GroupNorm : public Layer {
   double eps_;
 };
 
+struct InstanceNormOptions {
+  double eps = 1e-5;
+  bool affine = false;  ///< whether there are a weight and a bias
+};
+
+/// Gives each channel of each sample in [batch, channels, ...] its own mean and variance. It keeps
+/// no running statistics.
+struct InstanceNorm : GroupNorm {
+  explicit InstanceNorm(int64_t channels, InstanceNormOptions options = {})
+      : GroupNorm(channels, channels, {options.eps, options.affine}) {}
+  Tensor forward(const Tensor& x) override;
+};
+
 struct BatchNormLayerOptions {
   double eps = 1e-5;
   std::optional<double> momentum = 0.1;  ///< with none, all batches so far count alike

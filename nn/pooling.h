@@ -2,10 +2,11 @@
 
 #include <spool/nn/module.h>
 #include <spool/ops/pooling.h>
+#include <spool/ops/resampling.h>
 
 namespace spool::nn {
 
-// The pooling ops, as layers for a Sequential.
+// The ops that pool or enlarge, as layers for a Sequential.
 
 class MaxPool1d : public Layer {
  public:
@@ -74,6 +75,22 @@ struct GlobalAvgPool1d : Layer {
 
 struct GlobalAvgPool2d : Layer {
   Tensor forward(const Tensor& x) override { return global_avg_pool2d(x); }
+};
+
+/// interpolate() to a whole multiple of the height and the width.
+class Upsample : public Layer {
+ public:
+  explicit Upsample(Pair factor, InterpolateOptions options = {})
+      : factor_(factor), options_(options) {
+    spool::detail::check_setting("Upsample", "factor", factor, 1);
+  }
+  Tensor forward(const Tensor& x) override {
+    return interpolate(x, {x.size(-2) * factor_.height, x.size(-1) * factor_.width}, options_);
+  }
+
+ private:
+  Pair factor_;
+  InterpolateOptions options_;
 };
 
 }  // namespace spool::nn

@@ -109,11 +109,11 @@ RecurrentResult Recurrent::run_layers(Tensor x, const RecurrentState& initial) c
     Inputs outputs;
     for (int64_t direction = 0; direction < directions(); ++direction, ++index) {
       const auto& [input, hidden, input_bias, hidden_bias] = weights_[index];
-      const std::vector<Tensor> result =
-          detail::recur(cell_, timeline.steps(), timeline.to_steps(x, direction == 1),
-                        timeline.sort(states[index]),
-                        {input, hidden, options_.bias ? input_bias : no_bias,
-                         options_.bias ? hidden_bias : no_bias});
+      const std::vector<Tensor> result = detail::recur(
+          cell_, timeline.steps(), timeline.to_steps(x, direction == 1),
+          timeline.sort(states[index]),
+          {value_of(input), value_of(hidden), options_.bias ? value_of(input_bias) : no_bias,
+           options_.bias ? value_of(hidden_bias) : no_bias});
       outputs.push_back(timeline.from_steps(result[0], direction == 1));
       states[index] = timeline.unsort(result[1]);
     }

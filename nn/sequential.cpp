@@ -2,14 +2,20 @@
 
 namespace spool::nn {
 
-Layer& Sequential::operator[](size_t index) {
+void Sequential::require_layer(size_t index) const {
   require_not_moved();
   if (index >= size()) throw IndexError("Sequential: there is no layer {} among {}", index, size());
+  show_to_capture();
+}
+
+Layer& Sequential::operator[](size_t index) {
+  require_layer(index);
   return *layers_[index];
 }
 
 Tensor Sequential::forward(const Tensor& x) {
   require_not_moved();
+  show_to_capture();
   Tensor result = x;
   for (Layer* layer : layers_) result = (*layer)(result);
   return result;

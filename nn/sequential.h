@@ -21,10 +21,26 @@ class Sequential : public Layer {
 
   size_t size() const { return layers_.size(); }
   Layer& operator[](size_t index);
+  /// The layer as its own type, as in `net.at<nn::Linear>(0).weight`. Refuses another type.
+  template <std::derived_from<Layer> L>
+  L& at(size_t index) {
+    return child_as<L>(index, (*this)[index]);
+  }
+  /// Puts another layer in its place, in this module's mode. An optimizer that was made before
+  /// does not know the new parameters.
+  template <std::derived_from<Layer> L>
+  L& replace(size_t index, L layer) {
+    require_layer(index);
+    L& added = replace_child(std::to_string(index), std::move(layer));
+    layers_[index] = &added;
+    return added;
+  }
 
   Tensor forward(const Tensor& x) override;
 
  private:
+  void require_layer(size_t index) const;
+
   std::vector<Layer*> layers_;
 };
 

@@ -46,8 +46,8 @@ std::string Module::summary() const {
   std::vector<SummaryRow> rows = {{"Module", "Type", "Parameters", "Shapes"}};
   // Returns the count at and below a module, in which a tied parameter is at its first path only.
   const auto describe = [&](const auto& recurse, const Module& module,
-                            const std::string& path) -> int64_t {
-    const std::string prefix = path.empty() ? "" : path + ".";
+                            const std::string& prefix) -> int64_t {
+    const std::string path = prefix.substr(0, prefix.size() - 1);
     int64_t count = 0;
     std::string shapes;
     for (const auto& [name, tensor] : module.parameters_) {
@@ -61,8 +61,8 @@ std::string Module::summary() const {
     }
     const size_t row = rows.size();
     rows.push_back({path, detail::short_name(typeid(module)), "", shapes});
-    for (const auto& [name, child] : module.children_)
-      count += recurse(recurse, *child, prefix + name);
+    for (const Child& child : module.children_)
+      count += recurse(recurse, *child.module, prefix + child.prefix());
     rows[row][2] = with_commas(count);
     return count;
   };

@@ -31,7 +31,9 @@ class TransformerEncoderLayer : public Layer {
   Tensor forward(const Tensor& x, const Tensor& mask);
 
   using Layer::operator();
-  Tensor operator()(const Tensor& x, const Tensor& mask) { return forward(x, mask); }
+  Tensor operator()(const Tensor& x, const Tensor& mask) {
+    return call_with_hooks(x, [&](const Tensor& input) { return forward(input, mask); });
+  }
 
   MultiheadAttention& self_attn;
   Linear& linear1;
@@ -41,6 +43,36 @@ class TransformerEncoderLayer : public Layer {
 
  private:
   TransformerEncoderLayerOptions options_;
+};
+
+using TransformerDecoderLayerOptions = TransformerEncoderLayerOptions;
+
+/// The same block, with attention to an encoder's `memory` after the self-attention. `causal` and
+/// `mask` are for the self-attention, and `memory_mask` for the other. A ragged x needs a ragged
+/// memory of as many sequences.
+class TransformerDecoderLayer : public Module {
+ public:
+  TransformerDecoderLayer(int64_t features, int64_t heads,
+                          TransformerDecoderLayerOptions options = {});
+
+  Tensor forward(const Tensor& x, const Tensor& memory, const Tensor& mask = {},
+                 const Tensor& memory_mask = {});
+  Tensor operator()(const Tensor& x, const Tensor& memory, const Tensor& mask = {},
+                    const Tensor& memory_mask = {}) {
+    return call_with_hooks(
+        x, [&](const Tensor& input) { return forward(input, memory, mask, memory_mask); });
+  }
+
+  MultiheadAttention& self_attn;
+  MultiheadAttention& multihead_attn;
+  Linear& linear1;
+  Linear& linear2;
+  LayerNorm& norm1;
+  LayerNorm& norm2;
+  LayerNorm& norm3;
+
+ private:
+  TransformerDecoderLayerOptions options_;
 };
 
 }  // namespace spool::nn

@@ -106,6 +106,8 @@ constexpr ConvKind conv1d_kind{"conv1d", "[batch, in, length]", "[out, in / grou
                                false};
 constexpr ConvKind conv2d_kind{"conv2d", "[batch, in, height, width]",
                                "[out, in / groups, height, width]", 2, false};
+constexpr ConvKind transposed1d_kind{"conv_transpose1d", "[batch, in, length]",
+                                     "[in, out / groups, kernel]", 1, true};
 constexpr ConvKind transposed_kind{"conv_transpose2d", "[batch, in, height, width]",
                                    "[in, out / groups, height, width]", 2, true};
 
@@ -231,6 +233,13 @@ Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, Conv2dO
 Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
                         ConvTranspose2dOptions options) {
   return record_convolution(transposed_kind, x, weight, bias, options);
+}
+
+Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                        ConvTranspose1dOptions options) {
+  const auto [stride, padding, extra, dilation, groups] = options;
+  return record_convolution(transposed1d_kind, x, weight, bias,
+                            {stride, padding, extra, dilation, groups});
 }
 
 detail::Entries detail::convolution_ops() {

@@ -53,6 +53,14 @@ Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bia
                           {options.stride, options.padding, 0, options.dilation, options.groups});
 }
 
+struct ConvTranspose1dOptions {
+  int64_t stride = 1, padding = 0, output_padding = 0, dilation = 1, groups = 1;
+};
+
+/// The same for conv1d, with a weight of [in, out / groups, kernel].
+Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+                        ConvTranspose1dOptions options = {});
+
 namespace detail {
 
 /// Refuses settings that no input could work with.

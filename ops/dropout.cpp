@@ -39,6 +39,17 @@ Tensor dropout(const Tensor& x, double p, bool training) {
   return record<Dropout>({x}, p);
 }
 
+Tensor dropout2d(const Tensor& images, double p, bool training) {
+  detail::require_floating("dropout2d", images);
+  if (images.rank() != 4) {
+    throw ShapeError("dropout2d: the images are {}, not [batch, channels, height, width]",
+                     images.shape());
+  }
+  if (detail::checked_dropout("dropout2d", p) == 0 || !training) return images;
+  const UseDevice here(images.device());
+  return images * dropout(ones({images.size(0), images.size(1), 1, 1}, images.dtype()), p);
+}
+
 detail::Entries detail::dropout_ops() {
   const auto dropped = [](const Tensor& x) { return dropout(x, 0.3); };
   return {{"Dropout",

@@ -48,12 +48,12 @@ std::vector<Tensor> jacobian(const Function& f, const Inputs& inputs,
 std::vector<std::vector<Tensor>> hessian(const Function& f, const Inputs& inputs,
                                          DerivativeOptions options = {});
 
-/// The same two for a function of one tensor.
-Tensor jacobian(const auto& f, const std::same_as<Tensor> auto& x, DerivativeOptions options = {}) {
+/// The same two for a function of one tensor, such as a module.
+Tensor jacobian(auto&& f, const std::same_as<Tensor> auto& x, DerivativeOptions options = {}) {
   return jacobian([&](const Inputs& in) { return f(in[0]); }, Inputs{x}, options)[0];
 }
 
-Tensor hessian(const auto& f, const std::same_as<Tensor> auto& x, DerivativeOptions options = {}) {
+Tensor hessian(auto&& f, const std::same_as<Tensor> auto& x, DerivativeOptions options = {}) {
   return hessian([&](const Inputs& in) { return f(in[0]); }, Inputs{x}, options)[0][0];
 }
 

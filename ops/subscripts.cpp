@@ -48,14 +48,6 @@ Tensor in_shape(const Tensor& x, const Shape& shape) {
   return x.shape() == shape ? x : reshape(x, shape);
 }
 
-// `shape`, with other axes in place of `count` of its own.
-Shape spliced(const Shape& shape, int axis, int count, const Shape& others) {
-  Shape result = shape.between(0, axis);
-  for (const int64_t size : others) result.push_back(size);
-  for (const int64_t size : shape.between(axis + count, shape.rank())) result.push_back(size);
-  return result;
-}
-
 // A window in which the axes that are picked from have become one, and the places on that axis.
 struct Picking {
   Picking(const Tensor& window, const Selection& selection)
@@ -69,7 +61,7 @@ struct Picking {
     if (places.device().is_cpu()) places = to(places, window.device());
   }
 
-  Shape picked_shape() const { return spliced(table.shape(), axis, 1, places.shape()); }
+  Shape picked_shape() const { return detail::spliced(table.shape(), axis, 1, places.shape()); }
 
   Tensor read() const {
     const Tensor list = in_shape(places, {places.numel()});

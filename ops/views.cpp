@@ -209,6 +209,11 @@ Tensor flatten(const Tensor& x, int first_axis, int last_axis) {
   return reshape(x, shape);
 }
 
+Tensor unflatten(const Tensor& x, int axis, const Shape& sizes) {
+  axis = resolve_axis("unflatten", axis, x.rank());
+  return reshape(x, detail::spliced(x.shape(), axis, 1, sizes));
+}
+
 Tensor squeeze(const Tensor& x, const Axes& axes) { return record<Squeeze>({x}, axes); }
 
 Tensor squeeze(const Tensor& x) {

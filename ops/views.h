@@ -13,6 +13,8 @@ namespace spool {
 Tensor reshape(const Tensor& x, const Shape& shape);
 /// Merges the axes from `first_axis` through `last_axis` into one.
 Tensor flatten(const Tensor& x, int first_axis = 0, int last_axis = -1);
+/// The reverse: splits an axis into these sizes, of which one may be -1.
+Tensor unflatten(const Tensor& x, int axis, const Shape& sizes);
 /// Removes axes of size 1, and refuses any other.
 Tensor squeeze(const Tensor& x, const Axes& axes);
 /// Removes all axes of size 1, and so also a batch of one.

@@ -162,6 +162,11 @@ void Group::shard(nn::Batcher& loader) const {
   for (const char* key :
        {"samples", "elements", "batch_size", "shuffle", "drop_last", "epoch", "batch"})
     facts.push_back(fmt::format("{} = {}", key, state.at(key).item<int64_t>()));
+  for (const char* key : {"weights", "lengths"}) {
+    if (state.contains(key))
+      facts.push_back(
+          fmt::format("the checksum of the {} = {}", key, state.at(key).item<int64_t>()));
+  }
   detail::require_agreement(*this, "shard: the ranks have different loaders", facts);
 
   const Tensor seed = broadcast(state.at("seed"));

@@ -11,6 +11,11 @@ void check_adam_options(std::string_view name, const auto& options) {
   detail::check_option(name, "weight_decay", options.weight_decay);
 }
 
+std::vector<std::string> adam_state_names(bool amsgrad) {
+  if (amsgrad) return {"exp_avg", "exp_avg_sq", "max_exp_avg_sq"};
+  return {"exp_avg", "exp_avg_sq"};
+}
+
 }  // namespace
 
 Adam::Adam(std::vector<Tensor> parameters, AdamOptions options) : Optimizer("Adam") {
@@ -19,7 +24,7 @@ Adam::Adam(std::vector<Tensor> parameters, AdamOptions options) : Optimizer("Ada
 
 void Adam::add_group(std::vector<Tensor> parameters, AdamOptions options) {
   check_adam_options("Adam", options);
-  add_parameters(std::move(parameters), options.lr, {"exp_avg", "exp_avg_sq"});
+  add_parameters(std::move(parameters), options.lr, adam_state_names(options.amsgrad));
   options_.push_back(options);
 }
 
@@ -36,7 +41,7 @@ AdamW::AdamW(std::vector<Tensor> parameters, AdamWOptions options) : Optimizer("
 
 void AdamW::add_group(std::vector<Tensor> parameters, AdamWOptions options) {
   check_adam_options("AdamW", options);
-  add_parameters(std::move(parameters), options.lr, {"exp_avg", "exp_avg_sq"});
+  add_parameters(std::move(parameters), options.lr, adam_state_names(options.amsgrad));
   options_.push_back(options);
 }
 

@@ -10,6 +10,7 @@ struct AdamOptions {
   double beta2 = 0.999;
   double eps = 1e-8;
   double weight_decay = 0;  ///< this much of each parameter is added to its gradient
+  bool amsgrad = false;     ///< divides by the largest mean square so far
 };
 
 /// Steps by the gradient's running mean over the root of its running mean square.
@@ -30,6 +31,7 @@ struct AdamWOptions {
   double beta2 = 0.999;
   double eps = 1e-8;
   double weight_decay = 1e-2;  ///< each step multiplies the parameter by 1 - lr * weight_decay
+  bool amsgrad = false;        ///< divides by the largest mean square so far
 };
 
 /// Adam, with the weight decay kept out of the running means.

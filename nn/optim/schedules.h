@@ -20,4 +20,14 @@ Schedule cosine_decay(int64_t steps, double last = 0);
 /// With no `then`, it stays at 1.
 Schedule warm_up(int64_t steps, Schedule then = {});
 
+struct OneCycleOptions {
+  double pct_start = 0.3;         ///< the share of the steps in which it rises
+  double div_factor = 25;         ///< it starts at 1 over this
+  double final_div_factor = 1e4;  ///< it ends at the start over this
+};
+
+/// Rises to 1 and falls again in `steps` steps, along two half cosines, and stays at its end. So
+/// the optimizer's rate is the peak. The momentum does not change.
+Schedule one_cycle(int64_t steps, OneCycleOptions options = {});
+
 }  // namespace spool::optim

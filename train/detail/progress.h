@@ -7,12 +7,12 @@
 #include <cstdio>
 #include <string>
 
-namespace example {
+namespace spool::detail {
 
 /// One stretch of training: a bar that redraws on a terminal, and just its last line in a pipe.
-class Progress {
+class ProgressBar {
  public:
-  Progress(std::string label, int64_t steps, bool with_bar = true)
+  ProgressBar(std::string label, int64_t steps, bool with_bar = true)
       : label_(std::move(label)),
         steps_(steps),
         terminal_(with_bar && isatty(STDOUT_FILENO) != 0) {}
@@ -51,4 +51,4 @@ class Progress {
   Clock::time_point start_ = Clock::now();
 };
 
-}  // namespace example
+}  // namespace spool::detail

@@ -1,0 +1,135 @@
+// What a user can put around a module's forward: hooks, and transforms of its parameters.
+#include <spool/autograd/detail/capture.h>
+#include <spool/autograd/guards.h>
+#include <spool/nn/detail/type_name.h>
+#include <spool/nn/module.h>
+
+#include <algorithm>
+
+namespace spool::nn {
+
+int Module::add_hook(bool comes_after, HookFunction function) {
+  require_not_moved();
+  const int number = ++settings().edition;
+  hooks_.push_back({number, comes_after, std::make_shared<HookFunction>(std::move(function))});
+  return number;
+}
+
+void Module::remove_hook(int number) {
+  if (std::erase_if(hooks_, [&](const ForwardHook& hook) { return hook.number == number; }) == 0)
+    throw ValueError("remove_hook: this module has no hook number {}", number);
+  ++settings().edition;
+}
+
+Tensor Module::run_hooks(bool after, Tensor x, Tensor y) {
+  detail::note_unrepeatable("runs a module's forward hook");
+  Tensor& replaced = after ? y : x;
+  for (const ForwardHook& hook : std::vector(hooks_)) {  // one may remove itself
+    if (hook.comes_after != after) continue;
+    if (Tensor result = (*hook.function)(x, y); result.defined()) replaced = std::move(result);
+  }
+  return replaced;
+}
+
+Tensor Module::call_with_hooks(const Tensor& x,
+                               detail::FunctionRef<Tensor(const Tensor&)> forward) {
+  require_not_moved();
+  show_to_capture();
+  if (hooks_.empty() && transforms_ == 0) return forward(x);
+  const Tensor input = hooks_.empty() ? x : run_hooks(false, x, {});
+  Tensor output = forward(input);
+  require_transforms_used();
+  return hooks_.empty() ? output : run_hooks(true, input, output);
+}
+
+std::pair<Module*, std::string> Module::owner_of(const std::string& path) {
+  const size_t dot = path.rfind('.');
+  if (dot == std::string::npos) return {this, path};
+  for (const auto& [own, module] : named_modules()) {
+    if (own == path.substr(0, dot)) return {module, path.substr(dot + 1)};
+  }
+  throw ValueError("{}: there is no module {:?}", detail::short_name(typeid(*this)),
+                   path.substr(0, dot));
+}
+
+void Module::rename_parameter(size_t index, const std::string& name) {
+  auto& [own, tensor] = parameters_[index];
+  if (const std::string label = tensor.name(); label.ends_with(own))
+    tensor.set_name(label.substr(0, label.size() - own.size()) + name);
+  own = name;
+  ++settings().edition;
+}
+
+void Module::attach_owned(const std::string& path, std::unique_ptr<Module> transform,
+                          const std::string& suffix) {
+  const auto [owner, name] = owner_of(path);
+  const Tensor parameter = get_parameter(path);
+  const auto entry = std::ranges::find(owner->parameters_, name, &Named::value_type::first);
+  const auto index = static_cast<int>(entry - owner->parameters_.begin());
+  if (entry == owner->parameters_.end() ||
+      std::ranges::count(owner->children_, index, &Child::parameter) > 0)
+    throw ValueError("attach: {:?} has a transform already, or belongs to one. merge() it first.",
+                     path);
+
+  std::vector<std::string> keys;
+  if (!suffix.empty()) keys.push_back(name + suffix);
+  for (const auto& [key, tensor] : transform->collect(Kept::both))
+    keys.push_back(fmt::format("{}_{}", name, key));
+  for (const std::string& key : keys) {
+    if (owner->names_.contains(key) || std::ranges::count(keys, key) > 1)
+      throw ValueError("attach: the key {:?} would be used twice", key);
+  }
+  if (!suffix.empty()) owner->check_name(name + suffix);
+
+  transform->to(parameter.device());
+  transform->to(parameter.dtype());
+  transform->train(owner->is_training());
+  for (const auto& [key, tensor] : transform->named_parameters()) {
+    if (tensor.name() == key) tensor.set_name(fmt::format("{}_{}", path, key));
+  }
+  owner->rename_parameter(index, name + suffix);
+  owner->children_.push_back({name, std::move(transform), index});
+  ++owner->transforms_;
+}
+
+void Module::merge(const std::string& path) {
+  const auto [owner, name] = owner_of(path);
+  const auto child = std::ranges::find(owner->children_, name, &Child::name);
+  if (child == owner->children_.end() || child->parameter < 0)
+    throw ValueError("merge: no transform is attached to {:?}", path);
+  const NoGrad untracked;
+  Tensor parameter = owner->parameters_[child->parameter].second;
+  child->module->eval();
+  parameter.assign(owner->value_of(parameter));
+  owner->rename_parameter(child->parameter, name);
+  owner->children_.erase(child);
+  --owner->transforms_;
+}
+
+Tensor Module::value_of(const Tensor& member) const {
+  show_to_capture();
+  if (transforms_ == 0) return member;
+  for (const auto& [name, module, index] : children_) {
+    if (index < 0 || !parameters_[index].second.is_same(member)) continue;
+    Tensor value = dynamic_cast<Layer&>(*module)(member);
+    if (value.shape() != member.shape()) {
+      throw ShapeError("{}: the transform of {:?} turns {} into {}; it must keep the shape",
+                       detail::short_name(typeid(*this)), name, member.shape(), value.shape());
+    }
+    module->settings().has_transformed = true;
+    return value;
+  }
+  return member;
+}
+
+void Module::require_transforms_used() const {
+  for (const auto& [name, module, index] : children_) {
+    if (index < 0 || module->settings().has_transformed) continue;
+    throw ValueError(
+        "{0}: a transform is attached to {1:?}, but forward has not used it. Read the parameter as "
+        "value_of({1}).",
+        detail::short_name(typeid(*this)), name);
+  }
+}
+
+}  // namespace spool::nn
