@@ -58,8 +58,8 @@ class Run {
 
   /// spool::compile(step), or with --eager the step itself.
   auto compile(const auto& step) const {
-    return [step, compiled = spool::compile(step), eager = eager_](const auto&... arguments) {
-      return eager ? step(arguments...) : compiled(arguments...);
+    return [step, compiled = spool::compile(step), eager = eager_](const auto&... tensors) {
+      return eager ? step(tensors...) : compiled(tensors...);
     };
   }
 

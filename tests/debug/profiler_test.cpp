@@ -68,17 +68,17 @@ TEST_CASE("the profiler counts each Operator's calls, time and memory, both ways
 
 TEST_CASE("the ops of a backward that creates a graph nest in the trace, and count once") {
   const Tensor x = variable({4});
-  const Tensor y = sum(tanh(x));
+  const Tensor y = sum(sigmoid(x));
   Profiler profiler;
   grad(y, {x}, {.create_graph = true});
   profiler.stop();
-  CHECK(profile_of(profiler, "Tanh").backward.bytes < profile_of(profiler, "Mul").forward.bytes);
+  CHECK(profile_of(profiler, "Sigmoid").backward.bytes < profile_of(profiler, "Mul").forward.bytes);
 
   double end = 0;
   int nested = 0;
   for (const auto& slice : slices_in(profiler)) {
     const double stop = slice["ts"].get<double>() + slice["dur"].get<double>();
-    if (slice["name"] == "Tanh backward") end = stop;
+    if (slice["name"] == "Sigmoid backward") end = stop;
     if (slice["name"] == "Mul") nested += stop <= end ? 1 : 0;
   }
   CHECK(nested == 2);

@@ -13,7 +13,7 @@ void check_finished(const std::function<Tensor(const Tensor&)>& f, const Shape& 
     INFO(compiled.summary());
     CHECK(same(compiled(x), f(x)));
   }
-  CHECK(compiled.stats().replays == 2);
+  CHECK(compiled.stats().replays == 3);
   CHECK(contains(compiled.summary(), "= " + kernel + " of"));
 }
 
