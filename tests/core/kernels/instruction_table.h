@@ -43,7 +43,7 @@ inline void append(Results& results, const Results& more) {
 
 inline size_t inputs_of(Formula formula) {
   using enum Formula;
-  for (const Formula each : {clamp, add_product, leaky_relu_backward, elu_backward, log_softmax,
+  for (const Formula each : {clamp, add_product, lerp, logaddexp_backward, leaky_relu_backward, elu_backward, log_softmax,
                              softmax_backward, log_softmax_backward}) {
     if (formula == each) return 3;
   }
@@ -120,13 +120,18 @@ inline Results orders(DType dtype) {
           argsort(x, 1, {.descending = true}),
           topk(x, 3).indices,
           argsort(slice(x, 1, 0, 128), 1),
-          argsort(slice(x, 1, 0, 129), 1)};
+          argsort(slice(x, 1, 0, 129), 1),
+          searchsorted(sort(x, 1).values, x),
+          searchsorted(sort(x, 1).values, x, {.right = true})};
 }
 
 inline Results scans(DType dtype) {
   const Tensor x = abs(numbers({3, 700, 2}, is_floating(dtype) ? dtype : DType::i64));
+  const Tensor links = cast(rand({3, 699, 2}) * 1.5, x.dtype());
   return {cumsum(x, 0), cumsum(x, 1), cumsum(flatten(x), 0),
-          Tensor(kernels::running_sum(x.array(), 1, true))};
+          Tensor(kernels::running_sum(x.array(), 1, true)),
+          Tensor(kernels::linked_scan(x.array(), links.array(), 1, false)),
+          Tensor(kernels::linked_scan(x.array(), links.array(), 1, true))};
 }
 
 inline Results indexing(DType dtype) {
@@ -295,6 +300,7 @@ inline Results optimizer_steps(DType dtype) {
   });
   add([](List all) { return optim::Adam(all, {.lr = 0.5, .weight_decay = 0.1}); });
   add([](List all) { return optim::AdamW(all, {.lr = 0.5}); });
+  add([](List all) { return optim::Adam(all, {.lr = 0.5, .beta2 = 0.5, .amsgrad = true}); });
   add([](List all) { return optim::RMSprop(all, {.lr = 0.1, .momentum = 0.5}); });
   add([](List all) { return optim::RMSprop(all, {.lr = 0.1, .centered = true}); });
   add([](List all) { return optim::Adagrad(all, {.lr = 0.5}); });
@@ -303,7 +309,7 @@ inline Results optimizer_steps(DType dtype) {
 
 inline Results factorisations(DType dtype) {
   const Tensor a = rand({2, 3, 3}, dtype) + 4 * eye(3, dtype);
-  return {solve(a, numbers({3}, dtype)), cholesky(a), logdet(a)};
+  return {solve(a, numbers({3}, dtype)), cholesky(a), logdet(a), svd(a).u, qr(a).q, eigh(a).vectors};
 }
 
 /// More terms than 32 bits can count: 3 * 1.5e9 of them, for 9e9 in all.
@@ -349,7 +355,7 @@ inline std::vector<Case> cases(const std::vector<DType>& dtypes) {
     };
     std::vector formulas = {negate,   abs,   sign,      relu,    add,       subtract,
                             multiply, pow,   maximum,   minimum, clamp,     add_product,
-                            floor,    equal, not_equal, less,    less_equal};
+                            floor,    equal, not_equal, less,    less_equal, floor_divide, remainder};
     if (is_floating(dtype)) {
       formulas.clear();
       for (int i = 0; i < static_cast<int>(where); ++i) formulas.push_back(static_cast<Formula>(i));
