@@ -4,7 +4,7 @@ set(SPOOL_TEST_DEVICES "" CACHE STRING "Devices to run the device tests on, such
 foreach(device ${SPOOL_TEST_DEVICES})
   # In two halves, which run side by side. PoCL is told to compile each kernel once, not twice.
   add_test(NAME ${device}/instructions COMMAND spool_tests --filenames-as-tags "[device][#instructions_test]~[slow]")
-  add_test(NAME ${device}/use COMMAND spool_tests --filenames-as-tags "[device]~[#instructions_test]")
+  add_test(NAME ${device}/use COMMAND spool_tests --filenames-as-tags "[device]~[#instructions_test]~[slow]")
   set_tests_properties(${device}/instructions ${device}/use PROPERTIES COST 1000
     ENVIRONMENT "SPOOL_TEST_DEVICE=${device};POCL_WORK_GROUP_SPECIALIZATION=0;SPOOL_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/kernels")
 endforeach()
