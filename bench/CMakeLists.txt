@@ -1,5 +1,5 @@
-add_executable(spool_bench main.cpp cost_rows.cpp gradient_rows.cpp ragged.cpp recording.cpp
-  training_rows.cpp)
+add_executable(spool_bench main.cpp cost_rows.cpp gradient_rows.cpp op_rows.cpp ragged.cpp
+  recording.cpp training_rows.cpp)
 target_link_libraries(spool_bench PRIVATE spool::spool)
 
 find_package(OpenMP REQUIRED COMPONENTS CXX)

@@ -1,6 +1,8 @@
 // The `cost` rows: work that is rarely a network's main cost, but must not become a cliff.
 #include <spool/spool.h>
 
+#include <algorithm>
+#include <chrono>
 #include <cstdlib>
 
 #include "rows.h"
@@ -85,6 +87,23 @@ Row modules(int count) {
   });
 }
 
+// 256 samples, each of which keeps a core busy for a millisecond.
+Row epoch(int workers) {
+  struct Slow {
+    int64_t size() const { return 256; }
+    Tensor get(int64_t index) const {
+      const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(1);
+      while (std::chrono::steady_clock::now() < end) continue;
+      return full({784}, index);
+    }
+  };
+  return cost(fmt::format("workers_{}", workers), [=](DType /*dtype*/) {
+    return [=] {
+      for (const auto& [x] : nn::DataLoader(Slow(), {.batch_size = 16, .workers = workers})) sum(x);
+    };
+  });
+}
+
 }  // namespace
 
 std::vector<Row> cost_rows() {
@@ -117,7 +136,10 @@ std::vector<Row> cost_rows() {
       hooks(20'000),
       modules(1000),
       modules(10'000),
+      epoch(0),
+      epoch(2),
   };
+  std::ranges::move(op_rows(), std::back_inserter(rows));
   if (const char* path = std::getenv("BENCH_CSV"))
     rows.push_back(
         cost("csv", [=](DType dtype) { return [=] { load_csv(path, {.dtype = dtype}); }; }));

@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
+from op_rows import op_rows
 from protocol import time_for
 from torch import Tensor
 from torch.nn.functional import conv2d, leaky_relu
@@ -75,6 +76,7 @@ def torch_rows() -> dict[str, Call]:
         **{f"descent_{n}": partial(descent, n) for n in (2000, 8000)},
         **{f"hooks_{n}": partial(hooks, n) for n in (2000, 20_000)},
         **{f"modules_{n}": partial(modules, n) for n in (1000, 10_000)},
+        **{f"op/{name}": call for name, call in op_rows().items()},
     }
 
 

@@ -54,5 +54,7 @@ std::vector<Row> training_rows();
 
 /// Single calls, for costs.py. With BENCH_CSV in the environment, `cost/csv` loads that file.
 std::vector<Row> cost_rows();
+/// Those among them that are one op with its gradients.
+std::vector<Row> op_rows();
 
 }  // namespace bench

@@ -10,9 +10,10 @@ foreach(source ${sources})
   target_link_libraries(${name} PRIVATE ${name}_code)
 endforeach()
 
-# These are linked once more for mpirun, as fashion_mlp_mpi and so on.
+# These are linked once more for mpirun, as fashion_mlp_mpi and so on. scripts/train.sh reads the list.
+set(examples_on_ranks fashion_cnn fashion_mlp spiral)
 if(TARGET spool::mpi)
-  foreach(name fashion_cnn fashion_mlp spiral)
+  foreach(name ${examples_on_ranks})
     add_executable(${name}_mpi mpi/on_ranks.cpp)
     target_link_libraries(${name}_mpi PRIVATE ${name}_code spool::mpi)
   endforeach()

@@ -44,7 +44,8 @@ void write_in_place(const Compound& op, Tensor& x, const Operand& y) {
 Tensor& apply(const Compound& op, Tensor& x, const Operand& y,
               detail::CallAddress call = __builtin_return_address(0)) {
   if (!would_record(op, x, y)) {
-    x.impl().is_picked = false;  // `h = table[ids]; h += more;` means the same with a tape and without
+    // So that `h = table[ids]; h += more;` means the same with a tape and without.
+    x.impl().is_picked = false;
     write_in_place(op, x, y);
     return x;
   }

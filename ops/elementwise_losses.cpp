@@ -117,7 +117,7 @@ detail::Entries detail::elementwise_loss_ops() {
     return binary_cross_entropy(p, target, {Reduction::none});
   };
   return {{"BinaryCrossEntropy",
-           "dp = g * (t - p) / (p * (p - 1)), dt = g * (log(1 - p) - log(p))",
+           "dp = g * (p - t) / (p * (1 - p)), dt = g * (log(1 - p) - log(p))",
            {{terms, {{3, 4}, {3, 4}}, {0.1, 0.9}}, {terms, {{0, 2}, {0, 2}}, {0.1, 0.9}}}}};
 }
 

@@ -91,8 +91,7 @@ Tensor kl_div(const Tensor& log_probabilities, const Tensor& target, KlDivOption
 struct CtcOptions {
   int64_t blank = 0;                      ///< the class that stands for no label
   Reduction reduction = Reduction::mean;  ///< mean first divides each loss by its count of labels
-  bool zero_infinity =
-      false;  ///< a sequence with too few rows for its labels gives 0, not infinity
+  bool zero_infinity = false;             ///< too few rows for the labels give 0, not infinity
 };
 
 /// Connectionist temporal classification: for each sequence, minus the log of the probability of

@@ -26,8 +26,7 @@ namespace spool {
 class Run {
  public:
   /// Reads the program's own options, and --steps, --seed, --device, --threads, --checkpoint,
-  /// --log,
-  /// --profile and --eager. It sets the threads and the seed, and while it lives the default
+  /// --log, --profile and --eager. It sets the threads and the seed, and while it lives the default
   /// device.
   Run(int argc, char** argv, CommandLine options);
   Run(const Run&) = delete;

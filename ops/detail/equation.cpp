@@ -10,8 +10,8 @@ using Labels = Equation::Labels;
 bool is_label_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
 
 // The letters before and after a "...".
-struct Subscript {
-  Subscript(std::string_view equation, std::string_view text) {
+struct LabelledAxes {
+  LabelledAxes(std::string_view equation, std::string_view text) {
     const size_t dots = text.find("...");
     has_dots = dots != std::string_view::npos;
     before = text.substr(0, dots);
@@ -37,8 +37,8 @@ struct Subscript {
   bool has_dots;
 };
 
-std::vector<Subscript> split_subscripts(std::string_view equation, std::string_view list) {
-  std::vector<Subscript> subscripts;
+std::vector<LabelledAxes> split_subscripts(std::string_view equation, std::string_view list) {
+  std::vector<LabelledAxes> subscripts;
   for (size_t begin = 0; begin <= list.size();) {
     const size_t end = std::min(list.find(',', begin), list.size());
     subscripts.emplace_back(equation, list.substr(begin, end - begin));
@@ -78,7 +78,7 @@ Equation::Equation(std::string_view text, const Inputs& operands) {
   std::erase(compact, ' ');
   const size_t arrow = compact.find("->");
   const std::string list = compact.substr(0, arrow);
-  const std::vector<Subscript> subscripts = split_subscripts(text, list);
+  const std::vector<LabelledAxes> subscripts = split_subscripts(text, list);
   if (subscripts.size() != operands.size()) {
     throw ValueError("einsum: {:?} has subscripts for {} operands, but there are {}", text,
                      subscripts.size(), operands.size());
@@ -98,7 +98,7 @@ Equation::Equation(std::string_view text, const Inputs& operands) {
   }
 
   const bool is_implicit = arrow == std::string::npos;
-  output = Subscript(text, is_implicit ? implicit_result(list) : compact.substr(arrow + 2))
+  output = LabelledAxes(text, is_implicit ? implicit_result(list) : compact.substr(arrow + 2))
                .spelled_out(most_unnamed);
   for (const char label : output) {
     if (std::ranges::count(output, label) > 1) {

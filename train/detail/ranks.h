@@ -12,7 +12,7 @@ namespace spool::detail {
 class Ranks {
  public:
   /// Unless null, it makes the Ranks of each new Run.
-  static constinit inline std::unique_ptr<Ranks> (*make)() = nullptr;
+  static inline std::unique_ptr<Ranks> (*make)() = nullptr;
 
   virtual ~Ranks() = default;
 

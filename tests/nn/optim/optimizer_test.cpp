@@ -74,6 +74,8 @@ std::map<std::string, MakeOptimizer> elementwise_optimizers() {
       {"nesterov", make_sgd({.lr = 0.1, .momentum = 0.8, .weight_decay = 0.1, .nesterov = true})},
       {"adam", make_adam({})},
       {"adam_options", make_adam({0.1, 0.8, 0.9, 1e-3, 0.1})},
+      {"amsgrad", make_adam({.lr = 0.3, .beta1 = 0.8, .beta2 = 0.5, .amsgrad = true})},
+      {"adamw_amsgrad", make_adamw({.lr = 0.3, .beta1 = 0.8, .beta2 = 0.5, .amsgrad = true})},
       {"adamw", make_adamw({})},
       {"adamw_options", make_adamw({0.1, 0.8, 0.9, 1e-3, 0.3})},
       {"rmsprop", make_rmsprop({})},
@@ -154,6 +156,13 @@ TEST_CASE("a warm-up followed by a cosine agrees with PyTorch") {
   optim::SGD optimizer(model.parameters(), {.lr = 0.1});
   optimizer.set_schedule(optim::warm_up(3, optim::cosine_decay(7, 0.1)));
   model.check("warm_cosine", optimizer);
+}
+
+TEST_CASE("one cycle agrees with PyTorch") {
+  RobustFit model;
+  optim::SGD optimizer(model.parameters(), {.lr = 0.5});
+  optimizer.set_schedule(optim::one_cycle(10));
+  model.check("one_cycle", optimizer);
 }
 
 TEST_CASE("schedules hold their last value, and refuse what makes no sense") {
