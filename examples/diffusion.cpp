@@ -2,6 +2,7 @@
 // from pure noise, one column for each kind.
 #include <spool/train.h>
 
+#include <cmath>
 #include <fstream>
 #include <numbers>
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks the format of all the code, and runs clang-tidy on it: scripts/lint.sh
+# Checks the format of all the code and the reference page, and runs clang-tidy: scripts/lint.sh
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
@@ -15,6 +15,9 @@ files '*.sh' .ci/run | xargs -0 shellcheck --external-sources
 files '*.py' | xargs -0 build/python/bin/ruff check --quiet
 files '*.py' | xargs -0 build/python/bin/ruff format --check --quiet
 files '*.py' | xargs -0 build/python/bin/mypy
+
+scripts/reference.py | diff docs/reference.md - ||
+  { echo "The headers have changed. Run: scripts/reference.py > docs/reference.md" >&2 && exit 1; }
 
 configure lint
 run-clang-tidy-19 -p build/lint -j "$(nproc)" -quiet -extra-arg=-Wno-unknown-warning-option 2>&1 |
