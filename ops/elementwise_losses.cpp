@@ -53,7 +53,7 @@ struct BinaryCrossEntropy final : Operator {
             needs_grad(1) ? grad * (surprise(log(p)) - surprise(log1p(-p))) : Tensor()};
   }
 
-  static Tensor surprise(const Tensor& logarithm) { return clamp_max(-logarithm, 100); }
+  static Tensor surprise(const Tensor& logarithm) { return clamp_max(0 - logarithm, 100); }
 };
 
 Tensor huber_terms(const Tensor& error, double delta) {
@@ -113,8 +113,8 @@ Tensor kl_div(const Tensor& log_probabilities, const Tensor& target, KlDivOption
 }
 
 detail::Entries detail::elementwise_loss_ops() {
-  const auto terms = [](const Tensor& p, const Tensor& target) {
-    return binary_cross_entropy(p, target, {Reduction::none});
+  const auto terms = [](const Tensor& logits, const Tensor& target) {
+    return binary_cross_entropy(sigmoid(logits), target, {Reduction::none});
   };
   return {{"BinaryCrossEntropy",
            "dp = g * (p - t) / (p * (1 - p)), dt = g * (log(1 - p) - log(p))",

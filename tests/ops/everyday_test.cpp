@@ -12,7 +12,7 @@ void op_agrees(const std::string& name, const Function& call) {
   agrees_with_pytorch(no_state, load_fixture("everyday", name), call);
 }
 
-std::vector<int64_t> integers_of(const Tensor& x) { return x.to_vector<int64_t>(); }
+std::vector<int64_t> list_of(const Tensor& x) { return x.to_vector<int64_t>(); }
 
 Tensor in_sequences(const Tensor& x, const std::vector<int64_t>& lengths) {
   return with_lod(x, Lod::from_lengths({lengths}));
@@ -73,13 +73,13 @@ TEST_CASE("resizing, sampling and padding images agree with PyTorch, in either m
 }
 
 TEST_CASE("ctc_loss on ragged batches agrees with PyTorch on padded ones") {
-  const Tensor labels = in_sequences(tensor({0, 0, 3, 2, 3, 2, 2}), {2, 3, 0, 2});
+  const Tensor labels = in_sequences(integers({0, 0, 3, 2, 3, 2, 2}), {2, 3, 0, 2});
   const auto loss = [&](const Tensor& logits, CtcOptions options) {
     return ctc_loss(in_sequences(log_softmax(logits, 1), {4, 6, 2, 2}), labels, options);
   };
   op_agrees("ctc_none", [&](const Inputs& in) { return loss(in[0], {1, Reduction::none, true}); });
   op_agrees("ctc_mean", [&](const Inputs& in) { return loss(in[0], {1, Reduction::mean, true}); });
-  CHECK(integers_of(isinf(loss(randn({14, 4}), {1, Reduction::none}))) ==
+  CHECK(list_of(isinf(loss(randn({14, 4}), {1, Reduction::none}))) ==
         std::vector<int64_t>{0, 0, 0, 1});
   CHECK(refuses<ValueError>([&] { loss(randn({14, 4}), {}); }, {"a label is the blank"}));
   CHECK(refuses<IndexError>([&] { loss(randn({14, 3}), {1}); }, {"3"}));
@@ -96,7 +96,7 @@ TEST_CASE("the distributions agree with PyTorch") {
     return summary(Categorical(in[0]), Categorical(in[1]), in[2]);
   });
   op_agrees("bernoulli", [&](const Inputs& in) {
-    return summary(Bernoulli(in[0]), Bernoulli(in[1]), tensor({1, 0, 1}));
+    return summary(Bernoulli(in[0]), Bernoulli(in[1]), integers({1, 0, 1}));
   });
   op_agrees("normal", [&](const Inputs& in) {
     return summary(Normal(in[0], exp(in[1])), Normal(in[1], exp(in[0])), in[2]);
@@ -123,18 +123,17 @@ TEST_CASE("samples follow their distribution, and never take a class that is rul
   CHECK_FALSE(normal.sample().requires_grad());
 
   CHECK(refuses<ValueError>([] { Categorical(full({2}, -HUGE_VAL)).sample(); }, {"all -inf"}));
-  CHECK(refuses<IndexError>([&] { classes.log_prob(tensor({0, 5})); }, {"5"}));
+  CHECK(refuses<IndexError>([&] { classes.log_prob(integers({0, 5})); }, {"5"}));
   CHECK(refuses<ValueError>([] { Normal(zeros({2}), tensor({1.0, 0.0})); }, {"stddev"}));
 }
 
 TEST_CASE("integer division rounds down, exactly, and refuses a divisor of 0") {
   constexpr int64_t large = (int64_t{1} << 60) + 1;
   const Tensor a = from_vector(std::vector<int64_t>{7, -7, 7, -7, large, INT64_MIN});
-  const Tensor b = tensor({2, 2, -2, -2, 2, -1});
-  CHECK(integers_of(floor_divide(a, b)) ==
-        std::vector<int64_t>{3, -4, -4, 3, large / 2, INT64_MIN});
-  CHECK(integers_of(a % b) == std::vector<int64_t>{1, 1, -1, -1, 1, 0});
-  CHECK(integers_of(cast(tensor({200}), DType::u8) % 300) == std::vector<int64_t>{200});
+  const Tensor b = integers({2, 2, -2, -2, 2, -1});
+  CHECK(list_of(floor_divide(a, b)) == std::vector<int64_t>{3, -4, -4, 3, large / 2, INT64_MIN});
+  CHECK(list_of(a % b) == std::vector<int64_t>{1, 1, -1, -1, 1, 0});
+  CHECK(list_of(cast(integers({200}), DType::u8) % 300) == std::vector<int64_t>{200});
   CHECK(refuses<ValueError>([&] { a % 0; }, {"divisor is 0"}));
   CHECK(refuses<ValueError>([&] { floor_divide(1, a - 7); }, {"divisor is 0"}));
   CHECK(
@@ -145,7 +144,7 @@ TEST_CASE("integer division rounds down, exactly, and refuses a divisor of 0") {
 TEST_CASE("the logical operators take masks alone") {
   const Tensor a = arange(4) < 2;
   const Tensor b = arange(4) % 2 < 1;
-  CHECK(integers_of(stack({a & b, a | b, a ^ b, !a})) ==
+  CHECK(list_of(stack({a & b, a | b, a ^ b, !a})) ==
         std::vector<int64_t>{1, 0, 0, 0, 1, 1, 1, 0, 0, 1, 1, 0, 0, 0, 1, 1});
   CHECK(refuses<DTypeError>([&] { static_cast<void>(a & arange(4)); }, {"int64", "logical_and"}));
 }
@@ -175,36 +174,37 @@ TEST_CASE("values at the edges stay finite where the mathematics does") {
 
 TEST_CASE("counting, searching and repeating") {
   using List = std::vector<int64_t>;
-  const Tensor x = tensor({{3, 0, 1}, {0, 3, 3}});
-  CHECK(same(nonzero(x), tensor({{0, 0}, {0, 2}, {1, 1}, {1, 2}})));
+  const Tensor x = integers({{3, 0, 1}, {0, 3, 3}});
+  CHECK(same(nonzero(x), integers({{0, 0}, {0, 2}, {1, 1}, {1, 2}})));
   CHECK(nonzero(0 * x).shape() == Shape{0, 2});
-  CHECK(integers_of(bincount(flatten(x))) == List{2, 1, 0, 3});
-  CHECK(refuses<ValueError>([] { bincount(tensor({1, -2})); }, {"-2"}));
+  CHECK(list_of(bincount(flatten(x))) == List{2, 1, 0, 3});
+  CHECK(refuses<ValueError>([] { bincount(integers({1, -2})); }, {"-2"}));
   const auto [values, inverse, counts] = unique(x);
-  CHECK(integers_of(values) == List{0, 1, 3});
-  CHECK(integers_of(counts) == List{2, 1, 3});
+  CHECK(list_of(values) == List{0, 1, 3});
+  CHECK(list_of(counts) == List{2, 1, 3});
   CHECK(same(values[inverse], x));
-  CHECK(integers_of(searchsorted(tensor({1, 3, 3, 5}), tensor({0, 3, 6}))) == List{0, 1, 4});
-  CHECK(integers_of(searchsorted(tensor({1, 3, 3, 5}), tensor({3}), {.right = true})) == List{3});
+  CHECK(list_of(searchsorted(integers({1, 3, 3, 5}), integers({0, 3, 6}))) == List{0, 1, 4});
+  CHECK(list_of(searchsorted(integers({1, 3, 3, 5}), integers({3}), {.right = true})) == List{3});
 
-  CHECK(integers_of(repeat_interleave(arange(2), 2, 0)) == List{0, 0, 1, 1});
-  CHECK(integers_of(repeat_interleave(arange(3), tensor({2, 0, 1}), 0)) == List{0, 0, 2});
-  CHECK(refuses<ValueError>([] { repeat_interleave(arange(2), tensor({2, -1}), 0); }, {"below 0"}));
-  CHECK(integers_of(roll(arange(4), -5, 0)) == List{1, 2, 3, 0});
+  CHECK(list_of(repeat_interleave(arange(2), 2, 0)) == List{0, 0, 1, 1});
+  CHECK(list_of(repeat_interleave(arange(3), integers({2, 0, 1}), 0)) == List{0, 0, 2});
+  CHECK(
+      refuses<ValueError>([] { repeat_interleave(arange(2), integers({2, -1}), 0); }, {"below 0"}));
+  CHECK(list_of(roll(arange(4), -5, 0)) == List{1, 2, 3, 0});
   CHECK(chunk(arange(5), 3).back().shape() == Shape{1});
   const std::vector<Tensor> grids = meshgrid({arange(2), arange(3)});
   CHECK(same(grids[0] * grids[1], outer(arange(2), arange(3))));
-  CHECK(same(diag(diag(x)), tensor({{3, 0}, {0, 3}})));
+  CHECK(same(diag(diag(x)), integers({{3, 0}, {0, 3}})));
   CHECK(squeeze(unflatten(x, 1, {1, -1, 1})).shape() == x.shape());
 }
 
 TEST_CASE("segments and positions match those of sequences") {
   const Tensor x = ragged_variable({{3, 0, 2}}, {2});
-  CHECK(integers_of(sequence_positions(x)) == std::vector<int64_t>{0, 1, 2, 0, 1});
-  const Tensor order = tensor({4, 0, 3, 1, 2});
-  check_same_with_gradients(segment_softmax(500 * x[order], tensor({0, 0, 0, 2, 2})[order], 3),
+  CHECK(list_of(sequence_positions(x)) == std::vector<int64_t>{0, 1, 2, 0, 1});
+  const Tensor order = integers({4, 0, 3, 1, 2});
+  check_same_with_gradients(segment_softmax(500 * x[order], integers({0, 0, 0, 2, 2})[order], 3),
                             sequence_softmax(500 * x)[order], {x});
-  check_same_with_gradients(segment_softmax(x, tensor({0, 0, 0, 2, 2}), 3), sequence_softmax(x),
+  check_same_with_gradients(segment_softmax(x, integers({0, 0, 0, 2, 2}), 3), sequence_softmax(x),
                             {x});
 }
 
@@ -232,7 +232,7 @@ TEST_CASE("svd, qr and eigh give orthonormal factors that multiply back") {
 
 TEST_CASE("the composed ops work on a device", "[device]") {
   check_against_cpu(tested_device(), [] {
-    const Tensor ids = tensor({2, 0, 2, 1});
+    const Tensor ids = integers({2, 0, 2, 1});
     const Tensor x = reshape(sin(arange(16.0)), {4, 4});
     return std::vector{
         unique(ids).counts,

@@ -205,7 +205,7 @@ TEST_CASE("random subscripts read and put the elements that a naive loop finds")
 TEST_CASE("integers and slices give a view, which takes writes") {
   const Tensor x = zeros({2, 3}, DType::i64);
   x[{Slice{}, -1}].assign(7);
-  x[0][Slice{0, 2}].assign(tensor({{{1, 2}}}));
+  x[0][Slice{0, 2}].assign(integers({{{1, 2}}}));
   x[{1, new_axis, Slice{{}, {}, 2}}] += 1;
   CHECK(x.to_vector<int>() == std::vector{1, 2, 7, 1, 0, 8});
 }
@@ -214,7 +214,7 @@ TEST_CASE("a write to the copy that a subscript has picked is refused") {
   const Tensor x = arange(4.0);
   const std::vector<std::string> advice = {"copy", "put(x"};
   CHECK(refuses([&] { x[x > 1].assign(0); }, advice));
-  CHECK(refuses([&] { x[tensor({0, 2})] += 1; }, advice));
+  CHECK(refuses([&] { x[integers({0, 2})] += 1; }, advice));
   CHECK(refuses([&] { x[x > 1][0].assign(0); }, advice));
   CHECK(refuses([&] { x[Slice{{}, {}, -1}].assign(0); }, advice));
   CHECK(same(x, arange(4.0)));
@@ -227,23 +227,23 @@ TEST_CASE("a write to the copy that a subscript has picked is refused") {
 TEST_CASE("bad subscripts are refused with the axis and the shape") {
   const Tensor x = zeros({2, 3});
   CHECK(refuses<IndexError>([&] { x[{0, 3}]; }, {"index 3", "axis 1", "[2, 3]"}));
-  CHECK(refuses<IndexError>([&] { x[{Slice{}, tensor({-4})}]; }, {"index -4", "axis 1"}));
+  CHECK(refuses<IndexError>([&] { x[{Slice{}, integers({-4})}]; }, {"index -4", "axis 1"}));
   CHECK(refuses<IndexError>([&] { x[{0, 0, 0}]; }, {"cover 3 axes"}));
   CHECK(refuses<IndexError>([&] { x[{ellipsis, ellipsis}]; }, {"2 ellipses"}));
   CHECK(refuses<ValueError>([&] { x[Slice{.step = 0}]; }, {"step"}));
   CHECK(refuses<DTypeError>([&] { x[zeros({1})]; }, {"float32"}));
   CHECK(refuses<ShapeError>([&] { x[zeros({3}) > 0]; }, {"mask is [3]", "[2]"}));
-  CHECK(refuses<ShapeError>([&] { x[{tensor({0, 1}), tensor({0, 1, 2})}]; }, {"[2]", "[3]"}));
+  CHECK(refuses<ShapeError>([&] { x[{integers({0, 1}), integers({0, 1, 2})}]; }, {"[2]", "[3]"}));
   CHECK(refuses<ShapeError>([&] { put(x, {0}, zeros({2})); }, {"values [2]", "[3]"}));
 }
 
 TEST_CASE("a subscript keeps a LoD while it keeps the rows, and ids bring their own") {
   const Tensor x = ragged_variable({{2, 0, 1}}, {4});
   CHECK(x[{Slice{}, 1}].lod() == x.lod());
-  CHECK(x[{Slice{}, tensor({0, 3})}].lod() == x.lod());
+  CHECK(x[{Slice{}, integers({0, 3})}].lod() == x.lod());
   CHECK(put(x, {x > 0}, 0).lod() == x.lod());
-  CHECK(put(x, {tensor({1})}, 0).lod() == x.lod());
-  CHECK(x[tensor({2, 1, 0})].lod().empty());
+  CHECK(put(x, {integers({1})}, 0).lod() == x.lod());
+  CHECK(x[integers({2, 1, 0})].lod().empty());
   CHECK(zeros({5, 2})[sequence_positions(x)].lod() == x.lod());
 }
 
@@ -268,7 +268,7 @@ TEST_CASE("subscripts by ids are replayed and batched") {
 TEST_CASE("subscripts work on a device", "[device]") {
   check_against_cpu(tested_device(), [] {
     const Tensor x = reshape(arange(24.0), {2, 3, 4});
-    const Tensor ids = tensor({-1, 0, 0});
+    const Tensor ids = integers({-1, 0, 0});
     return std::vector{x[x % 5 < 2], x[{ids, Slice{}, ids}], put(x, {ellipsis, ids}, arange(3.0))};
   });
 }

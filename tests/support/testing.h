@@ -56,6 +56,8 @@ inline Tensor variable(const Shape& shape, DType dtype = DType::f64) {
   return randn(shape, dtype).set_requires_grad();
 }
 
+inline Tensor integers(const NestedList& list) { return tensor(list, DType::i64); }
+
 enum class Layout : uint8_t { dense, column_major, strided };
 
 /// The same values, LoD and requires_grad, as a leaf that lies differently in memory.

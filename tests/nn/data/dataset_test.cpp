@@ -167,8 +167,8 @@ TEST_CASE("each image gets a flip and a crop of its own") {
 
   const Tensor crops = nn::random_crop(images, 2);
   const Tensor corners = crops[{ellipsis, Slice{0, 1}, Slice{0, 1}}];
-  CHECK(same(crops, corners + tensor({{0, 1}, {4, 5}})));
-  CHECK(same(unique(corners).values, tensor({1, 2, 3, 5, 6, 7})));
+  CHECK(same(crops, corners + integers({{0, 1}, {4, 5}})));
+  CHECK(same(unique(corners).values, integers({1, 2, 3, 5, 6, 7})));
   CHECK(same(unique(nn::random_crop(images, 1, 1)).values, arange(13)));
   CHECK(refuses<ShapeError>([&] { nn::random_crop(image, 4); }, {"[1, 3, 4]"}));
 }
