@@ -40,11 +40,13 @@ Tensor bincount(const Tensor& x) {
   if (x.rank() != 1) throw ShapeError("bincount: the tensor is {}, not a list", x.shape());
   const UseDevice here(x.device());
   if (x.numel() == 0) return zeros({0}, DType::i64);
-  const auto [lowest, highest] = std::pair(min(x).item<int64_t>(), max(x).item<int64_t>());
-  if (lowest < 0 || highest == INT64_MAX)
-    throw ValueError("bincount: there can be no bin for {}", lowest < 0 ? lowest : highest);
-  Tensor counts = zeros({highest + 1}, DType::i64);
-  kernels::scatter_add(counts.array(), 0, cast(x, DType::i64).array(),
+  const auto refuse = [](const kernels::Complaint& /*complaint*/, int64_t number) {
+    throw ValueError("bincount: there can be no bin for {}", number);
+  };
+  const Tensor numbers = cast(x, DType::i64);
+  kernels::check(numbers.array(), {INT64_MAX, {refuse, "bincount"}});
+  Tensor counts = zeros({max(numbers).item<int64_t>() + 1}, DType::i64);
+  kernels::scatter_add(counts.array(), 0, numbers.array(),
                        kernels::number(1, DType::i64).broadcast_to(x.shape()));
   return counts;
 }

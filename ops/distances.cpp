@@ -1,3 +1,4 @@
+#include <spool/ops/activations.h>
 #include <spool/ops/blends.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/distances.h>
@@ -30,6 +31,39 @@ Tensor squared_distances(const Tensor& a, const Tensor& b) {
   return matmul(concat({-2 * a, pad(squares(a), -1, 0, 1, 1)}, -1),
                 transpose(concat({b, pad(squares(b), -1, 1, 0, 1)}, -1), -1, -2));
 }
+
+class Distances final : public BroadcastOperator {
+ public:
+  std::string_view name() const override { return "Distances"; }
+
+  Tensor forward(Inputs in) override {
+    const DType wide = detail::widest_on(in[0].device());
+    const Tensor squares = squared_distances(cast(in[0], wide), cast(in[1], wide));
+    Tensor y = sqrt(relu(cast(squares, in[0].dtype())));
+    save(in[0]);
+    save(in[1]);
+    save(y);
+    return y;
+  }
+
+  Gradients backward(const Tensor& grad) override {
+    const Tensor a = saved(0);
+    const Tensor b = saved(1);
+    const Tensor y = saved(2);
+    const Tensor pulls =
+        is_grad_enabled()
+            ? grad * positive_inverse(y)
+            : Tensor(kernels::map(Formula::divide_or_zero, grad.array(), y.array()), y.lod());
+    const auto on_rows = [](const Tensor& own, const Tensor& other, const Tensor& weights) {
+      return own * sum(weights, -1, true) - matmul(weights, other);
+    };
+    return {unbroadcast(0, [&] { return on_rows(a, b, pulls); }),
+            unbroadcast(1, [&] { return on_rows(b, a, transpose(pulls, -1, -2)); })};
+  }
+
+ private:
+  static Tensor positive_inverse(const Tensor& y) { return (y > 0) / where(y > 0, y, 1); }
+};
 
 }  // namespace
 
@@ -80,9 +114,13 @@ Tensor cdist(const Tensor& a, const Tensor& b) {
   constexpr int64_t most_direct_rows = 25;
   if (std::max(a.size(-2), b.size(-2)) <= most_direct_rows)
     return norm(expand_dims(in[0], -2) - expand_dims(in[1], -3), -1);
-  const DType wide = detail::widest_on(in[0].device());
-  return positive_power(
-      cast(squared_distances(cast(in[0], wide), cast(in[1], wide)), in[0].dtype()), 0.5);
+  return record<Distances>(in);
+}
+
+detail::Entries detail::distance_ops() {
+  return {{"Distances",
+           "da = a * sum(w) - w @ b, and db likewise, with w = g / y",
+           {{cdist, {{2, 2, 2}, {26, 2}}}, {cdist, {{26, 2}, {0, 2}}}}}};
 }
 
 }  // namespace spool

@@ -56,10 +56,26 @@ struct BinaryCrossEntropy final : Operator {
   static Tensor surprise(const Tensor& logarithm) { return clamp_max(0 - logarithm, 100); }
 };
 
-Tensor huber_terms(const Tensor& error, double delta) {
-  const Tensor slope = clamp(error, -delta, delta);
-  return slope * (error - slope / 2);
-}
+// x^2 / 2 up to delta, and from there on a straight line.
+class Huber final : public Operator {
+ public:
+  explicit Huber(double delta) : delta_(delta) {}
+
+  std::string_view name() const override { return "Huber"; }
+
+  Tensor forward(Inputs in) override {
+    save(in[0]);
+    const Array delta = kernels::number(delta_, in[0].dtype());
+    return Tensor(kernels::map(Formula::huber, in[0].array(), delta), in[0].lod());
+  }
+
+  Gradients backward(const Tensor& grad) override {
+    return {grad * clamp(saved(0), -delta_, delta_)};
+  }
+
+ private:
+  double delta_;
+};
 
 }  // namespace
 
@@ -75,7 +91,7 @@ Tensor huber_loss(const Tensor& prediction, const Tensor& target, HuberOptions o
   if (!(options.delta > 0))
     throw ValueError("huber_loss: delta is {}; it must be above 0", options.delta);
   const Tensor error = prediction_error("huber_loss", prediction, target);
-  return reduce_terms(huber_terms(error, options.delta), options.reduction);
+  return reduce_terms(record<Huber>({error}, options.delta), options.reduction);
 }
 
 Tensor smooth_l1_loss(const Tensor& prediction, const Tensor& target, SmoothL1Options options) {
@@ -83,7 +99,7 @@ Tensor smooth_l1_loss(const Tensor& prediction, const Tensor& target, SmoothL1Op
   if (!(beta >= 0)) throw ValueError("smooth_l1_loss: beta is {}; it must be at least 0", beta);
   const Tensor error = prediction_error("smooth_l1_loss", prediction, target);
   if (beta == 0) return reduce_terms(abs(error), reduction);
-  return reduce_terms(huber_terms(error, beta), reduction) / beta;
+  return reduce_terms(record<Huber>({error}, beta), reduction) / beta;
 }
 
 Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target,
@@ -116,7 +132,13 @@ detail::Entries detail::elementwise_loss_ops() {
   const auto terms = [](const Tensor& logits, const Tensor& target) {
     return binary_cross_entropy(sigmoid(logits), target, {Reduction::none});
   };
-  return {{"BinaryCrossEntropy",
+  const auto huber = [](const Tensor& prediction, const Tensor& target) {
+    return huber_loss(prediction, target, {0.8, Reduction::none});
+  };
+  return {{"Huber",
+           "dx = g * clamp(x, -delta, delta)",
+           {{huber, {{3, 4}, {3, 4}}}, {huber, {{0}, {0}}}}},
+          {"BinaryCrossEntropy",
            "dp = g * (p - t) / (p * (1 - p)), dt = g * (log(1 - p) - log(p))",
            {{terms, {{3, 4}, {3, 4}}, {0.1, 0.9}}, {terms, {{0, 2}, {0, 2}}, {0.1, 0.9}}}}};
 }

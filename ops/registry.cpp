@@ -39,6 +39,7 @@ Entries built_in_ops() {
            detail::convolution_ops,
            detail::copy_ops,
            detail::decomposition_ops,
+           detail::distance_ops,
            detail::division_ops,
            detail::dropout_ops,
            detail::elementwise_loss_ops,

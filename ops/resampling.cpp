@@ -11,8 +11,8 @@
 namespace spool {
 namespace {
 
-// One of the pixels that go into each new pixel along an axis, and its weight there.
-struct Tap {
+// The pixels that go into each new pixel along an axis, and their weights: [taps, new pixels].
+struct Taps {
   std::vector<int64_t> pixels;
   std::vector<double> weights;
 };
@@ -26,7 +26,7 @@ double filter_weight(double distance, const InterpolateOptions& options) {
 }
 
 // Past the border, a plain filter meets the border's pixel again, and an antialiased one nothing.
-std::vector<Tap> filter_taps(int64_t from, int64_t to, const InterpolateOptions& options) {
+Taps filter_taps(int64_t from, int64_t to, const InterpolateOptions& options) {
   const int64_t inset = options.align_corners ? 1 : 0;
   const double scale =
       to == inset ? 0 : static_cast<double>(from - inset) / static_cast<double>(to - inset);
@@ -34,18 +34,19 @@ std::vector<Tap> filter_taps(int64_t from, int64_t to, const InterpolateOptions&
   const double radius = (options.mode == Interpolation::bilinear ? 1 : 2) * stretch;
   const double half = options.align_corners && !options.antialias ? 0 : 0.5;
 
-  std::vector<Tap> taps(static_cast<size_t>(std::ceil(2 * radius)));
+  const int64_t count = static_cast<int64_t>(std::ceil(2 * radius)) * to;
+  Taps taps = {std::vector<int64_t>(count), std::vector<double>(count)};
   for (int64_t i = 0; i < to; ++i) {
     const double centre = (static_cast<double>(i) + half) * scale - half;
     auto pixel = static_cast<int64_t>(std::floor(centre - radius));
     double total = 0;
-    for (Tap& tap : taps) {
-      tap.pixels.push_back(std::clamp<int64_t>(++pixel, 0, from - 1));
-      const bool counts = !options.antialias || tap.pixels.back() == pixel;
-      total += tap.weights.emplace_back(
-          counts ? filter_weight((static_cast<double>(pixel) - centre) / stretch, options) : 0);
+    for (int64_t tap = i; tap < count; tap += to) {
+      taps.pixels[tap] = std::clamp<int64_t>(++pixel, 0, from - 1);
+      if (options.antialias && taps.pixels[tap] != pixel) continue;
+      total += taps.weights[tap] =
+          filter_weight((static_cast<double>(pixel) - centre) / stretch, options);
     }
-    for (Tap& tap : taps) tap.weights.back() /= total;
+    for (int64_t tap = i; tap < count; tap += to) taps.weights[tap] /= total;
   }
   return taps;
 }
@@ -66,14 +67,11 @@ Tensor resized_axis(const Tensor& x, int axis, int64_t size, const InterpolateOp
   };
   if (options.mode == Interpolation::nearest)
     return index_select(x, axis, beside_x(nearest_pixels(x.size(axis), size), DType::i64));
-  Tensor total;
-  for (const Tap& tap : filter_taps(x.size(axis), size, options)) {
-    const Tensor pixels = index_select(x, axis, beside_x(tap.pixels, DType::i64));
-    const Tensor term =
-        detail::weigh(pixels, align_axis(beside_x(tap.weights, x.dtype()), pixels, axis));
-    total = total.defined() ? total + term : term;
-  }
-  return total;
+  const Taps taps = filter_taps(x.size(axis), size, options);
+  const Tensor pixels = index_select(x, axis, beside_x(taps.pixels, DType::i64));
+  const Tensor weights = align_axis(beside_x(taps.weights, x.dtype()), pixels, axis);
+  return sum(unflatten(detail::weigh(pixels, weights), axis, {pixels.size(axis) / size, size}),
+             axis);
 }
 
 void require_images(std::string_view op, const Tensor& images) {
@@ -130,11 +128,11 @@ Tensor grid_sample(const Tensor& images, const Tensor& grid) {
   const Tensor first = (align_axis(arange(images.size(0)), top, 0) * height + top) * width + left;
   const Tensor rows = flatten(stack({first, first + 1, first + width, first + width + 1}));
   const Shape shape = grid.shape().with_size(3, images.size(1)).with_axis(0, 4);
-  const std::vector<Tensor> near =
-      unbind(reshape(index_select(flatten(framed, 0, 2), 0, rows), shape));
+  const Tensor near = reshape(index_select(flatten(framed, 0, 2), 0, rows), shape);
 
-  const Tensor across = x - left;
-  const Tensor read = lerp(lerp(near[0], near[1], across), lerp(near[2], near[3], across), y - top);
+  const auto shares = [](const Tensor& part) { return stack({1 - part, part}); };
+  const Tensor weights = flatten(expand_dims(shares(y - top), 1) * shares(x - left), 0, 1);
+  const Tensor read = sum(near * weights, 0);
   return as_result(with_lod(permute(read, {0, 3, 1, 2}), lod));
 }
 

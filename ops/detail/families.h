@@ -14,6 +14,7 @@ using Entries = std::vector<OpEntry>;
 [[gnu::cold]] Entries convolution_ops();
 [[gnu::cold]] Entries copy_ops();
 [[gnu::cold]] Entries decomposition_ops();
+[[gnu::cold]] Entries distance_ops();
 [[gnu::cold]] Entries division_ops();
 [[gnu::cold]] Entries dropout_ops();
 [[gnu::cold]] Entries elementwise_loss_ops();

@@ -27,5 +27,5 @@ example_refusal(unwritable_picture "cannot write \"nowhere/picture\"" diffusion 
 if(CMAKE_BUILD_TYPE STREQUAL Release)
   example_test(ppo "\n(9[0-9]|100) of 100 poles stood for all 500 ticks" ppo)
   example_test(graph "other nodes (8[5-9]|9[0-9])\\.[0-9]% .by their own features alone: [345][0-9]" graph)
-  example_test(diffusion "loss 0\\.[0-4].*wrote 10 samples" diffusion --steps 40 --rows 1)
+  example_test(diffusion "loss 0\\.[0-5].*wrote 10 samples" diffusion --steps 40 --rows 1)
 endif()

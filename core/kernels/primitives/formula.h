@@ -59,6 +59,7 @@ enum class Formula : uint8_t {
   // The arguments of the others are in the table.
   elu,
   leaky_relu,
+  huber,
   clamp,
   lerp,
   add_product,

@@ -29,6 +29,11 @@ struct Formulas {
     return maximum(a, b) + log1p(exp(zero_where(a == b, negate(abs(a - b)))));
   }
 
+  static V huber(V x, V delta) {
+    const V slope = minimum(abs(x), delta);
+    return slope * neg_mul_add(slope, number(0.5), abs(x));
+  }
+
   // fmod's result has a's sign, and these want b's.
   static auto has_other_sign(V rest, V b) { return number(0) > rest * sign(b); }
   static V remainder(V a, V b) {
@@ -195,6 +200,7 @@ auto visit_formula(Formula formula, const auto& visit) {
     case Formula::logaddexp: return visit(Entry<Formula::logaddexp, F::logaddexp>());
     case Formula::elu: return visit(Entry<Formula::elu, F::elu>());
     case Formula::leaky_relu: return visit(Entry<Formula::leaky_relu, F::leaky_relu>());
+    case Formula::huber: return visit(Entry<Formula::huber, F::huber>());
     case Formula::clamp: return visit(Entry<Formula::clamp, F::clamp>());
     case Formula::lerp: return visit(Entry<Formula::lerp, F::lerp>());
     case Formula::add_product: return visit(Entry<Formula::add_product, F::add_product>());

@@ -25,6 +25,8 @@ struct IntegerFormulas {
   // The ops refuse a divisor of 0, but a compiled one may check later. -1 could overflow.
   static T floor_divide(T a, T b) {
     if (b == 0 || static_cast<int64_t>(b) == -1) return wrapping_multiply(a, b);
+    if ((static_cast<uint64_t>(a) | static_cast<uint64_t>(b)) >> 32 == 0)  // which is quicker
+      return static_cast<T>(static_cast<uint32_t>(a) / static_cast<uint32_t>(b));
     return static_cast<T>(a / b - (a % b != 0 && is_negative(a) != is_negative(b) ? 1 : 0));
   }
   static T remainder(T a, T b) {

@@ -3,6 +3,7 @@
 #include <spool/core/kernels/cpu/run.h>
 
 #include <algorithm>
+#include <bit>
 
 namespace spool::detail::kernels::cpu {
 namespace {
@@ -35,11 +36,12 @@ void visit_indexed(const Slab& slab, int64_t stride, const auto& visit) {
   }
 }
 
-// How often the most common index occurs, not counting the copies of an expanded view.
+// A bound on how often one index occurs, not counting the copies of an expanded view.
 int64_t most_repeats(const Array& indices, int64_t size, int axis) {
-  SmallVector<int64_t, 8> counts(size);
   const Array dense = contiguous(without_repeats(indices, axis));
-  for (const int64_t index : dense.elements<int64_t>()) ++counts[index];
+  SmallVector<int64_t, 8> counts(std::bit_ceil<uint64_t>(std::min(size, dense.numel())));
+  const size_t mask = counts.size() - 1;
+  for (const int64_t index : dense.elements<int64_t>()) ++counts[index & mask];
   return std::ranges::max(counts);
 }
 

@@ -21,11 +21,13 @@ bool is_dot_products(const Product<T>& p) {
 }
 
 // The register blocks lead on the shapes of small networks. BLAS is tuned to each processor's
-// caches, which counts in large products, and it has vectors for more processors.
+// caches, which counts in large products, and it has vectors for more processors. On one that is
+// newer than itself, it falls back to a kernel without AVX.
 template <class T>
 bool suits_blas(const Product<T>& p) {
-  const int64_t large = panel_columns(dtype_of<T>) == 0 ? 16 : 1024;
-  return std::min({p.rows, p.columns, p.depth}) >= large && blas_takes(p);
+  const bool has_vectors = panel_columns(dtype_of<T>) != 0;
+  return std::min({p.rows, p.columns, p.depth}) >= (has_vectors ? 1024 : 16) && blas_takes(p) &&
+         !(has_vectors && blas_kernel_name() == "Prescott");
 }
 
 // The multiply-adds that repay a thread, and the trip of their data to another core.

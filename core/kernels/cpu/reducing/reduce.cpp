@@ -12,22 +12,36 @@ namespace spool::detail::kernels::cpu {
 namespace {
 
 template <class T>
-void reduce_integers(Reducer reducer, const Slab& slab) {
+void fold_integers(const Slab& slab, const auto& join) {
   const auto [out, first, second] = std::array{slab.planes[0], slab.planes[1], slab.planes[2]};
   for (int64_t row = 0; row < slab.rows; ++row) {
-    for (int64_t column = 0; column < slab.columns; ++column) {
-      T& total = out.at<T>(row, column);
-      const T value = first.at<T>(row, column);
-      switch (reducer) {
-        case Reducer::sum: total = wrapping_add(total, value); break;
-        case Reducer::dot:
-          total = wrapping_add(total, wrapping_multiply(value, second.at<T>(row, column)));
-          break;
-        case Reducer::product: total = wrapping_multiply(total, value); break;
-        case Reducer::max: total = std::max(total, value); break;
-        case Reducer::min: total = std::min(total, value); break;
-      }
+    const auto joined = [&](T total, int64_t i) {
+      return join(total, first.at<T>(row, i), [&] { return second.at<T>(row, i); });
+    };
+    if (out.column_stride == 0) {  // apart, so that the total stays in a register
+      T total = *out.row<T>(row);
+      for (int64_t i = 0; i < slab.columns; ++i) total = joined(total, i);
+      *out.row<T>(row) = total;
+    } else {
+      for (int64_t i = 0; i < slab.columns; ++i) out.at<T>(row, i) = joined(out.at<T>(row, i), i);
     }
+  }
+}
+
+template <class T>
+void reduce_integers(Reducer reducer, const Slab& slab) {
+  const auto fold = [&](auto join) {
+    fold_integers<T>(slab, [=](T total, T value, auto /*other*/) { return join(total, value); });
+  };
+  switch (reducer) {
+    case Reducer::sum: return fold([](T a, T b) { return wrapping_add(a, b); });
+    case Reducer::product: return fold([](T a, T b) { return wrapping_multiply(a, b); });
+    case Reducer::max: return fold([](T a, T b) { return std::max(a, b); });
+    case Reducer::min: return fold([](T a, T b) { return std::min(a, b); });
+    case Reducer::dot:
+      return fold_integers<T>(slab, [](T total, T value, auto other) {
+        return wrapping_add(total, wrapping_multiply(value, other()));
+      });
   }
 }
 

@@ -35,21 +35,19 @@ void scan_columns(const In* in, T* out, int64_t length, int64_t step, int64_t wi
   }
 }
 
-// The same for a LinkedScan. `links` starts at the one between the first two rows.
+// The same for a LinkedScan. `links` starts at the one between the first two rows. Neighbouring
+// columns lie `gap` apart, and those of the links `link_gap`.
 template <class T>
-void scan_linked(const T* in, const T* links, T* out, int64_t length, int64_t step, int64_t width) {
+void scan_linked(const T* in, const T* links, T* out, int64_t length, int64_t step, int64_t width,
+                 int64_t gap, int64_t link_gap) {
   using Total = std::conditional_t<std::floating_point<T>, double, uint64_t>;
   std::array<Total, scan_width> totals;
-  for (int64_t i = 0; i < width; ++i) totals[i] = out[i] = in[i];
-  if (width == 1) {
-    Total total = totals[0];
-    for (int64_t at = step; at != length * step; at += step)
-      out[at] = static_cast<T>(total = in[at] + links[at - step] * total);
-    return;
-  }
+  for (int64_t i = 0; i < width; ++i) totals[i] = out[i * gap] = in[i * gap];
   for (int64_t at = step; at != length * step; at += step) {
-    for (int64_t i = 0; i < width; ++i)
-      out[at + i] = static_cast<T>(totals[i] = in[at + i] + links[at - step + i] * totals[i]);
+    for (int64_t i = 0; i < width; ++i) {
+      totals[i] = in[at + i * gap] + links[at - step + i * link_gap] * totals[i];
+      out[at + i * gap] = static_cast<T>(totals[i]);
+    }
   }
 }
 
@@ -61,23 +59,29 @@ void run(const LinkedScan& instruction, Operands inputs, Operands outputs) {
   const int64_t length = out.size(instruction.axis);
   if (length == 1) return copy(out, *inputs[0]);
   const int64_t inner = out.stride(instruction.axis);
-  const int64_t strips = divide_up(inner, scan_width);
+  // Along the last axis, a few rows take the place of the columns, so that no step waits.
+  const int64_t columns = inner == 1 ? out.numel() / length : inner;
+  const int64_t width = inner == 1 ? 8 : scan_width;
+  const int64_t strips = divide_up(columns, width);
+  const auto gap = [&](int64_t rows) { return inner == 1 ? rows : 1; };
   const auto scan = [&]<class T>(int64_t task) {
-    const int64_t column = task % strips * scan_width;
+    const int64_t column = task % strips * width;
     const auto start = [&](int64_t rows) {
-      return (task / strips * rows + (instruction.from_end ? rows - 1 : 0)) * inner + column;
+      return (task / strips * rows + (instruction.from_end ? rows - 1 : 0)) * inner +
+             column * gap(rows);
     };
     scan_linked(inputs[0]->data<T>() + start(length), inputs[1]->data<T>() + start(length - 1),
                 out.data<T>() + start(length), length, instruction.from_end ? -inner : inner,
-                std::min(scan_width, inner - column));
+                std::min(width, columns - column), gap(length), gap(length - 1));
   };
-  share_out(out.numel() / (length * inner) * strips, length * std::min(inner, scan_width),
+  share_out(out.numel() / (length * columns) * strips, length * std::min(columns, width),
             [&](int64_t begin, int64_t end) {
               for (int64_t task = begin; task < end; ++task) {
                 if (out.dtype() == DType::i64) {
                   scan.template operator()<int64_t>(task);
                 } else {
-                  dispatch_floating(out.dtype(), [&]<class T>() { scan.template operator()<T>(task); });
+                  dispatch_floating(out.dtype(),
+                                    [&]<class T>() { scan.template operator()<T>(task); });
                 }
               }
             });
