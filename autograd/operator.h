@@ -22,6 +22,10 @@ class OperatorBase {
   /// In CamelCase, as steps, reports and the registry show it.
   virtual std::string_view name() const = 0;
 
+  /// Whether forward is given float16 and bfloat16 inputs as they are, as a view must be. If not,
+  /// it gets them in float32, and its results are rounded afterwards.
+  virtual bool takes_16_bits() const { return false; }
+
  protected:
   /// Keeps a tensor for backward; an undefined one holds a place. Inputs and outputs come back on
   /// the tape. With anything else first derivatives work, and second ones throw.

@@ -1,4 +1,5 @@
 // The forward half of the tape: running an Operator, and recording it.
+#include <spool/autograd/detail/casting.h>
 #include <spool/autograd/detail/placement.h>
 #include <spool/autograd/detail/write.h>
 #include <spool/autograd/observer.h>
@@ -118,6 +119,10 @@ int make_fresh(Tensor& output, const Inputs& inputs) {
 }  // namespace
 
 TensorList run(Ref<Node> node, const Inputs& inputs) {
+  for (const Tensor& input : inputs) {
+    if (input.defined() && is_16_bit(input.dtype()) && !node->op().takes_16_bits()) [[unlikely]]
+      return run_in_float32(std::move(node), inputs);
+  }
   node->op().node_ = node.get();
   const TapeState& state = tape_state();
   if (state.observers) return run_observed(*node, inputs, state);

@@ -31,6 +31,10 @@ set(has_mpi FALSE)
 if(TARGET spool_mpi)
   set(has_mpi TRUE)
 endif()
+set(has_models FALSE)
+if(TARGET spool_models)
+  set(has_models TRUE)
+endif()
 configure_file(cmake/spool-config.cmake.in package/spool-config.cmake @ONLY)
 write_basic_package_version_file(package/spool-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/private_libraries.cmake ${PROJECT_BINARY_DIR}/package/spool-config.cmake
@@ -43,6 +47,15 @@ if(has_mpi)
   install(DIRECTORY nn/mpi DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spool/nn
     FILES_MATCHING PATTERN *.h PATTERN detail EXCLUDE)
   install(FILES train/mpi/run_on_ranks.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spool/train/mpi)
+endif()
+
+if(has_models)
+  install(TARGETS spool_models EXPORT spool_models)
+  install(EXPORT spool_models NAMESPACE spool:: FILE models.cmake DESTINATION ${package_dir})
+  install(FILES cmake/models_libraries.cmake DESTINATION ${package_dir})
+  install(FILES models.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spool)
+  install(DIRECTORY models DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spool
+    FILES_MATCHING PATTERN *.h PATTERN detail EXCLUDE)
 endif()
 
 # For pkg-config. An archive cannot be linked without its libraries, so they do not wait for

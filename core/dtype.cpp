@@ -12,6 +12,8 @@ std::string_view to_string(DType dtype) {
     case DType::i32: return "int32";
     case DType::i64: return "int64";
     case DType::u8: return "uint8";
+    case DType::f16: return "float16";
+    case DType::bf16: return "bfloat16";
     case DType::boolean: break;
   }
   return "bool";
@@ -24,7 +26,9 @@ void detail::refuse_as_not_floating(DType dtype) {
 }
 
 DType promote(DType a, DType b) {
-  for (const DType widest : {DType::f64, DType::f32, DType::i64, DType::i32, DType::u8}) {
+  using enum DType;
+  if (a != b && detail::is_16_bit(a) && detail::is_16_bit(b)) return f32;
+  for (const DType widest : {f64, f32, f16, bf16, i64, i32, u8}) {
     if (a == widest || b == widest) return widest;
   }
   return DType::boolean;

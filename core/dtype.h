@@ -10,7 +10,8 @@
 
 namespace spool {
 
-enum class DType : uint8_t { f32, f64, i32, i64, u8, boolean };
+/// f16 and bf16 are for storage: ops compute on them in float32, and round their results.
+enum class DType : uint8_t { f32, f64, i32, i64, u8, boolean, f16, bf16 };
 
 /// "float32", "int64", "bool" and so on.
 std::string_view to_string(DType dtype);
@@ -29,13 +30,20 @@ inline constexpr DType dtype_of = std::same_as<T, float>     ? DType::f32
                                   : std::same_as<T, uint8_t> ? DType::u8
                                                              : DType::boolean;
 
-constexpr bool is_floating(DType dtype) { return dtype == DType::f32 || dtype == DType::f64; }
+constexpr bool is_floating(DType dtype) { return dtype <= DType::f64 || dtype >= DType::f16; }
 constexpr bool is_integer(DType dtype) { return !is_floating(dtype) && dtype != DType::boolean; }
 
-/// The later of the two in: bool, uint8, int32, int64, float32, float64.
+/// The later of the two in: bool, uint8, int32, int64, the 16-bit floats, float32, float64. float16
+/// with bfloat16 is float32.
 DType promote(DType a, DType b);
 
 namespace detail {
+
+constexpr bool is_16_bit(DType dtype) { return dtype >= DType::f16; }
+/// That in which ops compute on it.
+constexpr DType arithmetic_dtype(DType dtype) { return is_16_bit(dtype) ? DType::f32 : dtype; }
+
+[[noreturn]] void refuse_as_not_floating(DType dtype);
 
 template <class T>
 concept Integer = std::integral<T> && !std::same_as<T, bool>;
@@ -45,7 +53,7 @@ template <class T>
 using ElementFor =
     std::conditional_t<Element<T>, T, std::conditional_t<std::integral<T>, int64_t, double>>;
 
-/// Calls `function.operator()<T>()` with the element type of `dtype`.
+/// Calls `function.operator()<T>()` with the element type of `dtype`. The 16-bit ones have none.
 template <class Function>
 constexpr decltype(auto) dispatch(DType dtype, const Function& function) {
   switch (dtype) {
@@ -54,12 +62,12 @@ constexpr decltype(auto) dispatch(DType dtype, const Function& function) {
     case DType::i32: return function.template operator()<int32_t>();
     case DType::i64: return function.template operator()<int64_t>();
     case DType::u8: return function.template operator()<uint8_t>();
+    case DType::f16:
+    case DType::bf16: refuse_as_not_floating(dtype);
     case DType::boolean: break;
   }
   return function.template operator()<bool>();
 }
-
-[[noreturn]] void refuse_as_not_floating(DType dtype);
 
 /// The same for code that takes float32 and float64 alone. Any other dtype is refused.
 template <class Function>
@@ -70,6 +78,8 @@ constexpr decltype(auto) dispatch_floating(DType dtype, const Function& function
     case DType::i32:
     case DType::i64:
     case DType::u8:
+    case DType::f16:
+    case DType::bf16:
     case DType::boolean: break;
   }
   refuse_as_not_floating(dtype);
@@ -79,7 +89,8 @@ constexpr decltype(auto) dispatch_floating(DType dtype, const Function& function
 
 /// The bytes in one element.
 constexpr int64_t size_of(DType dtype) {
-  return detail::dispatch(dtype, []<class T>() -> int64_t { return sizeof(T); });
+  constexpr int8_t sizes[] = {4, 8, 4, 8, 1, 1, 2, 2};
+  return sizes[static_cast<int>(dtype)];
 }
 
 }  // namespace spool

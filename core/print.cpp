@@ -1,3 +1,4 @@
+#include <spool/core/kernels/primitives/copy.h>
 #include <spool/core/print.h>
 
 #include <fmt/format.h>
@@ -135,6 +136,8 @@ class Typesetter {
 
 std::string format_elements(const Array& array, int precision, int indent) {
   if (array.numel() == 0) return "[]";
+  if (is_16_bit(array.dtype()))
+    return format_elements(kernels::cast(array, DType::f32), precision, indent);
   array.reached(Access::read);
   const bool summarise = array.numel() > most_in_full;
   auto cells = dispatch(array.dtype(), [&]<class T>() {

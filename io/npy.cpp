@@ -1,3 +1,4 @@
+#include <spool/core/kernels/primitives/copy.h>
 #include <spool/io/detail/atomic_file.h>
 #include <spool/io/detail/encoding.h>
 #include <spool/io/detail/input_file.h>
@@ -165,7 +166,7 @@ Tensor load_npy(const std::string& path) {
 
   detail::AxisOrder order = detail::row_major_order(shape->rank());
   if (*fortran_order) std::reverse(order.begin(), order.end());  // NOLINT(modernize-use-ranges)
-  const detail::Array values(*shape, encoding->dtype, order);
+  const detail::Array values(*shape, detail::arithmetic_dtype(encoding->dtype), order);
   detail::read_elements(values, *encoding,
                         descr->starts_with('>') ? std::endian::big : std::endian::little,
                         [&](std::span<std::byte> bytes) { file.read(bytes, "data"); });
@@ -181,6 +182,8 @@ void save_npy(const std::string& path, const Tensor& tensor) {
         "save_safetensors, or drop the LoD with with_lod(x, {{}}).",
         path, tensor.lod());
   }
+  if (tensor.dtype() == DType::bf16)  // which NumPy lacks
+    return save_npy(path, Tensor(detail::kernels::cast(tensor.array(), DType::f32)));
   const detail::Encoding& encoding = detail::encoding_of(tensor.dtype());
   if (!encoding.bytes(tensor.shape()))
     throw ValueError("save_npy: cannot write {:?}: the shape {} is too large", path,

@@ -26,11 +26,6 @@ Linear checked_out_proj(int64_t features, int64_t heads, const MultiheadAttentio
   return Linear(features, features, {.bias = options.bias});
 }
 
-// Xavier's uniform start.
-Tensor random_projection(int64_t out, int64_t in) {
-  return (2 * rand({out, in}) - 1) * std::sqrt(6.0 / static_cast<double>(out + in));
-}
-
 }  // namespace
 
 MultiheadAttention::MultiheadAttention(int64_t features, int64_t heads,
@@ -41,12 +36,17 @@ MultiheadAttention::MultiheadAttention(int64_t features, int64_t heads,
       options_(options) {
   const int64_t kdim = options.kdim.value_or(features);
   const int64_t vdim = options.vdim.value_or(features);
+  const auto projection = [&](const char* name, int64_t out, int64_t in) {  // Xavier's uniform start
+    return parameter(name, {out, in}, [&] {
+      return (2 * rand({out, in}) - 1) * std::sqrt(6.0 / static_cast<double>(out + in));
+    });
+  };
   if (kdim == features && vdim == features) {
-    in_proj_weight = parameter("in_proj_weight", random_projection(3 * features, features));
+    in_proj_weight = projection("in_proj_weight", 3 * features, features);
   } else {
-    q_proj_weight = parameter("q_proj_weight", random_projection(features, features));
-    k_proj_weight = parameter("k_proj_weight", random_projection(features, kdim));
-    v_proj_weight = parameter("v_proj_weight", random_projection(features, vdim));
+    q_proj_weight = projection("q_proj_weight", features, features);
+    k_proj_weight = projection("k_proj_weight", features, kdim);
+    v_proj_weight = projection("v_proj_weight", features, vdim);
   }
   if (!options.bias) return;
   in_proj_bias = parameter("in_proj_bias", zeros({3 * features}));
@@ -87,7 +87,7 @@ std::vector<Tensor> MultiheadAttention::project(const Tensor& query, const Tenso
                                                 const Tensor& value) const {
   const bool packed = in_proj_weight.defined();
   if (packed && query.is_same(key) && key.is_same(value))
-    return split(linear(query, value_of(in_proj_weight), value_of(in_proj_bias)), features_, -1);
+    return split(project_with(query, in_proj_weight, in_proj_bias), features_, -1);
   const std::vector<Tensor> weights =
       packed
           ? split(value_of(in_proj_weight), features_)

@@ -1,3 +1,7 @@
+#include <spool/ops/views.h>
+#include <spool/ops/expand.h>
+#include <spool/ops/copies.h>
+#include <spool/nn/lora.h>
 #include <spool/nn/convolution.h>
 #include <spool/ops/binary.h>
 #include <spool/ops/random.h>
@@ -31,8 +35,8 @@ Conv1d::Conv1d(int64_t in, int64_t out, int64_t kernel, Conv1dLayerOptions optio
   check_conv_layer("Conv1d", in, out, kernel,
                    {options.stride, options.padding, 0, options.dilation, options.groups});
   const Shape shape = {out, in / options.groups, kernel};
-  weight = parameter("weight", draw_for_filters(shape, shape));
-  if (options.bias) bias = parameter("bias", draw_for_filters({out}, shape));
+  weight = parameter("weight", shape, [&] { return draw_for_filters(shape, shape); });
+  if (options.bias) bias = parameter("bias", {out}, [&] { return draw_for_filters({out}, shape); });
 }
 
 Conv2d::Conv2d(int64_t in, int64_t out, Pair kernel, Conv2dLayerOptions options)
@@ -40,8 +44,17 @@ Conv2d::Conv2d(int64_t in, int64_t out, Pair kernel, Conv2dLayerOptions options)
   check_conv_layer("Conv2d", in, out, kernel,
                    {options.stride, options.padding, 0, options.dilation, options.groups});
   const Shape shape = {out, in / options.groups, kernel.height, kernel.width};
-  weight = parameter("weight", draw_for_filters(shape, shape));
-  if (options.bias) bias = parameter("bias", draw_for_filters({out}, shape));
+  weight = parameter("weight", shape, [&] { return draw_for_filters(shape, shape); });
+  if (options.bias) bias = parameter("bias", {out}, [&] { return draw_for_filters({out}, shape); });
+}
+
+Tensor Conv2d::forward(const Tensor& x) {
+  require_not_moved();
+  const LowRank* update = options_.groups == 1 ? low_rank_of(weight) : nullptr;
+  if (!update) return conv2d(x, value_of(weight), value_of(bias), options_);
+  const Tensor y = conv2d(x, weight, value_of(bias), options_);
+  const Tensor few = conv2d(x, reshape(update->a, weight.shape().with_size(0, -1)), {}, options_);
+  return y + cast(conv2d(few * update->scale, expand_dims(update->b, {2, 3})), y.dtype());
 }
 
 ConvTranspose1d::ConvTranspose1d(int64_t in, int64_t out, int64_t kernel,
@@ -52,8 +65,8 @@ ConvTranspose1d::ConvTranspose1d(int64_t in, int64_t out, int64_t kernel,
       "ConvTranspose1d", in, out, kernel,
       {options.stride, options.padding, options.output_padding, options.dilation, options.groups});
   const Shape shape = {in, out / options.groups, kernel};
-  weight = parameter("weight", draw_for_filters(shape, shape));
-  if (options.bias) bias = parameter("bias", draw_for_filters({out}, shape));
+  weight = parameter("weight", shape, [&] { return draw_for_filters(shape, shape); });
+  if (options.bias) bias = parameter("bias", {out}, [&] { return draw_for_filters({out}, shape); });
 }
 
 ConvTranspose2d::ConvTranspose2d(int64_t in, int64_t out, Pair kernel,
@@ -62,8 +75,8 @@ ConvTranspose2d::ConvTranspose2d(int64_t in, int64_t out, Pair kernel,
                options.groups} {
   check_conv_layer("ConvTranspose2d", in, out, kernel, options_);
   const Shape shape = {in, out / options.groups, kernel.height, kernel.width};
-  weight = parameter("weight", draw_for_filters(shape, shape));
-  if (options.bias) bias = parameter("bias", draw_for_filters({out}, shape));
+  weight = parameter("weight", shape, [&] { return draw_for_filters(shape, shape); });
+  if (options.bias) bias = parameter("bias", {out}, [&] { return draw_for_filters({out}, shape); });
 }
 
 }  // namespace spool::nn

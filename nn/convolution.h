@@ -47,10 +47,7 @@ class Conv2d : public Layer {
       : Conv2d(in, out, kernel,
                {options.stride, options.padding, options.dilation, options.groups}) {}
 
-  Tensor forward(const Tensor& x) override {
-    require_not_moved();
-    return conv2d(x, value_of(weight), value_of(bias), options_);
-  }
+  Tensor forward(const Tensor& x) override;
 
   Tensor weight;  ///< [out, in / groups, kernel height, kernel width]
   Tensor bias;    ///< [out], or undefined

@@ -1,3 +1,7 @@
+#include <spool/ops/matmul.h>
+#include <spool/ops/copies.h>
+#include <spool/ops/binary.h>
+#include <spool/nn/lora.h>
 #include <spool/nn/embedding.h>
 #include <spool/ops/random.h>
 #include <spool/ops/views.h>
@@ -11,14 +15,24 @@ Embedding::Embedding(int64_t count, int64_t features, EmbeddingOptions options)
   const std::optional<int64_t> padding = options.padding_idx;
   if (padding && (*padding < -count || *padding >= count))
     throw IndexError("Embedding: padding_idx {} is out of range for {} rows", *padding, count);
-  const Tensor table = randn({count, features});
-  if (padding) select(table, 0, *padding).assign(0);
-  weight = parameter("weight", table);
+  weight = parameter("weight", {count, features}, [&] {
+    Tensor table = randn({count, features});
+    if (padding) select(table, 0, *padding).assign(0);
+    return table;
+  });
 }
 
 Tensor Embedding::forward(const Tensor& ids) {
   require_not_moved();
-  return embedding(value_of(weight), ids, options_);
+  const LowRank* update = low_rank_of(weight);
+  if (!update) return embedding(value_of(weight), ids, options_);
+  const Tensor added = matmul(embedding(update->b, ids, options_) * update->scale, update->a);
+  return embedding(weight, ids, options_) + cast(added, weight.dtype());
+}
+
+Tensor Embedding::scores(const Tensor& x) const {
+  require_not_moved();
+  return project_with(x, weight);
 }
 
 }  // namespace spool::nn

@@ -11,6 +11,8 @@ class Embedding : public Layer {
  public:
   Embedding(int64_t count, int64_t features, EmbeddingOptions options = {});
   Tensor forward(const Tensor& ids) override;
+  /// [..., features] to [..., count]: the product with each row, for a head that shares the table.
+  Tensor scores(const Tensor& x) const;
 
   Tensor weight;  ///< [count, features]
 

@@ -1,23 +1,25 @@
 #include <spool/nn/linear.h>
 #include <spool/ops/binary.h>
-#include <spool/ops/matmul.h>
 #include <spool/ops/random.h>
 
 #include <cmath>
 
 namespace spool::nn {
 
-Linear::Linear(int64_t in, int64_t out, LinearOptions options) {
+Linear::Linear(int64_t in, int64_t out, LinearOptions options) : inputs_first_(options.inputs_first) {
   if (in < 0 || out < 0)
     throw ShapeError("Linear: the sizes {} and {} must not be negative", in, out);
   const double bound = in > 0 ? 1 / std::sqrt(in) : 0;
-  weight = parameter("weight", (2 * rand({out, in}) - 1) * bound);
-  if (options.bias) bias = parameter("bias", (2 * rand({out}) - 1) * bound);
+  const auto make = [&](const char* name, const Shape& shape) {
+    return parameter(name, shape, [&] { return (2 * rand(shape) - 1) * bound; });
+  };
+  weight = make("weight", inputs_first_ ? Shape{in, out} : Shape{out, in});
+  if (options.bias) bias = make("bias", {out});
 }
 
 Tensor Linear::forward(const Tensor& x) {
   require_not_moved();
-  return linear(x, value_of(weight), value_of(bias));
+  return project_with(x, weight, bias, inputs_first_);
 }
 
 }  // namespace spool::nn

@@ -1,3 +1,5 @@
+#include <spool/ops/factories.h>
+#include <spool/ops/expand.h>
 #include <spool/autograd/detail/capture.h>
 #include <spool/core/names.h>
 #include <spool/nn/detail/type_name.h>
@@ -7,10 +9,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <unordered_set>
 
 namespace spool::nn {
 namespace {
+
+constinit thread_local int guards_without_weights = 0;
 
 // Gives the tensors and their gradients new elements. Nothing changes until all of those are made.
 void convert_in_place(const auto& named, const auto& convert) {
@@ -38,6 +43,9 @@ void extend_paths(const std::string& name, const Module& child) {
 }
 
 }  // namespace
+
+WithoutWeights::WithoutWeights() { ++guards_without_weights; }
+WithoutWeights::~WithoutWeights() { --guards_without_weights; }
 
 void Module::check_name(const std::string& name) const {
   if (name.empty() || name.find('.') != std::string::npos) {
@@ -103,11 +111,23 @@ Tensor Module::parameter(std::string name, Tensor initial) {
   check_name(name);
   if (!initial.is_leaf()) initial = initial.detach();
   if (initial.array().is_expanded()) initial = clone(initial.detach());
-  if (initial.name().empty()) initial.set_name(name);
-  initial.set_requires_grad().impl().is_state = true;
+  return register_parameter(std::move(name), initial);
+}
+
+// A weight that is left out is one NaN, expanded. A list has its own, so that it can be written.
+Tensor Module::parameter(std::string name, const Shape& shape, detail::FunctionRef<Tensor()> draw) {
+  if (guards_without_weights == 0) return parameter(std::move(name), draw());
+  check_name(name);
+  return register_parameter(
+      std::move(name), shape.rank() < 2 ? full(shape, NAN) : broadcast_to(full({}, NAN), shape).detach());
+}
+
+Tensor Module::register_parameter(std::string name, Tensor leaf) {
+  if (leaf.name().empty()) leaf.set_name(name);
+  leaf.set_requires_grad().impl().is_state = true;
   take_name(name);
-  parameters_.emplace_back(std::move(name), initial);
-  return initial;
+  parameters_.emplace_back(std::move(name), leaf);
+  return leaf;
 }
 
 Tensor Module::buffer(std::string name, const Tensor& initial) {

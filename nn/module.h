@@ -27,9 +27,22 @@ void add_distinct(std::vector<Tensor>& all, const nn::Module& module);
 namespace spool::nn {
 
 struct Layer;
+class LowRank;
 
 struct LoadOptions {
   bool strict = true;  ///< if false, what fits is loaded and the rest is reported
+  /// The module takes the state's own memory and floating dtypes, in place of a copy.
+  bool take_over = false;
+};
+
+/// While it lives, the layers that this thread makes draw no weights, and take no memory for them.
+/// Those weights are NaN until load_state_dict gives them values.
+class WithoutWeights {
+ public:
+  [[nodiscard]] WithoutWeights();
+  WithoutWeights(const WithoutWeights&) = delete;
+  WithoutWeights& operator=(const WithoutWeights&) = delete;
+  ~WithoutWeights();
 };
 
 /// The keys that load_state_dict passed over, each list in order.
@@ -184,12 +197,20 @@ class Module {
 
   /// Makes a floating leaf a parameter, and returns it. Giving two modules one tensor ties them.
   Tensor parameter(std::string name, Tensor initial);
+  /// The same for what `draw` makes in this shape, unless a WithoutWeights says to leave it out.
+  Tensor parameter(std::string name, const Shape& shape, detail::FunctionRef<Tensor()> draw);
 
   /// Keeps state that is saved but not trained, such as a running mean. Write to it with assign().
   Tensor buffer(std::string name, const Tensor& initial);
 
   /// The parameter itself, or what a transform that is attached to it makes of it.
   Tensor value_of(const Tensor& member) const;
+
+  /// For a module that applies a LowRank by itself, in place of value_of(). Null if there is none.
+  const LowRank* low_rank_of(const Tensor& member) const;
+  /// linear(x, value_of(weight), value_of(bias)), without forming a LowRank's update.
+  Tensor project_with(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+                      bool inputs_first = false) const;
 
   /// `forward(x)` between the hooks, for an operator() of your own.
   Tensor call_with_hooks(const Tensor& x, detail::FunctionRef<Tensor(const Tensor&)> forward);
@@ -260,6 +281,7 @@ class Module {
                                       const std::type_info& wanted) const;
   void check_name(const std::string& name) const;
   void take_name(const std::string& name);
+  Tensor register_parameter(std::string name, Tensor leaf);
   Settings& settings();
   void visit(const std::string& path, bool children_first,
              detail::FunctionRef<void(const std::string&, Module&)> function);

@@ -1,4 +1,9 @@
 // What a user can put around a module's forward: hooks, and transforms of its parameters.
+#include <spool/ops/views.h>
+#include <spool/ops/matmul.h>
+#include <spool/ops/copies.h>
+#include <spool/ops/binary.h>
+#include <spool/nn/lora.h>
 #include <spool/autograd/detail/capture.h>
 #include <spool/autograd/guards.h>
 #include <spool/nn/detail/type_name.h>
@@ -82,7 +87,7 @@ void Module::attach_owned(const std::string& path, std::unique_ptr<Module> trans
   if (!suffix.empty()) owner->check_name(name + suffix);
 
   transform->to(parameter.device());
-  transform->to(parameter.dtype());
+  transform->to(detail::arithmetic_dtype(parameter.dtype()));
   transform->train(owner->is_training());
   for (const auto& [key, tensor] : transform->named_parameters()) {
     if (tensor.name() == key) tensor.set_name(fmt::format("{}_{}", path, key));
@@ -117,9 +122,28 @@ Tensor Module::value_of(const Tensor& member) const {
                        detail::short_name(typeid(*this)), name, member.shape(), value.shape());
     }
     module->settings().has_transformed = true;
-    return value;
+    return cast(value, member.dtype());
   }
   return member;
+}
+
+const LowRank* Module::low_rank_of(const Tensor& member) const {
+  show_to_capture();
+  for (const auto& [name, module, index] : children_) {
+    if (index < 0 || !parameters_[index].second.is_same(member)) continue;
+    const auto* update = dynamic_cast<const LowRank*>(module.get());
+    if (update) module->settings().has_transformed = true;
+    return update;
+  }
+  return nullptr;
+}
+
+Tensor Module::project_with(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                            bool inputs_first) const {
+  const LowRank* update = transforms_ == 0 ? nullptr : low_rank_of(weight);
+  const Tensor matrix = update ? weight : value_of(weight);
+  Tensor y = linear(x, inputs_first ? transpose(matrix, 0, 1) : matrix, value_of(bias));
+  return update ? y + cast(update->added_to_product(x), y.dtype()) : y;
 }
 
 void Module::require_transforms_used() const {

@@ -8,6 +8,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <map>
 #include <tuple>
 #include <unordered_set>
@@ -61,6 +62,37 @@ void carry_out_copies(Plan& plan) {
   for (auto& [window, copy] : plan) copy.target.assign(copy.source);
 }
 
+// What a target gets for its own memory, or nothing if its present one takes a copy.
+Tensor memory_for(const Tensor& target, const Tensor& source, bool takes_over) {
+  if (!takes_over && !target.array().is_expanded()) return {};
+  const bool keeps_dtype = takes_over && is_floating(target.dtype()) && is_floating(source.dtype());
+  const Tensor fitted = to(keeps_dtype ? source : cast(source, target.dtype()), target.device());
+  const bool is_usable = fitted.array().is_dense() && !fitted.array().storage().borrowed();
+  return is_usable && (takes_over || !fitted.is_same(source)) ? fitted : clone(fitted);
+}
+
+// Advice, if another start would turn most of the unexpected keys into missing ones.
+std::string advice_on_prefix(const LoadReport& report) {
+  if (report.missing.empty()) return "";
+  std::string from, to;
+  size_t longest = 0;
+  const std::string wanted = "." + report.missing[0];
+  for (const std::string& key : report.unexpected) {
+    const std::string given = "." + key;
+    const auto apart = std::mismatch(wanted.rbegin(), wanted.rend(), given.rbegin(), given.rend());
+    const size_t length = std::distance(std::find(apart.first.base(), wanted.end(), '.'), wanted.end());
+    if (length <= longest) continue;
+    longest = length;
+    from = key.substr(0, given.size() - length);
+    to = report.missing[0].substr(0, wanted.size() - length);
+  }
+  const size_t mended = std::ranges::count_if(report.unexpected, [&](const std::string& key) {
+    return key.starts_with(from) && std::ranges::binary_search(report.missing, to + key.substr(from.size()));
+  });
+  if (mended < 2 || 2 * mended <= report.missing.size()) return "";
+  return fmt::format("{} of these keys differ by a prefix. Try rename_prefix(state, {:?}, {:?}).", mended, from, to);
+}
+
 // PyTorch added this buffer late, and so loads the weights that lack it.
 bool is_optional(const std::string& key) { return ("." + key).ends_with(".num_batches_tracked"); }
 
@@ -99,12 +131,25 @@ LoadReport Module::load_state_dict(const TensorMap& state, LoadOptions options) 
   }
 
   if (options.strict) {
+    if (const std::string advice = advice_on_prefix(report); !advice.empty()) reader.fault(advice);
     for (const std::string& key : report.missing) reader.tensor(key, own.at(key).shape());
     for (const std::string& key : report.misshapen) reader.tensor(key, own.at(key).shape());
     for (const std::string& key : report.unexpected) reader.unexpected(key);
   }
   reader.check();
+
+  std::map<Window, Tensor> memories;
+  std::erase_if(plan, [&](const auto& entry) {
+    Tensor memory = memory_for(entry.second.target, entry.second.source, options.take_over);
+    return memory.defined() && memories.emplace(entry.first, std::move(memory)).second;
+  });
   carry_out_copies(plan);
+  for (auto& [key, target] : memories.empty() ? Named() : collect(Kept::both)) {
+    const auto memory = memories.find(window_of(target));
+    if (memory == memories.end()) continue;
+    target.zero_grad();
+    target.impl().array = memory->second.array();
+  }
   return report;
 }
 

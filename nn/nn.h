@@ -1,5 +1,7 @@
 #pragma once
 
+#include <spool/nn/lora.h>
+#include <spool/nn/key_value_cache.h>
 #include <spool/nn/activations.h>
 #include <spool/nn/attention.h>
 #include <spool/nn/checkpoint.h>

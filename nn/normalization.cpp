@@ -55,7 +55,7 @@ RMSNorm::RMSNorm(const Shape& features, RMSNormOptions options)
 Tensor RMSNorm::forward(const Tensor& x) {
   require_last_axes("RMSNorm", x, features_);
   const double machine = detail::dispatch_floating(
-      detail::floating(x.dtype()),
+      detail::arithmetic_dtype(detail::floating(x.dtype())),
       []<class T>() -> double { return std::numeric_limits<T>::epsilon(); });
   return rms_norm(x, weight_or_ones(value_of(weight), x, features_), eps_.value_or(machine));
 }

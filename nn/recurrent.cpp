@@ -31,7 +31,7 @@ Recurrent::Recurrent(Cell cell, int64_t in, int64_t hidden, RecurrentOptions opt
     for (int64_t direction = 0; direction < directions(); ++direction) {
       const auto make = [&](std::string_view kind, const Shape& shape) {
         return parameter(fmt::format("{}_l{}{}", kind, layer, direction == 0 ? "" : "_reverse"),
-                         (2 * rand(shape) - 1) / std::sqrt(hidden));
+                         shape, [&] { return (2 * rand(shape) - 1) / std::sqrt(hidden); });
       };
       weights_.push_back({make("weight_ih", {gates, layer == 0 ? in : directions() * hidden}),
                           make("weight_hh", {gates, hidden}),

@@ -16,18 +16,32 @@ namespace {
 
 using kernels::AttentionSpan;
 
+// The formula in plain ops. The scale is set.
+Tensor attention_weights(const Tensor& q, const Tensor& k, const AttentionOptions& options) {
+  constexpr double hidden = -std::numeric_limits<double>::infinity();
+  const UseDevice here(q.device());
+  Tensor scores = matmul(q, transpose(k, -1, -2)) * *options.scale;
+  if (options.bias.defined()) scores = scores + with_lod(options.bias, {});
+  if (options.mask.defined()) scores = where(with_lod(options.mask, {}), scores, hidden);
+  if (options.causal) {
+    const int64_t lead = options.from_end ? k.size(-2) - q.size(-2) : 0;
+    scores = where(arange(k.size(-2)) <= expand_dims(arange(lead, lead + q.size(-2)), 1), scores, hidden);
+  }
+  return softmax(scores, -1);
+}
+
 // Takes q, k, v and perhaps a mask. Dense attention has one span, and ragged attention has one for
 // each sequence.
 class Attention final : public BroadcastOperator {
  public:
-  Attention(Shape leading, std::vector<AttentionSpan> spans, Lod lod, bool causal, double scale,
-            double dropout)
+  Attention(Shape leading, std::vector<AttentionSpan> spans, Lod lod, const AttentionOptions& options)
       : leading_(std::move(leading)),
         spans_(std::move(spans)),
         lod_(std::move(lod)),
-        causal_(causal),
-        scale_(scale),
-        dropout_(dropout) {}
+        causal_(options.causal),
+        from_end_(options.from_end),
+        scale_(*options.scale),
+        dropout_(options.dropout) {}
 
   std::string_view name() const override { return "Attention"; }
 
@@ -65,7 +79,7 @@ class Attention final : public BroadcastOperator {
     return leading_.with_axis(-1, rows).with_axis(-1, columns);
   }
 
-  kernels::Attention instruction() const { return {causal_, scale_, spans_, factors_}; }
+  kernels::Attention instruction() const { return {causal_, scale_, spans_, factors_, from_end_}; }
 
   Array spread(const Tensor& x) const {
     return x.array().broadcast_to(stacked(x.size(-2), x.size(-1)));
@@ -84,15 +98,6 @@ class Attention final : public BroadcastOperator {
     return split(broadcast_to(with_lod(x, {}), stacked(x.size(-2), x.size(-1))), sizes, -2);
   }
 
-  Tensor weights_of(const Tensor& q, const Tensor& k, const Tensor& mask) const {
-    constexpr double hidden = -std::numeric_limits<double>::infinity();
-    Tensor scores = matmul(q, transpose(k, -1, -2)) * scale_;
-    if (mask.defined()) scores = where(with_lod(mask, {}), scores, hidden);
-    if (causal_)
-      scores = where(arange(k.size(-2)) <= expand_dims(arange(q.size(-2)), 1), scores, hidden);
-    return softmax(scores, -1);
-  }
-
   Gradients composed_backward(const Tensor& grad, const Tensor& mask) const {
     const std::vector<Tensor> g = cut(grad, &AttentionSpan::queries);
     const std::vector<Tensor> q = cut(saved(0), &AttentionSpan::queries);
@@ -103,7 +108,7 @@ class Attention final : public BroadcastOperator {
     Inputs dv;
     int64_t first_weight = 0;
     for (size_t i = 0; i < spans_.size(); ++i) {
-      const Tensor weights = weights_of(q[i], k[i], mask);
+      const Tensor weights = attention_weights(q[i], k[i], {.causal = causal_, .mask = mask, .scale = scale_, .from_end = from_end_});
       const Tensor kept = factors_ ? weights * Tensor(kernels::dropout_factors(
                                                    factors_->from(first_weight), weights.shape(),
                                                    grad.dtype(), grad.device()))
@@ -121,7 +126,7 @@ class Attention final : public BroadcastOperator {
   Shape leading_;
   std::vector<AttentionSpan> spans_;
   Lod lod_;
-  bool causal_;
+  bool causal_, from_end_;
   double scale_;
   double dropout_;
   std::optional<kernels::DropoutFactors> factors_;
@@ -148,13 +153,62 @@ std::optional<Shape> leading_axes_of_attention(const Inputs& in) {
   return leading;
 }
 
-Tensor record_attention(std::string_view op, const Inputs& in, const Shape& leading,
-                        std::vector<AttentionSpan> spans, const Lod& lod,
-                        const AttentionOptions& options) {
-  const double scale = options.scale.value_or(1 / std::sqrt(std::max<int64_t>(in[0].size(-1), 1)));
+AttentionOptions checked_attention_options(std::string_view op, const Tensor& q, AttentionOptions options) {
+  const double scale = options.scale.value_or(1 / std::sqrt(std::max<int64_t>(q.size(-1), 1)));
   if (!std::isfinite(scale)) throw ValueError("{}: the scale is {}; it must be finite", op, scale);
-  return record<Attention>(in, leading, std::move(spans), lod, options.causal, scale,
-                           detail::checked_dropout(op, options.dropout));
+  options.scale = scale;
+  detail::checked_dropout(op, options.dropout);
+  return options;
+}
+
+// Where k and v have fewer heads than q, each head axis becomes two: one for k's and v's heads, and
+// one for the queries' heads that share each. The rest is broadcasting.
+class HeadGroups {
+ public:
+  explicit HeadGroups(const Inputs& in) : heads_(heads_of(in[0])) {
+    const int64_t shared = std::max(heads_of(in[1]), heads_of(in[2]));
+    if (shared > 1 && shared < heads_ && heads_ % shared == 0) groups_ = shared;
+  }
+
+  Tensor apart(const Tensor& x) const {
+    if (groups_ == 0 || !x.defined() || x.rank() < 3) return x;
+    return heads_of(x) == heads_ ? unflatten(with_lod(x, {}), -3, {groups_, heads_ / groups_})
+                                 : expand_dims(with_lod(x, {}), -3);
+  }
+  Inputs apart(const Inputs& in) const { return {apart(in[0]), apart(in[1]), apart(in[2])}; }
+
+  Shape together(const Shape& leading) const {
+    return groups_ == 0 ? leading : leading.without_axis(-1).with_size(-1, heads_);
+  }
+  Tensor together(const Tensor& y, const Lod& lod) const {
+    const Tensor whole = groups_ == 0 ? y : flatten(y, -4, -3);
+    return whole.lod() == lod && groups_ == 0 ? y : as_result(with_lod(whole, lod));
+  }
+  bool are_needed() const { return groups_ != 0; }
+
+ private:
+  static int64_t heads_of(const Tensor& x) { return x.rank() < 3 ? 1 : x.size(-3); }
+
+  int64_t heads_;
+  int64_t groups_ = 0;
+};
+
+void require_fits_scores(std::string_view what, const Tensor& x, const Shape& scores) {
+  if (x.defined() && !detail::broadcasts_to(x.shape(), scores)) {
+    throw ShapeError("attention: the {} {} does not broadcast to the scores {}", what, x.shape(),
+                     scores);
+  }
+}
+
+// Its gradient needs the scores, so this goes by the formula.
+Tensor attention_with_bias(const Inputs& in, const Shape& leading, const AttentionOptions& options) {
+  const DType dtype = promote(in[0].dtype(), options.bias.dtype());
+  const auto plain = [&](const Tensor& x) {
+    return cast(with_lod(x, {}), detail::arithmetic_dtype(dtype));
+  };
+  const Tensor q = broadcast_to(plain(in[0]), leading.with_axis(-1, in[0].size(-2)).with_axis(-1, in[0].size(-1)));
+  const Tensor weights = dropout(attention_weights(q, plain(in[1]), options), options.dropout);
+  return cast(matmul(weights, plain(in[2])), dtype);
 }
 
 std::vector<AttentionSpan> pair_sequences(const Lod& queries, const Lod& keys) {
@@ -175,7 +229,9 @@ std::vector<AttentionSpan> pair_sequences(const Lod& queries, const Lod& keys) {
 
 Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
                  const AttentionOptions& options) {
-  Inputs in = attention_inputs("attention", q, k, v);
+  const Inputs given = attention_inputs("attention", q, k, v);
+  const HeadGroups groups(given);
+  Inputs in = groups.apart(given);
   const std::optional<Shape> leading = leading_axes_of_attention(in);
   if (!leading) {
     throw ShapeError(
@@ -183,22 +239,27 @@ Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
         "keys, features] and [..., keys, outputs], with leading axes that broadcast",
         q.shape(), k.shape(), v.shape());
   }
-  const Shape scores = leading->with_axis(-1, q.size(-2)).with_axis(-1, k.size(-2));
+  const Shape scores = groups.together(*leading).with_axis(-1, q.size(-2)).with_axis(-1, k.size(-2));
   // Without leading axes, the rows of k and v are summed over, not kept.
-  const Lod lod = detail::broadcast_lod("attention", leading->empty() ? Inputs{q} : in, scores);
-  if (const Tensor& mask = options.mask; mask.defined()) {
-    if (mask.dtype() != DType::boolean) {
-      throw DTypeError("attention: the mask is {}, not bool. It is true where a query may attend.",
-                       mask.dtype());
-    }
-    if (!detail::broadcasts_to(mask.shape(), scores)) {
-      throw ShapeError("attention: the mask {} does not broadcast to the scores {}", mask.shape(),
-                       scores);
-    }
-    in.push_back(mask);
+  const Lod lod = detail::broadcast_lod("attention", leading->empty() ? Inputs{q} : given, scores);
+  if (options.mask.defined() && options.mask.dtype() != DType::boolean) {
+    throw DTypeError(
+        "attention: the mask is {}, not bool. It is true where a query may attend. To add numbers "
+        "to the scores, use .bias.",
+        options.mask.dtype());
   }
-  return record_attention("attention", in, *leading, {{0, q.size(-2), 0, k.size(-2)}}, lod,
-                          options);
+  if (options.bias.defined()) detail::require_floating("attention", options.bias);
+  require_fits_scores("mask", options.mask, scores);
+  require_fits_scores("bias", options.bias, scores);
+
+  AttentionOptions own = checked_attention_options("attention", q, options);
+  own.mask = groups.apart(own.mask);
+  own.bias = groups.apart(own.bias);
+  if (own.bias.defined()) return groups.together(attention_with_bias(in, *leading, own), lod);
+  if (own.mask.defined()) in.push_back(own.mask);
+  const std::vector<AttentionSpan> whole = {{0, q.size(-2), 0, k.size(-2)}};
+  return groups.together(
+      record<Attention>(in, *leading, whole, groups.are_needed() ? Lod() : lod, own), lod);
 }
 
 Tensor sequence_attention(const Tensor& q, const Tensor& k, const Tensor& v,
@@ -210,6 +271,8 @@ Tensor sequence_attention(const Tensor& q, const Tensor& k, const Tensor& v,
       throw LodError("{}: {} has no LoD. Give it one with with_lod().", op, "qkv"[i]);
     if (in[i].rank() == 3) in[i] = transpose(in[i], 0, 1);
   }
+  const HeadGroups groups(in);
+  in = groups.apart(in);
   const std::optional<Shape> heads = leading_axes_of_attention(in);
   if (!heads || q.rank() != 3 || k.rank() != 3 || v.rank() != 3) {
     throw ShapeError(
@@ -217,12 +280,12 @@ Tensor sequence_attention(const Tensor& q, const Tensor& k, const Tensor& v,
         "heads, features] and [keys, heads, outputs]",
         op, q.shape(), k.shape(), v.shape());
   }
-  if (options.mask.defined())
-    throw ValueError("{}: it takes no mask, because the LoDs say which rows meet", op);
+  if (options.mask.defined() || options.bias.defined())
+    throw ValueError("{}: it takes no mask and no bias, because the LoDs say which rows meet", op);
   std::vector<AttentionSpan> spans =
       pair_sequences(q.lod(), detail::paired_lod(op, k.lod(), v.lod()));
-  return as_result(with_lod(
-      transpose(record_attention(op, in, *heads, std::move(spans), {}, options), 0, 1), q.lod()));
+  const Tensor y = record<Attention>(in, *heads, std::move(spans), Lod(), checked_attention_options(op, q, options));
+  return as_result(with_lod(transpose(groups.together(y, {}), 0, 1), q.lod()));
 }
 
 Tensor sequence_attention(const Tensor& q, const Tensor& k, const Tensor& v, bool causal) {
@@ -241,11 +304,15 @@ detail::Entries detail::attention_ops() {
                               with_lod(in[1], keys), with_lod(in[2], keys),
                               AttentionOptions{.dropout = 0.2});
   };
+  const auto cached = [](const Inputs& in) {
+    return attention(in[0], in[1], in[2], {.causal = true, .from_end = true});
+  };
   return {{"Attention",
            "dv = p^T @ g, dq = ds @ k, dk = ds^T @ q, with the weights p, dp = g @ v^T and "
            "ds = scale * p * (dp - sum(dp * p, -1))",
            {{plain, {{2, 1, 3, 2}, {2, 4, 2}, {4, 3}}},
             {restricted, {{2, 5, 2}, {2, 4, 2}, {2, 4, 2}}},
+            {cached, {{4, 2, 2}, {2, 3, 2}, {2, 3, 2}}},
             {ragged, {{5, 2, 2}, {6, 2, 2}, {6, 2, 1}}},
             {plain, {{3, 2}, {0, 2}, {0, 2}}}}}};
 }

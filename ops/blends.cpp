@@ -93,8 +93,10 @@ Tensor clamp(const Tensor& x, const Tensor& low, const Tensor& high) {
 
 Tensor nan_to_num(const Tensor& x, double nan) {
   if (!is_floating(x.dtype())) return clone(x);
-  const double largest = x.dtype() == DType::f32 ? std::numeric_limits<float>::max()
-                                                 : std::numeric_limits<double>::max();
+  const double largest = x.dtype() == DType::f16    ? 65504
+                         : x.dtype() == DType::bf16 ? 0x1.FEp127
+                         : x.dtype() == DType::f32  ? std::numeric_limits<float>::max()
+                                                    : std::numeric_limits<double>::max();
   return where(isnan(x), nan, clamp(x, -largest, largest));
 }
 

@@ -1,3 +1,4 @@
+#include <spool/autograd/detail/casting.h>
 #include <spool/ops/detail/elementwise.h>
 
 namespace spool {
@@ -6,6 +7,7 @@ namespace {
 class Clone final : public Operator {
  public:
   std::string_view name() const override { return "Clone"; }
+  bool takes_16_bits() const override { return true; }
   Tensor forward(Inputs in) override { return Tensor(kernels::clone(in[0].array()), in[0].lod()); }
   Gradients backward(const Tensor& grad) override { return {grad}; }
 };
@@ -13,26 +15,9 @@ class Clone final : public Operator {
 class Contiguous final : public Operator {
  public:
   std::string_view name() const override { return "Contiguous"; }
+  bool takes_16_bits() const override { return true; }
   Tensor forward(Inputs in) override { return Tensor(kernels::pack(in[0].array()), in[0].lod()); }
   Gradients backward(const Tensor& grad) override { return {grad}; }
-};
-
-class Cast final : public Operator {
- public:
-  explicit Cast(DType to) : to_(to) {}
-
-  std::string_view name() const override { return "Cast"; }
-
-  Tensor forward(Inputs in) override {
-    from_ = in[0].dtype();
-    return Tensor(kernels::cast(in[0].array(), to_), in[0].lod());
-  }
-
-  Gradients backward(const Tensor& grad) override { return {cast(grad, from_)}; }
-
- private:
-  DType to_;
-  DType from_ = DType::f32;
 };
 
 }  // namespace
@@ -42,12 +27,12 @@ Tensor clone(const Tensor& x) { return record<Clone>({x}); }
 Tensor contiguous(const Tensor& x) { return x.is_contiguous() ? x : record<Contiguous>({x}); }
 
 Tensor cast(const Tensor& x, DType dtype) {
-  return x.dtype() == dtype ? x : record<Cast>({x}, dtype);
+  return x.dtype() == dtype ? x : detail::record_cast(x, dtype);
 }
 
 detail::Entries detail::copy_ops() {
   // Narrowing would drown a numeric derivative in rounding, so the sample casts only upwards.
-  const auto widen = [](const Tensor& x) { return record<Cast>({x}, DType::f64); };
+  const auto widen = [](const Tensor& x) { return detail::record_cast(x, DType::f64); };
   const auto repack = [](const Tensor& x) { return record<Contiguous>({x}); };
   return {
       {"Cast", "dx = cast(g, x.dtype())", unary_samples(+widen)},

@@ -76,6 +76,9 @@ Tensor spelling_odds(const Tensor& log_probabilities, const Tensor& labels, int6
 }  // namespace
 
 Tensor ctc_loss(const Tensor& log_probabilities, const Tensor& targets, CtcOptions options) {
+  if (detail::has_16_bits(log_probabilities)) {
+    return detail::in_float32(log_probabilities, [&](const Tensor& wide) { return ctc_loss(wide, targets, options); });
+  }
   check_ctc(log_probabilities, targets, options.blank);
   const UseDevice here(log_probabilities.device());
   const Tensor wide = to(cast(targets, DType::i64), log_probabilities.device());

@@ -68,6 +68,9 @@ class Distances final : public BroadcastOperator {
 }  // namespace
 
 Tensor p_norm(const Tensor& x, double p, const Axes& axes, bool keepdims) {
+  if (detail::has_16_bits(x)) {
+    return detail::in_float32(x, [&](const Tensor& wide) { return p_norm(wide, p, axes, keepdims); });
+  }
   detail::require_floating("p_norm", x);
   if (std::isnan(p)) throw ValueError("p_norm: p is NaN");
   const detail::AxisSet reduced("p_norm", axes, std::max(x.rank(), 1));
@@ -85,6 +88,9 @@ Tensor p_norm(const Tensor& x, double p, const Axes& axes, bool keepdims) {
 }
 
 Tensor normalize(const Tensor& x, int axis) {
+  if (detail::has_16_bits(x)) {
+    return detail::in_float32(x, [&](const Tensor& wide) { return normalize(wide, axis); });
+  }
   detail::require_floating("normalize", x);
   return direction_of(x, detail::resolve_axis("normalize", axis, std::max(x.rank(), 1)), 1e-12);
 }
@@ -93,6 +99,8 @@ Tensor cosine_similarity(const Tensor& a, const Tensor& b, int axis) {
   constexpr std::string_view op = "cosine_similarity";
   const Inputs in = detail::promote_all(op, {a, b});
   detail::require_floating(op, in[0]);
+  if (detail::has_16_bits(in[0]))
+    return detail::in_float32(in[0], [&](const Tensor& wide) { return cosine_similarity(wide, b, axis); });
   const Shape shape = detail::broadcast_shapes(op, a.shape(), b.shape());
   axis = detail::resolve_axis(op, axis, shape.rank());
   const auto direction = [&](const Tensor& x) {

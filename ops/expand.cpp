@@ -14,6 +14,7 @@ class Expand final : public BroadcastOperator {
   explicit Expand(Shape shape) : shape_(std::move(shape)) {}
 
   std::string_view name() const override { return "Expand"; }
+  bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {
     if (!detail::broadcasts_to(in[0].shape(), shape_)) {
@@ -82,6 +83,7 @@ class ExpandDims final : public Operator {
   explicit ExpandDims(Axes axes) : axes_(std::move(axes)) {}
 
   std::string_view name() const override { return "ExpandDims"; }
+  bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {
     const int rank = in[0].rank() + static_cast<int>(axes_.size());

@@ -1,3 +1,4 @@
+#include <spool/core/detail/float16.h>
 #include <spool/core/kernels/primitives/generate.h>
 #include <spool/ops/detail/family.h>
 
@@ -34,9 +35,9 @@ NestedList::NestedList(std::initializer_list<NestedList> items) {
 
 Tensor tensor(const NestedList& list, DType dtype) {
   Array array(list.shape_, dtype);
-  detail::dispatch(dtype, [&]<class T>() {
+  detail::dispatch_stored(dtype, [&]<class T>() {
     std::ranges::transform(list.values_, array.reached(detail::Access::fill).data<T>(),
-                           &Scalar::to<T>);
+                           detail::as_element<T>);
   });
   return detail::on_default_device(array);
 }

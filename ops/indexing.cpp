@@ -61,6 +61,7 @@ class Indexed : public Operator {
 struct IndexSelect final : Indexed {
   using Indexed::Indexed;
   std::string_view name() const override { return "IndexSelect"; }
+  bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {
     const Tensor& x = in[0];
@@ -100,6 +101,7 @@ struct IndexAdd final : Indexed {
 struct Gather final : Indexed {
   using Indexed::Indexed;
   std::string_view name() const override { return "Gather"; }
+  bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {
     const Tensor& x = in[0];

@@ -14,6 +14,7 @@ class Concat final : public Operator {
   explicit Concat(int axis) : axis_(axis) {}
 
   std::string_view name() const override { return "Concat"; }
+  bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {
     const Shape others = in[0].shape().without_axis(axis_);
@@ -51,6 +52,7 @@ class Split final : public MultiOperator {
   Split(std::vector<int64_t> sizes, int axis) : sizes_(std::move(sizes)), axis_(axis) {}
 
   std::string_view name() const override { return "Split"; }
+  bool takes_16_bits() const override { return true; }
 
   std::vector<Tensor> forward(Inputs in) override {
     const Tensor& x = in[0];

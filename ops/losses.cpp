@@ -134,6 +134,9 @@ void check_classification(std::string_view op, const Tensor& scores, const Tenso
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& targets,
                      const CrossEntropyOptions& options) {
+  if (detail::has_16_bits(logits)) {
+    return detail::in_float32(logits, [&](const Tensor& wide) { return cross_entropy(wide, targets, options); });
+  }
   check_classification("cross_entropy", logits, targets, options.weight, true);
   if (!(options.label_smoothing >= 0 && options.label_smoothing <= 1)) {
     throw ValueError("cross_entropy: label_smoothing is {}; it must be in 0 .. 1",
@@ -146,6 +149,9 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& targets,
 
 Tensor nll_loss(const Tensor& log_probabilities, const Tensor& targets,
                 const NllLossOptions& options) {
+  if (detail::has_16_bits(log_probabilities)) {
+    return detail::in_float32(log_probabilities, [&](const Tensor& wide) { return nll_loss(wide, targets, options); });
+  }
   check_classification("nll_loss", log_probabilities, targets, options.weight, false);
   return class_target_loss("nll_loss", log_probabilities, targets,
                            {options.ignore_index, 0, options.reduction, options.weight});

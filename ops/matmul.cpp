@@ -29,10 +29,12 @@ Tensor sum_outer(size_t input, const Tensor& a, const Tensor& b) {
 class MatMul final : public BroadcastOperator {
  public:
   std::string_view name() const override { return "MatMul"; }
+  bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {
     const Tensor& a = in[0];
     const Tensor& b = in[1];
+    weight_dtype_ = b.dtype();
     save(needs_grad(1) ? a : Tensor());
     save(needs_grad(0) ? b : Tensor());
     Array product = kernels::matmul(a.array(), b.array());
@@ -47,20 +49,25 @@ class MatMul final : public BroadcastOperator {
     const Tensor da = unbroadcast(0, [&] { return matmul(grad, transposed(b)); });
     if (needs_grad(1) && input_shape(1).rank() == 2) {
       report_reduction(1, grad.shape().with_size(-2, a.size(-1)));
-      return {da, sum_outer(1, a, grad)};
+      return {da, cast(sum_outer(1, a, grad), weight_dtype_)};
     }
     return {da, unbroadcast(1, [&] { return matmul(transposed(a), grad); })};
   }
+
+ private:
+  DType weight_dtype_ = DType::f32;
 };
 
 class Linear final : public BroadcastOperator {
  public:
   std::string_view name() const override { return "Linear"; }
+  bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {
     const Tensor& x = in[0];
     const Tensor& weight = in[1];
     has_bias_ = in.size() == 3;
+    weight_dtype_ = weight.dtype();
     if (x.rank() == 0 || weight.rank() != 2 || x.size(-1) != weight.size(1)) {
       throw ShapeError(
           "linear: the input {} and the weight {} do not fit: they must be [..., in] and [out, in]",
@@ -83,14 +90,29 @@ class Linear final : public BroadcastOperator {
 
   Gradients backward(const Tensor& grad) override {
     Gradients grads = {needs_grad(0) ? matmul(grad, saved(1)) : Tensor(),
-                       needs_grad(1) ? sum_outer(1, grad, saved(0)) : Tensor()};
+                       needs_grad(1) ? cast(sum_outer(1, grad, saved(0)), weight_dtype_) : Tensor()};
     if (has_bias_) grads.push_back(unbroadcast(2, grad));
     return grads;
   }
 
  private:
   bool has_bias_ = false;
+  DType weight_dtype_ = DType::f32;
 };
+
+// The second input is read as it lies if it is a 16-bit matrix, and the others then in float32.
+template <class Product>
+Tensor record_product(std::string_view op, Inputs in) {
+  DType dtype = DType::boolean;
+  for (const Tensor& x : in) dtype = promote(dtype, x.dtype());
+  if (!detail::is_16_bit(in[1].dtype()) || in[1].rank() != 2 || dtype == DType::f64)
+    return record<Product>(detail::promote_all(op, in));
+  for (Tensor& x : in) {
+    detail::check_reaches(op, x, in[1]);
+    if (&x != &in[1]) x = to(cast(x, DType::f32), in[1].device());
+  }
+  return cast(record<Product>(in), dtype);
+}
 
 void check_product(const Shape& a, const Shape& b) {
   if (a.rank() == 0 || b.rank() == 0) {
@@ -113,19 +135,19 @@ void check_product(const Shape& a, const Shape& b) {
 }  // namespace
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
-  const Inputs in = detail::promote_all("matmul", {a, b});
+  for (const Tensor* x : {&a, &b}) detail::require_defined("matmul", *x);
   check_product(a.shape(), b.shape());
   if (a.rank() == 1 && b.rank() == 1) detail::paired_lod("matmul", a.lod(), b.lod());
   if (b.rank() == 1) return as_result(squeeze(matmul(a, expand_dims(b, 1)), -1));
   if (a.rank() == 1) return as_result(squeeze(matmul(expand_dims(a, 0), b), -2));
-  return record<MatMul>(in);
+  return record_product<MatMul>("matmul", {a, b});
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
-  const Inputs in =
-      detail::promote_all("linear", bias.defined() ? Inputs{x, weight, bias} : Inputs{x, weight});
-  detail::require_floating("linear", in[1]);
-  return record<Linear>(in);
+  for (const Tensor* each : {&x, &weight}) detail::require_defined("linear", *each);
+  if (!is_floating(x.dtype()) && !(bias.defined() && is_floating(bias.dtype())))
+    detail::require_floating("linear", weight);
+  return record_product<Linear>("linear", bias.defined() ? Inputs{x, weight, bias} : Inputs{x, weight});
 }
 
 detail::Entries detail::matmul_ops() {

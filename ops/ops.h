@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spool/ops/rope.h>
 #include <spool/ops/activations.h>
 #include <spool/ops/attention.h>
 #include <spool/ops/binary.h>

@@ -1,3 +1,6 @@
+#include <spool/ops/unary.h>
+#include <spool/ops/copies.h>
+#include <spool/ops/binary.h>
 #include <spool/core/kernels/host/shuffle.h>
 #include <spool/core/kernels/primitives/generate.h>
 #include <spool/ops/random.h>
@@ -15,8 +18,13 @@ Tensor draw_floating(Distribution distribution, const Shape& shape, DType dtype,
     throw DTypeError("{}: the dtype is {}, not floating. For integers, use randint.",
                      distribution == Distribution::uniform ? "rand" : "randn", dtype);
   }
-  return Tensor(kernels::draw(current_generator(), distribution, shape, dtype, device),
-                std::move(lod));
+  const detail::Array drawn = kernels::draw(current_generator(), distribution, shape,
+                                            detail::arithmetic_dtype(dtype), device);
+  if (!detail::is_16_bit(dtype)) return Tensor(drawn, std::move(lod));
+  // Rounding to the nearest could reach 1.
+  const int steps = dtype == DType::f16 ? 2048 : 256;
+  const Tensor wide(drawn, std::move(lod));
+  return cast(distribution == Distribution::uniform ? floor(wide * steps) / steps : wide, dtype);
 }
 
 }  // namespace

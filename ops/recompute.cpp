@@ -67,6 +67,7 @@ class Recompute final : public Operator {
 
   // Programs look it up in the registry by this name.
   std::string_view name() const override { return "Checkpoint"; }
+  bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {
     for (const Tensor& input : in) save(input);

@@ -84,6 +84,9 @@ void require_images(std::string_view op, const Tensor& images) {
 }  // namespace
 
 Tensor interpolate(const Tensor& images, Pair size, InterpolateOptions options) {
+  if (detail::has_16_bits(images)) {
+    return detail::in_float32(images, [&](const Tensor& wide) { return interpolate(wide, size, options); });
+  }
   require_images("interpolate", images);
   detail::check_setting("interpolate", "size", size, 1);
   const bool is_nearest = options.mode == Interpolation::nearest;
@@ -110,6 +113,8 @@ Tensor grid_sample(const Tensor& images, const Tensor& grid) {
     throw ShapeError("grid_sample: the grid is {}, but the images {} need [{}, rows, columns, 2]",
                      grid.shape(), images.shape(), images.size(0));
   }
+  if (detail::has_16_bits(in[0]))
+    return detail::in_float32(in[0], [&](const Tensor& wide) { return grid_sample(wide, grid); });
   const UseDevice here(in[0].device());
   const Lod lod = detail::paired_lod("grid_sample", images.lod(), grid.lod());
 

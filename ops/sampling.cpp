@@ -1,3 +1,6 @@
+#include <spool/ops/softmax.h>
+#include <spool/ops/indexing.h>
+#include <spool/ops/distributions.h>
 #include <spool/autograd/state.h>
 #include <spool/core/kernels/primitives/scan.h>
 #include <spool/core/kernels/primitives/sort.h>
@@ -123,6 +126,33 @@ Tensor multinomial(const Tensor& weights, int64_t count, MultinomialOptions opti
 
   return independent ? draw_independently(plain, count)
                      : draw_distinct(cast(plain, detail::widest_on(plain.device())), count);
+}
+
+Tensor sample_logits(const Tensor& logits, SamplingOptions options) {
+  constexpr std::string_view op = "sample_logits";
+  const auto [temperature, top_k, top_p] = options;
+  detail::require_floating(op, logits);
+  if (logits.rank() == 0 || logits.size(-1) == 0)
+    throw ShapeError("{}: the logits {} have no classes", op, logits.shape());
+  if (!(temperature >= 0 && std::isfinite(temperature)) || top_k < 0 || !(top_p > 0 && top_p <= 1)) {
+    throw ValueError(
+        "{}: the temperature is {}, top_k {} and top_p {}. The first two must be at least 0, and "
+        "top_p above 0 and at most 1.",
+        op, temperature, top_k, top_p);
+  }
+  const Tensor plain = cast(logits.detach(), detail::arithmetic_dtype(logits.dtype()));
+  if (temperature == 0) return argmax(plain, -1);
+  const Tensor scores = (plain - max(plain, -1, true)) / std::max(temperature, 1e-30);
+  if (top_k == 0 && top_p == 1) return distributions::Categorical(scores).sample();
+
+  const int64_t classes = logits.size(-1);
+  auto [best, order] = topk(scores, top_k == 0 ? classes : std::min(top_k, classes));
+  if (top_p < 1) {
+    const Tensor shares = softmax(best, -1);
+    best = where(cumsum(shares, -1) - shares >= top_p, -no_upper_limit, best);
+  }
+  const Tensor places = distributions::Categorical(best).sample();
+  return as_result(squeeze(gather(order, -1, expand_dims(places, -1)), -1));
 }
 
 }  // namespace spool

@@ -25,4 +25,14 @@ struct MultinomialOptions {
 /// positive ones.
 Tensor multinomial(const Tensor& weights, int64_t count, MultinomialOptions options = {});
 
+struct SamplingOptions {
+  double temperature = 1;  ///< divides the logits; 0 takes the largest, and draws nothing
+  int64_t top_k = 0;       ///< unless 0, only so many of the likeliest classes take part
+  /// Of those, only the fewest whose probabilities add up to this share.
+  double top_p = 1;
+};
+
+/// [..., classes] to int64 [...]: a class for each row of logits, as for a text's next token.
+Tensor sample_logits(const Tensor& logits, SamplingOptions options = {});
+
 }  // namespace spool

@@ -13,6 +13,7 @@ class WithLod final : public Operator {
   explicit WithLod(Lod lod) : lod_(std::move(lod)) {}
 
   std::string_view name() const override { return "WithLod"; }
+  bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {
     if (!lod_.empty() && (in[0].rank() == 0 || in[0].size(0) != lod_.rows())) {

@@ -155,6 +155,9 @@ Tensor pick_from_segments(const Tensor& x, const Array& ids, int64_t count, Pool
 }  // namespace
 
 Tensor sequence_pool(const Tensor& x, Pool pool) {
+  if (detail::has_16_bits(x)) {
+    return detail::in_float32(x, [&](const Tensor& wide) { return sequence_pool(wide, pool); });
+  }
   detail::sequence_offsets("sequence_pool", x);
   const Tensor pooled = pool_rows(x, pool);
   return as_result(x.lod().levels() == 1 ? pooled
@@ -162,6 +165,9 @@ Tensor sequence_pool(const Tensor& x, Pool pool) {
 }
 
 Tensor segment_pool(const Tensor& x, const Tensor& ids, int64_t count, Pool pool) {
+  if (detail::has_16_bits(x)) {
+    return detail::in_float32(x, [&](const Tensor& wide) { return segment_pool(wide, ids, count, pool); });
+  }
   const Tensor wide = checked_segments("segment_pool", x, ids, count);
   const UseDevice here(x.device());
   switch (pool) {
@@ -180,6 +186,9 @@ Tensor sequence_softmax(const Tensor& x) {
 }
 
 Tensor segment_softmax(const Tensor& x, const Tensor& ids, int64_t count) {
+  if (detail::has_16_bits(x)) {
+    return detail::in_float32(x, [&](const Tensor& wide) { return segment_softmax(wide, ids, count); });
+  }
   const Tensor wide = checked_segments("segment_softmax", x, ids, count);
   const UseDevice here(x.device());
   const Tensor scores = detail::to_floating(x);

@@ -18,6 +18,7 @@ class Reshape final : public Operator {
   explicit Reshape(Shape shape) : shape_(std::move(shape)) {}
 
   std::string_view name() const override { return "Reshape"; }
+  bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {
     const Tensor& x = in[0];
@@ -55,6 +56,7 @@ class Squeeze final : public Operator {
   explicit Squeeze(Axes axes) : axes_(std::move(axes)) {}
 
   std::string_view name() const override { return "Squeeze"; }
+  bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {
     const Tensor& x = in[0];
@@ -81,6 +83,7 @@ class Permute final : public Operator {
   explicit Permute(AxisOrder order) : order_(std::move(order)) {}
 
   std::string_view name() const override { return "Permute"; }
+  bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {
     return Tensor(in[0].array().permute(order_), lod_if(order_.empty() || order_[0] == 0, in[0]));
@@ -109,6 +112,7 @@ class SliceOf final : public Operator {
   explicit SliceOf(Window window) : window_(window) {}
 
   std::string_view name() const override { return "Slice"; }
+  bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {
     const bool same_rows = window_.axis != 0 || window_.count == in[0].size(0);
@@ -158,6 +162,7 @@ class Select final : public Operator {
   Select(int axis, int64_t index) : axis_(axis), index_(index) {}
 
   std::string_view name() const override { return "Select"; }
+  bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {
     return Tensor(in[0].array().select(axis_, index_), lod_if(axis_ != 0, in[0]));
@@ -177,6 +182,7 @@ class Flip final : public Operator {
   explicit Flip(Axes axes) : axes_(std::move(axes)) {}
 
   std::string_view name() const override { return "Flip"; }
+  bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {
     const AxisSet flipped("flip", axes_, std::max(in[0].rank(), 1));

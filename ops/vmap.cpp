@@ -70,6 +70,7 @@ class Vmap final : public MultiOperator, public detail::Unrepeatable {
   }
 
   std::string_view name() const override { return "Vmap"; }
+  bool takes_16_bits() const override { return true; }
 
   // The samples' values may lie in the inputs and the outputs.
   std::vector<Tensor> forward(Inputs in) override {

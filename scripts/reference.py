@@ -14,6 +14,7 @@ FOLDERS = {
     "ops": "Ops",
     "nn": "Modules, optimizers and data",
     "train": "Training scripts",
+    "models": "Pretrained models",
     "io": "Files",
     "debug": "Debugging tools",
     "core": "Shapes, dtypes, devices and threads",

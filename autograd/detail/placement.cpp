@@ -9,6 +9,7 @@ class Transfer final : public Operator {
  public:
   explicit Transfer(Device to) : to_(to) {}
   std::string_view name() const override { return "Transfer"; }
+  bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {
     from_ = in[0].device();

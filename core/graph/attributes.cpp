@@ -33,7 +33,8 @@ auto attributes(const T& x) {
   else if constexpr (OneOf<T, Ramp>) return std::tie(x.start, x.step);
   else if constexpr (OneOf<T, Random>) return std::tie(x.distribution, x.low, x.high, x.forks);
   else if constexpr (OneOf<T, DropoutFactors>) return std::tie(x.p, x.first);
-  else if constexpr (OneOf<T, Attention>) return std::tie(x.causal, x.scale, x.spans, x.dropout);
+  else if constexpr (OneOf<T, Attention>)
+    return std::tie(x.causal, x.scale, x.spans, x.dropout, x.from_end);
   else if constexpr (OneOf<T, AttentionSpan>) return std::tie(x.queries, x.keys);
   else if constexpr (OneOf<T, AttentionBackward, RecurrenceBackward>) return std::tie(x.forward);
   else if constexpr (OneOf<T, Convolution>) return std::tie(x.form, x.geometry);

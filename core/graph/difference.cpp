@@ -1,3 +1,4 @@
+#include <spool/core/detail/float16.h>
 #include <spool/core/graph/attributes.h>
 #include <spool/core/graph/difference.h>
 
@@ -13,9 +14,9 @@ std::string describe_change(const Storage& before, const Storage& after, DType d
   const std::byte* first =
       std::mismatch(before.data(), before.data() + before.bytes(), after.data()).first;
   const int64_t index = (first - before.data()) / size_of(dtype);
-  return dispatch(dtype, [&]<class T>() {
+  return dispatch_stored(dtype, [&]<class T>() {
     const auto at = [&](const Storage& values) {
-      return +reinterpret_cast<const T*>(values.data())[index];
+      return +as_number(reinterpret_cast<const T*>(values.data())[index]);
     };
     return fmt::format("the number {} has become {}", at(before), at(after));
   });

@@ -77,11 +77,11 @@ std::optional<Form> segment_form(const Step& step, decltype(Form::work) work,
 }  // namespace
 
 std::optional<Form> form_of(const Step& step) {
-  if (step.outputs.size() != 1) return std::nullopt;
+  if (step.outputs.size() != 1 || is_16_bit(step.outputs[0].dtype())) return std::nullopt;
   const Array& out = step.outputs[0];
   for (const Array& input : step.inputs) {
     const bool reaches = input.device() == out.device() || kernels::is_host_number(input);
-    if (input.numel() == 0 || !reaches) return std::nullopt;
+    if (input.numel() == 0 || !reaches || is_16_bit(input.dtype())) return std::nullopt;
   }
   const Instruction& instruction = step.instruction;
   if (const auto* copy = std::get_if<kernels::Copy>(&instruction))

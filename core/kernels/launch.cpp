@@ -1,4 +1,5 @@
 // What an instruction goes through on its way to an Interceptor or a device.
+#include <spool/core/kernels/widening.h>
 #include <spool/core/kernels/attachment.h>
 #include <spool/core/kernels/device_storage.h>
 #include <spool/core/kernels/interceptor.h>
@@ -28,21 +29,6 @@ void copy_across(const Array& target, const Array& source) {
   const bool fit_to_travel = source.is_dense() && source.dtype() == target.dtype();
   copy(target, move_to(fit_to_travel ? source : cast(source, target.dtype()), target.device()));
 }
-
-// Arrays that stand in for some operands.
-class StandIns {
- public:
-  StandIns(Operands operands, const auto& replace) {
-    arrays_.reserve(operands.size());
-    for (const Array* operand : operands)
-      pointers_.push_back(&arrays_.emplace_back(replace(*operand)));
-  }
-  operator Operands() const { return {pointers_.data(), pointers_.size()}; }
-
- private:
-  SmallVector<Array, 5> arrays_;
-  SmallVector<const Array*, 5> pointers_;
-};
 
 template <OnHost I>
 void run_on_host(const I& instruction, Operands inputs, Operands outputs) {
@@ -106,6 +92,8 @@ void launch_on_device(const Instruction& instruction, Operands inputs, Operands 
 }  // namespace
 
 void launch_any(const Instruction& instruction, Operands inputs, Operands outputs) {
+  if (needs_widening(instruction, inputs, outputs))
+    return launch_widened(instruction, inputs, outputs);
   if (Interceptor* own = interceptor()) return own->launch(instruction, inputs, outputs);
   for (const Operands& operands : {inputs, outputs}) {
     for (const Array* operand : operands) operand->storage().require_memory();

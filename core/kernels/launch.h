@@ -18,6 +18,15 @@ void run_on_cpu(const I& instruction, Operands inputs, Operands outputs) {
   }
 }
 
+/// Whether all lie on the CPU, and none has 16 bits.
+inline bool are_plain(Operands arrays) {
+  for (const Array* array : arrays) {
+    if (!array->device().is_cpu() || is_16_bit(array->dtype())) [[unlikely]]
+      return false;
+  }
+  return true;
+}
+
 /// Apart, so that the CPU's way has no room to make for an Instruction.
 template <class I>
 [[gnu::noinline]] void launch_elsewhere(const I& instruction, Operands inputs, Operands outputs) {
@@ -31,8 +40,7 @@ template <class I>
 /// with any, and that Copy crosses between devices.
 template <class I>
 void launch(const I& instruction, Operands inputs, Operands outputs) {
-  if (any_interception() || !device_of(outputs).is_cpu() || !device_of(inputs).is_cpu())
-      [[unlikely]]
+  if (any_interception() || !are_plain(outputs) || !are_plain(inputs)) [[unlikely]]
     return launch_elsewhere(instruction, inputs, outputs);
   run_on_cpu(instruction, inputs, outputs);
 }

@@ -23,6 +23,21 @@ struct Operands : std::span<const Array* const> {
   }
 };
 
+/// Arrays that stand in for some operands.
+class StandIns {
+ public:
+  StandIns(Operands operands, const auto& replace) {
+    arrays_.reserve(operands.size());
+    for (const Array* operand : operands)
+      pointers_.push_back(&arrays_.emplace_back(replace(*operand)));
+  }
+  operator Operands() const { return {pointers_.data(), pointers_.size()}; }
+
+ private:
+  SmallVector<Array, 5> arrays_;
+  SmallVector<const Array*, 5> pointers_;
+};
+
 /// Whether it lies on the CPU and shows a single number, so that it goes with any device.
 inline bool is_host_number(const Array& array) {
   if (!array.device().is_cpu() || array.numel() == 0) return false;

@@ -9,26 +9,6 @@
 namespace spool::detail {
 namespace {
 
-struct Float16 {
-  uint16_t bits;
-
-  explicit operator float() const {
-    const uint32_t magnitude = bits & 0x7FFFU;
-    // The exponent's bias grows from 15 to 127, and that of an infinity or a NaN stays all ones.
-    const uint32_t rebias = magnitude >= 0x7C00 ? 255 - 31 : 127 - 15;
-    const uint32_t wide = magnitude < 0x400  // subnormal
-                              ? std::bit_cast<uint32_t>(static_cast<float>(magnitude) * 0x1p-24F)
-                              : (magnitude << 13) + (rebias << 23);
-    return std::bit_cast<float>(wide | (bits & 0x8000U) << 16);
-  }
-};
-
-struct BrainFloat16 {
-  uint16_t bits;
-
-  explicit operator float() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
-};
-
 // From the last element to the first, so that none is overwritten before it is read.
 template <class Stored, class Held>
 void widen_in_place(std::byte* data, int64_t count) {
@@ -55,8 +35,8 @@ constexpr std::array known_encodings = {
     encoding_for<int64_t>("I64", "i8"),
     encoding_for<uint8_t>("U8", "u1", 0x08),
     encoding_for<uint8_t, bool>("BOOL", "b1"),  // a file's byte may be neither 0 nor 1
-    encoding_for<Float16, float>("F16", "f2"),
-    encoding_for<BrainFloat16, float>("BF16", ""),
+    Encoding{"F16", "f2", -1, 2, DType::f16, nullptr},
+    Encoding{"BF16", "", -1, 2, DType::bf16, nullptr},
     encoding_for<int8_t, int32_t>("I8", "i1", 0x09),
     encoding_for<int16_t, int32_t>("I16", "i2", 0x0B),
     encoding_for<uint16_t, int32_t>("U16", "u2"),
@@ -73,7 +53,7 @@ const Encoding* find_encoding(Key Encoding::* field, Key key) {
 
 std::optional<int64_t> Encoding::bytes(const Shape& shape) const {
   // The other axes of an empty shape count too: their product is a stride.
-  int64_t held = size_of(dtype);
+  int64_t held = size_of(arithmetic_dtype(dtype));
   for (const int64_t size : shape) {
     if (__builtin_mul_overflow(held, std::max<int64_t>(size, 1), &held)) return std::nullopt;
   }
@@ -94,6 +74,15 @@ const Encoding& encoding_of(DType dtype) { return *find_encoding(&Encoding::dtyp
 
 void read_elements(const Array& array, const Encoding& encoding, std::endian order,
                    FunctionRef<void(std::span<std::byte>)> read) {
+  if (array.dtype() != encoding.dtype) {
+    constexpr int64_t piece = int64_t{1} << 16;
+    for (int64_t done = 0; done < array.numel(); done += piece) {
+      const Array part({std::min(piece, array.numel() - done)}, encoding.dtype);
+      read_elements(part, encoding, order, read);
+      kernels::copy(array.view(part.shape(), {1}, done), part);
+    }
+    return;
+  }
   const std::span<std::byte> stored(array.reached(Access::expose).bytes(),
                                     array.numel() * encoding.width);
   read(stored);

@@ -55,8 +55,8 @@ void InputFile::refuse_format(const std::string& cause) const {
   const size_t first = start.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
   if (start.find('\0') == std::string::npos && first != std::string::npos && start[first] == '{')
     fail(
-        "this is JSON text, such as a model's config or its index of shards. Load each file that "
-        "an index names in its weight_map");
+        "this is JSON text, such as a model's config or its index of shards. load_safetensors "
+        "follows the weight_map of an index whose name ends in .json");
   fail(cause);
 }
 
@@ -69,6 +69,11 @@ void InputFile::read(std::span<std::byte> bytes, std::string_view part) {
     bytes = bytes.subspan(count);
     remaining_ -= count;
   }
+}
+
+void InputFile::skip(int64_t bytes) {
+  if (::lseek(file_.get(), bytes, SEEK_CUR) < 0) fail(system_cause());
+  remaining_ -= bytes;
 }
 
 std::string InputFile::read_header(size_t width, uint64_t limit) {

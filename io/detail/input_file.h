@@ -33,6 +33,8 @@ class InputFile {
   /// Fills `bytes`, or refuses a file that ends inside this `part`.
   void read(std::span<std::byte> bytes, std::string_view part);
 
+  void skip(int64_t bytes);
+
   /// Reads a little-endian length of `width` bytes, and then a header of that length.
   std::string read_header(size_t width, uint64_t limit);
 

@@ -51,8 +51,8 @@ class HeaderListener final : public nlohmann::json::json_sax_t {
       header_.metadata.emplace(field_, std::move(text));
     } else if (depth_ == 2 && field_ == "dtype") {
       entry_.encoding = safetensors_encoding(text);
-      if (!entry_.encoding && header_.unreadable.empty())
-        header_.unreadable =
+      if (!entry_.encoding)
+        entry_.why_unreadable =
             fmt::format("{:?} has the dtype {:?}, which spool cannot hold", entry_.name, text);
     } else {
       other_value();

@@ -15,11 +15,11 @@ struct SafetensorsEntry {
   Shape shape = {};
   Lod lod = {};
   int64_t begin = 0, end = 0;  ///< in bytes, from the start of the data
+  std::string why_unreadable = {};
 };
 
 struct SafetensorsHeader {
   std::vector<SafetensorsEntry> entries;  ///< in the order of their data
-  std::string unreadable = {};            ///< the first such entry, as the cause of a refusal
   Metadata metadata;                      ///< without the LoDs
 };
 

@@ -135,6 +135,10 @@ Tensor LBFGS::step(const Closure& closure) {
   const NoGrad no_grad;
   const detail::Activity activity("LBFGS", detail::Phase::update);
   History history = current_history();
+  for (const Tensor& parameter : history.trained) {
+    if (detail::is_16_bit(parameter.dtype()))
+      throw DTypeError("LBFGS: a parameter is {}, which is too coarse for its search", parameter.dtype());
+  }
   Tensor loss;
   if (joined_size(history.trained) == 0) {
     loss = evaluate(closure);

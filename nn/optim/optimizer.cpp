@@ -1,3 +1,5 @@
+#include <spool/ops/compare.h>
+#include <spool/ops/binary.h>
 #include <spool/autograd/detail/capture.h>
 #include <spool/autograd/guards.h>
 #include <spool/autograd/observer.h>
@@ -9,6 +11,7 @@
 #include <spool/ops/copies.h>
 #include <spool/ops/factories.h>
 
+#include <algorithm>
 #include <unordered_set>
 
 namespace spool::optim {
@@ -20,9 +23,9 @@ std::string state_key(size_t parameter, std::string_view name) {
   return fmt::format("state.{}.{}", parameter, name);
 }
 
-// A row-major copy in the parameter's dtype and on its device, as the kernels need their state.
+// A row-major copy in the parameter's arithmetic and on its device, as the kernels need their state.
 Tensor state_for(const Tensor& parameter, const Tensor& values) {
-  Tensor state(detail::Array(parameter.shape(), parameter.dtype(), parameter.device()));
+  Tensor state(detail::Array(parameter.shape(), detail::arithmetic_dtype(parameter.dtype()), parameter.device()));
   detail::kernels::copy(state.array(), values.array());
   return state;
 }
@@ -156,11 +159,17 @@ void Optimizer::zero_grad() {
 void Optimizer::prepare_state(Slot& slot) const {
   const detail::Aside once;
   const Tensor& parameter = slot.parameter;
+  const DType dtype = detail::arithmetic_dtype(parameter.dtype());
+  if (dtype == parameter.dtype()) {
+    if (slot.master.defined()) slot.master = {};
+  } else if (!slot.master.defined() || slot.master.device() != parameter.device()) {
+    slot.master = slot.master.defined() ? state_for(parameter, slot.master) : zeros(parameter.shape());
+  }
   while (slot.state.size() < groups_[slot.group].state_names.size())
-    slot.state.push_back(zeros(parameter.shape(), parameter.dtype()));
+    slot.state.push_back(zeros(parameter.shape(), dtype));
   // Module::to may have changed the parameter's dtype or device since the last step.
   for (Tensor& state : slot.state) {
-    if (state.dtype() != parameter.dtype() || state.device() != parameter.device())
+    if (state.dtype() != dtype || state.device() != parameter.device())
       state = state_for(parameter, state);
     state.array().storage().begin_write();
   }
@@ -182,15 +191,20 @@ void Optimizer::step() {
     const UseDevice here(parameter.device());
     parameter.array().storage().begin_write();
     prepare_state(slot);
-    const Tensor slope = cast(grad, parameter.dtype());
+    Tensor& stepped = slot.master.defined() ? slot.master : parameter;
+    if (slot.master.defined()) {  // it yields to whatever else has written to the parameter
+      stepped.assign(where(equal(cast(stepped, parameter.dtype()), parameter), stepped, parameter));
+    }
+    const Tensor slope = cast(grad, stepped.dtype());
     const double rate = groups_[slot.group].lr * factor;
     const size_t place = capture ? capture->trace().steps.size() : 0;
     if (capture) repetition->updates.emplace_back(&slot - slots_.data(), place);
-    update({parameter, slope, slot.state, slot.group, ++slot.count, rate});
+    update({stepped, slope, slot.state, slot.group, ++slot.count, rate});
     // A replay can give a new rate and count to one of the step instructions, and to nothing else.
     if (capture && (capture->trace().steps.size() != place + 1 ||
                     detail::graph::rate_of(capture->trace().steps[place].instruction) != rate))
       capture->note_obstacle("steps an optimizer that has its own update()");
+    if (slot.master.defined()) parameter.assign(stepped);
   }
   ++steps_;
   if (capture) repetition->is_complete = true;
@@ -218,6 +232,7 @@ TensorMap Optimizer::state_dict() const {
   for (size_t i = 0; i < slots_.size(); ++i) {
     const Slot& slot = slots_[i];
     state[state_key(i, "step")] = full({}, slot.count, DType::i64);
+    if (slot.master.defined()) state[state_key(i, "master")] = slot.master.detach();
     for (size_t j = 0; j < slot.state.size(); ++j)
       state[state_key(i, groups_[slot.group].state_names[j])] = slot.state[j].detach();
   }
@@ -237,7 +252,12 @@ void Optimizer::load_state_dict(const TensorMap& state) {
     Slot& slot = new_slots[i];
     slot.count = static_cast<int64_t>(reader.number(state_key(i, "step")));
     slot.state.clear();
+    slot.master = {};
     if (slot.count == 0) continue;
+    if (const std::string key = state_key(i, "master"); state.contains(key) && std::ranges::count(groups_[slot.group].state_names, "master") == 0) {
+      const Tensor values = reader.tensor(key, slot.parameter.shape());
+      if (values.defined()) slot.master = state_for(slot.parameter, values);
+    }
     for (const std::string& name : groups_[slot.group].state_names) {
       const Tensor values = reader.tensor(state_key(i, name), slot.parameter.shape());
       if (values.defined()) slot.state.push_back(state_for(slot.parameter, values));

@@ -15,6 +15,8 @@ namespace spool::optim {
 ///
 /// The parameters come in groups, each with its own options. The constructor's is group 0, and a
 /// subclass's add_group() makes the others.
+///
+/// For a 16-bit parameter it keeps a float32 copy, which takes the steps, and float32 state.
 class Optimizer {
  public:
   /// Computes the loss, calls backward() on it, and returns it.
@@ -90,6 +92,7 @@ class Optimizer {
     int64_t count = 0;
     std::vector<Tensor> state =
         {};  ///< made by the first update, so frozen parameters cost nothing
+    Tensor master = {};  ///< a 16-bit parameter in float32
   };
 
   class Repetition;

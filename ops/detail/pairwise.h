@@ -23,7 +23,12 @@ enum class ResultKind : uint8_t { promoted, floating };
   require_defined(op, b);
   DType dtype = common_dtype(a, b);
   if (kind == ResultKind::floating) dtype = floating(dtype);
-  return {to_tensor(a, dtype), to_tensor(b, dtype)};
+  // Beside a 16-bit tensor, a single number keeps the digits of float32.
+  const auto converted = [&](const Operand& x, const Operand& other) {
+    const bool is_single = !x.is_tensor() || (x.tensor().rank() == 0 && x.dtype() != dtype);
+    return to_tensor(x, is_single && other.dtype() == dtype ? arithmetic_dtype(dtype) : dtype);
+  };
+  return {converted(a, b), converted(b, a)};
 }
 
 /// Both as tensors of the result's dtype.

@@ -31,9 +31,9 @@ DType common_dtype(const Operand& a, const Operand& b) {
   const DType first = a.dtype();
   const DType second = b.dtype();
   if (first == second) return first;
-  if (is_floating(first) || kind_of(first) != kind_of(second) || standing_of(a) == standing_of(b)) {
+  const bool widest_wins = is_floating(first) && !is_16_bit(first) && !is_16_bit(second);
+  if (widest_wins || kind_of(first) != kind_of(second) || standing_of(a) == standing_of(b))
     return promote(first, second);
-  }
   return standing_of(a) > standing_of(b) ? first : second;
 }
 
@@ -59,6 +59,10 @@ Tensor narrowed(std::string_view op, const Tensor& x, DType dtype) {
 }
 
 Tensor to_floating(const Tensor& x) { return cast(x, floating(x.dtype())); }
+
+Tensor in_float32(const Tensor& x, FunctionRef<Tensor(const Tensor&)> op) {
+  return cast(op(cast(x, DType::f32)), x.dtype());
+}
 
 Inputs promote_all(std::string_view op, const Inputs& tensors) {
   DType dtype = DType::boolean;

@@ -3,6 +3,7 @@
 // The rules that all ops share: which dtype a result has, and which LoD.
 
 #include <spool/autograd/inputs.h>
+#include <spool/core/function_ref.h>
 #include <spool/ops/operand.h>
 
 namespace spool::detail {
@@ -31,6 +32,10 @@ Tensor weigh(const Tensor& terms, const Tensor& weights);
 
 /// x, or x in float32 if it is not floating.
 Tensor to_floating(const Tensor& x);
+
+/// op(x), for a 16-bit x and an op that is made of several: only its last result is rounded.
+Tensor in_float32(const Tensor& x, FunctionRef<Tensor(const Tensor&)> op);
+inline bool has_16_bits(const Tensor& x) { return x.defined() && is_16_bit(x.dtype()); }
 
 /// All the tensors in the widest of their dtypes, and on one device.
 Inputs promote_all(std::string_view op, const Inputs& tensors);

@@ -62,7 +62,12 @@ class SpanBatch {
       map_into(scores, Formula::where, {&scores, &hidden, &allowed});
     };
     if (mask) keep(*mask);
-    if (attention_.causal) keep(map(Formula::less_equal, places(scores, -1), places(scores, -2)));
+    if (attention_.causal) {
+      Array last = places(scores, -2);
+      if (attention_.from_end)
+        last = map(Formula::add, last, map(Formula::subtract, sizes(scores, keys), sizes(scores, queries)));
+      keep(map(Formula::less_equal, places(scores, -1), last));
+    }
     if (spans_.size() > 1) keep(is_real(scores));
     return softmax(scores, scores.shape().with_size(-1, 1), false);
   }

@@ -28,6 +28,10 @@ struct Attention {
   std::span<const AttentionSpan> spans;  ///< together they cover each row once, in order
   /// For the weights, numbered span by span, and row-major as [..., queries, keys] within each.
   std::optional<DropoutFactors> dropout;
+  bool from_end = false;
+
+  /// If it is causal, query i of a span sees the keys up to i plus this.
+  int64_t lead(const AttentionSpan& span) const { return from_end ? span.keys - span.queries : 0; }
 };
 
 /// grad, q, k, v, [mask] -> the gradients of q, k and v. It works the weights out again, so it

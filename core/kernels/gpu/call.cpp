@@ -46,8 +46,8 @@ Call& Call::integers(std::initializer_list<int64_t> values) {
 
 Call& Call::numbers(std::initializer_list<Scalar> values, std::optional<DType> type) {
   for (const Scalar& number : values) {
-    dispatch(type.value_or(arithmetic_type(variant_.type)), [&]<class T>() {
-      const T converted = number.to<T>();
+    dispatch_stored(type.value_or(arithmetic_type(variant_.type)), [&]<class T>() {
+      const T converted = as_element<T>(number);
       Value& value = values_.emplace_back();
       value.bytes = sizeof(T);
       std::memcpy(value.words.data(), &converted, sizeof(T));

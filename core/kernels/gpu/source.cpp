@@ -23,6 +23,8 @@ std::string_view name_in_kernels(DType dtype) {
     case DType::f64: return "double";
     case DType::i32: return "int";
     case DType::i64: return "i64";
+    case DType::f16:
+    case DType::bf16: return "u16";
     case DType::u8:
     case DType::boolean: break;
   }
@@ -30,7 +32,9 @@ std::string_view name_in_kernels(DType dtype) {
 }
 
 // As detail::convert does it.
-std::string_view print_conversion(DType from, DType to) {
+std::string print_conversion(DType from, DType to) {
+  if (from != to && is_16_bit(from)) return fmt::format("from_{}((u32)(x))", from);
+  if (from != to && is_16_bit(to)) return fmt::format("to_{}(x)", to);
   if (to == DType::boolean) return "(R)((x) != 0)";
   return is_floating(from) && !is_floating(to) ? "(R)truncated(x)" : "(R)(x)";
 }
@@ -65,16 +69,16 @@ std::string print_source(const Variant& variant, bool has_float64) {
   const auto define = [&](std::string_view name, const auto& value) {
     source += fmt::format("#define {} {}\n", name, value);
   };
-  const DType type = variant.type;
+  const DType type = is_16_bit(variant.type) ? DType::i64 : variant.type;
   define("GROUP", group_size);
   define("RANK", variant.rank);
   define("IS_HUGE", variant.is_huge ? 1 : 0);
   define("HAS_FLOAT64", has_float64 ? 1 : 0);
   define("FLOATING", is_floating(type) ? 1 : 0);
-  define("T", name_in_kernels(type));
+  define("T", name_in_kernels(variant.type));
   define("A", name_in_kernels(arithmetic_type(type)));
   define("R", name_in_kernels(variant.result));
-  define("RESULT(x)", print_conversion(type, variant.result));
+  define("RESULT(x)", print_conversion(variant.type, variant.result));
   define("IDENTITY", "(A)" + print_identity(variant.reducer, type));
   define("COMBINED", print_formula(combining(variant.reducer), type).text);
   define("SEEKS_MAX", variant.reducer == Reducer::max ? 1 : 0);
@@ -90,10 +94,10 @@ std::string print_source(const Variant& variant, bool has_float64) {
   define("PARAMETERS", variant.parameters);
   define("BODY", variant.body);
 
-  for (const std::string_view file :
-       {std::string_view("prelude"), std::string_view("arithmetic"), variant.file})
-    source += text_of(file);
-  return source;
+  source += text_of("prelude");
+  source += text_of("arithmetic");
+  if (is_16_bit(variant.type) || is_16_bit(variant.result)) source += text_of("float16");
+  return source += text_of(variant.file);
 }
 
 }  // namespace spool::detail::kernels::gpu

@@ -29,8 +29,10 @@ std::string print_source(const Variant& variant, bool has_float64);
 /// The result over no elements, as a literal.
 std::string print_identity(Reducer reducer, DType dtype);
 
-/// The type in which a kernel computes on elements of `dtype`: that, or int64 if it is not
-/// floating.
-constexpr DType arithmetic_type(DType dtype) { return is_floating(dtype) ? dtype : DType::i64; }
+/// The type in which a kernel computes on elements of `dtype`: that, or int64 for an integer,
+/// and for the bits of a 16-bit number.
+constexpr DType arithmetic_type(DType dtype) {
+  return is_floating(dtype) && !is_16_bit(dtype) ? dtype : DType::i64;
+}
 
 }  // namespace spool::detail::kernels::gpu

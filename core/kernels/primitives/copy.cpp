@@ -1,3 +1,4 @@
+#include <spool/core/detail/float16.h>
 #include <spool/core/kernels/launch.h>
 
 #include <algorithm>
@@ -15,7 +16,7 @@ Array full(const Shape& shape, Scalar value, DType dtype, Device device) {
   Array result(shape, dtype, device);
   if (device.is_cpu() && result.numel() <= 1024 &&
       !interceptor()) {  // quicker than planning a loop
-    dispatch(dtype, [&]<class T>() { std::ranges::fill(result.elements<T>(), value.to<T>()); });
+    dispatch_stored(dtype, [&]<class T>() { std::ranges::fill(result.elements<T>(), as_element<T>(value)); });
   } else {
     fill(result, value);
   }
@@ -24,7 +25,7 @@ Array full(const Shape& shape, Scalar value, DType dtype, Device device) {
 
 Array number(Scalar value, DType dtype) {
   Array result({}, dtype);
-  dispatch(dtype, [&]<class T>() { *result.reached(Access::fill).data<T>() = value.to<T>(); });
+  dispatch_stored(dtype, [&]<class T>() { *result.reached(Access::fill).data<T>() = as_element<T>(value); });
   return result;
 }
 

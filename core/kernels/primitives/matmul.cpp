@@ -8,7 +8,8 @@ Array matmul(const Array& a, const Array& b) {
       a.rank() == 2 && b.rank() == 2
           ? Shape{a.size(0), b.size(1)}
           : spool::broadcast_shapes(a.shape().with_size(-1, 1), b.shape().with_size(-2, 1));
-  if (a.numel() == 0 || b.numel() == 0) return full(shape, 0, a.dtype(), a.device());
+  const DType dtype = is_16_bit(a.dtype()) ? b.dtype() : a.dtype();
+  if (a.numel() == 0 || b.numel() == 0) return full(shape, 0, dtype, a.device());
   if (!is_floating(a.dtype())) {
     const Array sums = multiply_and_sum(a.expand_dims(a.rank()), b.expand_dims(b.rank() - 2),
                                         shape.with_axis(-2, 1));
@@ -23,7 +24,7 @@ Array matmul(const Array& a, const Array& b) {
   if (shape[-1] == 1 && shape[-2] > 1 && a.stride(a.rank() - 1) != 1) {
     return reshape(matmul(turned(b), turned(a)), shape);
   }
-  Array out(shape, a.dtype(), a.device());
+  Array out(shape, dtype, a.device());
   matmul_into(out, a, b, nullptr);
   return out;
 }

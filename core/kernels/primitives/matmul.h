@@ -12,8 +12,8 @@ struct Matmul {
   bool adds;
 };
 
-/// [..., m, k] times [..., k, n], of one dtype, with the leading axes broadcast together.
-/// Transposed, sliced and broadcast operands are read where they lie.
+/// [..., m, k] times [..., k, n], with the leading axes broadcast together. They have one dtype, or
+/// one is float32 and the other has 16 bits. Transposed, sliced and broadcast operands are read where they lie.
 Array matmul(const Array& a, const Array& b);
 
 /// A view with the last two axes swapped.

@@ -41,7 +41,7 @@ Averager::~Averager() {
 bool Averager::plan_fits() const {
   return std::ranges::all_of(slots_, [](const Slot& slot) {
     if (!slot.own.defined()) return !slot.parameter.requires_grad();
-    return slot.parameter.requires_grad() && slot.own.dtype() == slot.parameter.dtype();
+    return slot.parameter.requires_grad() && slot.own.dtype() == arithmetic_dtype(slot.parameter.dtype());
   });
 }
 
@@ -89,7 +89,7 @@ void Averager::lay_out(Bucket& bucket, size_t index) {
   int64_t elements = std::ssize(bucket.slots);
   for (const Slot* slot : bucket.slots) elements += slot->parameter.numel();
   const UseDevice on_cpu{Device()};
-  bucket.own = zeros({elements}, bucket.slots.front()->parameter.dtype());
+  bucket.own = zeros({elements}, arithmetic_dtype(bucket.slots.front()->parameter.dtype()));
   bucket.sum = zeros_like(bucket.own);
 
   int64_t start = 0;
@@ -181,7 +181,7 @@ void Averager::deliver(const Bucket& bucket) {
     if (Tensor total = slot.parameter.grad(); total.defined()) {
       total += to(slot.sum, total.device());
     } else {
-      slot.parameter.set_grad(slot.sum);
+      slot.parameter.set_grad(cast(slot.sum, slot.parameter.dtype()));
     }
   }
 }

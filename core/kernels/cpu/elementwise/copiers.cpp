@@ -39,12 +39,13 @@ void copy_one_by_one(const Slab& slab) {
   }
 }
 
-void copy_bytes(const Slab& slab) {
+template <class T>
+void copy_small(const Slab& slab) {
   const Plane& to = slab.planes[0];
   const Plane& from = slab.planes[1];
-  if (to.column_stride != 1 || from.column_stride != 1) return copy_one_by_one<std::byte>(slab);
+  if (to.column_stride != 1 || from.column_stride != 1) return copy_one_by_one<T>(slab);
   for (int64_t row = 0; row < slab.rows; ++row)
-    std::memcpy(to.row<std::byte>(row), from.row<std::byte>(row), slab.columns);
+    std::memmove(to.row<T>(row), from.row<T>(row), slab.columns * sizeof(T));
 }
 
 #if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
@@ -150,7 +151,8 @@ void copy_slab(const Slab& slab) {
 
 SlabKernel find_copier(int64_t width) {
   switch (width) {
-    case 1: return copy_bytes;
+    case 1: return copy_small<uint8_t>;
+    case 2: return copy_small<uint16_t>;
     case 4: return copy_slab<float>;
     case 8: return copy_slab<double>;
     default: throw DTypeError("no kernel copies elements of {} bytes", width);

@@ -1,3 +1,4 @@
+#include <spool/core/detail/float16.h>
 #include <spool/core/kernels/cpu/loop/loop.h>
 #include <spool/core/kernels/cpu/loop/plain.h>
 #include <spool/core/kernels/cpu/run.h>
@@ -96,7 +97,7 @@ void run(const Gather& instruction, Operands inputs, Operands outputs) {
   const Array& x = *inputs[0];
   const Array starts = origins(x, instruction.axis, inputs[1]->shape());
   const int64_t stride = x.stride(instruction.axis);
-  dispatch(x.dtype(), [&]<class T>() {
+  dispatch_stored(x.dtype(), [&]<class T>() {
     for_each_element(*outputs[0], {&starts, inputs[1]}, [&](const Slab& slab) {
       visit_indexed<T>(slab, stride, [](T& to, const T& from) { to = from; });
     });

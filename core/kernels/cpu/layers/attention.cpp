@@ -1,5 +1,6 @@
 // Attention, one panel of queries at a time. Each query has a lane and each key a row, so a softmax
 // runs down the rows and never across a vector, and the memory grows with the keys alone.
+#include <spool/core/kernels/cpu/product/thin_products.h>
 #include <spool/core/kernels/cpu/elementwise/dropout.h>
 #include <spool/core/kernels/cpu/run.h>
 #include <spool/core/parallel.h>
@@ -117,6 +118,17 @@ HWY_INLINE V moderate_exp(V x) {
   }
 }
 
+// Turns a vector of scores into weights, in place. The smallest count for nothing, and their
+// products would be slow subnormal numbers.
+template <class T>
+HWY_INLINE Vector<T> exponentiate(T* scores, Vector<T> peak) {
+  const Vector<T> x = load(scores) - peak;
+  const auto nothing = x < splat<Vector<T>>(is_single<Vector<T>> ? -60 : -600);
+  const Vector<T> weights = hn::IfThenZeroElse(nothing, moderate_exp(hn::IfThenZeroElse(nothing, x)));
+  store(weights, scores);
+  return weights;
+}
+
 // Runs tasks on one thread, in buffers that they share.
 template <class T>
 class Attender {
@@ -141,6 +153,11 @@ class Attender {
   }
 
   void forward(const Task& task, const Array& y) {
+    if (suits_single_queries(task, y)) {
+      task_ = task;
+      for (first_ = 0; first_ < task.span.queries; ++first_) attend_alone(y);
+      return;
+    }
     for (start(task); first_ < task.span.queries; first_ += width * task.parts) {
       find_weights();
       if (problem_.dropout) drop(weights_);
@@ -185,6 +202,41 @@ class Attender {
     return Matrix<T>::of(array, task_.matrix).from(task_.span.first_key);
   }
 
+  int64_t visible_to(int64_t query) const {
+    const AttentionSpan& span = task_.span;
+    return problem_.causal ? std::clamp<int64_t>(query + 1 + problem_.lead(span), 0, span.keys)
+                           : span.keys;
+  }
+
+  // As in decoding, where a panel's lanes would idle.
+  bool suits_single_queries(const Task& task, const Array& y) const {
+    const auto has_dense_rows = [](const Array* x) { return x->strides().back() == 1; };
+    return task.span.queries <= 2 && task.parts == 1 && !problem_.mask && !problem_.dropout &&
+           features_ > 0 &&
+           std::ranges::all_of(std::array{&problem_.q, &problem_.k, &problem_.v, &y}, has_dense_rows);
+  }
+
+  // Here each key has a lane, and the keys and values are read in place.
+  void attend_alone(const Array& y) {
+    const int64_t keys = visible_to(first_);
+    const Matrix<T> out = panel_of(y);
+    if (keys == 0) return std::fill(out.data, out.data + outputs_, 0);
+    const Matrix<T> row = {weights_.data, 0};
+    multiply_one_row(Product<T>{1, keys, features_, row, panel_of(problem_.q),
+                                keys_of(problem_.k).transposed()});
+    const int64_t padded = divide_up(keys, lanes<T>) * lanes<T>;
+    for (T& score : std::span(row.data, keys)) score *= static_cast<T>(problem_.scale);
+    std::fill(row.data + keys, row.data + padded, -infinity);
+    V peak = splat<V>(std::numeric_limits<T>::lowest());
+    for (int64_t i = 0; i < padded; i += lanes<T>) peak = hn::Max(peak, load(row.data + i));
+    peak = hn::MaxOfLanes(Tag<T>(), peak);
+    V sums = splat<V>(0);
+    for (int64_t i = 0; i < padded; i += lanes<T>) sums = sums + exponentiate(row.data + i, peak);
+    const T total = hn::GetLane(hn::SumOfLanes(Tag<T>(), sums));
+    for (T& weight : std::span(row.data, keys)) weight *= total == 0 ? 0 : 1 / total;
+    multiply_one_row(Product<T>{1, outputs_, keys, out, row, keys_of(problem_.v)});
+  }
+
   // Every panel reads the keys and values, and in place their rows are often far apart.
   void start(const Task& task) {
     task_ = task;
@@ -210,7 +262,7 @@ class Attender {
   void find_weights() {
     const AttentionSpan& span = task_.span;
     count_ = std::min(width, span.queries - first_);
-    visible_ = problem_.causal ? std::min(span.keys, first_ + count_) : span.keys;
+    visible_ = visible_to(first_ + count_ - 1);
     dot_with_panel(weights_, keys_, problem_.q, features_);
     for (const int64_t lane : {int64_t{0}, lanes<T>}) softmax(lane);
     if (!problem_.dropout) return;
@@ -231,8 +283,9 @@ class Attender {
     const int64_t first = first_ + lane;
     for (int64_t key = 0; key < visible_; ++key)
       store(load(scores.at(key)) * scale, scores.at(key));
-    for (int64_t key = first + 1; problem_.causal && key < visible_; ++key) {
-      const auto earlier = hn::FirstN(tag, std::min(key - first, lanes<T>));
+    const int64_t last_seen = first + problem_.lead(task_.span);
+    for (int64_t key = std::max<int64_t>(last_seen + 1, 0); problem_.causal && key < visible_; ++key) {
+      const auto earlier = hn::FirstN(tag, std::min(key - last_seen, lanes<T>));
       store(hn::IfThenElse(earlier, hidden, load(scores.at(key))), scores.at(key));
     }
     if (problem_.mask && lane < count_) {
@@ -252,17 +305,9 @@ class Attender {
 
   void softmax(int64_t lane) {
     if (lane >= count_) return;  // these lanes' scores are zeros, and nothing is read from them
-    // Weights below this count for nothing, and their products would be slow subnormal numbers.
-    const V negligible = splat<V>(is_single<V> ? -60 : -600);
     const V peak = mask_scores(lane);
     const Matrix<T> weights = weights_.from(0, lane);
-    const V total = sum_over_keys([=](int64_t key) HWY_ATTR {
-      const V x = load(weights.at(key)) - peak;
-      const auto nothing = x < negligible;
-      const V weight = hn::IfThenZeroElse(nothing, moderate_exp(hn::IfThenZeroElse(nothing, x)));
-      store(weight, weights.at(key));
-      return weight;
-    });
+    const V total = sum_over_keys([=](int64_t key) HWY_ATTR { return exponentiate(weights.at(key), peak); });
     const V inverse = hn::IfThenZeroElse(total == splat<V>(0), splat<V>(1) / total);
     for (int64_t key = 0; key < visible_; ++key)
       store(load(weights.at(key)) * inverse, weights.at(key));

@@ -1,4 +1,5 @@
 // Chooses the kernel for a product, and shares the work out among the threads.
+#include <spool/core/kernels/cpu/product/float16_product.h>
 #include <spool/core/kernels/cpu/product/blas.h>
 #include <spool/core/kernels/cpu/product/finisher.h>
 #include <spool/core/kernels/cpu/product/product.h>
@@ -13,11 +14,17 @@
 namespace spool::detail::kernels::cpu {
 namespace {
 
-// Whether each element of the result is the dot product of one vector and a dense line of a matrix.
+// Whether the result is one column, in which each element is a dot product with a dense row of a.
 template <class T>
-bool is_dot_products(const Product<T>& p) {
-  const bool dense = p.a.column_stride == 1 && p.b.row_stride == 1;
-  return dense && (p.rows == 1 || p.columns == 1);
+bool is_one_column(const Product<T>& p) {
+  return p.columns == 1 && p.a.column_stride == 1 && p.b.row_stride == 1;
+}
+
+template <class T>
+void multiply_one_column(const Product<T>& p) {
+  multiply_one_row(Product<T>{1, p.rows, p.depth, p.out.transposed(), p.b.transposed(),
+                              p.a.transposed(), nullptr, p.adds});
+  for (int64_t row = 0; p.bias && row < p.rows; ++row) *p.out.at(row) += *p.bias;
 }
 
 // The register blocks lead on the shapes of small networks. BLAS is tuned to each processor's
@@ -96,16 +103,18 @@ void multiply_stacks(const Array& out, const Array& a, const Array& b, const T* 
   // BLAS's bits depend on how a product is cut. So it runs without threads of its own, on blocks
   // that follow from the sizes alone.
   const bool blas = suits_blas(product(0));
-  const bool dots = is_dot_products(product(0));
+  const bool one_row = is_one_row(product(0));
+  const bool thin = one_row || is_one_column(product(0));
   std::optional<Array> panels;
-  if (!blas && !dots && b.rank() == 2 && KeptForms::are_kept_for(b)) panels = pack_panels(b);
+  if (!blas && !thin && b.rank() == 2 && KeptForms::are_kept_for(b)) panels = pack_panels(b);
   const auto multiply = [&](int64_t index, int64_t row, int64_t column, ProductCut size) {
     Product<T> whole = product(index);
     whole.finisher = finisher;
     if (panels) whole.b = Matrix<T>::of(*panels), whole.panel_stride = panels->stride(0);
     const Product<T> block = whole.part(row, size.rows, column, size.columns);
-    blas ? multiply_by_blas(block) : dots ? multiply_dots(block) : multiply_in_registers(block);
-    if (finisher && (blas || dots)) finisher->finish(block.out.data, block.rows, block.columns);
+    if (!blas && !thin) return multiply_in_registers(block);
+    blas ? multiply_by_blas(block) : one_row ? multiply_one_row(block) : multiply_one_column(block);
+    if (finisher) finisher->finish(block.out.data, block.rows, block.columns);
   };
   if (count == 1 && work_of(product(0)) < 2 * least_product) return multiply(0, 0, 0, {m, n});
 
@@ -136,6 +145,12 @@ void run(const Matmul& instruction, Operands inputs, Operands outputs) {
 }
 
 void run(const Matmul& instruction, Operands inputs, const Array& out, const Finisher* finisher) {
+  if (is_16_bit(inputs[1]->dtype())) {
+    const float* bias = inputs.size() == 3 ? inputs[2]->data<float>() : nullptr;
+    multiply_by_16_bits(out, *inputs[0], *inputs[1], bias, instruction.adds);
+    if (finisher) finisher->finish_all();
+    return;
+  }
   dispatch_floating(out.dtype(), [&]<class T>() {
     const T* bias = inputs.size() == 3 ? inputs[2]->data<T>() : nullptr;
     multiply_stacks(out, *inputs[0], *inputs[1], bias, instruction.adds, finisher);

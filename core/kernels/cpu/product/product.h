@@ -12,10 +12,11 @@ class Finisher;
 inline constexpr int64_t block_depth = 256;
 
 /// out = bias + a b, or with `adds`, out += a b. No size is 0, and `out` has dense rows.
-template <class T>
+template <class T, class B = T>
 struct Product {
   int64_t rows, columns, depth;
-  Matrix<T> out, a, b;
+  Matrix<T> out, a;
+  Matrix<B> b;
   const T* bias = nullptr;  ///< one dense row, or none
   bool adds = false;
   /// If not 0, `b` is the first of the panels from pack_panels(), and the others follow so far

@@ -2,14 +2,22 @@
 
 // Products that are too thin or too small to repay packing. They run on the calling thread.
 
+#include <spool/core/detail/float16.h>
 #include <spool/core/kernels/cpu/product/product.h>
 
 namespace spool::detail::kernels::cpu {
 
-/// For a result of one row or one column, where a's rows and b's columns are dense. An element's
-/// bits depend on those two alone.
-void multiply_dots(const Product<float>& product);
-void multiply_dots(const Product<double>& product);
+/// Whether a is one dense row, and b has dense rows or columns. So b is read once, in its order.
+template <class T, class B>
+bool is_one_row(const Product<T, B>& p) {
+  return p.rows == 1 && p.a.column_stride == 1 && (p.b.row_stride == 1 || p.b.column_stride == 1);
+}
+
+/// An element's bits depend on a and on its column of b alone.
+void multiply_one_row(const Product<float>& product);
+void multiply_one_row(const Product<double>& product);
+void multiply_one_row(const Product<float, Float16>& product);
+void multiply_one_row(const Product<float, BFloat16>& product);
 
 inline constexpr int64_t tiny_side = 8;
 

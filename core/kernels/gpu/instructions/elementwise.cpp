@@ -33,7 +33,7 @@ void run_step(Gpu& gpu, std::string_view kernel, Operands inputs, Operands outpu
 void run(Gpu& gpu, const Copy& /*instruction*/, Operands inputs, Operands outputs) {
   const Array& out = *outputs[0];
   if (!inputs[0]->device().is_cpu()) return run_map(gpu, {}, out, inputs);
-  const Array converted = number(value_on_host(*inputs[0]), out.dtype());
+  const Array converted = number(value_on_host(*inputs[0]), arithmetic_dtype(out.dtype()));
   run_map(gpu, {}, out, {&converted});
 }
 

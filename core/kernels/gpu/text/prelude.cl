@@ -24,6 +24,8 @@
 #define GROUP_ID ((i64)get_group_id(0))
 #define GROUPS ((i64)get_num_groups(0))
 #define HIGH_PRODUCT(a, b) mul_hi((u64)(a), (u64)(b))
+#define BITS_OF_FLOAT(x) as_uint(x)
+#define FLOAT_OF_BITS(x) as_float(x)
 typedef long i64;
 typedef unsigned long u64;
 #else
@@ -37,12 +39,15 @@ typedef unsigned long u64;
 #define GROUP_ID ((i64)blockIdx.x)
 #define GROUPS ((i64)gridDim.x)
 #define HIGH_PRODUCT(a, b) __umul64hi(a, b)
+#define BITS_OF_FLOAT(x) __float_as_uint(x)
+#define FLOAT_OF_BITS(x) __uint_as_float(x)
 #define INFINITY __int_as_float(0x7f800000)
 typedef long long i64;
 typedef unsigned long long u64;
 #endif
 
 typedef unsigned int u32;
+typedef unsigned short u16;
 typedef unsigned char u8;
 #if HAS_FLOAT64
 typedef double Wide;

@@ -1,0 +1,11 @@
+#pragma once
+
+// The optional component spool::models: published models, their tokenizers, and pictures.
+
+#include <spool/models/image_classifier.h>
+#include <spool/models/images/image_files.h>
+#include <spool/models/images/image_folder.h>
+#include <spool/models/language_model.h>
+#include <spool/models/text/tokenizer.h>
+#include <spool/models/text_encoder.h>
+#include <spool/spool.h>

@@ -1,0 +1,77 @@
+#include <spool/io/detail/json_file.h>
+#include <spool/models/detail/settings.h>
+
+namespace spool::detail {
+
+Settings::Settings(std::string_view op, const std::filesystem::path& file) {
+  InputFile input(op, file);
+  file_ = std::make_shared<const File>(File{op, file, read_json_object(input)});
+  value_ = &file_->all;
+}
+
+Settings Settings::operator[](const std::string& key) const {
+  static const nlohmann::json none;
+  if (*this && !value_->is_object()) refuse(fmt::format("is {}, but must be an object", shown()));
+  const auto found = value_->find(key);
+  return {*this, found == value_->end() ? none : *found, place_.empty() ? key : place_ + "." + key};
+}
+
+std::vector<Settings> Settings::list() const {
+  if (*this && !value_->is_array()) refuse(fmt::format("is {}, but must be a list", shown()));
+  std::vector<Settings> items;
+  for (const nlohmann::json& item : *value_)
+    items.push_back({*this, item, fmt::format("{}[{}]", place_, items.size())});
+  return items;
+}
+
+std::vector<std::string> Settings::keys() const {
+  if (*this && !value_->is_object()) refuse(fmt::format("is {}, but must be an object", shown()));
+  std::vector<std::string> all;
+  for (const auto& item : value_->items()) all.push_back(item.key());
+  return all;
+}
+
+template <class T>
+T Settings::read(bool fits, const std::optional<T>& usual, std::string_view kind) const {
+  if (!*this && usual) return *usual;
+  if (!fits) refuse(fmt::format("is {}, but must be {}", shown(), kind));
+  return value_->get<T>();
+}
+
+std::string Settings::text(std::optional<std::string> usual) const {
+  return read(value_->is_string(), usual, "text");
+}
+
+bool Settings::flag(std::optional<bool> usual) const {
+  return read(value_->is_boolean(), usual, "true or false");
+}
+
+double Settings::number(std::optional<double> usual) const {
+  return read(value_->is_number(), usual, "a number");
+}
+
+int64_t Settings::integer(std::optional<int64_t> usual, int64_t least) const {
+  const bool fits = value_->is_number_integer() && value_->get<double>() >= least &&
+                    value_->get<double>() <= INT32_MAX;
+  return read(fits, usual, fits ? "" : fmt::format("a whole number from {} up to 2^31", least));
+}
+
+void Settings::expect(const nlohmann::json& built) const {
+  if (*this && *value_ != built) refuse_as_not_built();
+}
+
+std::string Settings::shown() const {
+  constexpr size_t longest = 80;
+  const std::string all = *this ? value_->dump(-1, ' ', true) : "missing";
+  return all.size() > longest ? all.substr(0, longest) + "..." : all;
+}
+
+void Settings::refuse(std::string_view cause) const {
+  throw FileError("{}: {:?}: {:?} {}", file_->op, file_->path, place_, cause);
+}
+
+void Settings::refuse_as_not_built() const {
+  refuse(fmt::format("is {}, which spool does not support", shown()));
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,99 @@
+#include <spool/autograd/guards.h>
+#include <spool/models/detail/architectures.h>
+#include <spool/models/language_model.h>
+
+#include <algorithm>
+
+namespace spool::models {
+namespace {
+
+class InEvalMode {
+ public:
+  explicit InEvalMode(nn::Module& model) : model_(model), was_training_(model.is_training()) {
+    if (was_training_) model_.eval();
+  }
+  InEvalMode(const InEvalMode&) = delete;
+  InEvalMode& operator=(const InEvalMode&) = delete;
+  ~InEvalMode() {
+    if (was_training_) model_.train();
+  }
+
+ private:
+  nn::Module& model_;
+  bool was_training_;
+};
+
+}  // namespace
+
+detail::LanguageArchitecture& LanguageModel::architecture() const {
+  require_not_moved();
+  return *architecture_;
+}
+
+int64_t LanguageModel::context() const { return architecture().context; }
+int64_t LanguageModel::vocabulary() const { return architecture().vocabulary; }
+
+Tensor LanguageModel::forward(const Tensor& ids) {
+  detail::LanguageArchitecture& own = architecture();
+  return own.logits(with_lod(own.hidden_states(own.prepare("LanguageModel", ids)), ids.lod()));
+}
+
+LanguageModel::Cache LanguageModel::make_cache(int64_t capacity) const {
+  Cache cache;
+  for (int64_t i = 0; i < architecture().layers; ++i) cache.emplace_back(std::min(capacity, context()));
+  return cache;
+}
+
+Tensor LanguageModel::hidden_states(const Tensor& ids, Cache& cache) {
+  detail::LanguageArchitecture& own = architecture();
+  if (std::ssize(cache) != own.layers) {
+    throw ValueError("LanguageModel: the cache is for {} layers, not {}. Use make_cache().", cache.size(), own.layers);
+  }
+  return own.hidden_states(own.prepare("LanguageModel", ids, cache));
+}
+
+Tensor LanguageModel::forward(const Tensor& ids, Cache& cache) {
+  return architecture().logits(with_lod(hidden_states(ids, cache), ids.lod()));
+}
+
+Tensor LanguageModel::next_logits(const Tensor& ids, Cache& cache) {
+  return architecture().logits(sequence_pool(hidden_states(ids, cache), Pool::last));
+}
+
+std::vector<int64_t> LanguageModel::generate(std::span<const int64_t> prompt, const GenerateOptions& options) {
+  if (prompt.empty()) throw ValueError("generate: the prompt is empty, and needs at least one token");
+  if (std::ssize(prompt) > context()) {
+    throw ValueError("generate: the prompt has {} tokens, but the model's context is {}", prompt.size(), context());
+  }
+  if (options.max_tokens < 0) throw ValueError("generate: max_tokens is {}, below 0", options.max_tokens);
+  const InEvalMode in_eval_mode(*this);
+  const NoGrad no_grad;
+  const UseDevice here(architecture().embedding->weight.device());
+  const int64_t most = std::min(options.max_tokens, context() - std::ssize(prompt) + 1);
+  Cache cache = make_cache(std::ssize(prompt) + most);
+  std::vector<int64_t> made;
+  for (std::vector<int64_t> unseen(prompt.begin(), prompt.end()); std::ssize(made) < most; unseen = {made.back()}) {
+    const Tensor logits = next_logits(from_vector(unseen), cache);
+    made.push_back(sample_logits(logits, {options.temperature, options.top_k, options.top_p}).item<int64_t>());
+    if ((options.on_token && !options.on_token(made.back())) || std::ranges::count(end_tokens, made.back()) > 0) break;
+  }
+  return made;
+}
+
+LanguageModel load_language_model(const std::filesystem::path& folder, ModelOptions options) {
+  constexpr std::string_view op = "load_language_model";
+  LanguageModel model;
+  detail::Assembly assembly(op, folder, options, model, {"gpt2", "llama"});
+  model.architecture_ = assembly.config()["model_type"].text() == "gpt2" ? make_gpt2(assembly) : make_llama(assembly);
+  assembly.finish();
+
+  detail::Settings ends = assembly.config()["eos_token_id"];
+  if (const auto path = folder / "generation_config.json"; std::filesystem::exists(path)) {
+    if (const detail::Settings own = detail::Settings(op, path)["eos_token_id"]) ends = own;
+  }
+  for (const detail::Settings& id : ends.json().is_number() ? std::vector{ends} : ends.list())
+    model.end_tokens.push_back(id.integer({}, 0));
+  return model;
+}
+
+}  // namespace spool::models

@@ -1,0 +1,37 @@
+#include <nlohmann/json.hpp>
+#include <spool/io/detail/atomic_file.h>
+#include <spool/io/safetensors.h>
+#include <spool/models/pretrained.h>
+
+#include <algorithm>
+
+namespace spool::models {
+
+void Pretrained::save(const std::filesystem::path& folder) const {
+  const TensorMap state = state_dict();
+  for (const auto& [key, tensor] : state) {
+    if (!std::ranges::binary_search(keys_, key)) {
+      throw ValueError("save: the model has gained {:?}, which no loader would take. Call "
+                       "merge_lora or merge first.", key);
+    }
+  }
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) throw FileError("save: cannot make the folder {:?}: {}", folder.string(), error.message());
+
+  save_safetensors(folder / "model.safetensors", state, {{"format", "pt"}});
+  for (auto [name, text] : files_) {
+    if (name == "config.json") {
+      nlohmann::json config = nlohmann::json::parse(text);
+      for (const char* key : {"dtype", "torch_dtype"}) {
+        if (config.contains(key)) config[key] = to_string(parameters()[0].dtype());
+      }
+      text = config.dump(2) + "\n";
+    }
+    detail::AtomicFile file("save", folder / name);
+    file.write(text);
+    file.commit();
+  }
+}
+
+}  // namespace spool::models

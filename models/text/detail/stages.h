@@ -1,0 +1,31 @@
+#pragma once
+
+// The stages of a tokenizer, each made from its part of tokenizer.json. A part that is null does
+// nothing, and one of a type that is not built is refused.
+
+#include <spool/core/function_ref.h>
+#include <spool/models/detail/settings.h>
+
+#include <functional>
+
+namespace spool::detail {
+
+using Normalizer = std::function<std::string(std::string)>;
+Normalizer make_normalizer(const Settings& part);
+
+/// Cuts a text into words, and hands them on in order.
+using WordSink = FunctionRef<void(std::string_view)>;
+using PreTokenizer = std::function<void(std::string_view, WordSink)>;
+PreTokenizer make_pre_tokenizer(const Settings& part);
+
+/// The ids that go around a text's own.
+struct Template {
+  std::vector<int64_t> before, after;
+};
+Template make_template(const Settings& part);
+
+/// Joins tokens into bytes.
+using Decoder = std::function<std::string(std::span<const std::string_view>)>;
+Decoder make_decoder(const Settings& part);
+
+}  // namespace spool::detail

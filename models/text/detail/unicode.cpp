@@ -1,0 +1,157 @@
+#include <spool/core/error.h>
+#include <spool/models/text/detail/unicode.h>
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+#include <utf8proc.h>
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+namespace spool::detail {
+namespace {
+
+const uint8_t* bytes_of(std::string_view text) {
+  return reinterpret_cast<const uint8_t*>(text.data());
+}
+
+std::string pcre_message(int code) {
+  std::array<uint8_t, 256> text{};
+  pcre2_get_error_message(code, text.data(), text.size());
+  return reinterpret_cast<const char*>(text.data());
+}
+
+int combining_class(int32_t character) { return utf8proc_get_property(character)->combining_class; }
+
+}  // namespace
+
+size_t valid_length(std::string_view bytes) {
+  size_t length = 0;
+  for (int32_t character = 0; length < bytes.size();) {
+    const auto size = utf8proc_iterate(bytes_of(bytes) + length, std::ssize(bytes) - length, &character);
+    if (size <= 0) break;
+    length += size;
+  }
+  return length;
+}
+
+std::string made_valid(std::string_view bytes) {
+  // Whether some ending would make a character of it.
+  const auto is_start = [](std::string_view part) {
+    return std::ranges::any_of(std::array{"\x80\x80\x80", "\xA0\x80\x80"}, [&](const char* rest) {
+      return valid_length(std::string(part) + rest) > part.size();
+    });
+  };
+  std::string text;
+  while (true) {
+    const size_t valid = valid_length(bytes);
+    text += bytes.substr(0, valid);
+    bytes.remove_prefix(valid);
+    if (bytes.empty()) return text;
+    size_t broken = 1;
+    while (broken < bytes.size() && is_start(bytes.substr(0, broken + 1))) ++broken;
+    bytes.remove_prefix(broken);
+    text += "\uFFFD";
+  }
+}
+
+char32_t take_character(std::string_view& text) {
+  int32_t character = 0;
+  text.remove_prefix(utf8proc_iterate(bytes_of(text), std::ssize(text), &character));
+  return character;
+}
+
+void append_character(std::string& text, char32_t character) {
+  std::array<uint8_t, 4> bytes{};
+  text.append(bytes.begin(), bytes.begin() + utf8proc_encode_char(character, bytes.data()));
+}
+
+// utf8proc's own ordering of the marks takes quadratic time, so they are sorted here.
+std::string normalized(std::string_view text, std::string_view form) {
+  const int kind = UTF8PROC_STABLE | (form.size() == 4 ? UTF8PROC_COMPAT : 0);
+  std::vector<int32_t> all;
+  while (!text.empty()) {
+    std::array<int32_t, 32> parts{};
+    const auto count =
+        utf8proc_decompose_char(take_character(text), parts.data(), parts.size(),
+                                static_cast<utf8proc_option_t>(kind | UTF8PROC_DECOMPOSE), nullptr);
+    all.insert(all.end(), parts.begin(), parts.begin() + count);
+  }
+  for (auto marks = all.begin(); (marks = std::find_if(marks, all.end(), combining_class)) != all.end();) {
+    const auto end = std::find_if_not(marks, all.end(), combining_class);
+    std::ranges::stable_sort(marks, end, {}, combining_class);
+    marks = end;
+  }
+  if (form.ends_with('C')) {
+    all.resize(utf8proc_normalize_utf32(all.data(), std::ssize(all),
+                                        static_cast<utf8proc_option_t>(kind | UTF8PROC_COMPOSE)));
+  }
+  std::string result;
+  for (const int32_t character : all) append_character(result, character);
+  return result;
+}
+
+std::string lowercased(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const char32_t character = take_character(text);
+    append_character(result, utf8proc_tolower(character));
+    if (character == U'\u0130') result += "\u0307";  // the one capital that becomes two
+  }
+  return result;
+}
+
+Pattern::Pattern(std::string_view expression) {
+  // PCRE2's own \s takes U+180E as well.
+  std::string own;
+  for (size_t i = 0; i < expression.size(); ++i) {
+    const std::string_view item = expression.substr(i, expression[i] == '\\' ? 2 : 1);
+    own += item == "\\s" ? "\\p{White_Space}" : item == "\\S" ? "\\P{White_Space}" : item;
+    i += item.size() - 1;
+  }
+  int error = 0;
+  size_t place = 0;
+  pcre2_code* code = pcre2_compile(bytes_of(own), own.size(),
+                                   PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C,
+                                   &error, &place, nullptr);
+  if (!code) throw ValueError("is no regular expression: {}", pcre_message(error));
+  code_ = std::shared_ptr<pcre2_code>(code, pcre2_code_free);
+  pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);
+}
+
+Pattern Pattern::literal(std::string_view text) {
+  std::string expression;
+  while (!text.empty()) expression += fmt::format("\\x{{{:x}}}", static_cast<uint32_t>(take_character(text)));
+  return Pattern(expression);
+}
+
+void Pattern::split(std::string_view text, FunctionRef<void(std::string_view, bool)> visit) const {
+  const std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match(
+      pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
+  if (!match) throw std::bad_alloc();
+  for (size_t done = 0; done < text.size();) {
+    const int status = pcre2_match(static_cast<pcre2_code*>(code_.get()), bytes_of(text), text.size(),
+                                   done, PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, match.get(), nullptr);
+    if (status == PCRE2_ERROR_NOMATCH) return visit(text.substr(done), false);
+    if (status < 0) throw ValueError("Tokenizer: a pattern fails on this text: {}", pcre_message(status));
+    const size_t* ends = pcre2_get_ovector_pointer(match.get());
+    if (ends[0] > done) visit(text.substr(done, ends[0] - done), false);
+    visit(text.substr(ends[0], ends[1] - ends[0]), true);
+    done = ends[1];
+  }
+}
+
+std::string Pattern::replaced(std::string_view text, std::string_view replacement) const {
+  std::string result;
+  split(text, [&](std::string_view piece, bool matches) { result += matches ? replacement : piece; });
+  return result;
+}
+
+bool Pattern::is_found_in(std::string_view text) const {
+  bool found = false;
+  split(text, [&](std::string_view /*piece*/, bool matches) { found |= matches; });
+  return found;
+}
+
+}  // namespace spool::detail
