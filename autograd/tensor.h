@@ -47,7 +47,7 @@ struct TensorImpl final : Counted {
   Ref<Notes> notes;  ///< a leaf's; a result's are on its node
   bool requires_grad = false;
   bool is_view = false;
-  bool is_picked = false;  ///< it shows a copy that a subscript has made
+  bool is_picked = false;    ///< it shows a copy that a subscript has made
   bool substituted = false;  ///< for now, it stands for another tensor
   bool retains_grad = false;
   bool is_state = false;  ///< it shows a module's parameter or buffer

@@ -234,8 +234,11 @@ void set_progress(Instruction& instruction, double rate, int64_t count) {
 }
 
 bool may_fail(const Instruction& instruction) {
-  return std::visit([]<class I>(const I& /*each*/) { return OneOf<I, Check, Solve, Cholesky, SingularValues, Eigenvalues>; },
-                    instruction);
+  return std::visit(
+      []<class I>(const I& /*each*/) {
+        return OneOf<I, Check, Solve, Cholesky, SingularValues, Eigenvalues>;
+      },
+      instruction);
 }
 
 std::string name_of(const Instruction& instruction) {

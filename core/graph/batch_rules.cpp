@@ -72,7 +72,9 @@ bool batch(I instruction, Ins in, Outs out) {
   return true;
 }
 
-template <AnyOf<Sort, Search, Cholesky, LogDeterminant, SingularValues, Orthogonalize, Eigenvalues, Check, Triangle> I>
+template <AnyOf<Sort, Search, Cholesky, LogDeterminant, SingularValues, Orthogonalize, Eigenvalues,
+                Check, Triangle>
+              I>
 bool batch(const I& instruction, Ins in, Outs out) {
   launch_prepared(instruction, in, out, AnyOf<I, Sort, Search> ? contiguous : as_it_is);
   return true;

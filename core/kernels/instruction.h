@@ -39,10 +39,10 @@ using Instruction = std::variant<
     Copy, Map, Reduce, ArgReduce, SegmentReduce, Scan, Sort, Search, Gather, Scatter, Check, Matmul,
     Ramp, Random, DropoutFactors,
     // Fast paths, which a back end may leave to their decompose().
-    Attention, AttentionBackward, Checksum, Convolution, Finished, Fused, LinkedScan, Pooling, Unpooling,
-    ProductGradients, Recurrence, RecurrenceBackward, RowNorm, RowNormBackward, RepeatRows,
-    PickRows, SegmentPeaks, GroupPeaks, Softmax, Squares, WeighTargets, Triangle, SgdStep, AdamStep,
-    RmspropStep, AdagradStep,
+    Attention, AttentionBackward, Checksum, Convolution, Finished, Fused, LinkedScan, Pooling,
+    Unpooling, ProductGradients, Recurrence, RecurrenceBackward, RowNorm, RowNormBackward,
+    RepeatRows, PickRows, SegmentPeaks, GroupPeaks, Softmax, Squares, WeighTargets, Triangle,
+    SgdStep, AdamStep, RmspropStep, AdagradStep,
     // Those that always run on the CPU, with a copy each way.
     Solve, Cholesky, LogDeterminant, SingularValues, Orthogonalize, Eigenvalues, Shuffle>;
 

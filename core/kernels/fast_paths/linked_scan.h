@@ -5,8 +5,8 @@
 namespace spool::detail::kernels {
 
 /// terms, links -> out, in which each element is its term, plus its link times the element before
-/// it along `axis`, or `from_end` the one after it. Link i lies between the elements i and i + 1, so
-/// there is one fewer. All are row-major, and floating or int64.
+/// it along `axis`, or `from_end` the one after it. Link i lies between the elements i and i + 1,
+/// so there is one fewer. All are row-major, and floating or int64.
 struct LinkedScan {
   int axis;
   bool from_end;

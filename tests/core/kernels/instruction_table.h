@@ -43,8 +43,8 @@ inline void append(Results& results, const Results& more) {
 
 inline size_t inputs_of(Formula formula) {
   using enum Formula;
-  for (const Formula each : {clamp, add_product, lerp, logaddexp_backward, leaky_relu_backward, elu_backward, log_softmax,
-                             softmax_backward, log_softmax_backward}) {
+  for (const Formula each : {clamp, add_product, lerp, logaddexp_backward, leaky_relu_backward,
+                             elu_backward, log_softmax, softmax_backward, log_softmax_backward}) {
     if (formula == each) return 3;
   }
   return formula < add ? 1 : 2;
@@ -128,7 +128,9 @@ inline Results orders(DType dtype) {
 inline Results scans(DType dtype) {
   const Tensor x = abs(numbers({3, 700, 2}, is_floating(dtype) ? dtype : DType::i64));
   const Tensor links = cast(rand({3, 699, 2}) * 1.5, x.dtype());
-  return {cumsum(x, 0), cumsum(x, 1), cumsum(flatten(x), 0),
+  return {cumsum(x, 0),
+          cumsum(x, 1),
+          cumsum(flatten(x), 0),
           Tensor(kernels::running_sum(x.array(), 1, true)),
           Tensor(kernels::linked_scan(x.array(), links.array(), 1, false)),
           Tensor(kernels::linked_scan(x.array(), links.array(), 1, true))};
@@ -309,7 +311,8 @@ inline Results optimizer_steps(DType dtype) {
 
 inline Results factorisations(DType dtype) {
   const Tensor a = rand({2, 3, 3}, dtype) + 4 * eye(3, dtype);
-  return {solve(a, numbers({3}, dtype)), cholesky(a), logdet(a), svd(a).u, qr(a).q, eigh(a).vectors};
+  return {
+      solve(a, numbers({3}, dtype)), cholesky(a), logdet(a), svd(a).u, qr(a).q, eigh(a).vectors};
 }
 
 /// More terms than 32 bits can count: 3 * 1.5e9 of them, for 9e9 in all.
@@ -353,9 +356,10 @@ inline std::vector<Case> cases(const std::vector<DType>& dtypes) {
     const auto add_case = [&](std::string_view name, const auto& compute) {
       all.push_back({fmt::format("{} in {}", name, dtype), [=] { return compute(dtype); }});
     };
-    std::vector formulas = {negate,   abs,   sign,      relu,    add,       subtract,
-                            multiply, pow,   maximum,   minimum, clamp,     add_product,
-                            floor,    equal, not_equal, less,    less_equal, floor_divide, remainder};
+    std::vector formulas = {negate,   abs,         sign,         relu,     add,
+                            subtract, multiply,    pow,          maximum,  minimum,
+                            clamp,    add_product, floor,        equal,    not_equal,
+                            less,     less_equal,  floor_divide, remainder};
     if (is_floating(dtype)) {
       formulas.clear();
       for (int i = 0; i < static_cast<int>(where); ++i) formulas.push_back(static_cast<Formula>(i));

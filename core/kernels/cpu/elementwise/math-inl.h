@@ -98,7 +98,8 @@ HWY_INLINE V log1p(V x) {
   return hn::IfThenElse(rounded == splat<V>(0), x, log(sum) * correction);
 }
 
-/// A logarithm to another base. Near a whole number it is the C library's, which meets that exactly.
+/// A logarithm to another base. Near a whole number it is the C library's, which meets that
+/// exactly.
 template <class V, class Function>
 HWY_INLINE V scaled_log(V x, double scale, Function function) {
   const V result = log(x) * splat<V>(scale);

@@ -34,7 +34,9 @@ void sort_by_bytes(std::span<SortEntry> entries) {
   std::span<SortEntry> from = entries;
   std::span<SortEntry> to = spare;
   for (int shift = 0; shift < 64; shift += 8) {
-    const auto byte_of = [shift](SortEntry x) { return static_cast<uint64_t>(x >> 64) >> shift & 255; };
+    const auto byte_of = [shift](SortEntry x) {
+      return static_cast<uint64_t>(x >> 64) >> shift & 255;
+    };
     if (byte_of(differing) == 0) continue;
     std::array<int64_t, 256> starts{};
     for (const SortEntry entry : from) ++starts[byte_of(entry)];
@@ -100,7 +102,8 @@ void run(const Search& instruction, Operands inputs, Operands outputs) {
         const std::span row(rows.data<T>() + i / per_row * length, length);
         const T point = points.data<T>()[i];
         if (std::isnan(point)) {
-          counts[i] = count_leading(row, [&](T x) { return instruction.with_equal || !std::isnan(x); });
+          counts[i] =
+              count_leading(row, [&](T x) { return instruction.with_equal || !std::isnan(x); });
         } else {
           counts[i] = instruction.with_equal ? count_leading(row, [&](T x) { return x <= point; })
                                              : count_leading(row, [&](T x) { return x < point; });

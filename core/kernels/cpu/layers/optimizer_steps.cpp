@@ -59,7 +59,8 @@ struct Adam : AdamStep {
   double kept = shrink();
 
   template <class V, class... Optional>
-  HWY_INLINE void operator()(V grad, V& weight, V& mean, V& mean_square, Optional&... largest) const {
+  HWY_INLINE void operator()(V grad, V& weight, V& mean, V& mean_square,
+                             Optional&... largest) const {
     mean = next_mean(mean, grad, beta1);
     mean_square = next_mean_square(mean_square, grad, beta2);
     V square = mean_square;

@@ -42,8 +42,9 @@ void plain_slab(const Slab& slab, const auto& function) {
       for (int64_t i = 0; i < count; i += step)
         run_dense(out + i, std::min(step, count - i), in.from(i)...);
     };
-    const bool dense = columns >= 16 && planes[0].column_stride == 1 &&
-                       ((planes[I + 1].column_stride == 1 || planes[I + 1].column_stride == 0) && ...);
+    const bool dense =
+        columns >= 16 && planes[0].column_stride == 1 &&
+        ((planes[I + 1].column_stride == 1 || planes[I + 1].column_stride == 0) && ...);
     for (int64_t row = 0; row < rows; ++row) {
       Out* out = planes[0].template row<Out>(row);
       if (dense) {

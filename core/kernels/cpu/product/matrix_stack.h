@@ -29,9 +29,7 @@ class MatrixStack {
   explicit MatrixStack(const Shape& shape)
       : array_(shape, DType::f64), batch_(shape.between(0, shape.rank() - 2)) {}
   /// A copy of x, broadcast to `shape`.
-  MatrixStack(const Array& x, const Shape& shape) : MatrixStack(shape) {
-    copy(array_, x);
-  }
+  MatrixStack(const Array& x, const Shape& shape) : MatrixStack(shape) { copy(array_, x); }
   explicit MatrixStack(const Array& x) : MatrixStack(x, x.shape()) {}
 
   const Shape& batch() const { return batch_; }

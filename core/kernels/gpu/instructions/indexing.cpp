@@ -98,7 +98,8 @@ void run(Gpu& gpu, const Search& instruction, Operands inputs, Operands outputs)
   Call(gpu, {"sort", "search", points.dtype()})
       .dense(outputs)
       .dense(inputs)
-      .integers({points.numel(), inputs[0]->shape()[-1], points.shape()[-1], instruction.with_equal ? 1 : 0})
+      .integers({points.numel(), inputs[0]->shape()[-1], points.shape()[-1],
+                 instruction.with_equal ? 1 : 0})
       .run(points.numel());
 }
 
