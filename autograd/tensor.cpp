@@ -1,9 +1,9 @@
-#include <spool/core/detail/float16.h>
 #include <spool/autograd/detail/capture.h>
 #include <spool/autograd/detail/notes.h>
 #include <spool/autograd/detail/write.h>
 #include <spool/autograd/observer.h>
 #include <spool/autograd/operator.h>
+#include <spool/core/detail/float16.h>
 #include <spool/core/kernels/primitives/copy.h>
 #include <spool/core/print.h>
 
@@ -65,7 +65,8 @@ Scalar Tensor::only_element() const {
   note_raw_read(*this);
   if (!device().is_cpu()) return Tensor(kernels::move_to(array(), Device())).only_element();
   const Array& values = array().reached(detail::Access::read);
-  return detail::dispatch_stored(dtype(), [&]<class T>() { return Scalar(detail::as_number(*values.data<T>())); });
+  return detail::dispatch_stored(
+      dtype(), [&]<class T>() { return Scalar(detail::as_number(*values.data<T>())); });
 }
 
 Array Tensor::converted(DType dtype) const {

@@ -12,3 +12,8 @@ if(TARGET spool::mpi)
   add_executable(spool_bench_ranks ranks.cpp)
   target_link_libraries(spool_bench_ranks PRIVATE spool::mpi)
 endif()
+
+if(TARGET spool::models)
+  add_executable(spool_bench_pretrained pretrained.cpp)
+  target_link_libraries(spool_bench_pretrained PRIVATE spool::models)
+endif()

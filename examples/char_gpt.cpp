@@ -56,19 +56,6 @@ Text load_text(const std::string& path, size_t window) {
   return {from_vector(parts[0]), from_vector(parts[1])};
 }
 
-// The text with escapes, such as \x1b, for control characters and for bytes that are not UTF-8.
-std::string printable(std::string_view text) {
-  std::string result;
-  while (!text.empty()) {
-    // fmt would escape these four too, but they are harmless.
-    const size_t end = std::min(text.find_first_of("\n\t\"\\"), text.size());
-    const std::string quoted = fmt::format("{:?}", text.substr(0, end));
-    result.append(quoted, 1, quoted.size() - 2).append(text.substr(end, 1));
-    text.remove_prefix(std::min(end + 1, text.size()));
-  }
-  return result;
-}
-
 constexpr int64_t symbols = 256;
 constexpr int64_t context = 64;
 constexpr int64_t batch_size = 8;

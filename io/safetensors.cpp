@@ -1,6 +1,6 @@
-#include <spool/io/detail/shard_index.h>
 #include <spool/io/detail/atomic_file.h>
 #include <spool/io/detail/safetensors_header.h>
+#include <spool/io/detail/shard_index.h>
 #include <spool/io/safetensors.h>
 
 #include <algorithm>
@@ -28,11 +28,12 @@ TensorMap read_safetensors(const std::string& path, const SafetensorsOptions& op
     if (!entry.encoding) file.refuse("{}", entry.why_unreadable);
   }
   TensorMap tensors;
-  for (int64_t place = 0; detail::SafetensorsEntry& entry : header.entries) {
+  for (int64_t place = 0; detail::SafetensorsEntry & entry : header.entries) {
     file.skip(entry.begin - std::exchange(place, entry.end));
     const DType stored = entry.encoding->dtype;
     const DType usual = options.keep_16_bits ? stored : detail::arithmetic_dtype(stored);
-    const detail::Array values(entry.shape, is_floating(stored) ? options.floating.value_or(usual) : stored);
+    const detail::Array values(entry.shape,
+                               is_floating(stored) ? options.floating.value_or(usual) : stored);
     detail::read_elements(values, *entry.encoding, std::endian::little,
                           [&](std::span<std::byte> bytes) { file.read(bytes, "data"); });
     tensors.emplace(std::move(entry.name), detail::loaded(values, entry.lod));
@@ -78,13 +79,16 @@ TensorMap load_safetensors(const std::string& path) { return load_safetensors(pa
 TensorMap load_safetensors(const std::string& path, const SafetensorsOptions& options) {
   if (options.floating && !is_floating(*options.floating))
     throw DTypeError("load_safetensors: .floating is {}, which is not", *options.floating);
-  const auto is_wanted = [&](const std::string& key) { return !options.wanted || options.wanted(key); };
+  const auto is_wanted = [&](const std::string& key) {
+    return !options.wanted || options.wanted(key);
+  };
   if (!is_shard_index(path)) return read_safetensors(path, options, is_wanted);
   TensorMap tensors;
   for (auto& [shard, keys] : detail::read_shard_index(path)) {
     std::erase_if(keys, std::not_fn(is_wanted));
     if (keys.empty()) continue;
-    tensors.merge(read_safetensors(shard, options, [&](const std::string& key) { return keys.erase(key) > 0; }));
+    tensors.merge(read_safetensors(shard, options,
+                                   [&](const std::string& key) { return keys.erase(key) > 0; }));
     if (!keys.empty()) {
       throw FileError("load_safetensors: {:?} says that {:?} holds {:?}, but it does not", path,
                       shard, *keys.begin());

@@ -29,7 +29,8 @@ ImagePreparation read_preparation(const detail::Settings& settings) {
 
 // As torchvision rounds it: a half goes to the even side.
 Tensor middle_of(const Tensor& x, int axis, int64_t size) {
-  const auto start = static_cast<int64_t>(std::nearbyint(static_cast<double>(x.size(axis) - size) / 2));
+  const auto start =
+      static_cast<int64_t>(std::nearbyint(static_cast<double>(x.size(axis) - size) / 2));
   return slice(x, axis, start, start + size);
 }
 
@@ -37,15 +38,19 @@ Tensor middle_of(const Tensor& x, int axis, int64_t size) {
 
 Tensor ImagePreparation::operator()(const Tensor& image) const {
   if (image.dtype() != DType::u8 || image.rank() != 3 || image.size(0) != 3 || image.numel() == 0) {
-    throw ShapeError("ImagePreparation: the image is {} {}, not uint8 [3, height, width]", image.dtype(), image.shape());
+    throw ShapeError("ImagePreparation: the image is {} {}, not uint8 [3, height, width]",
+                     image.dtype(), image.shape());
   }
   if (size < 1 || !(crop_share >= 0.1 && crop_share <= 1) || mean.size() != 3 || stddev.size() != 3)
-    throw ValueError("ImagePreparation: it needs a size, a crop_share in 0.1 .. 1, three means and three stddevs");
+    throw ValueError(
+        "ImagePreparation: it needs a size, a crop_share in 0.1 .. 1, three means and three "
+        "stddevs");
   // The far ends of a thin strip would be resized only to be cut off.
   constexpr int64_t most_ratio = 8;
   const int64_t shorter = std::min(image.size(1), image.size(2));
   Tensor x = image;
-  for (const int axis : {1, 2}) x = middle_of(x, axis, std::min(x.size(axis), most_ratio * shorter));
+  for (const int axis : {1, 2})
+    x = middle_of(x, axis, std::min(x.size(axis), most_ratio * shorter));
 
   const auto side = static_cast<int64_t>(static_cast<double>(size) / crop_share);
   const Pair resized = {side * x.size(1) / shorter, side * x.size(2) / shorter};
@@ -55,8 +60,10 @@ Tensor ImagePreparation::operator()(const Tensor& image) const {
   };
   Inputs planes;
   for (int channel = 0; channel < 3; ++channel) {
-    const Tensor plane = resize(resize(x[{new_axis, Slice{channel, channel + 1}}], {x.size(1), resized.width}), resized);
-    planes.push_back((middle_of(middle_of(plane[0], 1, size), 2, size) / 255 - mean[channel]) / stddev[channel]);
+    const Tensor plane = resize(
+        resize(x[{new_axis, Slice{channel, channel + 1}}], {x.size(1), resized.width}), resized);
+    planes.push_back((middle_of(middle_of(plane[0], 1, size), 2, size) / 255 - mean[channel]) /
+                     stddev[channel]);
   }
   return concat(planes);
 }
@@ -65,7 +72,8 @@ Tensor ImageClassifier::features(const Tensor& images) {
   require_not_moved();
   if (images.rank() != 4 || images.size(1) != 3 || !is_floating(images.dtype())) {
     throw ShapeError(
-        "ImageClassifier: the images are {} {}, not floating [batch, 3, height, width]. Stack what prepare(image) gives.",
+        "ImageClassifier: the images are {} {}, not floating [batch, 3, height, width]. Stack what "
+        "prepare(image) gives.",
         images.dtype(), images.shape());
   }
   return architecture_->features(cast(images, promote(images.dtype(), DType::f32)));

@@ -33,13 +33,15 @@ class ImageClassifier : public Pretrained {
   ImagePreparation prepare;
 
  private:
-  friend ImageClassifier load_image_classifier(const std::filesystem::path& folder, ModelOptions options);
+  friend ImageClassifier load_image_classifier(const std::filesystem::path& folder,
+                                               ModelOptions options);
   ImageClassifier() = default;
 
   std::shared_ptr<detail::ImageArchitecture> architecture_;
 };
 
 /// From a folder, as for load_language_model.
-ImageClassifier load_image_classifier(const std::filesystem::path& folder, ModelOptions options = {});
+ImageClassifier load_image_classifier(const std::filesystem::path& folder,
+                                      ModelOptions options = {});
 
 }  // namespace spool::models

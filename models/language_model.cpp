@@ -40,14 +40,16 @@ Tensor LanguageModel::forward(const Tensor& ids) {
 
 LanguageModel::Cache LanguageModel::make_cache(int64_t capacity) const {
   Cache cache;
-  for (int64_t i = 0; i < architecture().layers; ++i) cache.emplace_back(std::min(capacity, context()));
+  for (int64_t i = 0; i < architecture().layers; ++i)
+    cache.emplace_back(std::min(capacity, context()));
   return cache;
 }
 
 Tensor LanguageModel::hidden_states(const Tensor& ids, Cache& cache) {
   detail::LanguageArchitecture& own = architecture();
   if (std::ssize(cache) != own.layers) {
-    throw ValueError("LanguageModel: the cache is for {} layers, not {}. Use make_cache().", cache.size(), own.layers);
+    throw ValueError("LanguageModel: the cache is for {} layers, not {}. Use make_cache().",
+                     cache.size(), own.layers);
   }
   return own.hidden_states(own.prepare("LanguageModel", ids, cache));
 }
@@ -60,22 +62,30 @@ Tensor LanguageModel::next_logits(const Tensor& ids, Cache& cache) {
   return architecture().logits(sequence_pool(hidden_states(ids, cache), Pool::last));
 }
 
-std::vector<int64_t> LanguageModel::generate(std::span<const int64_t> prompt, const GenerateOptions& options) {
-  if (prompt.empty()) throw ValueError("generate: the prompt is empty, and needs at least one token");
+std::vector<int64_t> LanguageModel::generate(std::span<const int64_t> prompt,
+                                             const GenerateOptions& options) {
+  if (prompt.empty())
+    throw ValueError("generate: the prompt is empty, and needs at least one token");
   if (std::ssize(prompt) > context()) {
-    throw ValueError("generate: the prompt has {} tokens, but the model's context is {}", prompt.size(), context());
+    throw ValueError("generate: the prompt has {} tokens, but the model's context is {}",
+                     prompt.size(), context());
   }
-  if (options.max_tokens < 0) throw ValueError("generate: max_tokens is {}, below 0", options.max_tokens);
+  if (options.max_tokens < 0)
+    throw ValueError("generate: max_tokens is {}, below 0", options.max_tokens);
   const InEvalMode in_eval_mode(*this);
   const NoGrad no_grad;
   const UseDevice here(architecture().embedding->weight.device());
   const int64_t most = std::min(options.max_tokens, context() - std::ssize(prompt) + 1);
   Cache cache = make_cache(std::ssize(prompt) + most);
   std::vector<int64_t> made;
-  for (std::vector<int64_t> unseen(prompt.begin(), prompt.end()); std::ssize(made) < most; unseen = {made.back()}) {
+  for (std::vector<int64_t> unseen(prompt.begin(), prompt.end()); std::ssize(made) < most;
+       unseen = {made.back()}) {
     const Tensor logits = next_logits(from_vector(unseen), cache);
-    made.push_back(sample_logits(logits, {options.temperature, options.top_k, options.top_p}).item<int64_t>());
-    if ((options.on_token && !options.on_token(made.back())) || std::ranges::count(end_tokens, made.back()) > 0) break;
+    made.push_back(
+        sample_logits(logits, {options.temperature, options.top_k, options.top_p}).item<int64_t>());
+    if ((options.on_token && !options.on_token(made.back())) ||
+        std::ranges::count(end_tokens, made.back()) > 0)
+      break;
   }
   return made;
 }
@@ -84,7 +94,8 @@ LanguageModel load_language_model(const std::filesystem::path& folder, ModelOpti
   constexpr std::string_view op = "load_language_model";
   LanguageModel model;
   detail::Assembly assembly(op, folder, options, model, {"gpt2", "llama"});
-  model.architecture_ = assembly.config()["model_type"].text() == "gpt2" ? make_gpt2(assembly) : make_llama(assembly);
+  model.architecture_ =
+      assembly.config()["model_type"].text() == "gpt2" ? make_gpt2(assembly) : make_llama(assembly);
   assembly.finish();
 
   detail::Settings ends = assembly.config()["eos_token_id"];

@@ -20,8 +20,9 @@ struct GenerateOptions {
   std::function<bool(int64_t)> on_token = {};  ///< sees each at once; false stops
 };
 
-/// GPT-2 or Llama. It takes ids, [rows], with a LoD or as one sequence, and gives the logits of each
-/// row's next token, [rows, vocabulary]. It refuses a sequence that is longer than its context.
+/// GPT-2 or Llama. It takes ids, [rows], with a LoD or as one sequence, and gives the logits of
+/// each row's next token, [rows, vocabulary]. It refuses a sequence that is longer than its
+/// context.
 class LanguageModel : public Pretrained {
  public:
   /// One for each layer.
@@ -37,7 +38,8 @@ class LanguageModel : public Pretrained {
   Tensor next_logits(const Tensor& ids, Cache& cache);
 
   /// The new ids, with the end token if one came. It runs in eval mode, whatever the model's is.
-  std::vector<int64_t> generate(std::span<const int64_t> prompt, const GenerateOptions& options = {});
+  std::vector<int64_t> generate(std::span<const int64_t> prompt,
+                                const GenerateOptions& options = {});
 
   /// The most tokens in a sequence.
   int64_t context() const;
@@ -47,7 +49,8 @@ class LanguageModel : public Pretrained {
   std::vector<int64_t> end_tokens;
 
  private:
-  friend LanguageModel load_language_model(const std::filesystem::path& folder, ModelOptions options);
+  friend LanguageModel load_language_model(const std::filesystem::path& folder,
+                                           ModelOptions options);
   LanguageModel() = default;
   detail::LanguageArchitecture& architecture() const;
   Tensor hidden_states(const Tensor& ids, Cache& cache);

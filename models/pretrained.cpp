@@ -1,7 +1,8 @@
-#include <nlohmann/json.hpp>
 #include <spool/io/detail/atomic_file.h>
 #include <spool/io/safetensors.h>
 #include <spool/models/pretrained.h>
+
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 
@@ -11,13 +12,16 @@ void Pretrained::save(const std::filesystem::path& folder) const {
   const TensorMap state = state_dict();
   for (const auto& [key, tensor] : state) {
     if (!std::ranges::binary_search(keys_, key)) {
-      throw ValueError("save: the model has gained {:?}, which no loader would take. Call "
-                       "merge_lora or merge first.", key);
+      throw ValueError(
+          "save: the model has gained {:?}, which no loader would take. Call "
+          "merge_lora or merge first.",
+          key);
     }
   }
   std::error_code error;
   std::filesystem::create_directories(folder, error);
-  if (error) throw FileError("save: cannot make the folder {:?}: {}", folder.string(), error.message());
+  if (error)
+    throw FileError("save: cannot make the folder {:?}: {}", folder.string(), error.message());
 
   save_safetensors(folder / "model.safetensors", state, {{"format", "pt"}});
   for (auto [name, text] : files_) {

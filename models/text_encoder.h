@@ -9,8 +9,8 @@ struct TextArchitecture;
 namespace spool::models {
 
 /// BERT. It takes ids, [rows], with a LoD or as one sequence, and gives their last hidden states,
-/// [rows, width]. All tokens count as of the first segment. It refuses a sequence that is longer than
-/// its context. The file's pooler and heads are kept as buffers, and not used.
+/// [rows, width]. All tokens count as of the first segment. It refuses a sequence that is longer
+/// than its context. The file's pooler and heads are kept as buffers, and not used.
 class TextEncoder : public Pretrained {
  public:
   Tensor forward(const Tensor& ids) override;

@@ -36,7 +36,8 @@ MultiheadAttention::MultiheadAttention(int64_t features, int64_t heads,
       options_(options) {
   const int64_t kdim = options.kdim.value_or(features);
   const int64_t vdim = options.vdim.value_or(features);
-  const auto projection = [&](const char* name, int64_t out, int64_t in) {  // Xavier's uniform start
+  const auto projection = [&](const char* name, int64_t out,
+                              int64_t in) {  // Xavier's uniform start
     return parameter(name, {out, in}, [&] {
       return (2 * rand({out, in}) - 1) * std::sqrt(6.0 / static_cast<double>(out + in));
     });

@@ -1,10 +1,10 @@
-#include <spool/ops/views.h>
-#include <spool/ops/expand.h>
-#include <spool/ops/copies.h>
-#include <spool/nn/lora.h>
 #include <spool/nn/convolution.h>
+#include <spool/nn/lora.h>
 #include <spool/ops/binary.h>
+#include <spool/ops/copies.h>
+#include <spool/ops/expand.h>
 #include <spool/ops/random.h>
+#include <spool/ops/views.h>
 
 #include <cmath>
 

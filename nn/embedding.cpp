@@ -1,8 +1,8 @@
-#include <spool/ops/matmul.h>
-#include <spool/ops/copies.h>
-#include <spool/ops/binary.h>
-#include <spool/nn/lora.h>
 #include <spool/nn/embedding.h>
+#include <spool/nn/lora.h>
+#include <spool/ops/binary.h>
+#include <spool/ops/copies.h>
+#include <spool/ops/matmul.h>
 #include <spool/ops/random.h>
 #include <spool/ops/views.h>
 

@@ -33,6 +33,11 @@ std::vector<int64_t> KeyValueCache::lengths_after(const std::vector<int64_t>& st
   return after;
 }
 
+void KeyValueCache::truncate(int64_t length) {
+  detail::check_count("KeyValueCache", "length", length, 0);
+  for (int64_t& own : lengths_) own = std::min(own, length);
+}
+
 Tensor KeyValueCache::positions(const Tensor& x) const {
   const Tensor own = sequence_positions(x);
   lengths_after(x.lod().lengths().back());

@@ -21,10 +21,14 @@ class KeyValueCache {
   ~KeyValueCache() = default;
 
   /// Adds k and v, and attends causally from q to all the steps so far. They are [batch, heads,
-  /// steps, features], or [rows, heads, features] with one LoD, in which each sequence may bring any
-  /// count of steps. k and v may have fewer heads. It refuses a step past the capacity, and a k or v
-  /// that requires a gradient: call it under NoGrad.
-  Tensor attend(const Tensor& q, const Tensor& k, const Tensor& v, std::optional<double> scale = {});
+  /// steps, features], or [rows, heads, features] with one LoD, in which each sequence may bring
+  /// any count of steps. k and v may have fewer heads. It refuses a step past the capacity, and a k
+  /// or v that requires a gradient: call it under NoGrad.
+  Tensor attend(const Tensor& q, const Tensor& k, const Tensor& v,
+                std::optional<double> scale = {});
+
+  /// Forgets each sequence's steps from this one on.
+  void truncate(int64_t length);
 
   /// The count of steps of each sequence. It is empty before the first call.
   const std::vector<int64_t>& lengths() const { return lengths_; }

@@ -6,7 +6,8 @@
 
 namespace spool::nn {
 
-Linear::Linear(int64_t in, int64_t out, LinearOptions options) : inputs_first_(options.inputs_first) {
+Linear::Linear(int64_t in, int64_t out, LinearOptions options)
+    : inputs_first_(options.inputs_first) {
   if (in < 0 || out < 0)
     throw ShapeError("Linear: the sizes {} and {} must not be negative", in, out);
   const double bound = in > 0 ? 1 / std::sqrt(in) : 0;

@@ -18,7 +18,8 @@ namespace {
 LowRank low_rank_for(Module& module, const std::string& path, LoraOptions options) {
   bool inputs_first = false;
   for (const auto& [own, linear] : module.named_modules<Linear>())
-    inputs_first |= linear->has_inputs_first() && (own.empty() ? "weight" : own + ".weight") == path;
+    inputs_first |=
+        linear->has_inputs_first() && (own.empty() ? "weight" : own + ".weight") == path;
   return {module.get_parameter(path).shape(), options, inputs_first};
 }
 
@@ -68,7 +69,8 @@ std::vector<std::string> add_lora(Module& module, const std::vector<std::string>
     }
   }
   for (const auto& [path, earlier] : module.named_modules<LowRank>()) {
-    if (std::ranges::count(paths, path) > 0) throw ValueError("add_lora: {:?} has one already", path);
+    if (std::ranges::count(paths, path) > 0)
+      throw ValueError("add_lora: {:?} has one already", path);
   }
 
   for (const std::string& path : paths) module.attach(path, low_rank_for(module, path, options));

@@ -1,10 +1,10 @@
-#include <spool/ops/factories.h>
-#include <spool/ops/expand.h>
 #include <spool/autograd/detail/capture.h>
 #include <spool/core/names.h>
 #include <spool/nn/detail/type_name.h>
 #include <spool/nn/module.h>
 #include <spool/ops/copies.h>
+#include <spool/ops/expand.h>
+#include <spool/ops/factories.h>
 
 #include <fmt/format.h>
 
@@ -118,8 +118,9 @@ Tensor Module::parameter(std::string name, Tensor initial) {
 Tensor Module::parameter(std::string name, const Shape& shape, detail::FunctionRef<Tensor()> draw) {
   if (guards_without_weights == 0) return parameter(std::move(name), draw());
   check_name(name);
-  return register_parameter(
-      std::move(name), shape.rank() < 2 ? full(shape, NAN) : broadcast_to(full({}, NAN), shape).detach());
+  return register_parameter(std::move(name), shape.rank() < 2
+                                                 ? full(shape, NAN)
+                                                 : broadcast_to(full({}, NAN), shape).detach());
 }
 
 Tensor Module::register_parameter(std::string name, Tensor leaf) {

@@ -1,13 +1,13 @@
 // What a user can put around a module's forward: hooks, and transforms of its parameters.
-#include <spool/ops/views.h>
-#include <spool/ops/matmul.h>
-#include <spool/ops/copies.h>
-#include <spool/ops/binary.h>
-#include <spool/nn/lora.h>
 #include <spool/autograd/detail/capture.h>
 #include <spool/autograd/guards.h>
 #include <spool/nn/detail/type_name.h>
+#include <spool/nn/lora.h>
 #include <spool/nn/module.h>
+#include <spool/ops/binary.h>
+#include <spool/ops/copies.h>
+#include <spool/ops/matmul.h>
+#include <spool/ops/views.h>
 
 #include <algorithm>
 

@@ -80,17 +80,20 @@ std::string advice_on_prefix(const LoadReport& report) {
   for (const std::string& key : report.unexpected) {
     const std::string given = "." + key;
     const auto apart = std::mismatch(wanted.rbegin(), wanted.rend(), given.rbegin(), given.rend());
-    const size_t length = std::distance(std::find(apart.first.base(), wanted.end(), '.'), wanted.end());
+    const size_t length =
+        std::distance(std::find(apart.first.base(), wanted.end(), '.'), wanted.end());
     if (length <= longest) continue;
     longest = length;
     from = key.substr(0, given.size() - length);
     to = report.missing[0].substr(0, wanted.size() - length);
   }
   const size_t mended = std::ranges::count_if(report.unexpected, [&](const std::string& key) {
-    return key.starts_with(from) && std::ranges::binary_search(report.missing, to + key.substr(from.size()));
+    return key.starts_with(from) &&
+           std::ranges::binary_search(report.missing, to + key.substr(from.size()));
   });
   if (mended < 2 || 2 * mended <= report.missing.size()) return "";
-  return fmt::format("{} of these keys differ by a prefix. Try rename_prefix(state, {:?}, {:?}).", mended, from, to);
+  return fmt::format("{} of these keys differ by a prefix. Try rename_prefix(state, {:?}, {:?}).",
+                     mended, from, to);
 }
 
 // PyTorch added this buffer late, and so loads the weights that lack it.

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <spool/nn/lora.h>
-#include <spool/nn/key_value_cache.h>
 #include <spool/nn/activations.h>
 #include <spool/nn/attention.h>
 #include <spool/nn/checkpoint.h>
@@ -11,7 +9,9 @@
 #include <spool/nn/dropout.h>
 #include <spool/nn/embedding.h>
 #include <spool/nn/init.h>
+#include <spool/nn/key_value_cache.h>
 #include <spool/nn/linear.h>
+#include <spool/nn/lora.h>
 #include <spool/nn/module.h>
 #include <spool/nn/module_list.h>
 #include <spool/nn/normalization.h>

@@ -25,7 +25,8 @@ Tensor attention_weights(const Tensor& q, const Tensor& k, const AttentionOption
   if (options.mask.defined()) scores = where(with_lod(options.mask, {}), scores, hidden);
   if (options.causal) {
     const int64_t lead = options.from_end ? k.size(-2) - q.size(-2) : 0;
-    scores = where(arange(k.size(-2)) <= expand_dims(arange(lead, lead + q.size(-2)), 1), scores, hidden);
+    scores = where(arange(k.size(-2)) <= expand_dims(arange(lead, lead + q.size(-2)), 1), scores,
+                   hidden);
   }
   return softmax(scores, -1);
 }
@@ -34,7 +35,8 @@ Tensor attention_weights(const Tensor& q, const Tensor& k, const AttentionOption
 // each sequence.
 class Attention final : public BroadcastOperator {
  public:
-  Attention(Shape leading, std::vector<AttentionSpan> spans, Lod lod, const AttentionOptions& options)
+  Attention(Shape leading, std::vector<AttentionSpan> spans, Lod lod,
+            const AttentionOptions& options)
       : leading_(std::move(leading)),
         spans_(std::move(spans)),
         lod_(std::move(lod)),
@@ -108,7 +110,8 @@ class Attention final : public BroadcastOperator {
     Inputs dv;
     int64_t first_weight = 0;
     for (size_t i = 0; i < spans_.size(); ++i) {
-      const Tensor weights = attention_weights(q[i], k[i], {.causal = causal_, .mask = mask, .scale = scale_, .from_end = from_end_});
+      const Tensor weights = attention_weights(
+          q[i], k[i], {.causal = causal_, .mask = mask, .scale = scale_, .from_end = from_end_});
       const Tensor kept = factors_ ? weights * Tensor(kernels::dropout_factors(
                                                    factors_->from(first_weight), weights.shape(),
                                                    grad.dtype(), grad.device()))
@@ -153,7 +156,8 @@ std::optional<Shape> leading_axes_of_attention(const Inputs& in) {
   return leading;
 }
 
-AttentionOptions checked_attention_options(std::string_view op, const Tensor& q, AttentionOptions options) {
+AttentionOptions checked_attention_options(std::string_view op, const Tensor& q,
+                                           AttentionOptions options) {
   const double scale = options.scale.value_or(1 / std::sqrt(std::max<int64_t>(q.size(-1), 1)));
   if (!std::isfinite(scale)) throw ValueError("{}: the scale is {}; it must be finite", op, scale);
   options.scale = scale;
@@ -201,12 +205,14 @@ void require_fits_scores(std::string_view what, const Tensor& x, const Shape& sc
 }
 
 // Its gradient needs the scores, so this goes by the formula.
-Tensor attention_with_bias(const Inputs& in, const Shape& leading, const AttentionOptions& options) {
+Tensor attention_with_bias(const Inputs& in, const Shape& leading,
+                           const AttentionOptions& options) {
   const DType dtype = promote(in[0].dtype(), options.bias.dtype());
   const auto plain = [&](const Tensor& x) {
     return cast(with_lod(x, {}), detail::arithmetic_dtype(dtype));
   };
-  const Tensor q = broadcast_to(plain(in[0]), leading.with_axis(-1, in[0].size(-2)).with_axis(-1, in[0].size(-1)));
+  const Tensor q = broadcast_to(
+      plain(in[0]), leading.with_axis(-1, in[0].size(-2)).with_axis(-1, in[0].size(-1)));
   const Tensor weights = dropout(attention_weights(q, plain(in[1]), options), options.dropout);
   return cast(matmul(weights, plain(in[2])), dtype);
 }
@@ -239,7 +245,8 @@ Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
         "keys, features] and [..., keys, outputs], with leading axes that broadcast",
         q.shape(), k.shape(), v.shape());
   }
-  const Shape scores = groups.together(*leading).with_axis(-1, q.size(-2)).with_axis(-1, k.size(-2));
+  const Shape scores =
+      groups.together(*leading).with_axis(-1, q.size(-2)).with_axis(-1, k.size(-2));
   // Without leading axes, the rows of k and v are summed over, not kept.
   const Lod lod = detail::broadcast_lod("attention", leading->empty() ? Inputs{q} : given, scores);
   if (options.mask.defined() && options.mask.dtype() != DType::boolean) {
@@ -284,7 +291,8 @@ Tensor sequence_attention(const Tensor& q, const Tensor& k, const Tensor& v,
     throw ValueError("{}: it takes no mask and no bias, because the LoDs say which rows meet", op);
   std::vector<AttentionSpan> spans =
       pair_sequences(q.lod(), detail::paired_lod(op, k.lod(), v.lod()));
-  const Tensor y = record<Attention>(in, *heads, std::move(spans), Lod(), checked_attention_options(op, q, options));
+  const Tensor y = record<Attention>(in, *heads, std::move(spans), Lod(),
+                                     checked_attention_options(op, q, options));
   return as_result(with_lod(transpose(groups.together(y, {}), 0, 1), q.lod()));
 }
 

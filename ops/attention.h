@@ -27,7 +27,8 @@ Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
                  const AttentionOptions& options = {});
 
 /// Attention within sequences, on [rows, heads, features] with LoDs: sequence i of q's last level
-/// attends to sequence i of k's. k and v have one LoD, and the result has q's. k and v may have fewer heads, as above. It refuses a mask and a bias.
+/// attends to sequence i of k's. k and v have one LoD, and the result has q's. k and v may have
+/// fewer heads, as above. It refuses a mask and a bias.
 Tensor sequence_attention(const Tensor& q, const Tensor& k, const Tensor& v,
                           const AttentionOptions& options);
 Tensor sequence_attention(const Tensor& q, const Tensor& k, const Tensor& v, bool causal = false);

@@ -77,7 +77,8 @@ Tensor spelling_odds(const Tensor& log_probabilities, const Tensor& labels, int6
 
 Tensor ctc_loss(const Tensor& log_probabilities, const Tensor& targets, CtcOptions options) {
   if (detail::has_16_bits(log_probabilities)) {
-    return detail::in_float32(log_probabilities, [&](const Tensor& wide) { return ctc_loss(wide, targets, options); });
+    return detail::in_float32(log_probabilities,
+                              [&](const Tensor& wide) { return ctc_loss(wide, targets, options); });
   }
   check_ctc(log_probabilities, targets, options.blank);
   const UseDevice here(log_probabilities.device());

@@ -69,7 +69,8 @@ class Distances final : public BroadcastOperator {
 
 Tensor p_norm(const Tensor& x, double p, const Axes& axes, bool keepdims) {
   if (detail::has_16_bits(x)) {
-    return detail::in_float32(x, [&](const Tensor& wide) { return p_norm(wide, p, axes, keepdims); });
+    return detail::in_float32(x,
+                              [&](const Tensor& wide) { return p_norm(wide, p, axes, keepdims); });
   }
   detail::require_floating("p_norm", x);
   if (std::isnan(p)) throw ValueError("p_norm: p is NaN");
@@ -100,7 +101,8 @@ Tensor cosine_similarity(const Tensor& a, const Tensor& b, int axis) {
   const Inputs in = detail::promote_all(op, {a, b});
   detail::require_floating(op, in[0]);
   if (detail::has_16_bits(in[0]))
-    return detail::in_float32(in[0], [&](const Tensor& wide) { return cosine_similarity(wide, b, axis); });
+    return detail::in_float32(in[0],
+                              [&](const Tensor& wide) { return cosine_similarity(wide, b, axis); });
   const Shape shape = detail::broadcast_shapes(op, a.shape(), b.shape());
   axis = detail::resolve_axis(op, axis, shape.rank());
   const auto direction = [&](const Tensor& x) {

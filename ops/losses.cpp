@@ -135,7 +135,8 @@ void check_classification(std::string_view op, const Tensor& scores, const Tenso
 Tensor cross_entropy(const Tensor& logits, const Tensor& targets,
                      const CrossEntropyOptions& options) {
   if (detail::has_16_bits(logits)) {
-    return detail::in_float32(logits, [&](const Tensor& wide) { return cross_entropy(wide, targets, options); });
+    return detail::in_float32(
+        logits, [&](const Tensor& wide) { return cross_entropy(wide, targets, options); });
   }
   check_classification("cross_entropy", logits, targets, options.weight, true);
   if (!(options.label_smoothing >= 0 && options.label_smoothing <= 1)) {
@@ -150,7 +151,8 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& targets,
 Tensor nll_loss(const Tensor& log_probabilities, const Tensor& targets,
                 const NllLossOptions& options) {
   if (detail::has_16_bits(log_probabilities)) {
-    return detail::in_float32(log_probabilities, [&](const Tensor& wide) { return nll_loss(wide, targets, options); });
+    return detail::in_float32(log_probabilities,
+                              [&](const Tensor& wide) { return nll_loss(wide, targets, options); });
   }
   check_classification("nll_loss", log_probabilities, targets, options.weight, false);
   return class_target_loss("nll_loss", log_probabilities, targets,

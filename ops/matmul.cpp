@@ -89,8 +89,9 @@ class Linear final : public BroadcastOperator {
   }
 
   Gradients backward(const Tensor& grad) override {
-    Gradients grads = {needs_grad(0) ? matmul(grad, saved(1)) : Tensor(),
-                       needs_grad(1) ? cast(sum_outer(1, grad, saved(0)), weight_dtype_) : Tensor()};
+    Gradients grads = {
+        needs_grad(0) ? matmul(grad, saved(1)) : Tensor(),
+        needs_grad(1) ? cast(sum_outer(1, grad, saved(0)), weight_dtype_) : Tensor()};
     if (has_bias_) grads.push_back(unbroadcast(2, grad));
     return grads;
   }
@@ -147,7 +148,8 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   for (const Tensor* each : {&x, &weight}) detail::require_defined("linear", *each);
   if (!is_floating(x.dtype()) && !(bias.defined() && is_floating(bias.dtype())))
     detail::require_floating("linear", weight);
-  return record_product<Linear>("linear", bias.defined() ? Inputs{x, weight, bias} : Inputs{x, weight});
+  return record_product<Linear>("linear",
+                                bias.defined() ? Inputs{x, weight, bias} : Inputs{x, weight});
 }
 
 detail::Entries detail::matmul_ops() {

@@ -268,7 +268,8 @@ Tensor detail::batch_norm(const Tensor& x, const Tensor& running_mean, const Ten
   }
   const Shape laid = followed_by_ones({1, channels}, x.rank());
   if (!training) {
-    const Tensor gain = in[1] * rsqrt(running_var + eps);
+    const Tensor gain =
+        in[1] * rsqrt(cast(running_var, promote(running_var.dtype(), in[1].dtype())) + eps);
     return (x - reshape(running_mean, laid)) * reshape(gain, laid) + reshape(in[2], laid);
   }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <spool/ops/rope.h>
 #include <spool/ops/activations.h>
 #include <spool/ops/attention.h>
 #include <spool/ops/binary.h>
@@ -32,6 +31,7 @@
 #include <spool/ops/registry.h>
 #include <spool/ops/repeats.h>
 #include <spool/ops/resampling.h>
+#include <spool/ops/rope.h>
 #include <spool/ops/sampling.h>
 #include <spool/ops/scans.h>
 #include <spool/ops/sequence_conv.h>

@@ -1,9 +1,9 @@
-#include <spool/ops/unary.h>
-#include <spool/ops/copies.h>
-#include <spool/ops/binary.h>
 #include <spool/core/kernels/host/shuffle.h>
 #include <spool/core/kernels/primitives/generate.h>
+#include <spool/ops/binary.h>
+#include <spool/ops/copies.h>
 #include <spool/ops/random.h>
+#include <spool/ops/unary.h>
 
 namespace spool {
 namespace {

@@ -183,7 +183,8 @@ Tensor mean(const Tensor& x, const Axes& axes, bool keepdims) {
 // A power of two out of the divisor goes into each term, so the sum overflows no sooner than var.
 Tensor var(const Tensor& x, const Axes& axes, bool keepdims, int64_t correction) {
   if (detail::has_16_bits(x)) {
-    return detail::in_float32(x, [&](const Tensor& wide) { return var(wide, axes, keepdims, correction); });
+    return detail::in_float32(
+        x, [&](const Tensor& wide) { return var(wide, axes, keepdims, correction); });
   }
   const auto [deviation, divisor] = deviations("var", x, axes, correction);
   const double share = 1 / static_cast<double>(std::bit_ceil(static_cast<uint64_t>(divisor)));
@@ -194,7 +195,8 @@ Tensor var(const Tensor& x, const Axes& axes, bool keepdims, int64_t correction)
 // As a norm, whose gradient is zero and not NaN where all the values are equal.
 Tensor stddev(const Tensor& x, const Axes& axes, bool keepdims, int64_t correction) {
   if (detail::has_16_bits(x)) {
-    return detail::in_float32(x, [&](const Tensor& wide) { return stddev(wide, axes, keepdims, correction); });
+    return detail::in_float32(
+        x, [&](const Tensor& wide) { return stddev(wide, axes, keepdims, correction); });
   }
   const auto [deviation, divisor] = deviations("stddev", x, axes, correction);
   return norm(deviation, axes, keepdims) / std::sqrt(divisor);

@@ -85,7 +85,8 @@ void require_images(std::string_view op, const Tensor& images) {
 
 Tensor interpolate(const Tensor& images, Pair size, InterpolateOptions options) {
   if (detail::has_16_bits(images)) {
-    return detail::in_float32(images, [&](const Tensor& wide) { return interpolate(wide, size, options); });
+    return detail::in_float32(images,
+                              [&](const Tensor& wide) { return interpolate(wide, size, options); });
   }
   require_images("interpolate", images);
   detail::check_setting("interpolate", "size", size, 1);

@@ -1,13 +1,13 @@
-#include <spool/ops/softmax.h>
-#include <spool/ops/indexing.h>
-#include <spool/ops/distributions.h>
 #include <spool/autograd/state.h>
 #include <spool/core/kernels/primitives/scan.h>
 #include <spool/core/kernels/primitives/sort.h>
 #include <spool/ops/detail/family.h>
+#include <spool/ops/distributions.h>
+#include <spool/ops/indexing.h>
 #include <spool/ops/random.h>
 #include <spool/ops/sampling.h>
 #include <spool/ops/scans.h>
+#include <spool/ops/softmax.h>
 #include <spool/ops/sorting.h>
 
 #include <cmath>
@@ -134,7 +134,8 @@ Tensor sample_logits(const Tensor& logits, SamplingOptions options) {
   detail::require_floating(op, logits);
   if (logits.rank() == 0 || logits.size(-1) == 0)
     throw ShapeError("{}: the logits {} have no classes", op, logits.shape());
-  if (!(temperature >= 0 && std::isfinite(temperature)) || top_k < 0 || !(top_p > 0 && top_p <= 1)) {
+  if (!(temperature >= 0 && std::isfinite(temperature)) || top_k < 0 ||
+      !(top_p > 0 && top_p <= 1)) {
     throw ValueError(
         "{}: the temperature is {}, top_k {} and top_p {}. The first two must be at least 0, and "
         "top_p above 0 and at most 1.",

@@ -166,7 +166,8 @@ Tensor sequence_pool(const Tensor& x, Pool pool) {
 
 Tensor segment_pool(const Tensor& x, const Tensor& ids, int64_t count, Pool pool) {
   if (detail::has_16_bits(x)) {
-    return detail::in_float32(x, [&](const Tensor& wide) { return segment_pool(wide, ids, count, pool); });
+    return detail::in_float32(
+        x, [&](const Tensor& wide) { return segment_pool(wide, ids, count, pool); });
   }
   const Tensor wide = checked_segments("segment_pool", x, ids, count);
   const UseDevice here(x.device());
@@ -187,7 +188,8 @@ Tensor sequence_softmax(const Tensor& x) {
 
 Tensor segment_softmax(const Tensor& x, const Tensor& ids, int64_t count) {
   if (detail::has_16_bits(x)) {
-    return detail::in_float32(x, [&](const Tensor& wide) { return segment_softmax(wide, ids, count); });
+    return detail::in_float32(
+        x, [&](const Tensor& wide) { return segment_softmax(wide, ids, count); });
   }
   const Tensor wide = checked_segments("segment_softmax", x, ids, count);
   const UseDevice here(x.device());

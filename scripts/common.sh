@@ -39,3 +39,28 @@ configure() {
 build() {
   ninja -C "$root/build/$1" -j "$(nproc)" "${@:2}" >&2
 }
+
+# The libraries that spool is held against, and the models on which.
+peers=$(realpath -m "${SPOOL_BENCH_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/spool-bench}")
+# shellcheck disable=SC2034
+usual_models=(distilbert/distilgpt2 HuggingFaceTB/SmolLM2-135M-Instruct
+  sentence-transformers/all-MiniLM-L6-v2 timm/resnet18.a1_in1k)
+
+# install_peer NAME PACKAGE...
+install_peer() {
+  local prefix=$peers/$1
+  [[ -f $prefix/installed && $(<"$prefix/installed") == "$*" ]] && return
+  if ! command -v micromamba >/dev/null; then
+    echo "The peers are installed with micromamba, which is not on the PATH. It is a single program:" >&2
+    echo "see \"Micromamba Installation\" in the mamba manual, or run \`conda install -c conda-forge micromamba\`." >&2
+    echo "scripts/bench.sh --near needs no peers." >&2
+    exit 1
+  fi
+  echo "Installing $1 from conda-forge into $prefix" >&2
+  micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "${@:2}" >&2
+  echo "$*" >"$prefix/installed"
+}
+
+install_models_peer() {
+  install_peer models pytorch-cpu transformers timm onnxruntime onnx pillow peft
+}

@@ -15,10 +15,20 @@ if [[ ! -f $root/examples/$example.cpp ]]; then
   exit 2
 fi
 
+case $example in
+  generate) model=HuggingFaceTB/SmolLM2-135M-Instruct ;;
+  finetune) model=distilbert/distilgpt2 ;;
+  embed) model=sentence-transformers/all-MiniLM-L6-v2 ;;
+  transfer) model=timm/resnet18.a1_in1k ;;
+  *) unset model ;;
+esac
+
 arguments=()
 while (($#)); do
   case $1 in
     --ranks=*) ranks=${1#*=} ;;
+    --model=*) model=${1#*=} ;;
+    --model) model=${2-} && (($# > 1)) && shift ;;
     --ranks) ranks=${2-} && (($# > 1)) && shift ;;
     *) arguments+=("$1") ;;
   esac
@@ -57,9 +67,15 @@ if [[ -v ranks ]]; then
   launcher=("$root/scripts/mpirun.sh" "$ranks")
   example+=_mpi
 fi
+[[ ! -v model ]] || groups+=(models download)
 install_packages "${groups[@]}"
+if [[ -v model && " ${arguments[*]} " != *" --help "* && " ${arguments[*]} " != *" -h "* ]]; then
+  folder=$("$root/scripts/download.sh" "$model")
+  arguments=(--model "$folder" "${arguments[@]}")
+fi
 
 [[ -f $root/build/release/build.ninja ]] || configure release -DBUILD_TESTING=OFF
+[[ ! -v model ]] || configure release -DSPOOL_MODELS=ON
 [[ ! -v ranks ]] || configure release -DSPOOL_MPI=ON
 [[ ${device:-cpu} == cpu ]] || configure release  # to find a driver's headers that are new
 build release "$example"

@@ -6,6 +6,10 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
 list(FILTER sources INCLUDE REGEX "${SPOOL_TESTS}")
 list(FILTER sources EXCLUDE REGEX "/nn/mpi/[^/]*$")  # they are for programs/mpi.cmake
 
+if(NOT TARGET spool::models)
+  list(FILTER sources EXCLUDE REGEX "/tests/models/[^/]*$")
+endif()
+
 file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
 add_library(spool_test_support OBJECT ${support})
 target_include_directories(spool_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
@@ -19,7 +23,7 @@ target_compile_options(spool_test_support PUBLIC -O0 -g1)
 set_source_files_properties(support/testing.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_executable(spool_tests ${sources})
-target_link_libraries(spool_tests PRIVATE spool_test_support)
+target_link_libraries(spool_tests PRIVATE spool_test_support $<TARGET_NAME_IF_EXISTS:spool::models>)
 target_precompile_headers(spool_tests PRIVATE support/testing.h)
 
 # One CTest entry for each file, such as core/shape.

@@ -59,6 +59,18 @@ void CommandLine::show_help(std::string_view program) const {
   std::exit(EXIT_SUCCESS);
 }
 
+std::string printable(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    // fmt would escape these four too, but they are harmless.
+    const size_t end = std::min(text.find_first_of("\n\t\"\\"), text.size());
+    const std::string quoted = fmt::format("{:?}", text.substr(0, end));
+    result.append(quoted, 1, quoted.size() - 2).append(text.substr(end, 1));
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+  return result;
+}
+
 int report_error(const std::exception& error) {
   std::fflush(stdout);
   std::fprintf(stderr, "error: %s\n", error.what());

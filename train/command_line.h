@@ -58,6 +58,10 @@ class CommandLine {
   std::vector<Option> options_;
 };
 
+/// The text with escapes, such as \x1b, for control characters and for bytes that are not UTF-8.
+/// So a model's output cannot steer a terminal.
+std::string printable(std::string_view text);
+
 /// For main's catch block: prints the message, and returns the exit status.
 int report_error(const std::exception& error);
 

@@ -190,9 +190,10 @@ std::optional<int64_t> Run::steps() const {
   return state_->asked_steps > 0 ? std::optional<int64_t>(state_->asked_steps) : std::nullopt;
 }
 
-void Run::resume(nn::Module& model, optim::Optimizer& optimizer, nn::Batcher& loader, int epochs) {
+void Run::resume(nn::Module& model, optim::Optimizer& optimizer, nn::Batcher& loader, int epochs,
+                 int64_t usual_steps) {
   state_->resume(model, optimizer, &loader, epochs,
-                 std::min(epochs * loader.size(), steps().value_or(INT64_MAX)));
+                 std::min(epochs * loader.size(), steps().value_or(usual_steps)));
 }
 
 void Run::resume(nn::Module& model, optim::Optimizer& optimizer, int64_t last_step) {

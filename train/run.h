@@ -50,7 +50,9 @@ class Run {
 
   /// Starts a run of some epochs, or of --steps if that is less, from the checkpoint if it exists.
   /// It is called once, and the parts must stay where they are.
-  void resume(nn::Module& model, optim::Optimizer& optimizer, nn::Batcher& loader, int epochs);
+  /// `usual_steps` stands in where --steps is not given.
+  void resume(nn::Module& model, optim::Optimizer& optimizer, nn::Batcher& loader, int epochs,
+              int64_t usual_steps = INT64_MAX);
   /// The same for a run with no loader.
   void resume(nn::Module& model, optim::Optimizer& optimizer, int64_t last_step);
 

@@ -17,7 +17,9 @@ class Cast final : public Operator {
     return Tensor(kernels::cast(in[0].array(), to_), in[0].lod());
   }
 
-  Gradients backward(const Tensor& grad) override { return {from_ == to_ ? grad : record_cast(grad, from_)}; }
+  Gradients backward(const Tensor& grad) override {
+    return {from_ == to_ ? grad : record_cast(grad, from_)};
+  }
 
  private:
   DType to_;

@@ -38,7 +38,8 @@ struct BFloat16 {
   static BFloat16 of(float value) {
     const auto all = std::bit_cast<uint32_t>(value);
     const bool is_nan = (all & 0x7FFFFFFFU) > 0x7F800000;
-    return {static_cast<uint16_t>((is_nan ? all | 0x400000 : all + 0x7FFF + (all >> 16 & 1)) >> 16)};
+    return {
+        static_cast<uint16_t>((is_nan ? all | 0x400000 : all + 0x7FFF + (all >> 16 & 1)) >> 16)};
   }
 
   float widened() const { return std::bit_cast<float>(uint32_t{bits} << 16); }

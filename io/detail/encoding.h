@@ -37,8 +37,8 @@ const Encoding* idx_encoding(int code);
 /// The encoding in which a dtype is saved.
 const Encoding& encoding_of(DType dtype);
 
-/// Has `read` put a file's bytes into the dense `array`, and decodes them there, with no copy. If it
-/// has another dtype than the encoding, they are converted a piece at a time.
+/// Has `read` put a file's bytes into the dense `array`, and decodes them there, with no copy. If
+/// it has another dtype than the encoding, they are converted a piece at a time.
 void read_elements(const Array& array, const Encoding& encoding, std::endian order,
                    FunctionRef<void(std::span<std::byte>)> read);
 

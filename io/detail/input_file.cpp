@@ -71,6 +71,12 @@ void InputFile::read(std::span<std::byte> bytes, std::string_view part) {
   }
 }
 
+std::string InputFile::read_rest() {
+  std::string rest(remaining_, ' ');
+  read(std::as_writable_bytes(std::span(rest)), "data");
+  return rest;
+}
+
 void InputFile::skip(int64_t bytes) {
   if (::lseek(file_.get(), bytes, SEEK_CUR) < 0) fail(system_cause());
   remaining_ -= bytes;

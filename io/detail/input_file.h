@@ -34,6 +34,7 @@ class InputFile {
   void read(std::span<std::byte> bytes, std::string_view part);
 
   void skip(int64_t bytes);
+  std::string read_rest();
 
   /// Reads a little-endian length of `width` bytes, and then a header of that length.
   std::string read_header(size_t width, uint64_t limit);

@@ -7,13 +7,14 @@ nlohmann::json read_json_object(InputFile& file) {
   constexpr int most_levels = 64;
   if (file.remaining() > most_bytes)
     file.refuse("it has {} bytes, and the limit is {}", file.remaining(), most_bytes);
-  std::string text(file.remaining(), ' ');
-  file.read(std::as_writable_bytes(std::span(text)), "text");
+  const std::string text = file.read_rest();
   try {
-    nlohmann::json all = nlohmann::json::parse(text, [&](int depth, auto /*event*/, auto& /*value*/) {
-      if (depth > most_levels) file.refuse("it is nested more than {} levels deep", most_levels);
-      return true;
-    });
+    nlohmann::json all =
+        nlohmann::json::parse(text, [&](int depth, auto /*event*/, auto& /*value*/) {
+          if (depth > most_levels)
+            file.refuse("it is nested more than {} levels deep", most_levels);
+          return true;
+        });
     if (!all.is_object()) file.refuse("it is JSON, but no object");
     return all;
   } catch (const nlohmann::json::exception& error) {

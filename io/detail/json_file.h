@@ -1,7 +1,8 @@
 #pragma once
 
-#include <nlohmann/json.hpp>
 #include <spool/io/detail/input_file.h>
+
+#include <nlohmann/json.hpp>
 
 namespace spool::detail {
 

@@ -25,15 +25,18 @@ Tokens TextArchitecture::prepare(std::string_view op, const Tensor& ids,
   }
   const Tensor all = ids.lod().empty() ? with_lod(ids, Lod::from_lengths({{ids.numel()}})) : ids;
   const std::vector<int64_t> lengths = all.lod().lengths().back();
-  const std::span<const int64_t> past = caches.empty() ? std::span<const int64_t>() : caches[0].lengths();
+  const std::span<const int64_t> past =
+      caches.empty() ? std::span<const int64_t>() : caches[0].lengths();
   for (size_t i = 0; i < lengths.size(); ++i) {
     if (const int64_t length = lengths[i] + (i < past.size() ? past[i] : 0); length > context)
-      throw ValueError("{}: a text has {} tokens, but the model's context is {}", op, length, context);
+      throw ValueError("{}: a text has {} tokens, but the model's context is {}", op, length,
+                       context);
   }
   return {all, caches.empty() ? sequence_positions(all) : caches[0].positions(all), caches};
 }
 
-void LanguageArchitecture::add_head(Assembly& assembly, nn::Embedding& table, bool is_usually_tied) {
+void LanguageArchitecture::add_head(Assembly& assembly, nn::Embedding& table,
+                                    bool is_usually_tied) {
   embedding = &table;
   const bool is_tied = assembly.config()["tie_word_embeddings"].flag(is_usually_tied);
   if (is_tied && !assembly.has("lm_head.weight")) return;
@@ -43,7 +46,8 @@ void LanguageArchitecture::add_head(Assembly& assembly, nn::Embedding& table, bo
 
 int64_t head_features(int64_t width, const Settings& heads) {
   if (width % heads.integer() != 0)
-    heads.refuse(fmt::format("is {}, which does not divide the width of {}", heads.integer(), width));
+    heads.refuse(
+        fmt::format("is {}, which does not divide the width of {}", heads.integer(), width));
   return width / heads.integer();
 }
 

@@ -24,7 +24,8 @@ struct TextArchitecture {
   virtual Tensor hidden_states(const Tokens& tokens) = 0;
 
   /// Checks ids, and gives them a LoD and positions.
-  Tokens prepare(std::string_view op, const Tensor& ids, std::span<nn::KeyValueCache> caches = {}) const;
+  Tokens prepare(std::string_view op, const Tensor& ids,
+                 std::span<nn::KeyValueCache> caches = {}) const;
 
   int64_t layers = 0, width = 0, vocabulary = 0, context = 0;
 };
@@ -32,7 +33,9 @@ struct TextArchitecture {
 struct LanguageArchitecture : TextArchitecture {
   /// Puts the head in place, unless the model has none apart from its embedding.
   void add_head(Assembly& assembly, nn::Embedding& table, bool is_usually_tied);
-  Tensor logits(const Tensor& states) const { return head ? (*head)(states) : embedding->scores(states); }
+  Tensor logits(const Tensor& states) const {
+    return head ? (*head)(states) : embedding->scores(states);
+  }
 
   nn::Embedding* embedding = nullptr;
   nn::Linear* head = nullptr;

@@ -11,8 +11,8 @@ namespace {
 
 std::filesystem::path config_in(std::string_view op, const std::filesystem::path& folder) {
   if (!std::filesystem::is_directory(folder)) {
-    throw FileError("{}: {:?} is no folder. It takes one with a model's config.json and weights.", op,
-                    folder.string());
+    throw FileError("{}: {:?} is no folder. It takes one with a model's config.json and weights.",
+                    op, folder.string());
   }
   return folder / "config.json";
 }
@@ -22,7 +22,8 @@ std::filesystem::path weights_in(std::string_view op, const std::filesystem::pat
     if (std::filesystem::exists(folder / name)) return folder / name;
   }
   throw FileError(
-      "{}: {:?} has no model.safetensors and no model.safetensors.index.json. Other formats, such as "
+      "{}: {:?} has no model.safetensors and no model.safetensors.index.json. Other formats, such "
+      "as "
       "pytorch_model.bin, are not read.",
       op, folder.string());
 }
@@ -30,13 +31,17 @@ std::filesystem::path weights_in(std::string_view op, const std::filesystem::pat
 }  // namespace
 
 Assembly::Assembly(std::string_view op, const std::filesystem::path& folder,
-                   models::ModelOptions options, models::Pretrained& model, std::initializer_list<std::string_view> types)
+                   models::ModelOptions options, models::Pretrained& model,
+                   std::initializer_list<std::string_view> types)
     : op_(op), folder_(folder), model_(model), config_(op, config_in(op, folder)) {
   if (arithmetic_dtype(options.weights) != DType::f32)
-    throw DTypeError("{}: the weights are to be float32, float16 or bfloat16, not {}", op, options.weights);
+    throw DTypeError("{}: the weights are to be float32, float16 or bfloat16, not {}", op,
+                     options.weights);
   if (std::ranges::count(types, config_["model_type"].text("")) == 0) {
-    config_["model_type"].refuse(fmt::format("is {:?}, but this takes {}", config_["model_type"].text(""),
-        types.begin()->empty() ? "timm's ResNets, which have none" : fmt::format("{}", fmt::join(types, " or "))));
+    config_["model_type"].refuse(
+        fmt::format("is {:?}, but this takes {}", config_["model_type"].text(""),
+                    types.begin()->empty() ? "timm's ResNets, which have none"
+                                           : fmt::format("{}", fmt::join(types, " or "))));
   }
   config_["quantization_config"].expect(nullptr);
   config_["pruned_heads"].expect(nlohmann::json::object());
@@ -50,7 +55,8 @@ std::string Assembly::prefix_if_used(const std::string& prefix) const {
 
 int64_t Assembly::count_layers(const Settings& count) const {
   if (count.integer() > std::ssize(state_))
-    count.refuse(fmt::format("is {}, but the weights are only {} tensors", count.integer(), state_.size()));
+    count.refuse(
+        fmt::format("is {}, but the weights are only {} tensors", count.integer(), state_.size()));
   return count.integer();
 }
 
@@ -91,16 +97,16 @@ void Assembly::finish() {
   try {
     model_.load_state_dict(state_, {.take_over = true});
   } catch (const ValueError& error) {
-    throw FileError("{}: the weights in {:?} do not fit its config.json. {}", op_, folder_.string(), error.what());
+    throw FileError("{}: the weights in {:?} do not fit its config.json. {}", op_, folder_.string(),
+                    error.what());
   }
   model_.eval();
   for (const auto& [key, tensor] : model_.state_dict()) model_.keys_.push_back(key);
-  for (const char* name : {"config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json",
-                           "special_tokens_map.json", "chat_template.jinja"}) {
-    if (!std::filesystem::exists(folder_ / name)) continue;
-    InputFile file(op_, folder_ / name);
-    std::string& text = model_.files_[name] = std::string(file.remaining(), ' ');
-    file.read(std::as_writable_bytes(std::span(text)), "text");
+  for (const char* name :
+       {"config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json",
+        "special_tokens_map.json", "chat_template.jinja"}) {
+    if (std::filesystem::exists(folder_ / name))
+      model_.files_[name] = InputFile(op_, folder_ / name).read_rest();
   }
 }
 

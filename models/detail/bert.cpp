@@ -8,8 +8,12 @@ namespace {
 class GammaBetaNorm final : public nn::Layer {
  public:
   GammaBetaNorm(int64_t width, double eps)
-      : gamma_(parameter("gamma", ones({width}))), beta_(parameter("beta", zeros({width}))), eps_(eps) {}
-  Tensor forward(const Tensor& x) override { return layer_norm(x, value_of(gamma_), value_of(beta_), eps_); }
+      : gamma_(parameter("gamma", ones({width}))),
+        beta_(parameter("beta", zeros({width}))),
+        eps_(eps) {}
+  Tensor forward(const Tensor& x) override {
+    return layer_norm(x, value_of(gamma_), value_of(beta_), eps_);
+  }
 
  private:
   Tensor gamma_, beta_;
@@ -41,7 +45,8 @@ class Bert final : public TextArchitecture {
     const auto table = [&](const std::string& name, int64_t count, EmbeddingOptions options = {}) {
       return &assembly.put(root + "embeddings." + name, nn::Embedding(count, width, options));
     };
-    words_ = table("word_embeddings", vocabulary, {.padding_idx = config["pad_token_id"].integer(0, 0)});
+    words_ =
+        table("word_embeddings", vocabulary, {.padding_idx = config["pad_token_id"].integer(0, 0)});
     places_ = table("position_embeddings", context);
     segments_ = table("token_type_embeddings", config["type_vocab_size"].integer(2));
     first_norm_ = &norm(root + "embeddings.LayerNorm");
@@ -51,24 +56,27 @@ class Bert final : public TextArchitecture {
       const auto dense = [&](const std::string& path, int64_t in, int64_t out) -> nn::Linear& {
         return assembly.put(at + path, nn::Linear(in, out));
       };
-      blocks_.push_back({dense("attention.self.query", width, width), dense("attention.self.key", width, width),
-                         dense("attention.self.value", width, width), dense("attention.output.dense", width, width),
-                         norm(at + "attention.output.LayerNorm"), dense("intermediate.dense", width, inner),
-                         dense("output.dense", inner, width), norm(at + "output.LayerNorm")});
+      blocks_.push_back(
+          {dense("attention.self.query", width, width), dense("attention.self.key", width, width),
+           dense("attention.self.value", width, width),
+           dense("attention.output.dense", width, width), norm(at + "attention.output.LayerNorm"),
+           dense("intermediate.dense", width, inner), dense("output.dense", inner, width),
+           norm(at + "output.LayerNorm")});
     }
-    for (const char* part : {"position_ids", "token_type_ids", "pooler", "cls", "classifier", "qa_outputs"})
+    for (const char* part :
+         {"position_ids", "token_type_ids", "pooler", "cls", "classifier", "qa_outputs"})
       assembly.carry_along(part);
   }
 
   Tensor hidden_states(const Tokens& tokens) override {
     nn::Dropout& drop = *drop_;
     const double dropout = drop.is_training() ? attention_dropout_ : 0;
-    Tensor x = cast((*words_)(tokens.ids), DType::f32) + (*segments_)(zeros_like(tokens.positions)) +
-               (*places_)(tokens.positions);
+    Tensor x = cast((*words_)(tokens.ids), DType::f32) +
+               (*segments_)(zeros_like(tokens.positions)) + (*places_)(tokens.positions);
     x = drop((*first_norm_)(x));
     for (const Block& block : blocks_) {
-      const Tensor mixed =
-          tokens.attend(0, block.query(x), block.key(x), block.value(x), features_, {.dropout = dropout});
+      const Tensor mixed = tokens.attend(0, block.query(x), block.key(x), block.value(x), features_,
+                                         {.dropout = dropout});
       x = block.first_norm(x + drop(block.from_heads(mixed)));
       x = block.second_norm(x + drop(block.down(activation_(block.up(x)))));
     }
@@ -94,6 +102,8 @@ class Bert final : public TextArchitecture {
 
 }  // namespace
 
-std::shared_ptr<TextArchitecture> make_bert(Assembly& assembly) { return std::make_shared<Bert>(assembly); }
+std::shared_ptr<TextArchitecture> make_bert(Assembly& assembly) {
+  return std::make_shared<Bert>(assembly);
+}
 
 }  // namespace spool::detail

@@ -23,7 +23,8 @@ class Gpt2 final : public LanguageArchitecture {
 
     const std::string root = assembly.prefix_if_used("transformer.");
     const auto norm = [&](const std::string& path) -> nn::LayerNorm& {
-      return assembly.put(path, nn::LayerNorm(width, {.eps = config["layer_norm_epsilon"].number(1e-5)}));
+      return assembly.put(path,
+                          nn::LayerNorm(width, {.eps = config["layer_norm_epsilon"].number(1e-5)}));
     };
     const auto dense = [&](const std::string& path, int64_t in, int64_t out) -> nn::Linear& {
       return assembly.put(path, nn::Linear(in, out, {.inputs_first = true}));
@@ -35,7 +36,8 @@ class Gpt2 final : public LanguageArchitecture {
       const std::string at = fmt::format("{}h.{}.", root, i);
       blocks_.push_back({norm(at + "ln_1"), dense(at + "attn.c_attn", width, 3 * width),
                          dense(at + "attn.c_proj", width, width), norm(at + "ln_2"),
-                         dense(at + "mlp.c_fc", width, inner), dense(at + "mlp.c_proj", inner, width),
+                         dense(at + "mlp.c_fc", width, inner),
+                         dense(at + "mlp.c_proj", inner, width),
                          assembly.dropout(at + "dropout", config["resid_pdrop"], 0.1),
                          scales_by_depth ? scale / static_cast<double>(i + 1) : scale});
     }
@@ -51,8 +53,9 @@ class Gpt2 final : public LanguageArchitecture {
     const double dropout = drop_->is_training() ? attention_dropout_ : 0;
     for (size_t i = 0; const Block& block : blocks_) {
       const std::vector<Tensor> qkv = split(block.to_qkv(block.first_norm(x)), width, 1);
-      const Tensor mixed = tokens.attend(i++, qkv[0], qkv[1], qkv[2], features_,
-                                         {.causal = true, .dropout = dropout, .scale = block.scale});
+      const Tensor mixed =
+          tokens.attend(i++, qkv[0], qkv[1], qkv[2], features_,
+                        {.causal = true, .dropout = dropout, .scale = block.scale});
       x = x + block.drop(block.from_heads(mixed));
       x = x + block.drop(block.down(activation_(block.up(block.second_norm(x)))));
     }

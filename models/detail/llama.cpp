@@ -39,14 +39,16 @@ class Llama final : public LanguageArchitecture {
     for (int64_t i = 0; i < layers; ++i) {
       const std::string at = fmt::format("{}layers.{}.", root, i);
       const auto dense = [&](const std::string& path, int64_t in, int64_t out) -> nn::Linear& {
-        const bool bias = config[path.starts_with("mlp") ? "mlp_bias" : "attention_bias"].flag(false);
+        const bool bias =
+            config[path.starts_with("mlp") ? "mlp_bias" : "attention_bias"].flag(false);
         return assembly.put(at + path, nn::Linear(in, out, {.bias = bias}));
       };
-      blocks_.push_back({norm(at + "input_layernorm"), dense("self_attn.q_proj", width, queries),
-                         dense("self_attn.k_proj", width, keys), dense("self_attn.v_proj", width, keys),
-                         dense("self_attn.o_proj", queries, width), norm(at + "post_attention_layernorm"),
-                         dense("mlp.gate_proj", width, inner), dense("mlp.up_proj", width, inner),
-                         dense("mlp.down_proj", inner, width)});
+      blocks_.push_back(
+          {norm(at + "input_layernorm"), dense("self_attn.q_proj", width, queries),
+           dense("self_attn.k_proj", width, keys), dense("self_attn.v_proj", width, keys),
+           dense("self_attn.o_proj", queries, width), norm(at + "post_attention_layernorm"),
+           dense("mlp.gate_proj", width, inner), dense("mlp.up_proj", width, inner),
+           dense("mlp.down_proj", inner, width)});
     }
     last_norm_ = &norm(root + "norm");
     add_head(assembly, words, false);
@@ -63,7 +65,8 @@ class Llama final : public LanguageArchitecture {
     for (size_t i = 0; const Block& block : blocks_) {
       Tensor h = block.first_norm(x);
       x = x + block.from_heads(tokens.attend(i++, turned(block.query(h)), turned(block.key(h)),
-                                             block.value(h), features_, {.causal = true, .dropout = dropout}));
+                                             block.value(h), features_,
+                                             {.causal = true, .dropout = dropout}));
       h = block.second_norm(x);
       x = x + block.down(activation_(block.gate(h)) * block.up(h));
     }

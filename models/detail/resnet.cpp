@@ -31,7 +31,8 @@ constexpr auto resnet_sizes = std::to_array<ResNetSize>({
 
 ResNetSize read_resnet_size(const Assembly& assembly) {
   const Settings& config = assembly.config();
-  const auto found = std::ranges::find(resnet_sizes, config["architecture"].text(), &ResNetSize::name);
+  const auto found =
+      std::ranges::find(resnet_sizes, config["architecture"].text(), &ResNetSize::name);
   if (found == resnet_sizes.end()) config["architecture"].refuse_as_not_built();
   ResNetSize size = *found;
   const Settings changes = config["model_args"];
@@ -40,7 +41,8 @@ ResNetSize read_resnet_size(const Assembly& assembly) {
     const std::vector<Settings> four = changes[key].list();
     if (four.size() != 4) changes[key].refuse("must have a number for each of the four stages");
     for (size_t i = 0; i < four.size(); ++i) {
-      key == "layers" ? size.blocks[i] = assembly.count_layers(four[i]) : size.channels[i] = four[i].integer();
+      key == "layers" ? size.blocks[i] = assembly.count_layers(four[i])
+                      : size.channels[i] = four[i].integer();
     }
   }
   return size;
@@ -52,9 +54,10 @@ class ResNet final : public ImageArchitecture {
     const Settings& config = assembly.config();
     config["global_pool"].expect("avg");
     const ResNetSize size = read_resnet_size(assembly);
-    const auto unit = [&](const std::string& convolution, const std::string& norm, int64_t in, int64_t out,
-                          int64_t kernel, int64_t stride = 1, int64_t groups = 1) {
-      const nn::Conv2dLayerOptions options = {.stride = stride, .padding = kernel / 2, .groups = groups, .bias = false};
+    const auto unit = [&](const std::string& convolution, const std::string& norm, int64_t in,
+                          int64_t out, int64_t kernel, int64_t stride = 1, int64_t groups = 1) {
+      const nn::Conv2dLayerOptions options = {
+          .stride = stride, .padding = kernel / 2, .groups = groups, .bias = false};
       return Unit{assembly.put(convolution, nn::Conv2d(in, out, kernel, options)),
                   assembly.put(norm, nn::BatchNorm2d(out))};
     };
@@ -70,17 +73,20 @@ class ResNet final : public ImageArchitecture {
         if (size.has_bottlenecks) {
           const int64_t middle = channels * size.base_width / 64 * size.groups;
           block.units.push_back(unit(at + "conv1", at + "bn1", in, middle, 1));
-          block.units.push_back(unit(at + "conv2", at + "bn2", middle, middle, 3, stride, size.groups));
+          block.units.push_back(
+              unit(at + "conv2", at + "bn2", middle, middle, 3, stride, size.groups));
           block.units.push_back(unit(at + "conv3", at + "bn3", middle, out, 1));
         } else {
           block.units.push_back(unit(at + "conv1", at + "bn1", in, out, 3, stride));
           block.units.push_back(unit(at + "conv2", at + "bn2", out, out, 3));
         }
         if (stride != 1 || in != out)
-          block.shortcut.emplace(unit(at + "downsample.0", at + "downsample.1", in, out, 1, stride));
+          block.shortcut.emplace(
+              unit(at + "downsample.0", at + "downsample.1", in, out, 1, stride));
       }
     }
-    const int64_t classes = config["num_classes"].integer(config["pretrained_cfg"]["num_classes"].integer(1000));
+    const int64_t classes =
+        config["num_classes"].integer(config["pretrained_cfg"]["num_classes"].integer(1000));
     head = &assembly.put("fc", nn::Linear(in, classes));
   }
 
@@ -88,7 +94,8 @@ class ResNet final : public ImageArchitecture {
     Tensor x = max_pool2d(relu((*stem_)(images)), 3, {.stride = 2, .padding = 1});
     for (const Block& block : blocks_) {
       const Tensor skipping = block.shortcut ? (*block.shortcut)(x) : x;
-      for (const Unit& unit : block.units) x = relu(&unit == &block.units.back() ? unit(x) + skipping : unit(x));
+      for (const Unit& unit : block.units)
+        x = relu(&unit == &block.units.back() ? unit(x) + skipping : unit(x));
     }
     return global_avg_pool2d(x);
   }
@@ -112,6 +119,8 @@ class ResNet final : public ImageArchitecture {
 
 }  // namespace
 
-std::shared_ptr<ImageArchitecture> make_resnet(Assembly& assembly) { return std::make_shared<ResNet>(assembly); }
+std::shared_ptr<ImageArchitecture> make_resnet(Assembly& assembly) {
+  return std::make_shared<ResNet>(assembly);
+}
 
 }  // namespace spool::detail

@@ -1,7 +1,8 @@
 #pragma once
 
-#include <nlohmann/json.hpp>
 #include <spool/core/error.h>
+
+#include <nlohmann/json.hpp>
 
 #include <filesystem>
 #include <memory>

@@ -10,14 +10,16 @@ namespace spool {
 
 Tensor detail::room_for_pixels(int64_t height, int64_t width, int64_t channels) {
   if (height * width > models::max_image_pixels) {
-    throw ValueError("it claims {} by {} pixels, and the limit is {} in all", width, height, models::max_image_pixels);
+    throw ValueError("it claims {} by {} pixels, and the limit is {} in all", width, height,
+                     models::max_image_pixels);
   }
   return Tensor(Array({height, width, channels}, DType::u8));
 }
 
 std::string detail::ending_of(const std::string& path) {
   std::string ending = std::filesystem::path(path).extension();
-  for (char& letter : ending) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
+  for (char& letter : ending)
+    letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
   return ending;
 }
 
@@ -43,8 +45,10 @@ int orientation_in(std::string_view exif) {
 
 Tensor upright(Tensor image, int orientation) {
   if (orientation >= 5 && orientation <= 8) image = transpose(image, 1, 2);
-  if (orientation == 2 || orientation == 3 || orientation == 6 || orientation == 7) image = flip(image, 2);
-  if (orientation == 3 || orientation == 4 || orientation == 7 || orientation == 8) image = flip(image, 1);
+  if (orientation == 2 || orientation == 3 || orientation == 6 || orientation == 7)
+    image = flip(image, 2);
+  if (orientation == 3 || orientation == 4 || orientation == 7 || orientation == 8)
+    image = flip(image, 1);
   return image;
 }
 
@@ -76,14 +80,17 @@ void save_image(const std::filesystem::path& path, const Tensor& image) {
     throw ValueError("save_image: {:?} must end in .png, .jpg or .jpeg", path.string());
   if (image.dtype() != DType::u8) {
     throw DTypeError(
-        "save_image: the image is {}, not uint8. For values in 0 .. 1, pass cast(round(255 * clamp(x, 0, 1)), DType::u8).",
+        "save_image: the image is {}, not uint8. For values in 0 .. 1, pass cast(round(255 * "
+        "clamp(x, 0, 1)), DType::u8).",
         image.dtype());
   }
   const Tensor planes = image.rank() == 2 ? expand_dims(image, 0) : image;
   if (planes.rank() != 3 || (planes.size(0) != 1 && planes.size(0) != 3) || planes.numel() == 0)
-    throw ShapeError("save_image: the image is {}, not [3 or 1, height, width] with pixels", image.shape());
+    throw ShapeError("save_image: the image is {}, not [3 or 1, height, width] with pixels",
+                     image.shape());
   const Tensor pixels = contiguous(permute(to(planes, Device()), {1, 2, 0}));
-  const std::string bytes = ending == ".png" ? detail::encode_png(pixels) : detail::encode_jpeg(pixels);
+  const std::string bytes =
+      ending == ".png" ? detail::encode_png(pixels) : detail::encode_jpeg(pixels);
   detail::AtomicFile file("save_image", path);
   file.write(bytes);
   file.commit();

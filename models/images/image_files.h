@@ -10,8 +10,8 @@ namespace spool::models {
 inline constexpr int64_t max_image_pixels = int64_t{1} << 27;
 
 /// A JPEG or a PNG, whatever its name, as uint8 [3, height, width], turned upright by its EXIF tag.
-/// Grey is repeated, alpha is dropped, and 16 bits become 8. A file that is cut short or corrupt is a
-/// FileError.
+/// Grey is repeated, alpha is dropped, and 16 bits become 8. A file that is cut short or corrupt is
+/// a FileError.
 Tensor load_image(const std::filesystem::path& path);
 
 /// uint8 [3, height, width], or for grey [1, height, width] or [height, width]. The name's ending,

@@ -17,7 +17,8 @@ std::set<fs::path> pictures_below(const fs::path& folder) {
     const std::string ending = detail::ending_of(entry->path());
     if (is_hidden(entry->path())) {
       entry.disable_recursion_pending();
-    } else if ((ending == ".jpg" || ending == ".jpeg" || ending == ".png") && !entry->is_directory()) {
+    } else if ((ending == ".jpg" || ending == ".jpeg" || ending == ".png") &&
+               !entry->is_directory()) {
       pictures.insert(entry->path());
     }
   }
@@ -35,14 +36,17 @@ ImageFolder::ImageFolder(const fs::path& folder, std::function<Tensor(const Tens
     if (!pictures.empty()) classes_.push_back(each.filename());
   }
   if (classes_.empty()) {
-    throw FileError("ImageFolder: {:?} has no folder with JPEG or PNG pictures. It needs one for each class.", folder.string());
+    throw FileError(
+        "ImageFolder: {:?} has no folder with JPEG or PNG pictures. It needs one for each class.",
+        folder.string());
   }
 } catch (const fs::filesystem_error& error) {
   throw FileError("ImageFolder: {:?}: {}", error.path1().string(), error.code().message());
 }
 
 const fs::path& ImageFolder::path(int64_t index) const {
-  if (index < 0 || index >= size()) throw IndexError("ImageFolder: there is no picture {} among {}", index, size());
+  if (index < 0 || index >= size())
+    throw IndexError("ImageFolder: there is no picture {} among {}", index, size());
   return pictures_[index].first;
 }
 

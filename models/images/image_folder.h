@@ -16,7 +16,8 @@ class ImageFolder {
  public:
   /// `transform` gets what load_image gives, and has to bring all pictures to one size. A model's
   /// `prepare` does. Refuses a folder without a class.
-  explicit ImageFolder(const std::filesystem::path& folder, std::function<Tensor(const Tensor&)> transform = {});
+  explicit ImageFolder(const std::filesystem::path& folder,
+                       std::function<Tensor(const Tensor&)> transform = {});
 
   int64_t size() const { return std::ssize(pictures_); }
   /// A picture, and the number of its class.

@@ -23,7 +23,8 @@ struct Tokenizer::Parts {
           vocabulary.find(content).value_or(each["id"].integer({}, 0)),
           each["single_word"].flag(false), each["lstrip"].flag(false), each["rstrip"].flag(false)};
       const bool is_normalized = each["normalized"].flag(!each["special"].flag(false));
-      (is_normalized ? in_normalized_text : in_raw_text).add(is_normalized ? normalize(content) : content, token);
+      (is_normalized ? in_normalized_text : in_raw_text)
+          .add(is_normalized ? normalize(content) : content, token);
       added[token.id] = content;
       size = std::max(size, token.id + 1);
     }
@@ -74,7 +75,8 @@ std::vector<int64_t> Tokenizer::encode(std::string_view text, const EncodeOption
   return ids;
 }
 
-Tensor Tokenizer::encode_batch(std::span<const std::string> texts, const EncodeOptions& options) const {
+Tensor Tokenizer::encode_batch(std::span<const std::string> texts,
+                               const EncodeOptions& options) const {
   std::vector<int64_t> all;
   std::vector<int64_t> offsets = {0};
   for (const std::string& text : texts) {

@@ -124,7 +124,8 @@ std::vector<Tensor> Group::all_gather(const Tensor& x) const {
 
 Tensor Group::all_reduce(const Tensor& x, Reduce how) const {
   if (!x.device().is_cpu()) return to(all_reduce(on_cpu(x), how), x.device());
-  if (detail::is_16_bit(x.dtype())) return cast(all_reduce(cast(x.detach(), DType::f32), how), x.dtype());
+  if (detail::is_16_bit(x.dtype()))
+    return cast(all_reduce(cast(x.detach(), DType::f32), how), x.dtype());
   const bool floating = is_floating(x.dtype());
   const bool adding = how == Reduce::sum || how == Reduce::mean;
   if (how == Reduce::mean && !floating)

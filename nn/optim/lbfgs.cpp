@@ -137,7 +137,8 @@ Tensor LBFGS::step(const Closure& closure) {
   History history = current_history();
   for (const Tensor& parameter : history.trained) {
     if (detail::is_16_bit(parameter.dtype()))
-      throw DTypeError("LBFGS: a parameter is {}, which is too coarse for its search", parameter.dtype());
+      throw DTypeError("LBFGS: a parameter is {}, which is too coarse for its search",
+                       parameter.dtype());
   }
   Tensor loss;
   if (joined_size(history.trained) == 0) {

@@ -1,5 +1,3 @@
-#include <spool/ops/compare.h>
-#include <spool/ops/binary.h>
 #include <spool/autograd/detail/capture.h>
 #include <spool/autograd/guards.h>
 #include <spool/autograd/observer.h>
@@ -8,6 +6,8 @@
 #include <spool/nn/detail/options.h>
 #include <spool/nn/detail/state_reader.h>
 #include <spool/nn/optim/optimizer.h>
+#include <spool/ops/binary.h>
+#include <spool/ops/compare.h>
 #include <spool/ops/copies.h>
 #include <spool/ops/factories.h>
 
@@ -23,9 +23,11 @@ std::string state_key(size_t parameter, std::string_view name) {
   return fmt::format("state.{}.{}", parameter, name);
 }
 
-// A row-major copy in the parameter's arithmetic and on its device, as the kernels need their state.
+// A row-major copy in the parameter's arithmetic and on its device, as the kernels need their
+// state.
 Tensor state_for(const Tensor& parameter, const Tensor& values) {
-  Tensor state(detail::Array(parameter.shape(), detail::arithmetic_dtype(parameter.dtype()), parameter.device()));
+  Tensor state(detail::Array(parameter.shape(), detail::arithmetic_dtype(parameter.dtype()),
+                             parameter.device()));
   detail::kernels::copy(state.array(), values.array());
   return state;
 }
@@ -163,7 +165,8 @@ void Optimizer::prepare_state(Slot& slot) const {
   if (dtype == parameter.dtype()) {
     if (slot.master.defined()) slot.master = {};
   } else if (!slot.master.defined() || slot.master.device() != parameter.device()) {
-    slot.master = slot.master.defined() ? state_for(parameter, slot.master) : zeros(parameter.shape());
+    slot.master =
+        slot.master.defined() ? state_for(parameter, slot.master) : zeros(parameter.shape());
   }
   while (slot.state.size() < groups_[slot.group].state_names.size())
     slot.state.push_back(zeros(parameter.shape(), dtype));
@@ -254,7 +257,8 @@ void Optimizer::load_state_dict(const TensorMap& state) {
     slot.state.clear();
     slot.master = {};
     if (slot.count == 0) continue;
-    if (const std::string key = state_key(i, "master"); state.contains(key) && std::ranges::count(groups_[slot.group].state_names, "master") == 0) {
+    if (const std::string key = state_key(i, "master");
+        state.contains(key) && std::ranges::count(groups_[slot.group].state_names, "master") == 0) {
       const Tensor values = reader.tensor(key, slot.parameter.shape());
       if (values.defined()) slot.master = state_for(slot.parameter, values);
     }

@@ -91,7 +91,7 @@ class Optimizer {
     size_t group;
     int64_t count = 0;
     std::vector<Tensor> state =
-        {};  ///< made by the first update, so frozen parameters cost nothing
+        {};              ///< made by the first update, so frozen parameters cost nothing
     Tensor master = {};  ///< a 16-bit parameter in float32
   };
 

@@ -65,7 +65,8 @@ class SpanBatch {
     if (attention_.causal) {
       Array last = places(scores, -2);
       if (attention_.from_end)
-        last = map(Formula::add, last, map(Formula::subtract, sizes(scores, keys), sizes(scores, queries)));
+        last = map(Formula::add, last,
+                   map(Formula::subtract, sizes(scores, keys), sizes(scores, queries)));
       keep(map(Formula::less_equal, places(scores, -1), last));
     }
     if (spans_.size() > 1) keep(is_real(scores));

@@ -21,7 +21,8 @@ struct Teams {
 /// A number on the CPU goes to a kernel as an argument. It is 0 for an array on the device.
 inline Scalar value_on_host(const Array& input) {
   if (!input.device().is_cpu()) return 0;
-  return dispatch_stored(input.dtype(), [&]<class T>() { return Scalar(as_number(*input.data<T>())); });
+  return dispatch_stored(input.dtype(),
+                         [&]<class T>() { return Scalar(as_number(*input.data<T>())); });
 }
 
 /// One launch of a kernel. Its arguments are added in the order of the kernel's parameters, whose

@@ -16,7 +16,8 @@ Array full(const Shape& shape, Scalar value, DType dtype, Device device) {
   Array result(shape, dtype, device);
   if (device.is_cpu() && result.numel() <= 1024 &&
       !interceptor()) {  // quicker than planning a loop
-    dispatch_stored(dtype, [&]<class T>() { std::ranges::fill(result.elements<T>(), as_element<T>(value)); });
+    dispatch_stored(
+        dtype, [&]<class T>() { std::ranges::fill(result.elements<T>(), as_element<T>(value)); });
   } else {
     fill(result, value);
   }
@@ -25,7 +26,8 @@ Array full(const Shape& shape, Scalar value, DType dtype, Device device) {
 
 Array number(Scalar value, DType dtype) {
   Array result({}, dtype);
-  dispatch_stored(dtype, [&]<class T>() { *result.reached(Access::fill).data<T>() = as_element<T>(value); });
+  dispatch_stored(
+      dtype, [&]<class T>() { *result.reached(Access::fill).data<T>() = as_element<T>(value); });
   return result;
 }
 

@@ -13,7 +13,8 @@ struct Matmul {
 };
 
 /// [..., m, k] times [..., k, n], with the leading axes broadcast together. They have one dtype, or
-/// one is float32 and the other has 16 bits. Transposed, sliced and broadcast operands are read where they lie.
+/// one is float32 and the other has 16 bits. Transposed, sliced and broadcast operands are read
+/// where they lie.
 Array matmul(const Array& a, const Array& b);
 
 /// A view with the last two axes swapped.

@@ -61,11 +61,13 @@ DecodedImage decode_jpeg(std::span<const uint8_t> file) {
   }
   jpeg_start_decompress(&state);
   uint8_t* row = image.pixels.mutable_data<uint8_t>().data();
-  for (; state.output_scanline < state.output_height; row += state.output_width * state.output_components)
+  for (; state.output_scanline < state.output_height;
+       row += state.output_width * state.output_components)
     jpeg_read_scanlines(&state, &row, 1);
   if (is_ink) {  // which is stored inverted
     const Tensor light = cast(image.pixels, DType::f32);
-    image.pixels = cast(round(light[{ellipsis, Slice{0, 3}}] * light[{ellipsis, Slice{3}}] / 255), DType::u8);
+    image.pixels =
+        cast(round(light[{ellipsis, Slice{0, 3}}] * light[{ellipsis, Slice{3}}] / 255), DType::u8);
   }
   return image;
 }
@@ -77,7 +79,8 @@ std::string encode_jpeg(const Tensor& pixels) {
     uint8_t* bytes = nullptr;
     unsigned long size = 0;
   } buffer;
-  const std::unique_ptr<Buffer, void (*)(Buffer*)> owner(&buffer, [](Buffer* own) { std::free(own->bytes); });
+  const std::unique_ptr<Buffer, void (*)(Buffer*)> owner(
+      &buffer, [](Buffer* own) { std::free(own->bytes); });
   Jpeg<jpeg_compress_struct> state;
   jpeg_create_compress(&state);
   jpeg_mem_dest(&state, &buffer.bytes, &buffer.size);

@@ -1,5 +1,6 @@
-#include <png.h>
 #include <spool/models/images/detail/codecs.h>
+
+#include <png.h>
 
 #include <algorithm>
 
@@ -28,7 +29,8 @@ struct PngReader {
   PngReader& operator=(const PngReader&) = delete;
   ~PngReader() { png_destroy_read_struct(&state, &info, nullptr); }
 
-  png_struct* state = png_create_read_struct(PNG_LIBPNG_VER_STRING, nullptr, refuse_png, ignore_warning);
+  png_struct* state =
+      png_create_read_struct(PNG_LIBPNG_VER_STRING, nullptr, refuse_png, ignore_warning);
   png_info* info = png_create_info_struct(state);
 };
 
@@ -51,11 +53,13 @@ DecodedImage decode_png(std::span<const uint8_t> file) {
   const int passes = png_set_interlace_handling(state);
   png_read_update_info(state, info);
   uint8_t* pixels = image.pixels.mutable_data<uint8_t>().data();
-  for (int64_t row = 0; row < passes * height; ++row) png_read_row(state, pixels + row % height * width * 3, nullptr);
+  for (int64_t row = 0; row < passes * height; ++row)
+    png_read_row(state, pixels + row % height * width * 3, nullptr);
   png_read_end(state, info);
 
   uint8_t* exif = nullptr;
-  if (uint32_t size = 0; png_get_eXIf_1(state, info, &size, &exif) != 0) image.exif.assign(exif, exif + size);
+  if (uint32_t size = 0; png_get_eXIf_1(state, info, &size, &exif) != 0)
+    image.exif.assign(exif, exif + size);
   return image;
 }
 
@@ -67,7 +71,8 @@ std::string encode_png(const Tensor& pixels) {
   image.format = pixels.size(2) == 1 ? PNG_FORMAT_GRAY : PNG_FORMAT_RGB;
   png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
   std::string file(size, '\0');
-  if (png_image_write_to_memory(&image, file.data(), &size, 0, pixels.data<uint8_t>().data(), 0, nullptr) == 0)
+  if (png_image_write_to_memory(&image, file.data(), &size, 0, pixels.data<uint8_t>().data(), 0,
+                                nullptr) == 0)
     throw ValueError("PNG: {}", image.message);
   file.resize(size);
   return file;

@@ -37,10 +37,12 @@ void AddedTokens::add(const std::string& content, Token token) {
   first_bytes_.set(static_cast<uint8_t>(content[0]));
 }
 
-const std::pair<const std::string, AddedTokens::Token>* AddedTokens::longest_at(std::string_view text) const {
+const std::pair<const std::string, AddedTokens::Token>* AddedTokens::longest_at(
+    std::string_view text) const {
   if (!first_bytes_[static_cast<uint8_t>(text[0])]) return nullptr;
   for (const size_t length : lengths_) {
-    if (const auto found = tokens_.find(text.substr(0, length)); found != tokens_.end()) return &*found;
+    if (const auto found = tokens_.find(text.substr(0, length)); found != tokens_.end())
+      return &*found;
   }
   return nullptr;
 }

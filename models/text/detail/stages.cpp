@@ -89,9 +89,10 @@ PreTokenizer cutting(Pattern pattern, Delimiter delimiter, bool inverts = false)
 }
 
 PreTokenizer then_each_word(PreTokenizer first, PreTokenizer second) {
-  return [first = std::move(first), second = std::move(second)](std::string_view text, WordSink sink) {
-    first(text, [&](std::string_view word) { second(word, sink); });
-  };
+  return
+      [first = std::move(first), second = std::move(second)](std::string_view text, WordSink sink) {
+        first(text, [&](std::string_view word) { second(word, sink); });
+      };
 }
 
 void keep_whole(std::string_view text, WordSink sink) { sink(text); }
@@ -107,10 +108,13 @@ constexpr auto byte_characters = [] {
 PreTokenizer byte_level_words(const Settings& part) {
   const PreTokenizer words =
       part["use_regex"].flag(true)
-          ? cutting(Pattern(R"('(?:[stmd]|re|ve|ll)| ?(?:\p{L}+|\p{N}+|[^\s\p{L}\p{N}]+)|\s+(?!\S)|\s+)"),
-                    Delimiter::isolated)
+          ? cutting(
+                Pattern(
+                    R"('(?:[stmd]|re|ve|ll)| ?(?:\p{L}+|\p{N}+|[^\s\p{L}\p{N}]+)|\s+(?!\S)|\s+)"),
+                Delimiter::isolated)
           : keep_whole;
-  return [words, adds_space = part["add_prefix_space"].flag(true)](std::string_view text, WordSink sink) {
+  return [words, adds_space = part["add_prefix_space"].flag(true)](std::string_view text,
+                                                                   WordSink sink) {
     std::string spelled;
     const auto spell = [&](std::string_view word) {
       spelled.clear();
@@ -141,7 +145,8 @@ std::string byte_level_text(std::span<const std::string_view> tokens) {
 
 Decoder word_piece_text(std::optional<std::string> prefix, bool cleans_up) {
   return [prefix = std::move(prefix), cleans_up](std::span<const std::string_view> tokens) {
-    constexpr std::array<std::string_view, 9> glued = {".", "?", "!", ",", "n't", "'m", "'s", "'ve", "'re"};
+    constexpr std::array<std::string_view, 9> glued = {".",  "?",  "!",   ",",  "n't",
+                                                       "'m", "'s", "'ve", "'re"};
     std::string text;
     for (bool is_first = true; std::string_view token : tokens) {
       const auto starts = [&](std::string_view start) { return token.starts_with(start); };
@@ -177,7 +182,9 @@ Normalizer make_normalizer(const Settings& part) {
                      "");
   }
   if (type == "Prepend")
-    return [start = part["prepend"].text()](const std::string& text) { return text.empty() ? text : start + text; };
+    return [start = part["prepend"].text()](const std::string& text) {
+      return text.empty() ? text : start + text;
+    };
   part["type"].refuse_as_not_built();
 }
 
@@ -189,7 +196,8 @@ PreTokenizer make_pre_tokenizer(const Settings& part) {
     const std::vector<Settings> steps = part["pretokenizers"].list();
     if (steps.size() > most_steps) part.refuse(fmt::format("has more than {} steps", most_steps));
     PreTokenizer all = keep_whole;
-    for (const Settings& each : steps) all = then_each_word(std::move(all), make_pre_tokenizer(each));
+    for (const Settings& each : steps)
+      all = then_each_word(std::move(all), make_pre_tokenizer(each));
     return all;
   }
   if (type == "ByteLevel") return byte_level_words(part);
@@ -199,10 +207,12 @@ PreTokenizer make_pre_tokenizer(const Settings& part) {
   }
   if (type == "WhitespaceSplit") return cutting(Pattern(R"(\s+)"), Delimiter::removed);
   if (type == "Whitespace")
-    return cutting(Pattern(fmt::format(R"([{0}]+|[^{0}\s]+)", word_characters)), Delimiter::removed, true);
+    return cutting(Pattern(fmt::format(R"([{0}]+|[^{0}\s]+)", word_characters)), Delimiter::removed,
+                   true);
   if (type == "Punctuation") return cutting(Pattern(punctuation), read_delimiter(part["behavior"]));
   if (type == "Digits")
-    return cutting(Pattern(part["individual_digits"].flag() ? R"(\p{N})" : R"(\p{N}+)"), Delimiter::isolated);
+    return cutting(Pattern(part["individual_digits"].flag() ? R"(\p{N})" : R"(\p{N}+)"),
+                   Delimiter::isolated);
   if (type == "Split") {
     return cutting(read_pattern(part["pattern"]), read_delimiter(part["behavior"]),
                    part["invert"].flag(false));
@@ -248,7 +258,8 @@ Decoder make_decoder(const Settings& part) {
   if (!part) return word_piece_text({}, false);
   const std::string type = part["type"].text();
   if (type == "ByteLevel") return byte_level_text;
-  if (type == "WordPiece") return word_piece_text(part["prefix"].text("##"), part["cleanup"].flag(true));
+  if (type == "WordPiece")
+    return word_piece_text(part["prefix"].text("##"), part["cleanup"].flag(true));
   part["type"].refuse_as_not_built();
 }
 

@@ -29,7 +29,8 @@ int combining_class(int32_t character) { return utf8proc_get_property(character)
 size_t valid_length(std::string_view bytes) {
   size_t length = 0;
   for (int32_t character = 0; length < bytes.size();) {
-    const auto size = utf8proc_iterate(bytes_of(bytes) + length, std::ssize(bytes) - length, &character);
+    const auto size =
+        utf8proc_iterate(bytes_of(bytes) + length, std::ssize(bytes) - length, &character);
     if (size <= 0) break;
     length += size;
   }
@@ -78,7 +79,8 @@ std::string normalized(std::string_view text, std::string_view form) {
                                 static_cast<utf8proc_option_t>(kind | UTF8PROC_DECOMPOSE), nullptr);
     all.insert(all.end(), parts.begin(), parts.begin() + count);
   }
-  for (auto marks = all.begin(); (marks = std::find_if(marks, all.end(), combining_class)) != all.end();) {
+  for (auto marks = all.begin();
+       (marks = std::find_if(marks, all.end(), combining_class)) != all.end();) {
     const auto end = std::find_if_not(marks, all.end(), combining_class);
     std::ranges::stable_sort(marks, end, {}, combining_class);
     marks = end;
@@ -112,9 +114,9 @@ Pattern::Pattern(std::string_view expression) {
   }
   int error = 0;
   size_t place = 0;
-  pcre2_code* code = pcre2_compile(bytes_of(own), own.size(),
-                                   PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C,
-                                   &error, &place, nullptr);
+  pcre2_code* code = pcre2_compile(
+      bytes_of(own), own.size(), PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C,
+      &error, &place, nullptr);
   if (!code) throw ValueError("is no regular expression: {}", pcre_message(error));
   code_ = std::shared_ptr<pcre2_code>(code, pcre2_code_free);
   pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);
@@ -122,7 +124,8 @@ Pattern::Pattern(std::string_view expression) {
 
 Pattern Pattern::literal(std::string_view text) {
   std::string expression;
-  while (!text.empty()) expression += fmt::format("\\x{{{:x}}}", static_cast<uint32_t>(take_character(text)));
+  while (!text.empty())
+    expression += fmt::format("\\x{{{:x}}}", static_cast<uint32_t>(take_character(text)));
   return Pattern(expression);
 }
 
@@ -131,10 +134,12 @@ void Pattern::split(std::string_view text, FunctionRef<void(std::string_view, bo
       pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
   if (!match) throw std::bad_alloc();
   for (size_t done = 0; done < text.size();) {
-    const int status = pcre2_match(static_cast<pcre2_code*>(code_.get()), bytes_of(text), text.size(),
-                                   done, PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, match.get(), nullptr);
+    const int status =
+        pcre2_match(static_cast<pcre2_code*>(code_.get()), bytes_of(text), text.size(), done,
+                    PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, match.get(), nullptr);
     if (status == PCRE2_ERROR_NOMATCH) return visit(text.substr(done), false);
-    if (status < 0) throw ValueError("Tokenizer: a pattern fails on this text: {}", pcre_message(status));
+    if (status < 0)
+      throw ValueError("Tokenizer: a pattern fails on this text: {}", pcre_message(status));
     const size_t* ends = pcre2_get_ovector_pointer(match.get());
     if (ends[0] > done) visit(text.substr(done, ends[0] - done), false);
     visit(text.substr(ends[0], ends[1] - ends[0]), true);
@@ -144,7 +149,8 @@ void Pattern::split(std::string_view text, FunctionRef<void(std::string_view, bo
 
 std::string Pattern::replaced(std::string_view text, std::string_view replacement) const {
   std::string result;
-  split(text, [&](std::string_view piece, bool matches) { result += matches ? replacement : piece; });
+  split(text,
+        [&](std::string_view piece, bool matches) { result += matches ? replacement : piece; });
   return result;
 }
 

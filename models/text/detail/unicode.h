@@ -24,7 +24,8 @@ std::string normalized(std::string_view text, std::string_view form);
 std::string lowercased(std::string_view text);
 
 /// For the inside of a pattern's brackets.
-inline constexpr std::string_view word_characters = R"(\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\x{200C}\x{200D})";
+inline constexpr std::string_view word_characters =
+    R"(\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\x{200C}\x{200D})";
 
 /// A regular expression, in which \s is Unicode's White_Space. Threads may share one.
 class Pattern {

@@ -26,7 +26,8 @@ Vocabulary::Vocabulary(const Settings& model) {
     if (!is_new) vocabulary.refuse(fmt::format("has two tokens with the id {}", id));
     ids_.emplace(entry->second, id);
   }
-  if (model["unk_token"] || !is_bpe_) unknown_ = id_of(model["unk_token"], model["unk_token"].text());
+  if (model["unk_token"] || !is_bpe_)
+    unknown_ = id_of(model["unk_token"], model["unk_token"].text());
 
   if (!is_bpe_) {
     prefix_ = model["continuing_subword_prefix"].text("##");
@@ -65,7 +66,8 @@ void Vocabulary::read_merges(const Settings& merges) {
       for (const Settings& side : merge.list()) pair.push_back(side.text());
     }
     if (pair.size() != 2) merge.refuse("must be two tokens");
-    merges_[id_of(merge, pair[0]) << 32 | id_of(merge, pair[1])] = {rank++, id_of(merge, pair[0] + pair[1])};
+    merges_[id_of(merge, pair[0]) << 32 | id_of(merge, pair[1])] = {
+        rank++, id_of(merge, pair[0] + pair[1])};
   }
 }
 
@@ -76,7 +78,8 @@ const Vocabulary::Merge* Vocabulary::merge_of(int64_t left, int64_t right) const
 
 void Vocabulary::encode(std::string_view word, std::vector<int64_t>& ids) const {
   if (!is_bpe_) return take_longest_pieces(word, ids);
-  if (const auto whole = keeps_known_words_ ? find(word) : std::nullopt) return ids.push_back(*whole);
+  if (const auto whole = keeps_known_words_ ? find(word) : std::nullopt)
+    return ids.push_back(*whole);
   merge_pairs(word, ids);
 }
 
@@ -97,7 +100,8 @@ void Vocabulary::merge_pairs(std::string_view word, std::vector<int64_t>& ids) c
   }
 
   const auto merge_at = [&](int64_t left) -> const Merge* {
-    if (left < 0 || symbols[left].id == gone || symbols[left].next == std::ssize(symbols)) return nullptr;
+    if (left < 0 || symbols[left].id == gone || symbols[left].next == std::ssize(symbols))
+      return nullptr;
     return merge_of(symbols[left].id, symbols[symbols[left].next].id);
   };
   using Candidate = std::pair<int64_t, int64_t>;
@@ -125,7 +129,8 @@ void Vocabulary::merge_pairs(std::string_view word, std::vector<int64_t>& ids) c
 }
 
 void Vocabulary::take_longest_pieces(std::string_view word, std::vector<int64_t>& ids) const {
-  if (std::ranges::count_if(word, starts_character) > most_characters_) return ids.push_back(*unknown_);
+  if (std::ranges::count_if(word, starts_character) > most_characters_)
+    return ids.push_back(*unknown_);
   const size_t before = ids.size();
   for (std::string_view prefix; !word.empty(); prefix = prefix_) {
     std::string piece = std::string(prefix).append(word.substr(0, longest_token_));

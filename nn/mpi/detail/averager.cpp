@@ -41,7 +41,8 @@ Averager::~Averager() {
 bool Averager::plan_fits() const {
   return std::ranges::all_of(slots_, [](const Slot& slot) {
     if (!slot.own.defined()) return !slot.parameter.requires_grad();
-    return slot.parameter.requires_grad() && slot.own.dtype() == arithmetic_dtype(slot.parameter.dtype());
+    return slot.parameter.requires_grad() &&
+           slot.own.dtype() == arithmetic_dtype(slot.parameter.dtype());
   });
 }
 

@@ -9,7 +9,8 @@ namespace {
 
 template <class T>
 SlabKernel cast_kernel_of(bool widens) {
-  if (widens) return [](const Slab& slab) { plain_slab<float, T>(slab, [](T x) { return x.widened(); }); };
+  if (widens)
+    return [](const Slab& slab) { plain_slab<float, T>(slab, [](T x) { return x.widened(); }); };
   return [](const Slab& slab) { plain_slab<T, float>(slab, [](float x) { return T::of(x); }); };
 }
 

@@ -1,7 +1,7 @@
 // Attention, one panel of queries at a time. Each query has a lane and each key a row, so a softmax
 // runs down the rows and never across a vector, and the memory grows with the keys alone.
-#include <spool/core/kernels/cpu/product/thin_products.h>
 #include <spool/core/kernels/cpu/elementwise/dropout.h>
+#include <spool/core/kernels/cpu/product/thin_products.h>
 #include <spool/core/kernels/cpu/run.h>
 #include <spool/core/parallel.h>
 
@@ -124,7 +124,8 @@ template <class T>
 HWY_INLINE Vector<T> exponentiate(T* scores, Vector<T> peak) {
   const Vector<T> x = load(scores) - peak;
   const auto nothing = x < splat<Vector<T>>(is_single<Vector<T>> ? -60 : -600);
-  const Vector<T> weights = hn::IfThenZeroElse(nothing, moderate_exp(hn::IfThenZeroElse(nothing, x)));
+  const Vector<T> weights =
+      hn::IfThenZeroElse(nothing, moderate_exp(hn::IfThenZeroElse(nothing, x)));
   store(weights, scores);
   return weights;
 }
@@ -213,7 +214,8 @@ class Attender {
     const auto has_dense_rows = [](const Array* x) { return x->strides().back() == 1; };
     return task.span.queries <= 2 && task.parts == 1 && !problem_.mask && !problem_.dropout &&
            features_ > 0 &&
-           std::ranges::all_of(std::array{&problem_.q, &problem_.k, &problem_.v, &y}, has_dense_rows);
+           std::ranges::all_of(std::array{&problem_.q, &problem_.k, &problem_.v, &y},
+                               has_dense_rows);
   }
 
   // Here each key has a lane, and the keys and values are read in place.
@@ -284,7 +286,8 @@ class Attender {
     for (int64_t key = 0; key < visible_; ++key)
       store(load(scores.at(key)) * scale, scores.at(key));
     const int64_t last_seen = first + problem_.lead(task_.span);
-    for (int64_t key = std::max<int64_t>(last_seen + 1, 0); problem_.causal && key < visible_; ++key) {
+    for (int64_t key = std::max<int64_t>(last_seen + 1, 0); problem_.causal && key < visible_;
+         ++key) {
       const auto earlier = hn::FirstN(tag, std::min(key - last_seen, lanes<T>));
       store(hn::IfThenElse(earlier, hidden, load(scores.at(key))), scores.at(key));
     }
@@ -307,7 +310,8 @@ class Attender {
     if (lane >= count_) return;  // these lanes' scores are zeros, and nothing is read from them
     const V peak = mask_scores(lane);
     const Matrix<T> weights = weights_.from(0, lane);
-    const V total = sum_over_keys([=](int64_t key) HWY_ATTR { return exponentiate(weights.at(key), peak); });
+    const V total =
+        sum_over_keys([=](int64_t key) HWY_ATTR { return exponentiate(weights.at(key), peak); });
     const V inverse = hn::IfThenZeroElse(total == splat<V>(0), splat<V>(1) / total);
     for (int64_t key = 0; key < visible_; ++key)
       store(load(weights.at(key)) * inverse, weights.at(key));

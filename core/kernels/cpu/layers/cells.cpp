@@ -58,10 +58,12 @@ HWY_INLINE void advance(Vectors<Kind, V>& v) {
   }
 }
 
-// A gradient that fades over many steps would end in subnormal numbers, which are slow.
+// A gradient that fades over many steps would end in subnormal numbers, which are slow. It is
+// dropped while its products with the gates and the weights are still normal.
 template <class V>
 HWY_INLINE V unless_faded(V x) {
-  return hn::IfThenZeroElse(hn::Abs(x) < splat<V>(std::numeric_limits<Lane<V>>::min()), x);
+  using Limits = std::numeric_limits<Lane<V>>;
+  return hn::IfThenZeroElse(hn::Abs(x) < splat<V>(Limits::min() / Limits::epsilon()), x);
 }
 
 template <Cell Kind, class V>

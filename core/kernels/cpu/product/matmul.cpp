@@ -1,7 +1,7 @@
 // Chooses the kernel for a product, and shares the work out among the threads.
-#include <spool/core/kernels/cpu/product/float16_product.h>
 #include <spool/core/kernels/cpu/product/blas.h>
 #include <spool/core/kernels/cpu/product/finisher.h>
+#include <spool/core/kernels/cpu/product/float16_product.h>
 #include <spool/core/kernels/cpu/product/product.h>
 #include <spool/core/kernels/cpu/product/thin_products.h>
 #include <spool/core/kernels/cpu/run.h>

@@ -19,7 +19,9 @@ HWY_INLINE Vector<T> load_as(const B* from) {
   if constexpr (std::same_as<B, BFloat16>) {
     const auto bits = hn::LoadU(hn::Rebind<uint16_t, Tag<T>>(), &from->bits);
     return hn::BitCast(Tag<T>(), hn::ShiftLeft<16>(hn::PromoteTo(Tag<uint32_t>(), bits)));
-  } else if constexpr (std::same_as<B, Float16> && (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON)) {
+  } else if constexpr (std::same_as<B, Float16> &&
+                       (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3 ||
+                        HWY_TARGET == HWY_NEON)) {
     const hn::Rebind<hwy::float16_t, Tag<T>> half;
     return hn::PromoteTo(Tag<T>(), hn::LoadU(half, reinterpret_cast<const hwy::float16_t*>(from)));
   } else if constexpr (std::same_as<B, Float16>) {
@@ -74,7 +76,8 @@ void dot_with_columns(const Product<T, B>& p) {
     const B* lines[lines_at_once];
     T totals[lines_at_once] = {};
     // Spare lines read the last one again.
-    for (int i = 0; i < lines_at_once; ++i) lines[i] = p.b.at(0, std::min(first + i, p.columns - 1));
+    for (int i = 0; i < lines_at_once; ++i)
+      lines[i] = p.b.at(0, std::min(first + i, p.columns - 1));
     const int64_t ahead =
         first + 2 * lines_at_once <= p.columns ? lines_at_once * p.b.column_stride : 0;
     for (int64_t k = 0; k < p.depth; k += block_depth * lanes<T>)
@@ -128,7 +131,8 @@ void add_up_rows(const Product<T, B>& whole) {
       for (; k + lines_at_once <= end; k += lines_at_once) add_rows<lines_at_once>(sums, p, k);
       for (; k < end; ++k) add_rows<1>(sums, p, k);
       const bool adds = p.adds || start > 0;
-      for (int64_t i = 0; i < p.columns; ++i) *p.out.at(0, i) = adds ? *p.out.at(0, i) + sums[i] : sums[i];
+      for (int64_t i = 0; i < p.columns; ++i)
+        *p.out.at(0, i) = adds ? *p.out.at(0, i) + sums[i] : sums[i];
     }
   }
 }
@@ -189,13 +193,21 @@ HWY_EXPORT(row_by_bfloat16);
 HWY_EXPORT(tiny_floats);
 HWY_EXPORT(tiny_doubles);
 
-void multiply_one_row(const Product<float>& product) { HWY_DYNAMIC_DISPATCH(row_by_floats)(product); }
+void multiply_one_row(const Product<float>& product) {
+  HWY_DYNAMIC_DISPATCH(row_by_floats)(product);
+}
 
-void multiply_one_row(const Product<double>& product) { HWY_DYNAMIC_DISPATCH(row_by_doubles)(product); }
+void multiply_one_row(const Product<double>& product) {
+  HWY_DYNAMIC_DISPATCH(row_by_doubles)(product);
+}
 
-void multiply_one_row(const Product<float, Float16>& product) { HWY_DYNAMIC_DISPATCH(row_by_float16)(product); }
+void multiply_one_row(const Product<float, Float16>& product) {
+  HWY_DYNAMIC_DISPATCH(row_by_float16)(product);
+}
 
-void multiply_one_row(const Product<float, BFloat16>& product) { HWY_DYNAMIC_DISPATCH(row_by_bfloat16)(product); }
+void multiply_one_row(const Product<float, BFloat16>& product) {
+  HWY_DYNAMIC_DISPATCH(row_by_bfloat16)(product);
+}
 
 void multiply_tiny(const Product<float>& first, ProductRun run) {
   HWY_DYNAMIC_DISPATCH(tiny_floats)(first, run);
