@@ -74,9 +74,9 @@ void save_safetensors(const std::string& path, const TensorMap& tensors, const M
   file.commit();
 }
 
-TensorMap load_safetensors(const std::string& path) { return load_safetensors(path, {}); }
+TensorMap load_safetensors(const std::string& path) { return load_safetensors_with(path, {}); }
 
-TensorMap load_safetensors(const std::string& path, const SafetensorsOptions& options) {
+TensorMap load_safetensors_with(const std::string& path, const SafetensorsOptions& options) {
   if (options.floating && !is_floating(*options.floating))
     throw DTypeError("load_safetensors: .floating is {}, which is not", *options.floating);
   const auto is_wanted = [&](const std::string& key) {

@@ -35,7 +35,7 @@ struct SafetensorsOptions {
   /// Without `floating`, this leaves float16 and bfloat16 as they are.
   bool keep_16_bits = false;
 };
-TensorMap load_safetensors(const std::string& path, const SafetensorsOptions& options);
+TensorMap load_safetensors_with(const std::string& path, const SafetensorsOptions& options);
 
 /// Checks the file in the same way, but reads its header only.
 Metadata load_safetensors_metadata(const std::string& path);

@@ -38,7 +38,7 @@ void check_checkpoint_version(const std::string& path) {
 std::map<std::string, TensorMap> read_checkpoint_parts(const std::string& path) {
   check_checkpoint_version(path);
   std::map<std::string, TensorMap> parts;
-  for (const auto& [key, tensor] : load_safetensors(path, {.keep_16_bits = true})) {
+  for (const auto& [key, tensor] : load_safetensors_with(path, {.keep_16_bits = true})) {
     const size_t dot = key.find('.');
     parts[key.substr(0, dot)][dot == std::string::npos ? key : key.substr(dot + 1)] = tensor;
   }

@@ -21,6 +21,7 @@ std::vector<Tensor> meshgrid(const Inputs& lists) {
   }
   const Shape ones(std::vector<int64_t>(lists.size(), 1));
   std::vector<Tensor> grids;
+  grids.reserve(lists.size());
   for (int axis = 0; axis < shape.rank(); ++axis)
     grids.push_back(broadcast_to(reshape(lists[axis], ones.with_size(axis, shape[axis])), shape));
   return grids;

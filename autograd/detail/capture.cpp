@@ -111,7 +111,8 @@ void Capture::drop_own_leaves() {
 
 void Capture::roll_back() noexcept {
   const size_t ran = done();
-  for (size_t i = effects.size(); i-- > 0 && effect_starts_[i] >= ran;) effects[i]->undo();
+  for (size_t i = effects.size(); i > 0 && effect_starts_[i - 1] >= ran; --i)
+    effects[i - 1]->undo();
   if (ran == 0) {
     generator_.set_state(random_before);
     for (const GradUse& use : grad_uses) {

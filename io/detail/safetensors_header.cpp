@@ -143,7 +143,7 @@ void check_data_layout(const InputFile& file, std::vector<SafetensorsEntry>& ent
                     [](const auto& entry) { return std::pair(entry.begin, entry.end); });
   int64_t covered = 0;
   std::string_view previous;
-  for (const auto& [name, encoding, shape, lod, begin, end] : entries) {
+  for (const auto& [name, encoding, shape, lod, begin, end, why_unreadable] : entries) {
     const std::optional<int64_t> bytes = encoding ? encoding->bytes(shape) : end - begin;
     if (!bytes) file.refuse("the shape {} of {:?} is too large", shape, name);
     if (*bytes != end - begin) {
@@ -233,7 +233,7 @@ std::string format_safetensors_header(const SafetensorsHeader& header, const std
       throw refusal(fmt::format("the metadata key {:?} is reserved for a LoD", key));
     notes.push_back(quoted(key) + ":" + quoted(value));
   }
-  for (const auto& [name, encoding, shape, lod, begin, end] : header.entries) {
+  for (const auto& [name, encoding, shape, lod, begin, end, why_unreadable] : header.entries) {
     if (name == metadata_key) throw refusal(fmt::format("the name {:?} is reserved", name));
     members.push_back(fmt::format(R"({}:{{"dtype":"{}","shape":{},"data_offsets":[{},{}]}})",
                                   quoted(name), encoding->safetensors, shape, begin, end));

@@ -45,7 +45,7 @@ Assembly::Assembly(std::string_view op, const std::filesystem::path& folder,
   }
   config_["quantization_config"].expect(nullptr);
   config_["pruned_heads"].expect(nlohmann::json::object());
-  state_ = load_safetensors(weights_in(op, folder), {.floating = options.weights});
+  state_ = load_safetensors_with(weights_in(op, folder), {.floating = options.weights});
 }
 
 std::string Assembly::prefix_if_used(const std::string& prefix) const {
@@ -89,7 +89,7 @@ void Assembly::carry_along(std::string_view part) {
         std::ranges::count(key, '.') > most_levels)
       continue;
     const auto [branch, name] = branch_of(key);
-    branch ? branch->buffer(name, tensor) : model_.buffer(name, tensor);
+    if (branch) branch->keep(name, tensor);
   }
 }
 

@@ -39,7 +39,10 @@ class Assembly {
  private:
   struct Branch : nn::Module {
     using Module::add;
-    using Module::buffer;
+    void keep(const std::string& name, const Tensor& tensor) {
+      kept.push_back(buffer(name, tensor));
+    }
+    std::vector<Tensor> kept;
   };
 
   std::pair<Branch*, std::string> branch_of(const std::string& path);

@@ -269,7 +269,7 @@ bool Batcher::next(std::span<Tensor> batch) {
 }
 
 std::vector<Tensor> Batcher::fetch_from_dataset() try {
-  if (prefetcher_) return prefetcher_->take();
+  if (prefetcher_.running) return prefetcher_.running->take();
   const auto make = [data = dataset_, owner = order_, order = order_.data<int64_t>(),
                      options = options_,
                      seed = detail::seed_at({seed_, static_cast<uint64_t>(epoch_)}), rank = rank_,
@@ -282,8 +282,9 @@ std::vector<Tensor> Batcher::fetch_from_dataset() try {
   };
   if (options_.workers == 0) return make(batch_, false);
   const int64_t depth = std::min(options_.prefetch, size()) * options_.workers;
-  prefetcher_.reset(new detail::Prefetcher(make, batch_, size(), options_.workers, depth));
-  return prefetcher_->take();
+  prefetcher_.running =
+      std::make_shared<detail::Prefetcher>(make, batch_, size(), options_.workers, depth);
+  return prefetcher_.running->take();
 } catch (...) {
   prefetcher_ = {};  // it has gone past the batch, which is not done
   throw;

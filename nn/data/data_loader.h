@@ -12,15 +12,17 @@ namespace spool::detail {
 class Prefetcher;
 
 /// A copy has none, and starts its own.
-struct OwnPrefetcher : std::shared_ptr<Prefetcher> {
+struct OwnPrefetcher {
   OwnPrefetcher() = default;
-  OwnPrefetcher(const OwnPrefetcher& /*other*/) noexcept : shared_ptr() {}
+  OwnPrefetcher(const OwnPrefetcher& /*other*/) noexcept {}
   OwnPrefetcher(OwnPrefetcher&&) = default;
   OwnPrefetcher& operator=(OwnPrefetcher other) noexcept {
-    swap(other);
+    running.swap(other.running);
     return *this;
   }
   ~OwnPrefetcher() = default;
+
+  std::shared_ptr<Prefetcher> running;
 };
 
 }  // namespace spool::detail

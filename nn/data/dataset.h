@@ -58,7 +58,7 @@ auto as_fields(const Sample& sample) {
   }
 }
 
-template <class D>
+template <nn::Dataset D>
 inline constexpr size_t field_count =
     std::tuple_size_v<decltype(as_fields(std::declval<D&>().get(int64_t())))>;
 

@@ -196,7 +196,7 @@ TEST_CASE("a compiled step has the same bits on any number of threads") {
       cross_entropy(net(x), labels).backward();
       adam.step();
     });
-    for (int i = 0; i < 3; ++i) step(randn({900, 40}), randint(0, 50, {900}));
+    for ([[maybe_unused]] const int call : {0, 1, 2}) step(randn({900, 40}), randint(0, 50, {900}));
     return net.parameters();
   }));
 }

@@ -113,7 +113,7 @@ TEST_CASE("chosen keys are read from a file, or from the shards of an index") {
   const std::string path = index(R"("a": "one", "c": "one", "d": "two")");
   CHECK(load_safetensors(path).size() == 3);
   const TensorMap some =
-      load_safetensors(path, {.wanted = [](const std::string& key) { return key > "a"; }});
+      load_safetensors_with(path, {.wanted = [](const std::string& key) { return key > "a"; }});
   CHECK(some.size() == 2);
   CHECK(same(some.at("c"), arange(5)));
 

@@ -198,6 +198,10 @@ TEST_CASE("counting, searching and repeating") {
   CHECK(squeeze(unflatten(x, 1, {1, -1, 1})).shape() == x.shape());
 }
 
+TEST_CASE("argmax searches each row of an expanded tensor") {
+  CHECK(same(argmax(broadcast_to(tensor({1, 4, 2}), {300, 3}), 1), ones({300}, DType::i64)));
+}
+
 TEST_CASE("segments and positions match those of sequences") {
   const Tensor x = ragged_variable({{3, 0, 2}}, {2});
   CHECK(list_of(sequence_positions(x)) == std::vector<int64_t>{0, 1, 2, 0, 1});

@@ -29,7 +29,7 @@ TEST_CASE("numbers round to the nearest even 16-bit one, at every size", "[devic
     CHECK(same(widened(x[integers({7, 0})] * 2 + full({}, 1, DType::bf16)), tensor({7, -7})));
     CHECK(x[0].item<double>() == -4);
   }
-  CHECK(to_string(tensor({0.5, 2}, DType::bf16)) == "tensor([0.5, 2. ], dtype=bfloat16)");
+  CHECK(to_string(tensor({0.5, 2}, DType::bf16)) == "tensor([0.5, 2.0], dtype=bfloat16)");
 }
 
 TEST_CASE("every registered Operator takes 16 bits, forward and backward, eager and compiled") {
@@ -118,8 +118,8 @@ TEST_CASE("files keep 16 bits, and load them as float32 unless asked") {
   for (const auto& [key, x] : saved) {
     const bool floating = is_floating(x.dtype());
     CHECK(same(load_safetensors(path).at(key), floating ? widened(x) : x));
-    CHECK(same(load_safetensors(path, {.keep_16_bits = true}).at(key), x));
-    CHECK(same(load_safetensors(path, {.floating = DType::bf16}).at(key),
+    CHECK(same(load_safetensors_with(path, {.keep_16_bits = true}).at(key), x));
+    CHECK(same(load_safetensors_with(path, {.floating = DType::bf16}).at(key),
                floating ? cast(x, DType::bf16) : x));
     save_npy(folder.path("npy"), x);
     CHECK(same(load_npy(folder.path("npy")), floating ? widened(x) : x));

@@ -28,7 +28,7 @@ class DenseStretch {
 };
 
 /// Applies `function` to a slab one element at a time, for the work that has no vector kernel:
-/// integers, comparisons and casts. It takes any strides.
+/// integers, comparisons and casts. It takes any strides. `function` may be given copies.
 template <class Out, class... In>
 void plain_slab(const Slab& slab, const auto& function) {
   [&]<size_t... I>(std::index_sequence<I...>) {

@@ -137,8 +137,12 @@ void run(const ArgReduce& instruction, Operands inputs, Operands outputs) {
       }
       return best;
     };
-    for_each_element(out, std::array{&starts},
-                     [&](const Slab& slab) { plain_slab<int64_t, T>(slab, search); });
+    for_each_element(out, std::array{&starts}, [&](const Slab& slab) {
+      for (int64_t row = 0; row < slab.rows; ++row) {
+        for (int64_t i = 0; i < slab.columns; ++i)
+          slab.planes[0].at<int64_t>(row, i) = search(slab.planes[1].at<T>(row, i));
+      }
+    });
   });
 }
 
