@@ -2,9 +2,12 @@
 #include <spool/io/detail/atomic_file.h>
 #include <spool/io/detail/encoding.h>
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <memory>
 
 namespace spool::detail {
 namespace {
@@ -43,6 +46,14 @@ constexpr std::array known_encodings = {
     encoding_for<uint32_t, int64_t>("U32", "u4"),
 };
 
+// One call is cheaper than a fault for each page. It is only advice.
+void ask_for_pages(const Array& dense) {
+  constexpr size_t page = 4096;
+  void* start = dense.reached(Access::expose).bytes();
+  size_t size = dense.numel() * size_of(dense.dtype());
+  if (std::align(page, page, start, size)) madvise(start, size - size % page, MADV_POPULATE_WRITE);
+}
+
 template <class Key>
 const Encoding* find_encoding(Key Encoding::* field, Key key) {
   const auto found = std::ranges::find(known_encodings, key, field);
@@ -78,8 +89,10 @@ void read_elements(const Array& array, const Encoding& encoding, std::endian ord
     constexpr int64_t piece = int64_t{1} << 16;
     for (int64_t done = 0; done < array.numel(); done += piece) {
       const Array part({std::min(piece, array.numel() - done)}, encoding.dtype);
+      const Array place = array.view(part.shape(), {1}, done);
       read_elements(part, encoding, order, read);
-      kernels::copy(array.view(part.shape(), {1}, done), part);
+      ask_for_pages(place);
+      kernels::copy(place, part);
     }
     return;
   }

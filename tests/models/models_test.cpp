@@ -32,7 +32,7 @@ void check_outputs_and_tuning(models::Pretrained& model, const TensorMap& answer
   fmt::print("{}: outputs within {:.1e}, and losses within {:.1e}\n", folder.filename().string(),
              error, largest_difference(stack(losses), expected));
   model.save(folder / "tuned");
-  save_safetensors(folder / "tuned/outputs.safetensors",
+  save_safetensors(folder / "tuned_outputs.safetensors",
                    {{"inputs", answers.at("inputs")}, {"outputs", with_lod(model(inputs), {})}});
 }
 

@@ -32,6 +32,11 @@ manual_test(profiling docs/profiling.md "Linear +[0-9.]+% +40 .*Adam .*in all")
 manual_test(compiling docs/compiling.md "Matmul.tanh.*[0-9]+ replayed\n.8, 16, 2.\n$")
 manual_test(data docs/data.md "^10 batches\n.400, 3, 32, 32.\n.400, 3, 32, 32.\n.200, 3, 32, 32.\n$")
 manual_test(inference docs/inference.md "^3 classes; the threads agree: true\n$")
+if(TARGET spool::models)
+  manual_program(models docs/models.md)
+  target_link_libraries(manual_models PRIVATE spool::models)
+  output_test(manual/models 0 "^Once upon a time." manual_models ${CMAKE_CURRENT_SOURCE_DIR}/fixtures/models/gpt2)
+endif()
 manual_program(devices docs/devices.md)  # it would take whichever device the machine has
 manual_test(adding_an_op docs/adding-an-op.md "Hypot: gradcheck passed, to second.*Cube: gradcheck passed")
 

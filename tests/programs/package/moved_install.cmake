@@ -76,6 +76,15 @@ else()
   expect("found: 0\\. This spool was built without MPI")
 endif()
 
+# So does the component models, with an example as it is.
+if(has_models)
+  run(${CMAKE_COMMAND} -S ${CMAKE_CURRENT_LIST_DIR}/with_models -B ${work}/with_models
+    -DSOURCE=${source_dir}/examples/generate.cpp)
+  run(${CMAKE_COMMAND} --build ${work}/with_models)
+  run(${work}/with_models/generate --model ${source_dir}/tests/fixtures/models/gpt2 --tokens 0 Hello)
+  expect("^Hello\n$")
+endif()
+
 # The starter trains through pkg-config.
 foreach(folder ${prefixes})
   set(ENV{PKG_CONFIG_PATH} "$ENV{PKG_CONFIG_PATH}:${folder}/${libdir}/pkgconfig")

@@ -305,7 +305,7 @@ HWY_EXPORT(run_correlate_squares);
 
 bool suits_winograd(int64_t in, int64_t out, int64_t pixels) {
   constexpr int64_t widest_vector = 16;
-  return std::min(in, out) >= widest_vector && pixels >= 8 * std::max(in, out);
+  return std::min(in, out) >= widest_vector && pixels >= 4 * std::max(in, out);
 }
 
 void convolve_by_winograd(const Array& y, const Array& x, const Array& w, const Array* bias,
