@@ -94,6 +94,12 @@ Tensor checked_matrices(std::string_view op, const Tensor& a) {
   return a;
 }
 
+// For samples: equal values have no finite gradient, and are common among whole numbers.
+Tensor off_the_grid(const Tensor& a) {
+  return a +
+         reshape(cast(sin(square(arange(a.numel(), DType::f32)) + 1), a.dtype()), a.shape()) / 4;
+}
+
 }  // namespace
 
 Eigh eigh(const Tensor& a) {
@@ -114,7 +120,7 @@ Qr qr(const Tensor& a) {
 detail::Entries detail::decomposition_ops() {
   // Each uses all the factors, in a way that their signs do not change.
   const auto spectral = [](const Tensor& a) {
-    const auto [values, vectors] = eigh(checked_square("sample", a) + adjoint(a));
+    const auto [values, vectors] = eigh(off_the_grid(a) + adjoint(off_the_grid(a)));
     return matmul(vectors * as_row(sin(values)), adjoint(vectors));
   };
   const auto samples = [](Tensor (*call)(const Tensor&)) {
@@ -130,12 +136,12 @@ detail::Entries detail::decomposition_ops() {
        {{spectral, {{2, 3, 3}}}, {spectral, {{0, 3, 3}}}, {spectral, {{0, 0}}}}},
       {"Qr", "da = (dq + q @ s) @ r^-T, where s mirrors the lower triangle of r @ dr^T - dq^T @ q",
        samples([](const Tensor& a) {
-         const auto [q, r] = qr(a);
+         const auto [q, r] = qr(off_the_grid(a));
          return matmul(q * q, r * r);
        })},
       {"Svd", "da = u @ (diag(ds) + the turns of u and v / the gaps between values) @ vh",
        samples([](const Tensor& a) {
-         const auto [u, s, vh] = svd(a);
+         const auto [u, s, vh] = svd(off_the_grid(a));
          return matmul(u * as_row(sin(s)), vh);
        })},
   };
