@@ -54,9 +54,8 @@ for file in generation_config.json tokenizer.json tokenizer_config.json special_
 done
 if ! fetch model.safetensors; then
   fetch model.safetensors.index.json || fail "$name has no weights in the safetensors format"
-  for shard in $(grep -oE ": *\"$part\\.safetensors\"" "$partial/model.safetensors.index.json" | cut -d '"' -f 2 | sort -u); do
-    fetch "$shard" || fail "$name lacks its shard $shard"
-  done
+  grep -oE ": *\"$part\\.safetensors\"" "$partial/model.safetensors.index.json" | cut -d '"' -f 2 | sort -u |
+    while read -r shard; do fetch "$shard" || fail "$name lacks its shard $shard"; done
 fi
 rm -f "$partial"/.[!.]*
 mv "$partial" "$folder"
