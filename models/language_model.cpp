@@ -9,18 +9,21 @@ namespace {
 
 class InEvalMode {
  public:
-  explicit InEvalMode(nn::Module& model) : model_(model), was_training_(model.is_training()) {
-    if (was_training_) model_.eval();
+  explicit InEvalMode(nn::Module& model) {
+    for (const auto& [path, module] : model.named_modules())
+      modes_.emplace_back(module, module->is_training());
+    model.eval();
   }
   InEvalMode(const InEvalMode&) = delete;
   InEvalMode& operator=(const InEvalMode&) = delete;
   ~InEvalMode() {
-    if (was_training_) model_.train();
+    for (const auto& [module, was_training] : modes_) {
+      if (module->is_training() != was_training) module->train(was_training);
+    }
   }
 
  private:
-  nn::Module& model_;
-  bool was_training_;
+  std::vector<std::pair<nn::Module*, bool>> modes_;  // parents first
 };
 
 }  // namespace
@@ -75,7 +78,7 @@ std::vector<int64_t> LanguageModel::generate(std::span<const int64_t> prompt,
   const InEvalMode in_eval_mode(*this);
   const NoGrad no_grad;
   const UseDevice here(architecture().embedding->weight.device());
-  const int64_t most = std::min(options.max_tokens, context() - std::ssize(prompt) + 1);
+  const int64_t most = std::min(options.max_tokens, context() - std::ssize(prompt));
   Cache cache = make_cache(std::ssize(prompt) + most);
   std::vector<int64_t> made;
   for (std::vector<int64_t> unseen(prompt.begin(), prompt.end()); std::ssize(made) < most;

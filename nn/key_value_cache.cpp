@@ -39,7 +39,7 @@ void KeyValueCache::truncate(int64_t length) {
 }
 
 Tensor KeyValueCache::positions(const Tensor& x) const {
-  const Tensor own = sequence_positions(x);
+  Tensor own = sequence_positions(x);
   lengths_after(x.lod().lengths().back());
   if (lengths_.empty()) return own;
   const UseDevice here(x.device());
@@ -107,6 +107,8 @@ Tensor KeyValueCache::attend(const Tensor& q, const Tensor& k, const Tensor& v,
       results.push_back(is_ragged ? transpose(select(y, 0, 0), 0, 1) : y);
     }
   }
+  // In a compiled call, the writes must have happened before they are counted.
+  for (const Tensor* kept : {&keys_, &values_}) kept->array().reached(detail::Access::read);
   lengths_ = after;
   if (results.empty()) return slice(q, -1, 0, v.size(-1));
   return detail::as_result(with_lod(results.size() == 1 ? results[0] : concat(results), q.lod()));

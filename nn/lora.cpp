@@ -64,7 +64,7 @@ std::vector<std::string> add_lora(Module& module, const std::vector<std::string>
   for (const std::string& name : names) {
     if (std::ranges::none_of(paths, [&](const auto& path) { return picks_path(name, path); })) {
       std::ranges::sort(layers);
-      layers.erase(std::unique(layers.begin(), layers.end()), layers.end());
+      layers.erase(std::ranges::unique(layers).begin(), layers.end());
       throw ValueError("add_lora: {:?} picks no weight.{}", name, detail::suggest(name, layers));
     }
   }
@@ -73,7 +73,14 @@ std::vector<std::string> add_lora(Module& module, const std::vector<std::string>
       throw ValueError("add_lora: {:?} has one already", path);
   }
 
-  for (const std::string& path : paths) module.attach(path, low_rank_for(module, path, options));
+  size_t attached = 0;
+  try {
+    for (; attached < paths.size(); ++attached)
+      module.attach(paths[attached], low_rank_for(module, paths[attached], options));
+  } catch (const Error&) {
+    while (attached > 0) module.merge(paths[--attached]);  // they are zero so far
+    throw;
+  }
   module.freeze();
   module.apply<LowRank>([](LowRank& each) { each.unfreeze(); });
   return paths;
@@ -88,6 +95,7 @@ TensorMap lora_state_dict(Module& module) {
 
 void load_lora(Module& module, const TensorMap& state) {
   constexpr std::string_view first_key = "_lora_a";
+  if (state.empty()) throw ValueError("load_lora: the state is empty");
   const TensorMap attached = lora_state_dict(module);
   detail::StateReader reader(state);
   std::vector<std::pair<std::string, LowRank>> missing;

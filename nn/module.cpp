@@ -22,7 +22,7 @@ void convert_in_place(const auto& named, const auto& convert) {
   std::vector<std::pair<Tensor, Tensor>> changes;
   for (const auto& [name, tensor] : named) {
     for (const Tensor& old : {tensor, tensor.grad()}) {
-      if (old.defined()) changes.emplace_back(old, convert(old.detach()));
+      if (old.defined()) changes.emplace_back(old, convert(old));
     }
   }
   for (const auto& [old, converted] : changes) old.impl().array = converted.array();
@@ -209,12 +209,17 @@ TensorMap Module::state_dict() const {
 
 void Module::to(DType dtype) {
   if (!is_floating(dtype)) throw DTypeError("Module::to: the dtype is {}, not floating", dtype);
-  convert_in_place(collect(Kept::both),
-                   [&](const Tensor& x) { return is_floating(x.dtype()) ? cast(x, dtype) : x; });
+  std::unordered_set<const void*> kept_wide;
+  for (const Tensor& buffer : buffers()) kept_wide.insert(&buffer.impl());
+  convert_in_place(collect(Kept::both), [&](const Tensor& x) {
+    const DType own = kept_wide.contains(&x.impl()) ? detail::arithmetic_dtype(dtype) : dtype;
+    return cast(x.detach(), is_floating(x.dtype()) ? own : x.dtype());
+  });
 }
 
 void Module::to(Device device) {
-  convert_in_place(collect(Kept::both), [&](const Tensor& x) { return spool::to(x, device); });
+  convert_in_place(collect(Kept::both),
+                   [&](const Tensor& x) { return spool::to(x.detach(), device); });
 }
 
 void Module::zero_grad() {
@@ -253,7 +258,7 @@ void Module::tie(Tensor& member, const Tensor& shared) {
     throw DTypeError("tie: the dtypes {} and {} differ", member.dtype(), shared.dtype());
   if (member.device() != shared.device())
     throw DeviceError("tie: the devices {} and {} differ", member.device(), shared.device());
-  if (!shared.is_leaf() || shared.array().is_expanded())
+  if (!shared.is_leaf() || (shared.array().is_expanded() && !shared.impl().is_state))
     throw ValueError("tie: the second tensor must be a parameter, not the result of an op");
 
   Tensor replaced = std::exchange(member, shared);

@@ -121,7 +121,8 @@ class Module {
   /// step, `average.average_from(net, 0.001)` keeps an exponential moving average.
   void average_from(const Module& other, Operand share);
 
-  /// Converts the floating parameters, their gradients and the buffers. Handles stay valid.
+  /// Converts the floating parameters, their gradients and the buffers. Handles stay valid. For
+  /// a 16-bit dtype the buffers are float32, so that statistics and positions stay exact.
   void to(DType dtype);
   /// Moves the parameters, their gradients and the buffers, all or none. Handles stay valid, and an
   /// optimizer's state follows at its next step.
@@ -144,7 +145,7 @@ class Module {
   /// From now on, the module that has this parameter uses `transform(parameter)` in its place, in
   /// the same shape. Weight norm is one such transform. The parameter's key gains the suffix, and
   /// the transform's own state goes beside it: its "g" on "fc.weight" is "fc.weight_g". A module of
-  /// your own has to read the parameter through value_of().
+  /// your own has to read the parameter through value_of(). Refuses a tied parameter.
   template <std::derived_from<Layer> L>
   L& attach(const std::string& path, L transform, const std::string& suffix = "") {
     auto owned = std::make_unique<L>(std::move(transform));
@@ -276,6 +277,7 @@ class Module {
   std::pair<Module*, std::string> owner_of(const std::string& path);
   void rename_parameter(size_t index, const std::string& name);
   void require_transforms_used() const;
+  void require_untied(std::string_view op, const std::string& path, const Tensor& parameter);
   [[noreturn]] void refuse_as_moved() const;
   [[noreturn]] void refuse_child_type(size_t index, const std::type_info& actual,
                                       const std::type_info& wanted) const;

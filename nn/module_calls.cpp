@@ -65,6 +65,14 @@ void Module::rename_parameter(size_t index, const std::string& name) {
   ++settings().edition;
 }
 
+void Module::require_untied(std::string_view op, const std::string& path, const Tensor& parameter) {
+  std::vector<Tensor*> entries;
+  find_entries(parameter, entries);
+  if (entries.size() > 1)
+    throw ValueError("{}: {:?} is tied, and a transform would reach only one of its modules", op,
+                     path);
+}
+
 void Module::attach_owned(const std::string& path, std::unique_ptr<Module> transform,
                           const std::string& suffix) {
   const auto [owner, name] = owner_of(path);
@@ -75,6 +83,8 @@ void Module::attach_owned(const std::string& path, std::unique_ptr<Module> trans
       std::ranges::count(owner->children_, index, &Child::parameter) > 0)
     throw ValueError("attach: {:?} has a transform already, or belongs to one. merge() it first.",
                      path);
+
+  require_untied("attach", path, parameter);
 
   std::vector<std::string> keys;
   if (!suffix.empty()) keys.push_back(name + suffix);
@@ -104,6 +114,7 @@ void Module::merge(const std::string& path) {
     throw ValueError("merge: no transform is attached to {:?}", path);
   const NoGrad untracked;
   Tensor parameter = owner->parameters_[child->parameter].second;
+  require_untied("merge", path, parameter);
   child->module->eval();
   parameter.assign(owner->value_of(parameter));
   owner->rename_parameter(child->parameter, name);

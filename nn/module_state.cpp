@@ -79,9 +79,10 @@ std::string advice_on_prefix(const LoadReport& report) {
   const std::string wanted = "." + report.missing[0];
   for (const std::string& key : report.unexpected) {
     const std::string given = "." + key;
-    const auto apart = std::mismatch(wanted.rbegin(), wanted.rend(), given.rbegin(), given.rend());
+    const auto apart =
+        std::ranges::mismatch(wanted.rbegin(), wanted.rend(), given.rbegin(), given.rend());
     const size_t length =
-        std::distance(std::find(apart.first.base(), wanted.end(), '.'), wanted.end());
+        std::distance(std::find(apart.in1.base(), wanted.end(), '.'), wanted.end());
     if (length <= longest) continue;
     longest = length;
     from = key.substr(0, given.size() - length);
@@ -142,8 +143,10 @@ LoadReport Module::load_state_dict(const TensorMap& state, LoadOptions options) 
   reader.check();
 
   std::map<Window, Tensor> memories;
+  std::set<Window> taken;  // a state may tie what the module does not
   std::erase_if(plan, [&](const auto& entry) {
     Tensor memory = memory_for(entry.second.target, entry.second.source, options.take_over);
+    if (memory.defined() && !taken.insert(window_of(memory)).second) memory = clone(memory);
     return memory.defined() && memories.emplace(entry.first, std::move(memory)).second;
   });
   carry_out_copies(plan);
@@ -151,6 +154,9 @@ LoadReport Module::load_state_dict(const TensorMap& state, LoadOptions options) 
     const auto memory = memories.find(window_of(target));
     if (memory == memories.end()) continue;
     target.zero_grad();
+    // An op that has saved the old values knows them by their count of writes.
+    detail::Storage& storage = memory->second.array().storage();
+    while (storage.version() <= target.array().storage().version()) storage.begin_write();
     target.impl().array = memory->second.array();
   }
   return report;
@@ -169,6 +175,9 @@ void Module::take_from(std::string_view op, const Module& other, const Operand* 
       throw ShapeError("{}: {:?} is {} here, but {} in the other module", op, key, target.shape(),
                        source.mapped().shape());
     }
+    if (share && detail::is_16_bit(target.dtype()))
+      throw DTypeError("{}: {:?} is {}, which would lose small steps. Keep the average in float32.",
+                       op, key, target.dtype());
     if (seen.insert(&target.impl()).second) pairs.emplace_back(target, source.mapped());
   }
   if (!sources.empty())

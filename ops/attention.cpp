@@ -25,8 +25,9 @@ Tensor attention_weights(const Tensor& q, const Tensor& k, const AttentionOption
   if (options.mask.defined()) scores = where(with_lod(options.mask, {}), scores, hidden);
   if (options.causal) {
     const int64_t lead = options.from_end ? k.size(-2) - q.size(-2) : 0;
-    scores = where(arange(k.size(-2)) <= expand_dims(arange(lead, lead + q.size(-2)), 1), scores,
-                   hidden);
+    scores =
+        where(expand_dims(arange(k.size(-2)), 0) <= expand_dims(arange(lead, lead + q.size(-2)), 1),
+              scores, hidden);
   }
   return softmax(scores, -1);
 }

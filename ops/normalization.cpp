@@ -270,7 +270,8 @@ Tensor detail::batch_norm(const Tensor& x, const Tensor& running_mean, const Ten
   if (!training) {
     const Tensor gain =
         in[1] * rsqrt(cast(running_var, promote(running_var.dtype(), in[1].dtype())) + eps);
-    return (x - reshape(running_mean, laid)) * reshape(gain, laid) + reshape(in[2], laid);
+    Tensor y = (x - reshape(running_mean, laid)) * reshape(gain, laid) + reshape(in[2], laid);
+    return detail::has_16_bits(in[0]) ? cast(y, in[0].dtype()) : y;
   }
 
   const int64_t count = x.shape().without_axis(1).numel();

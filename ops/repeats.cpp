@@ -10,7 +10,7 @@ namespace spool {
 Tensor outer(const Tensor& a, const Tensor& b) {
   if (a.rank() != 1 || b.rank() != 1)
     throw ShapeError("outer: the tensors are {} and {}; both must be lists", a.shape(), b.shape());
-  return expand_dims(a, 1) * b;
+  return expand_dims(a, 1) * expand_dims(b, 0);
 }
 
 std::vector<Tensor> meshgrid(const Inputs& lists) {

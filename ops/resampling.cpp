@@ -137,7 +137,8 @@ Tensor grid_sample(const Tensor& images, const Tensor& grid) {
   const Tensor near = reshape(index_select(flatten(framed, 0, 2), 0, rows), shape);
 
   const auto shares = [](const Tensor& part) { return stack({1 - part, part}); };
-  const Tensor weights = flatten(expand_dims(shares(y - top), 1) * shares(x - left), 0, 1);
+  const Tensor weights =
+      flatten(expand_dims(shares(y - top), 1) * expand_dims(shares(x - left), 0), 0, 1);
   const Tensor read = sum(near * weights, 0);
   return as_result(with_lod(permute(read, {0, 3, 1, 2}), lod));
 }

@@ -25,7 +25,8 @@ Tensor rope(const Tensor& x, const Tensor& positions, double base) {
   const DType dtype = detail::arithmetic_dtype(x.dtype());
   const Tensor rates =
       exp(arange(half, wide) * (-std::log(base) / static_cast<double>(std::max<int64_t>(half, 1))));
-  const Tensor angles = expand_dims(cast(to(positions, x.device()), wide), -1) * rates;
+  const Tensor places = expand_dims(cast(to(positions, x.device()), wide), -1);
+  const Tensor angles = places * reshape(rates, detail::pad_to_rank({half}, places.rank()));
   const Tensor cosines = cast(cos(angles), dtype);
   const Tensor sines = cast(sin(angles), dtype);
   const std::vector<Tensor> pair = split(cast(x, dtype), {half, half}, -1);

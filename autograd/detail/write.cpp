@@ -45,6 +45,12 @@ void require_not_picked(std::string_view op, const Tensor& target) {
 
 void check_writable(std::string_view op, const Tensor& target, const Shape& source) {
   require_not_picked(op, target);
+  if (target.array().is_expanded() && target.impl().is_state) {
+    throw ValueError(
+        "{}: the target was made under WithoutWeights, and has no memory yet. Call load_state_dict "
+        "first.",
+        op);
+  }
   if (target.array().is_expanded()) {
     throw ValueError(
         "{}: the target {} is an expanded view, whose elements share memory. "

@@ -5,7 +5,7 @@
 namespace spool::detail {
 
 Tensor Tokens::attend(size_t layer, const Tensor& q, const Tensor& k, const Tensor& v,
-                      int64_t features, AttentionOptions options) const {
+                      int64_t features, const AttentionOptions& options) const {
   const auto in_heads = [&](const Tensor& x) {
     return x.rank() == 3 ? x : unflatten(x, 1, {x.size(1) / features, features});
   };

@@ -15,7 +15,7 @@ struct Tokens {
 
   /// [rows, heads * features] or [rows, heads, features] each. The result is the former.
   Tensor attend(size_t layer, const Tensor& q, const Tensor& k, const Tensor& v, int64_t features,
-                AttentionOptions options) const;
+                const AttentionOptions& options) const;
 };
 
 struct TextArchitecture {

@@ -38,7 +38,7 @@ T Settings::read(bool fits, const std::optional<T>& usual, std::string_view kind
   return value_->get<T>();
 }
 
-std::string Settings::text(std::optional<std::string> usual) const {
+std::string Settings::text(const std::optional<std::string>& usual) const {
   return read(value_->is_string(), usual, "text");
 }
 

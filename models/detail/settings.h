@@ -25,7 +25,7 @@ class Settings {
   const nlohmann::json& json() const { return *value_; }
 
   // Without a default, these refuse a null.
-  std::string text(std::optional<std::string> usual = {}) const;
+  std::string text(const std::optional<std::string>& usual = {}) const;
   bool flag(std::optional<bool> usual = {}) const;
   double number(std::optional<double> usual = {}) const;
   /// From `least` up to 2^31.

@@ -92,6 +92,10 @@ Tensor Tokenizer::encode_batch(std::span<const std::string> texts,
 }
 
 std::string Tokenizer::decode(std::span<const int64_t> ids) const {
+  return detail::made_valid(bytes_of(ids));
+}
+
+std::string Tokenizer::bytes_of(std::span<const int64_t> ids) const {
   const Parts& own = parts();
   std::vector<std::string_view> tokens;
   for (const int64_t id : ids) {
@@ -100,7 +104,7 @@ std::string Tokenizer::decode(std::span<const int64_t> ids) const {
       throw IndexError("Tokenizer: there is no token with the id {}, among {}", id, own.size);
     tokens.emplace_back(own.added.contains(id) ? own.added.at(id) : known.at(id));
   }
-  return detail::made_valid(own.join(tokens));
+  return own.join(tokens);
 }
 
 int64_t Tokenizer::size() const { return parts().size; }
@@ -115,7 +119,7 @@ std::optional<int64_t> Tokenizer::find(std::string_view token) const {
 std::string TextStream::push(int64_t id) {
   tokenizer_.decode({&id, 1});  // a bad one is refused before it is kept
   ids_.push_back(id);
-  return tokenizer_.decode(ids_).ends_with("\uFFFD") ? "" : finish();
+  return detail::ends_inside_character(tokenizer_.bytes_of(ids_)) ? "" : finish();
 }
 
 std::string TextStream::finish() {

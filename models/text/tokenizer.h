@@ -38,9 +38,11 @@ class Tokenizer {
   std::optional<int64_t> find(std::string_view token) const;
 
  private:
+  friend class TextStream;
   struct Parts;
   explicit Tokenizer(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
   const Parts& parts() const;
+  std::string bytes_of(std::span<const int64_t> ids) const;
 
   std::shared_ptr<const Parts> parts_;
 };

@@ -1,3 +1,4 @@
+#include <spool/core/broadcast.h>
 #include <spool/nn/data/augment.h>
 #include <spool/ops/binary.h>
 #include <spool/ops/compare.h>
@@ -42,7 +43,8 @@ Tensor random_crop(const Tensor& images, Pair size, Pair padding) {
   const auto cropped = [&](const Tensor& x, int axis, int64_t count, int64_t margin) {
     const Tensor padded = margin == 0 ? x : pad(x, axis, margin, margin);
     const Tensor starts = randint(0, padded.size(axis) - count + 1, draws);
-    const Tensor steps = axis == -1 ? arange(count) : expand_dims(arange(count), 1);
+    const Tensor steps =
+        reshape(arange(count), detail::pad_to_rank({}, x.rank()).with_size(axis, count));
     return gather(padded, axis,
                   broadcast_to(starts + steps, padded.shape().with_size(axis, count)));
   };

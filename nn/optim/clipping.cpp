@@ -40,7 +40,7 @@ double clip_grad_norm(const std::vector<Tensor>& parameters, double max_norm) {
   std::vector<Tensor> grads = gradients_to_clip(parameters);
   double total = 0;
   for (const Tensor& grad : grads) {
-    auto length = norm(grad).item<double>();
+    auto length = norm(cast(grad, detail::arithmetic_dtype(grad.dtype()))).item<double>();
     if (std::isinf(length))
       length = norm(cast(grad, detail::widest_on(grad.device()))).item<double>();
     total = std::isnan(total + length) ? NAN : std::hypot(total, length);
@@ -60,11 +60,15 @@ Tensor clip_gradients(const std::vector<Tensor>& parameters, double max_norm) {
   Device device;
   for (const Tensor& grad : grads) device = device.is_cpu() ? grad.device() : device;
   Inputs lists;
-  for (const Tensor& grad : grads) lists.push_back(to(flatten(Tensor(grad.array())), device));
+  const auto wide = [](const Tensor& x, const Tensor& grad) {
+    return cast(x, detail::arithmetic_dtype(grad.dtype()));
+  };
+  for (const Tensor& grad : grads)
+    lists.push_back(to(wide(flatten(Tensor(grad.array())), grad), device));
   Tensor total = norm(concat(lists));
   const Tensor ratio = max_norm / (total + 1e-6);
   const Tensor factor = where(ratio < 1, ratio, 1);
-  for (Tensor& grad : grads) grad *= to(cast(factor, grad.dtype()), grad.device());
+  for (Tensor& grad : grads) grad *= to(wide(factor, grad), grad.device());
   return total;
 }
 

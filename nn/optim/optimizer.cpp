@@ -96,6 +96,8 @@ void Optimizer::add_parameters(std::vector<Tensor> parameters, double lr,
   for (const Slot& slot : slots_) seen.insert(&slot.parameter.impl());
   for (size_t i = 0; i < parameters.size(); ++i) {
     const Tensor& parameter = parameters[i];
+    if (parameter.defined() && parameter.impl().is_state && parameter.array().is_expanded())
+      throw ValueError("{}: parameter {} was made under WithoutWeights. Load it first.", name_, i);
     if (!parameter.defined() || !parameter.is_leaf() || !is_floating(parameter.dtype()) ||
         parameter.array().is_expanded()) {
       throw ValueError("{}: parameter {} must be a floating leaf whose elements are its own", name_,

@@ -132,10 +132,12 @@ TEST_CASE("generating stops at an end token, on request, and where the context i
   model.end_tokens.clear();
   const std::vector<int64_t> prompt(30, 7);
   const std::vector<int64_t> all = model.generate(prompt);
-  CHECK(all.size() == 11);
+  CHECK(all.size() == 10);
   model.train();
+  model.children()[0]->eval();
   CHECK(model.generate(prompt, {.temperature = 5, .top_k = 1}) == all);
   CHECK(model.is_training());
+  CHECK_FALSE(model.children()[0]->is_training());
   CHECK(model.generate(prompt, {.temperature = 5}) != all);
   CHECK(model.generate(prompt, {.on_token = [](int64_t) { return false; }}).size() == 1);
   model.end_tokens = {all[0]};

@@ -49,10 +49,10 @@ TEST_CASE("byte-level ids restore a text, and a stream gives whole characters at
 
   models::TextStream stream(tokenizer);
   std::vector<std::string> pieces;
-  for (const int64_t id : tokenizer.encode("🦀ꙮ")) {
+  for (const int64_t id : tokenizer.encode("🦀\uFFFDꙮ")) {
     if (const std::string piece = stream.push(id); !piece.empty()) pieces.push_back(piece);
   }
-  CHECK(pieces == std::vector<std::string>{"🦀", "ꙮ"});
+  CHECK(pieces == std::vector<std::string>{"🦀", "\uFFFD", "ꙮ"});
 }
 
 TEST_CASE("a batch is ragged, and is cut short only on request") {

@@ -105,3 +105,27 @@ TEST_CASE("sampling keeps the likeliest classes, in their proportions") {
   CHECK(follows({.top_k = 2, .top_p = 0.5}, {0, 1, 0, 0}));
   CHECK(refuses<ValueError>([&] { sample_logits(logits, {.top_p = 0}); }, {"top_p"}));
 }
+
+TEST_CASE("a cache holds all that it counts, after a compiled call has failed") {
+  nn::KeyValueCache cache(3);
+  const Tensor x = ones({1, 1, 1, 2});
+  const auto step = compile([&](const Tensor& own, const Tensor& id) {
+    const Tensor y = cache.attend(own, own, own);
+    return y + embedding(ones({2, 2}), id);
+  });
+  step(x, integers({0}));
+  CHECK(refuses<IndexError>([&] { step(4 * x, integers({7})); }));
+  CHECK(near(cache.attend(0 * x, x, x), 2 * x));
+}
+
+TEST_CASE("DebugMode has nothing to say of the broadcasts inside an op") {
+  const DebugMode debugging;
+  CHECK(warnings_of([] {
+          const Tensor x = randn({2, 3, 4, 6});
+          rope(x, reshape(arange(3), {3, 1}));
+          outer(arange(2), arange(3));
+          grid_sample(x, randn({2, 5, 5, 2}));
+          nn::random_crop(x, 2);
+          attention(x, x, x, {.causal = true, .bias = randn({4})});
+        }).empty());
+}

@@ -123,3 +123,27 @@ TEST_CASE("chosen keys are read from a file, or from the shards of an index") {
     CHECK(refuses<FileError>([&] { load_safetensors(index(R"("a": ")" + outside + "\"")); },
                              {"own folder"}));
 }
+
+TEST_CASE("taking over keeps the module's own ties, and stales what an op has saved") {
+  const auto pair = [](bool tied) {
+    nn::Sequential net(nn::Embedding(3, 2), nn::Linear(2, 3, {.bias = false}));
+    if (tied) net.tie(net.at<nn::Linear>(1).weight, net.at<nn::Embedding>(0).weight);
+    return net;
+  };
+  nn::Sequential tied = pair(true);
+  nn::Sequential apart = pair(false);
+  const Tensor earlier = sum(apart(arange(3)));
+  apart.load_state_dict(tied.state_dict(), {.take_over = true});
+  CHECK(refuses<TapeError>([&] { earlier.backward(); }, {"Linear"}));
+  apart.get_parameter("1.weight").assign(0);
+  CHECK(norm(apart.get_parameter("0.weight")).item<double>() > 0);
+  CHECK(refuses<ValueError>([&] { nn::add_lora(tied, {"0"}); }, {"tied"}));
+
+  const nn::WithoutWeights guard;
+  nn::Sequential late = pair(true);
+  CHECK(refuses<ValueError>([&] { late.copy_from(tied); }, {"WithoutWeights"}));
+  CHECK(refuses<ValueError>([&] { optim::Adam(late.parameters()); }, {"WithoutWeights"}));
+  late.load_state_dict(tied.state_dict());
+  CHECK(late.parameters().size() == 1);
+  CHECK(same(late(arange(3)), tied(arange(3))));
+}

@@ -154,3 +154,18 @@ TEST_CASE("an optimizer adds up steps that are too small for 16 bits, also compi
   second.steps(1);
   CHECK(same(second.weight.detach(), full({3}, 5, DType::bf16)));
 }
+
+TEST_CASE("clipping, running statistics and averages are not left to 16 bits") {
+  Tensor weight = zeros({4}, DType::f16).set_requires_grad();
+  sum(weight * 40000).backward();
+  CHECK(optim::clip_gradients({weight}, 1e-3).item<double>() == 80000);
+  CHECK(same(weight.grad(), full({4}, 5e-4, DType::f16)));
+
+  nn::BatchNorm1d norm(1);
+  norm.to(DType::bf16);
+  const Tensor x = tensor({{99}, {101}}, DType::bf16);
+  for (int batch = 0; batch < 200; ++batch) norm(x);
+  norm.eval();
+  CHECK(same(norm(x), tensor({{-0.7071}, {0.7071}}, DType::bf16)));
+  CHECK(refuses<DTypeError>([&] { norm.average_from(norm, 0.001); }, {"float32"}));
+}

@@ -3,7 +3,7 @@
 namespace {
 
 Tensor looped(const std::function<Tensor(int64_t)>& f, int64_t count) {
-  std::vector<Tensor> parts;
+  Inputs parts;
   for (int64_t i = 0; i < count; ++i) parts.push_back(with_lod(f(i), {}));
   return stack(parts);
 }

@@ -24,6 +24,14 @@ std::string pcre_message(int code) {
 
 int combining_class(int32_t character) { return utf8proc_get_property(character)->combining_class; }
 
+// Whether more bytes could make one character of it.
+bool is_start(std::string_view part) {
+  return valid_length(part) == 0 &&
+         std::ranges::any_of(std::array{"\x80\x80\x80", "\xA0\x80\x80"}, [&](const char* rest) {
+           return valid_length(std::string(part) + rest) > part.size();
+         });
+}
+
 }  // namespace
 
 size_t valid_length(std::string_view bytes) {
@@ -37,13 +45,14 @@ size_t valid_length(std::string_view bytes) {
   return length;
 }
 
+bool ends_inside_character(std::string_view bytes) {
+  for (size_t length = 1; length <= std::min<size_t>(3, bytes.size()); ++length) {
+    if (is_start(bytes.substr(bytes.size() - length))) return true;
+  }
+  return false;
+}
+
 std::string made_valid(std::string_view bytes) {
-  // Whether some ending would make a character of it.
-  const auto is_start = [](std::string_view part) {
-    return std::ranges::any_of(std::array{"\x80\x80\x80", "\xA0\x80\x80"}, [&](const char* rest) {
-      return valid_length(std::string(part) + rest) > part.size();
-    });
-  };
   std::string text;
   while (true) {
     const size_t valid = valid_length(bytes);

@@ -1,6 +1,6 @@
 #pragma once
 
-// All text here is valid UTF-8, but for what the first two are given.
+// All text here is valid UTF-8, but for what the first three are given.
 
 #include <spool/core/function_ref.h>
 
@@ -12,6 +12,7 @@ namespace spool::detail {
 
 /// The count of bytes at the start that are whole characters.
 size_t valid_length(std::string_view bytes);
+bool ends_inside_character(std::string_view bytes);
 /// With U+FFFD for each broken character.
 std::string made_valid(std::string_view bytes);
 
