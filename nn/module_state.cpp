@@ -156,7 +156,8 @@ LoadReport Module::load_state_dict(const TensorMap& state, LoadOptions options) 
     target.zero_grad();
     // An op that has saved the old values knows them by their count of writes.
     detail::Storage& storage = memory->second.array().storage();
-    while (storage.version() <= target.array().storage().version()) storage.begin_write();
+    const auto seen = target.array().storage().version();
+    while (storage.version() <= seen) storage.begin_write();
     target.impl().array = memory->second.array();
   }
   return report;
