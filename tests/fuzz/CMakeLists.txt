@@ -15,7 +15,8 @@ include_directories(${SPOOL_BUILD_DIR}/include)
 # add_fuzzer(NAME SOURCE...): only these sources are compiled again with the sanitizers. The
 # allocator is always among them, because its pools would hide errors.
 add_library(fuzzed_core OBJECT ../../core/array.cpp ../../core/lod.cpp ../../core/memory.cpp
-  ../../core/shape.cpp ../../io/detail/encoding.cpp ../../io/detail/input_file.cpp)
+  ../../core/shape.cpp ../../io/detail/encoding.cpp ../../io/detail/input_file.cpp
+  ../../io/detail/json_file.cpp)
 function(add_fuzzer name)
   add_executable(fuzz_${name} ${name}.cpp ${ARGN})
   target_link_libraries(fuzz_${name} PRIVATE fuzzed_core ${SPOOL_BUILD_DIR}/libspool.a
@@ -26,7 +27,8 @@ file(GLOB csv_parts CONFIGURE_DEPENDS ../../io/csv/detail/*.cpp)
 add_fuzzer(csv ../../io/csv/csv.cpp ${csv_parts})
 add_fuzzer(idx ../../io/idx.cpp)
 add_fuzzer(npy ../../io/npy.cpp)
-add_fuzzer(safetensors ../../io/safetensors.cpp ../../io/detail/safetensors_header.cpp)
+add_fuzzer(safetensors ../../io/safetensors.cpp ../../io/detail/safetensors_header.cpp
+  ../../io/detail/shard_index.cpp)
 file(GLOB text_parts CONFIGURE_DEPENDS ../../models/text/detail/*.cpp)
 add_fuzzer(tokenizer ../../models/text/tokenizer.cpp ../../models/detail/settings.cpp ${text_parts})
 target_link_libraries(fuzz_tokenizer PRIVATE pcre2-8 utf8proc)
