@@ -9,7 +9,7 @@
 namespace spool {
 
 Stepper::Stepper(const Tensor& y, const BackwardOptions& options)
-    : pass_(std::make_unique<detail::Pass>("Stepper", y, options)) {}
+    : pass_(std::make_shared<detail::Pass>("Stepper", y, options)) {}
 
 Stepper::Stepper(Stepper&& other) noexcept = default;
 Stepper& Stepper::operator=(Stepper&& other) noexcept = default;

@@ -64,7 +64,7 @@ class Stepper {
   detail::Pass& pass() const;
 
  private:
-  std::unique_ptr<detail::Pass> pass_;
+  std::shared_ptr<detail::Pass> pass_;
 };
 
 }  // namespace spool

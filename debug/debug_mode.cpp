@@ -117,7 +117,7 @@ class Watch final : public detail::Recorder {
 }  // namespace
 
 DebugMode::DebugMode() : DebugMode(DebugOptions()) {}
-DebugMode::DebugMode(DebugOptions options) : watch_(std::make_unique<Watch>(std::move(options))) {}
+DebugMode::DebugMode(DebugOptions options) : watch_(std::make_shared<Watch>(std::move(options))) {}
 DebugMode::~DebugMode() { watch_->leave(); }
 
 }  // namespace spool

@@ -39,7 +39,7 @@ class DebugMode {
   ~DebugMode();
 
  private:
-  std::unique_ptr<detail::Observer> watch_;
+  std::shared_ptr<detail::Observer> watch_;
 };
 
 }  // namespace spool

@@ -35,7 +35,7 @@ Profiler::Profiler() : Profiler(ProfilerOptions()) {}
 Profiler::Profiler(ProfilerOptions options) {
   if (options.trace_calls < 0)
     throw ValueError("Profiler: trace_calls is {}; it must not be negative", options.trace_calls);
-  log_ = std::make_unique<detail::ProfileLog>(options.trace_calls);
+  log_ = std::make_shared<detail::ProfileLog>(options.trace_calls);
 }
 
 Profiler::~Profiler() = default;

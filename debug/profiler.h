@@ -62,7 +62,7 @@ class Profiler {
  private:
   friend std::string to_string(const Profiler& profiler);
 
-  std::unique_ptr<detail::ProfileLog> log_;
+  std::shared_ptr<detail::ProfileLog> log_;
 };
 
 std::string to_string(const Profiler& profiler);

@@ -79,8 +79,9 @@ EventWriter::EventWriter(const std::string& folder, int64_t first_step) {
   // TensorBoard reads a folder's files in the order of their names.
   path_ = std::filesystem::path(folder) /
           fmt::format("events.out.tfevents.{:.6f}.spool", seconds_since_1970());
-  file_.reset(std::fopen(path_.c_str(), "wbx"));
-  if (!file_) refuse_event_file(path_, {errno, std::generic_category()});
+  std::FILE* const opened = std::fopen(path_.c_str(), "wbx");
+  if (opened == nullptr) refuse_event_file(path_, {errno, std::generic_category()});
+  file_.reset(opened, [](std::FILE* file) { std::fclose(file); });
 
   using namespace wire;
   write_event(0, field(event_file_version, "brain.Event:2"));

@@ -19,6 +19,9 @@ class EventWriter {
   /// Makes the folder if need be, and a new file in it. TensorBoard drops the points that earlier
   /// files have from `first_step` on, so a resumed run passes the first step that it will write.
   explicit EventWriter(const std::string& folder, int64_t first_step = 0);
+  EventWriter(EventWriter&&) = default;
+  EventWriter& operator=(EventWriter&&) = default;
+  ~EventWriter() = default;
 
   /// Adds a point, as a float32, to the curve named `tag`, in UTF-8. Once this returns, the point
   /// is in the file, even if the program is killed.
@@ -27,14 +30,10 @@ class EventWriter {
   const std::string& path() const { return path_; }
 
  private:
-  struct Close {
-    void operator()(std::FILE* file) const { std::fclose(file); }
-  };
-
   void write_event(int64_t step, const std::string& content);
 
   std::string path_;
-  std::unique_ptr<std::FILE, Close> file_;
+  std::shared_ptr<std::FILE> file_;
 };
 
 }  // namespace spool

@@ -1,5 +1,6 @@
 #include <spool/autograd/detail/capture.h>
 #include <spool/core/names.h>
+#include <spool/nn/detail/module_settings.h>
 #include <spool/nn/detail/type_name.h>
 #include <spool/nn/module.h>
 #include <spool/ops/copies.h>
@@ -51,11 +52,12 @@ void Module::check_name(const std::string& name) const {
   if (name.empty() || name.find('.') != std::string::npos) {
     throw ValueError("Module: {:?} cannot be a name: it must not be empty or have a dot", name);
   }
-  if (names_.contains(name)) throw ValueError("Module: the name {:?} is used twice", name);
+  if (settings_ && settings_->names.contains(name))
+    throw ValueError("Module: the name {:?} is used twice", name);
 }
 
 void Module::take_name(const std::string& name) {
-  names_.insert(name);
+  settings().names.insert(name);
   mark_.fill();
 }
 
@@ -67,7 +69,7 @@ void Module::refuse_child_type(size_t index, const std::type_info& actual,
                    detail::short_name(actual), detail::short_name(wanted));
 }
 
-void Module::adopt(std::string name, std::unique_ptr<Module> child) {
+void Module::adopt(std::string name, std::shared_ptr<Module> child) {
   check_name(name);
   extend_paths(name, *child);
   take_name(name);
@@ -75,7 +77,7 @@ void Module::adopt(std::string name, std::unique_ptr<Module> child) {
   ++settings().edition;
 }
 
-void Module::exchange_child(const std::string& name, std::unique_ptr<Module> child) {
+void Module::exchange_child(const std::string& name, std::shared_ptr<Module> child) {
   const auto found = std::ranges::find(children_, name, &Child::name);
   if (found == children_.end() || found->parameter >= 0)
     throw ValueError("Module: there is no child {:?} to replace", name);
@@ -273,6 +275,13 @@ void Module::tie(Tensor& member, const Tensor& shared) {
     });
   }
 }
+
+Module::Module() : settings_(std::make_shared<Settings>()) {}
+Module::Module(Module&&) noexcept = default;
+Module& Module::operator=(Module&&) noexcept = default;
+Module::~Module() = default;
+
+std::string Module::Child::prefix() const { return name + (parameter < 0 ? "." : "_"); }
 
 Module::Settings& Module::settings() {
   if (!settings_) settings_ = std::make_shared<Settings>();

@@ -9,7 +9,6 @@
 #include <functional>
 #include <iosfwd>
 #include <memory>
-#include <set>
 #include <string>
 #include <typeinfo>
 #include <utility>
@@ -64,10 +63,10 @@ struct LoadReport {
 /// share its weights in silence. A module that was moved from refuses to be used.
 class Module {
  public:
-  Module() = default;
-  Module(Module&&) = default;
-  Module& operator=(Module&&) = default;
-  virtual ~Module() = default;
+  Module();
+  Module(Module&&) noexcept;
+  Module& operator=(Module&&) noexcept;
+  virtual ~Module();
 
   /// This module's, then its children's, in the order of their adding. A tied one appears once.
   std::vector<Tensor> parameters() const;
@@ -148,7 +147,7 @@ class Module {
   /// your own has to read the parameter through value_of(). Refuses a tied parameter.
   template <std::derived_from<Layer> L>
   L& attach(const std::string& path, L transform, const std::string& suffix = "") {
-    auto owned = std::make_unique<L>(std::move(transform));
+    auto owned = std::make_shared<L>(std::move(transform));
     L& attached = *owned;
     attach_owned(path, std::move(owned), suffix);
     return attached;
@@ -181,7 +180,7 @@ class Module {
   /// Takes a child in. A name is not empty, has no dot, and is used once.
   template <std::derived_from<Module> M>
   M& add(std::string name, M module) {
-    auto child = std::make_unique<M>(std::move(module));
+    auto child = std::make_shared<M>(std::move(module));
     M& added = *child;
     adopt(std::move(name), std::move(child));
     return added;
@@ -190,7 +189,7 @@ class Module {
   /// Puts another module in the place of a child, which is destroyed.
   template <std::derived_from<Module> M>
   M& replace_child(const std::string& name, M module) {
-    auto child = std::make_unique<M>(std::move(module));
+    auto child = std::make_shared<M>(std::move(module));
     M& added = *child;
     exchange_child(name, std::move(child));
     return added;
@@ -236,10 +235,10 @@ class Module {
 
   struct Child {
     std::string name;
-    std::unique_ptr<Module> module;
+    std::shared_ptr<Module> module;
     int parameter = -1;  ///< to which it is attached
 
-    std::string prefix() const { return name + (parameter < 0 ? "." : "_"); }
+    std::string prefix() const;
   };
 
   struct ForwardHook {
@@ -248,12 +247,7 @@ class Module {
     std::shared_ptr<HookFunction> function;
   };
 
-  // Shared with the compiled functions that have read it.
-  struct Settings {
-    bool is_training = true;
-    int edition = 0;                            ///< counts the changes to hooks and children
-    std::atomic<bool> has_transformed = false;  ///< the parameter that this module is attached to
-  };
+  struct Settings;
 
   template <class Callable>
   int register_hook_at(bool comes_after, Callable hook) {
@@ -270,9 +264,9 @@ class Module {
   int add_hook(bool comes_after, HookFunction function);
   Tensor run_hooks(bool after, Tensor x, Tensor y);
 
-  void adopt(std::string name, std::unique_ptr<Module> child);
-  void exchange_child(const std::string& name, std::unique_ptr<Module> child);
-  void attach_owned(const std::string& path, std::unique_ptr<Module> transform,
+  void adopt(std::string name, std::shared_ptr<Module> child);
+  void exchange_child(const std::string& name, std::shared_ptr<Module> child);
+  void attach_owned(const std::string& path, std::shared_ptr<Module> transform,
                     const std::string& suffix);
   std::pair<Module*, std::string> owner_of(const std::string& path);
   void rename_parameter(size_t index, const std::string& name);
@@ -300,9 +294,8 @@ class Module {
   std::vector<Child> children_;
   std::vector<ForwardHook> hooks_;
   int transforms_ = 0;  ///< among the children
-  std::set<std::string> names_;
   detail::MoveMark mark_;
-  std::shared_ptr<Settings> settings_ = std::make_shared<Settings>();  ///< none after a move
+  std::shared_ptr<Settings> settings_;  ///< none after a move
 };
 
 inline std::string to_string(const Module& module) { return module.summary(); }

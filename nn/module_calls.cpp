@@ -1,6 +1,7 @@
 // What a user can put around a module's forward: hooks, and transforms of its parameters.
 #include <spool/autograd/detail/capture.h>
 #include <spool/autograd/guards.h>
+#include <spool/nn/detail/module_settings.h>
 #include <spool/nn/detail/type_name.h>
 #include <spool/nn/lora.h>
 #include <spool/nn/module.h>
@@ -73,7 +74,7 @@ void Module::require_untied(std::string_view op, const std::string& path, const 
                      path);
 }
 
-void Module::attach_owned(const std::string& path, std::unique_ptr<Module> transform,
+void Module::attach_owned(const std::string& path, std::shared_ptr<Module> transform,
                           const std::string& suffix) {
   const auto [owner, name] = owner_of(path);
   const Tensor parameter = get_parameter(path);
@@ -91,7 +92,7 @@ void Module::attach_owned(const std::string& path, std::unique_ptr<Module> trans
   for (const auto& [key, tensor] : transform->collect(Kept::both))
     keys.push_back(fmt::format("{}_{}", name, key));
   for (const std::string& key : keys) {
-    if (owner->names_.contains(key) || std::ranges::count(keys, key) > 1)
+    if (owner->settings().names.contains(key) || std::ranges::count(keys, key) > 1)
       throw ValueError("attach: the key {:?} would be used twice", key);
   }
   if (!suffix.empty()) owner->check_name(name + suffix);

@@ -44,10 +44,7 @@ class Lease {
   ~Lease() = default;
 
   /// It expires when the lease ends.
-  std::weak_ptr<const void> token() {
-    if (!token_) token_ = std::make_shared<char>();
-    return token_;
-  }
+  std::weak_ptr<const void> token();
   void end() { token_.reset(); }
 
  private:

@@ -83,7 +83,7 @@ struct Compilation::State {
   size_t new_in_a_row = 0;
 };
 
-Compilation::Compilation() : state_(std::make_unique<State>()) {}
+Compilation::Compilation() : state_(std::make_shared<State>()) {}
 Compilation::~Compilation() = default;
 
 TensorList Compilation::call(const Inputs& arguments, ListFunction f) {

@@ -20,6 +20,8 @@ namespace detail {
 class Compilation {
  public:
   Compilation();
+  Compilation(const Compilation&) = delete;
+  Compilation& operator=(const Compilation&) = delete;
   ~Compilation();
 
   TensorList call(const Inputs& arguments, FunctionRef<TensorList(const Inputs&)> f);
@@ -28,7 +30,7 @@ class Compilation {
 
  private:
   struct State;
-  std::unique_ptr<State> state_;
+  std::shared_ptr<State> state_;
 };
 
 }  // namespace detail

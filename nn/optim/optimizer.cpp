@@ -88,6 +88,11 @@ void Optimizer::set_schedule(Schedule schedule) {
   schedule_ = std::move(schedule);
 }
 
+Optimizer::Optimizer(std::string name) : name_(std::move(name)) {}
+Optimizer::Optimizer(Optimizer&&) noexcept = default;
+Optimizer& Optimizer::operator=(Optimizer&&) noexcept = default;
+Optimizer::~Optimizer() = default;
+
 void Optimizer::add_parameters(std::vector<Tensor> parameters, double lr,
                                std::vector<std::string> state_names) {
   detail::check_option(name_, "lr", lr);

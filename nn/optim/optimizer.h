@@ -32,9 +32,9 @@ class Optimizer {
     double lr;      ///< with the schedule applied
   };
 
-  Optimizer(Optimizer&&) = default;
-  Optimizer& operator=(Optimizer&&) = default;
-  virtual ~Optimizer() = default;
+  Optimizer(Optimizer&&) noexcept;
+  Optimizer& operator=(Optimizer&&) noexcept;
+  virtual ~Optimizer();
 
   /// Makes every parameter's grad() undefined.
   void zero_grad();
@@ -64,7 +64,7 @@ class Optimizer {
   virtual void load_state_dict(const TensorMap& state);
 
  protected:
-  explicit Optimizer(std::string name) : name_(std::move(name)) {}
+  explicit Optimizer(std::string name);
 
   /// Starts a group, in which each parameter keeps a tensor like itself for each state name.
   /// Refuses an empty list, a parameter that is here already, and one that is no floating leaf.
