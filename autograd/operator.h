@@ -11,6 +11,8 @@ namespace spool {
 
 namespace detail {
 
+class Settings;
+
 /// Runs a fresh node's forward, and records it if an input requires a gradient.
 TensorList run(Ref<Node> node, const Inputs& inputs);
 
@@ -25,6 +27,10 @@ class OperatorBase {
   /// Whether forward is given float16 and bfloat16 inputs as they are, as a view must be. If not,
   /// it gets them in float32, and its results are rounded afterwards.
   virtual bool takes_16_bits() const { return false; }
+
+  /// What an exporter has to know of a built-in Operator. Any other is exported as the ops that its
+  /// forward runs.
+  virtual Settings shown_settings() const;
 
  protected:
   /// Keeps a tensor for backward; an undefined one holds a place. Inputs and outputs come back on

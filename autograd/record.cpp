@@ -1,6 +1,7 @@
 // The forward half of the tape: running an Operator, and recording it.
 #include <spool/autograd/detail/casting.h>
 #include <spool/autograd/detail/placement.h>
+#include <spool/autograd/detail/transcriber.h>
 #include <spool/autograd/detail/write.h>
 #include <spool/autograd/observer.h>
 #include <spool/autograd/operator.h>
@@ -116,6 +117,11 @@ int make_fresh(Tensor& output, const Inputs& inputs) {
   return std::move(call.outputs);
 }
 
+[[gnu::noinline]] TensorList run_transcribed(Node& node, const Inputs& inputs, bool recording) {
+  return transcribe(node.op().name(), inputs, node.op().shown_settings(),
+                    [&] { return run_forward(Ref<Node>::share(node), inputs, recording); });
+}
+
 }  // namespace
 
 TensorList run(Ref<Node> node, const Inputs& inputs) {
@@ -125,6 +131,7 @@ TensorList run(Ref<Node> node, const Inputs& inputs) {
   }
   node->op().node_ = node.get();
   const TapeState& state = tape_state();
+  if (transcribing()) return run_transcribed(*node, inputs, state.recording);
   if (state.observers) return run_observed(*node, inputs, state);
   return run_forward(std::move(node), inputs, state.recording);
 }

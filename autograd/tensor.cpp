@@ -1,5 +1,6 @@
 #include <spool/autograd/detail/capture.h>
 #include <spool/autograd/detail/notes.h>
+#include <spool/autograd/detail/transcriber.h>
 #include <spool/autograd/detail/write.h>
 #include <spool/autograd/observer.h>
 #include <spool/autograd/operator.h>
@@ -98,6 +99,10 @@ std::byte* Tensor::exposed(DType dtype, bool for_writing) const {
 }
 
 void Tensor::assign(const Tensor& values) {
+  if (detail::transcribing()) {
+    detail::transcribe("Assign", {*this, values}, {}, [&] { return assign(values), *this; });
+    return;
+  }
   Array source = values.array();
   while (source.rank() > rank() && source.size(0) == 1) source = source.select(0, 0);
   detail::check_writable("assign", *this, source.shape());
@@ -136,6 +141,7 @@ Tensor Tensor::set_requires_grad(bool on) {
 }
 
 Tensor Tensor::detach() const {
+if (detail::transcribing()) return detail::transcribe("Detach", {*this}, {}, [&] { return detach(); });
   detail::show_to_capture(impl());
   Tensor result(array(), lod());
   result.impl().is_state = impl().is_state;

@@ -36,10 +36,13 @@ std::vector<Tensor> without_paths(const std::vector<std::pair<std::string, Tenso
   return tensors;
 }
 
-// A parameter goes by its path in messages and pictures, unless the user has named it.
+// A parameter or a buffer goes by its path in messages, pictures and exports, unless the user has
+// named it.
 void extend_paths(const std::string& name, const Module& child) {
-  for (const auto& [path, tensor] : child.named_parameters()) {
-    if (tensor.name() == path) tensor.set_name(fmt::format("{}.{}", name, path));
+  for (const auto& named : {child.named_parameters(), child.named_buffers()}) {
+    for (const auto& [path, tensor] : named) {
+      if (tensor.name() == path) tensor.set_name(fmt::format("{}.{}", name, path));
+    }
   }
 }
 
@@ -138,6 +141,7 @@ Tensor Module::buffer(std::string name, const Tensor& initial) {
   const Tensor own = initial.array().is_expanded() ? clone(initial.detach()) : initial.detach();
   own.impl().is_state = true;
   own.impl().is_picked = false;
+  own.set_name(name);
   take_name(name);
   return buffers_.emplace_back(std::move(name), own).second;
 }

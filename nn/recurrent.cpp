@@ -1,3 +1,4 @@
+#include <spool/autograd/detail/transcriber.h>
 #include <spool/nn/recurrent.h>
 #include <spool/ops/binary.h>
 #include <spool/ops/detail/recurrent.h>
@@ -16,6 +17,23 @@
 namespace spool::nn {
 
 using detail::Cell;
+
+namespace {
+
+// One direction of one layer. From x, the state and the CellWeights, it makes the output and the
+// final state.
+Inputs sweep(Cell cell, const detail::Timeline& timeline, bool reversed, const Inputs& in) {
+  if (detail::transcribing()) {
+    return detail::transcribe("Sweep", in, {cell, reversed},
+                              [&] { return sweep(cell, timeline, reversed, in); });
+  }
+  const std::vector<Tensor> result =
+      detail::recur(cell, timeline.steps(), timeline.to_steps(in[0], reversed),
+                    timeline.sort(in[1]), {in[2], in[3], in[4], in[5]});
+  return {timeline.from_steps(result[0], reversed), timeline.unsort(result[1])};
+}
+
+}  // namespace
 
 Recurrent::Recurrent(Cell cell, int64_t in, int64_t hidden, RecurrentOptions options)
     : cell_(cell), in_(in), hidden_(hidden), options_(options) {
@@ -109,13 +127,12 @@ RecurrentResult Recurrent::run_layers(Tensor x, const RecurrentState& initial) c
     Inputs outputs;
     for (int64_t direction = 0; direction < directions(); ++direction, ++index) {
       const auto& [input, hidden, input_bias, hidden_bias] = weights_[index];
-      const std::vector<Tensor> result = detail::recur(
-          cell_, timeline.steps(), timeline.to_steps(x, direction == 1),
-          timeline.sort(states[index]),
-          {value_of(input), value_of(hidden), options_.bias ? value_of(input_bias) : no_bias,
-           options_.bias ? value_of(hidden_bias) : no_bias});
-      outputs.push_back(timeline.from_steps(result[0], direction == 1));
-      states[index] = timeline.unsort(result[1]);
+      const Inputs result = sweep(cell_, timeline, direction == 1,
+                                  {x, states[index], value_of(input), value_of(hidden),
+                                   options_.bias ? value_of(input_bias) : no_bias,
+                                   options_.bias ? value_of(hidden_bias) : no_bias});
+      outputs.push_back(result[0]);
+      states[index] = result[1];
     }
     x = outputs.size() == 1 ? outputs[0] : concat(outputs, -1);
   }

@@ -15,6 +15,7 @@ using detail::Unary;
 // g * (1 - y^2). As one Operator, it halves the work of the higher derivatives through a tanh.
 struct TanhGradient final : Operator {
   std::string_view name() const override { return "TanhGradient"; }
+  Settings shown_settings() const override { return {}; }
 
   Tensor forward(Inputs in) override {
     save(needs_grad(1) ? in[0] : Tensor());
@@ -130,6 +131,7 @@ struct Hardswish final : Unary<Formula::hardswish, Keep::input> {
 
 struct Prelu final : BroadcastOperator {
   std::string_view name() const override { return "Prelu"; }
+  Settings shown_settings() const override { return {}; }
 
   Tensor forward(Inputs in) override {
     save(in[0]);
@@ -158,6 +160,8 @@ class Rectifier : public Operator {
     save(in[0]);
     return Tensor(kernels::map(Function, x, kernels::number(scale_, x.dtype())), in[0].lod());
   }
+
+  Settings shown_settings() const override { return {scale_}; }
 
  protected:
   Tensor fused_backward(Formula formula, const Tensor& grad) const {

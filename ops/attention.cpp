@@ -47,6 +47,7 @@ class Attention final : public BroadcastOperator {
         dropout_(options.dropout) {}
 
   std::string_view name() const override { return "Attention"; }
+  Settings shown_settings() const override { return {scale_, dropout_, causal_, from_end_}; }
 
   Tensor forward(Inputs in) override {
     const Tensor mask = in.size() == 4 ? in[3] : Tensor();
@@ -292,8 +293,14 @@ Tensor sequence_attention(const Tensor& q, const Tensor& k, const Tensor& v,
     throw ValueError("{}: it takes no mask and no bias, because the LoDs say which rows meet", op);
   std::vector<AttentionSpan> spans =
       pair_sequences(q.lod(), detail::paired_lod(op, k.lod(), v.lod()));
-  const Tensor y = record<Attention>(in, *heads, std::move(spans), Lod(),
-                                     checked_attention_options(op, q, options));
+  const AttentionOptions own = checked_attention_options(op, q, options);
+  const auto attend = [&] { return record<Attention>(in, *heads, std::move(spans), Lod(), own); };
+  const Tensor y =
+      transcribing()
+          ? transcribe(op, in,
+                       {*own.scale, own.dropout, own.causal, own.from_end, q.lod(), k.lod()},
+                       attend)
+          : attend();
   return as_result(with_lod(transpose(groups.together(y, {}), 0, 1), q.lod()));
 }
 

@@ -15,6 +15,7 @@ using detail::ResultKind;
 class Add final : public BroadcastOperator {
  public:
   std::string_view name() const override { return "Add"; }
+  Settings shown_settings() const override { return {}; }
 
   Tensor forward(Inputs in) override { return combine("add", Formula::add, in); }
 
@@ -26,6 +27,7 @@ class Add final : public BroadcastOperator {
 class Sub final : public BroadcastOperator {
  public:
   std::string_view name() const override { return "Sub"; }
+  Settings shown_settings() const override { return {}; }
 
   Tensor forward(Inputs in) override {
     if (in[0].dtype() == DType::boolean)
@@ -42,6 +44,7 @@ template <Formula Product>
 class Mul final : public detail::ProductRule {
  public:
   std::string_view name() const override { return "Mul"; }
+  Settings shown_settings() const override { return {Product == Formula::weigh}; }
 
   Tensor forward(Inputs in) override {
     save(needs_grad(1) ? in[0] : Tensor());
@@ -55,6 +58,7 @@ class Mul final : public detail::ProductRule {
 class Div final : public BroadcastOperator {
  public:
   std::string_view name() const override { return "Div"; }
+  Settings shown_settings() const override { return {}; }
 
   Tensor forward(Inputs in) override {
     save(needs_grad(1) ? in[0] : Tensor());
@@ -75,6 +79,7 @@ class Pow final : public BroadcastOperator {
   explicit Pow(std::optional<double> plain_exponent) : plain_exponent_(plain_exponent) {}
 
   std::string_view name() const override { return "Pow"; }
+  Settings shown_settings() const override { return {}; }
 
   Tensor forward(Inputs in) override {
     save(in[0]);
@@ -107,6 +112,7 @@ class Pow final : public BroadcastOperator {
 class Atan2 final : public BroadcastOperator {
  public:
   std::string_view name() const override { return "Atan2"; }
+  Settings shown_settings() const override { return {}; }
 
   Tensor forward(Inputs in) override {
     save(in[0]);
@@ -132,6 +138,7 @@ class Extremum final : public BroadcastOperator {
 
  public:
   std::string_view name() const override { return larger ? "Maximum" : "Minimum"; }
+  Settings shown_settings() const override { return {}; }
 
   Tensor forward(Inputs in) override {
     save(in[0]);
@@ -151,6 +158,7 @@ class Extremum final : public BroadcastOperator {
 class Where final : public BroadcastOperator {
  public:
   std::string_view name() const override { return "Where"; }
+  Settings shown_settings() const override { return {}; }
 
   Tensor forward(Inputs in) override {
     const Tensor& condition = in[0];

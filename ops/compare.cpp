@@ -23,15 +23,20 @@ Tensor compare(std::string_view op, Formula comparison, const Operand& a, const 
   const Inputs in = {detail::to_tensor(a, dtype), detail::to_tensor(b, dtype)};
   const Shape shape = detail::broadcast_shapes(op, in[0].shape(), in[1].shape());
   detail::common_device(op, in[0], in[1]);
+  const auto run = [&] {
+    return Tensor(
+        kernels::map(comparison, in[swapped ? 1 : 0].array(), in[swapped ? 0 : 1].array()),
+        detail::broadcast_lod(op, in, shape));
+  };
   detail::notify_observers(
       [&](detail::Observer& each) { each.after_comparison(op, in[0].shape(), in[1].shape()); });
-  return Tensor(kernels::map(comparison, in[swapped ? 1 : 0].array(), in[swapped ? 0 : 1].array()),
-                detail::broadcast_lod(op, in, shape));
+  return transcribing() ? transcribe(op, in, {}, run) : run();
 }
 
 Tensor truth(const Tensor& x) { return cast(x, DType::boolean); }
 
 Tensor logic(std::string_view op, Formula formula, const Tensor& a, const Tensor& b) {
+  if (transcribing()) return transcribe(op, {a, b}, {}, [&] { return logic(op, formula, a, b); });
   const Shape shape = detail::broadcast_shapes(op, a.shape(), b.shape());
   detail::common_device(op, a, b);
   return Tensor(kernels::map(formula, truth(a).array(), truth(b).array()),

@@ -35,7 +35,7 @@ void write_in_place(const Compound& op, Tensor& x, const Operand& y) {
   detail::check_writable(op.symbol, x, operand.shape());
   detail::broadcast_lod(op.symbol, {x, operand}, x.shape());
   // A tool sees ops only, and a recording has to be the same with a tool and without.
-  const bool observed = detail::values_are_watched() || detail::capture();
+  const bool observed = detail::values_are_watched() || detail::capture() || transcribing();
   if (dtype != x.dtype() || dtype == DType::boolean || detail::is_16_bit(dtype) || observed)
     return x.assign(op.plain(x, y));
   detail::begin_write(x);

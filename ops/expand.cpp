@@ -14,6 +14,7 @@ class Expand final : public BroadcastOperator {
   explicit Expand(Shape shape) : shape_(std::move(shape)) {}
 
   std::string_view name() const override { return "Expand"; }
+  Settings shown_settings() const override { return {shape_}; }
   bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {
@@ -35,6 +36,7 @@ class SumTo final : public Operator {
   explicit SumTo(Shape shape) : shape_(std::move(shape)) {}
 
   std::string_view name() const override { return "SumTo"; }
+  Settings shown_settings() const override { return {}; }
 
   Tensor forward(Inputs in) override {
     if (!detail::broadcasts_to(shape_, in[0].shape())) {
@@ -57,6 +59,7 @@ class Tile final : public Operator {
   Tile(int axis, int64_t copies) : axis_(axis), copies_(copies) {}
 
   std::string_view name() const override { return "Tile"; }
+  Settings shown_settings() const override { return {axis_, copies_}; }
 
   Tensor forward(Inputs in) override {
     const Shape& shape = in[0].shape();
@@ -83,6 +86,7 @@ class ExpandDims final : public Operator {
   explicit ExpandDims(Axes axes) : axes_(std::move(axes)) {}
 
   std::string_view name() const override { return "ExpandDims"; }
+  Settings shown_settings() const override { return {axes_}; }
   bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {

@@ -66,11 +66,18 @@ Tensor arange(Scalar start, Scalar stop, Scalar step, std::optional<DType> dtype
   const int64_t count =
       whole ? count_integers(start.to<int64_t>(), stop.to<int64_t>(), step.to<int64_t>())
             : detail::convert<int64_t>(std::ceil(steps));
-  return Tensor(kernels::ramp(count, start, step, dtype.value_or(whole ? DType::i64 : DType::f32),
-                              default_device()));
+  const DType made = dtype.value_or(whole ? DType::i64 : DType::f32);
+  const auto ramp = [&] {
+    return Tensor(kernels::ramp(count, start, step, made, default_device()));
+  };
+  return transcribing() ? transcribe("arange", {}, {start, stop, step}, ramp) : ramp();
 }
 
 Tensor linspace(double start, double stop, int64_t count, DType dtype) {
+  if (transcribing()) {
+    return transcribe("linspace", {}, {start, stop, count},
+                      [&] { return linspace(start, stop, count, dtype); });
+  }
   if (count < 0) throw ValueError("linspace: the count is {}; it must not be negative", count);
   const double step = count > 1 ? (stop - start) / static_cast<double>(count - 1) : 0;
   Array values = kernels::ramp(count, start, step, dtype, default_device());
@@ -82,6 +89,9 @@ Tensor linspace(double start, double stop, int64_t count, DType dtype) {
 Tensor eye(int64_t size, DType dtype) { return eye(size, size, dtype); }
 
 Tensor eye(int64_t rows, int64_t columns, DType dtype) {
+  if (transcribing()) {
+    return transcribe("eye", {}, {rows, columns}, [&] { return eye(rows, columns, dtype); });
+  }
   Array matrix = kernels::full({rows, columns}, 0, dtype, default_device());
   if (matrix.numel() > 0) kernels::fill(matrix.view({std::min(rows, columns)}, {columns + 1}), 1);
   return Tensor(std::move(matrix));

@@ -54,6 +54,8 @@ class Indexed : public Operator {
  public:
   explicit Indexed(int axis) : axis_(axis) {}
 
+  Settings shown_settings() const override { return {axis_}; }
+
  protected:
   int axis_;
 };
@@ -241,6 +243,10 @@ void index_assign(Tensor target, int axis, const Tensor& indices, Operand values
 }
 
 Tensor one_hot(const Tensor& indices, int64_t classes, DType dtype) {
+  if (transcribing()) {
+    return transcribe("one_hot", {indices}, {classes},
+                      [&] { return one_hot(indices, classes, dtype); });
+  }
   if (classes < 0) throw ValueError("one_hot: the count of classes is {}, below 0", classes);
   const int axis = indices.rank();
   const Shape shape = indices.shape().with_axis(axis, classes);

@@ -14,6 +14,7 @@ class Concat final : public Operator {
   explicit Concat(int axis) : axis_(axis) {}
 
   std::string_view name() const override { return "Concat"; }
+  Settings shown_settings() const override { return {axis_}; }
   bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {
@@ -52,6 +53,7 @@ class Split final : public MultiOperator {
   Split(std::vector<int64_t> sizes, int axis) : sizes_(std::move(sizes)), axis_(axis) {}
 
   std::string_view name() const override { return "Split"; }
+  Settings shown_settings() const override { return {axis_, sizes_}; }
   bool takes_16_bits() const override { return true; }
 
   std::vector<Tensor> forward(Inputs in) override {
@@ -172,6 +174,9 @@ Tensor pad(const Tensor& x, int axis, int64_t before, int64_t after, PadMode mod
 }
 
 Tensor roll(const Tensor& x, int64_t shift, int axis) {
+  if (transcribing()) {
+    return transcribe("Roll", {x}, {axis, shift}, [&] { return roll(x, shift, axis); });
+  }
   axis = resolve_axis("roll", axis, x.rank());
   const int64_t size = x.size(axis);
   const int64_t leaving = size == 0 ? 0 : (shift % size + size) % size;

@@ -20,6 +20,7 @@ int64_t class_count(const Tensor& scores) { return scores.size(class_axis(scores
 class NllLoss final : public Operator {
  public:
   std::string_view name() const override { return "NllLoss"; }
+  Settings shown_settings() const override { return {}; }
 
   Tensor forward(Inputs in) override {
     const Tensor& factors = in[2];
@@ -76,6 +77,18 @@ Tensor soft_target_loss(const Tensor& log_probabilities, const Tensor& targets,
                    target, complaint.shape[complaint.axis], complaint.shape);
 }
 
+// The classes, their factors and the divisor.
+Inputs weigh_targets(const Tensor& targets, const Tensor& weights, int64_t ignored, bool average,
+                     const Lod& lod) {
+  if (transcribing()) {
+    return transcribe("WeighTargets", {targets, weights}, {ignored, average},
+                      [&] { return weigh_targets(targets, weights, ignored, average, lod); });
+  }
+  const auto [classes, factors, divisor] =
+      kernels::weigh_targets(targets.array(), weights.array(), ignored, average);
+  return {Tensor(classes), Tensor(factors, lod), Tensor(divisor)};
+}
+
 Tensor class_target_loss(std::string_view op, const Tensor& log_probabilities,
                          const Tensor& targets, const CrossEntropyOptions& options) {
   const int64_t count = class_count(log_probabilities);
@@ -86,15 +99,14 @@ Tensor class_target_loss(std::string_view op, const Tensor& log_probabilities,
                  {count,
                   {refuse_target, op, log_probabilities.shape(), class_axis(log_probabilities)},
                   options.ignore_index});
-  const auto [classes, factors, divisor] = kernels::weigh_targets(
-      wide.array(),
-      options.weight.defined() ? cast(options.weight, dtype).array()
-                               : kernels::number(1, dtype).broadcast_to({count}),
-      options.ignore_index, average);
+  const Tensor weights = options.weight.defined()
+                             ? cast(options.weight, dtype)
+                             : Tensor(kernels::number(1, dtype).broadcast_to({count}));
   const Lod& lod = detail::paired_lod(op, log_probabilities.lod(), targets.lod());
-  Tensor terms = record<NllLoss>({log_probabilities, Tensor(classes), Tensor(factors, lod)});
+  const Inputs weighed = weigh_targets(wide, weights, options.ignore_index, average, lod);
+  Tensor terms = record<NllLoss>({log_probabilities, weighed[0], weighed[1]});
   if (const double smoothing = options.label_smoothing; smoothing > 0) {
-    const Tensor each = smoothing / static_cast<double>(count) / Tensor(divisor);
+    const Tensor each = smoothing / static_cast<double>(count) / weighed[2];
     const Tensor spread_out = expected_surprise(log_probabilities, each, options.weight);
     terms = terms * (1 - smoothing) + where(equal(wide, options.ignore_index), 0, spread_out);
   }

@@ -38,6 +38,8 @@ class Normalizing : public BroadcastOperator {
             unbroadcast(1, grad, standard), unbroadcast(2, grad)};
   }
 
+  Settings shown_settings() const override { return {eps_, collapsed_}; }
+
  protected:
   virtual Gradients fused_backward(const Tensor& grad, const Tensor& x, const Tensor& weight) = 0;
 
@@ -268,6 +270,12 @@ Tensor detail::batch_norm(const Tensor& x, const Tensor& running_mean, const Ten
   }
   const Shape laid = followed_by_ones({1, channels}, x.rank());
   if (!training) {
+    if (transcribing()) {
+      return transcribe(
+          "BatchNormEval", {in[0], in[1], in[2], running_mean, running_var}, {eps}, [&] {
+            return batch_norm(x, running_mean, running_var, weight, bias, false, momentum, eps);
+          });
+    }
     const Tensor gain =
         in[1] * rsqrt(cast(running_var, promote(running_var.dtype(), in[1].dtype())) + eps);
     Tensor y = (x - reshape(running_mean, laid)) * reshape(gain, laid) + reshape(in[2], laid);

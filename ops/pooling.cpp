@@ -15,10 +15,18 @@ using kernels::PoolGeometry;
 // The Operators below take [batch, channels, height, width].
 class ImagePooling : public Operator {
  public:
-  explicit ImagePooling(const PoolGeometry& geometry) : geometry_(geometry) {}
+  explicit ImagePooling(const PoolGeometry& geometry, bool ceil_mode = false)
+      : geometry_(geometry), ceil_mode_(ceil_mode) {}
+
+  Settings shown_settings() const override {
+    const auto& [rows, columns, planar] = geometry_;
+    return {ceil_mode_,   rows.kernel,     columns.kernel, rows.stride,  columns.stride,
+            rows.padding, columns.padding, rows.count,     columns.count};
+  }
 
  protected:
   PoolGeometry geometry_;
+  bool ceil_mode_;
 };
 
 struct MaxPool final : ImagePooling {
@@ -101,7 +109,8 @@ class PoolInput {
     return pool<Op>(
         is_line_ ? PoolAxis()
                  : sliding(-2, kernel.height, stride.height, padding.height, options.ceil_mode),
-        sliding(-1, kernel.width, stride.width, padding.width, options.ceil_mode));
+        sliding(-1, kernel.width, stride.width, padding.width, options.ceil_mode),
+        options.ceil_mode);
   }
 
   Tensor adapt(Pair size) const {
@@ -132,10 +141,10 @@ class PoolInput {
   }
 
   template <class Op>
-  Tensor pool(const PoolAxis& rows, const PoolAxis& columns) const {
+  Tensor pool(const PoolAxis& rows, const PoolAxis& columns, bool ceil_mode = false) const {
     const Tensor images = missing_.empty() ? x_ : expand_dims(x_, missing_);
     const bool channels_last = images.size(1) > 1 && images.array().stride(1) == 1;
-    const Tensor y = record<Op>({images}, PoolGeometry{rows, columns, !channels_last});
+    const Tensor y = record<Op>({images}, PoolGeometry{rows, columns, !channels_last}, ceil_mode);
     return as_result(missing_.empty() ? y : squeeze(y, missing_));
   }
 

@@ -1,3 +1,4 @@
+#include <spool/autograd/detail/transcriber.h>
 #include <spool/core/kernels/host/shuffle.h>
 #include <spool/core/kernels/primitives/generate.h>
 #include <spool/ops/binary.h>
@@ -17,6 +18,11 @@ Tensor draw_floating(Distribution distribution, const Shape& shape, DType dtype,
   if (!is_floating(dtype)) {
     throw DTypeError("{}: the dtype is {}, not floating. For integers, use randint.",
                      distribution == Distribution::uniform ? "rand" : "randn", dtype);
+  }
+  if (detail::transcribing()) {
+    return detail::transcribe(
+        distribution == Distribution::uniform ? "rand" : "randn", {}, {shape},
+        [&] { return draw_floating(distribution, shape, dtype, device, lod); });
   }
   const detail::Array drawn = kernels::draw(current_generator(), distribution, shape,
                                             detail::arithmetic_dtype(dtype), device);

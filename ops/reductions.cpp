@@ -120,6 +120,10 @@ Tensor require_elements(std::string_view op, const Tensor& x, const Axes& axes) 
 }
 
 Tensor find_extreme(std::string_view op, Reducer kind, const Tensor& x, int axis, bool keepdims) {
+  if (transcribing()) {
+    return transcribe(op, {x}, {axis, keepdims},
+                      [&] { return find_extreme(op, kind, x, axis, keepdims); });
+  }
   require_elements(op, x, axis);
   if (x.rank() == 0) return Tensor(kernels::full({}, 0, DType::i64, x.device()));
   axis = detail::resolve_axis(op, axis, x.rank());
@@ -185,6 +189,10 @@ Tensor var(const Tensor& x, const Axes& axes, bool keepdims, int64_t correction)
   if (detail::has_16_bits(x)) {
     return detail::in_float32(
         x, [&](const Tensor& wide) { return var(wide, axes, keepdims, correction); });
+  }
+  if (transcribing()) {
+    return transcribe("var", {x}, {correction, keepdims, axes},
+                      [&] { return var(x, axes, keepdims, correction); });
   }
   const auto [deviation, divisor] = deviations("var", x, axes, correction);
   const double share = 1 / static_cast<double>(std::bit_ceil(static_cast<uint64_t>(divisor)));

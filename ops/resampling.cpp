@@ -94,6 +94,11 @@ Tensor interpolate(const Tensor& images, Pair size, InterpolateOptions options) 
   if (is_nearest && (options.align_corners || options.antialias))
     throw ValueError("interpolate: align_corners and antialias need a bilinear or bicubic mode");
 
+  if (!options.antialias && transcribing()) {
+    return transcribe("interpolate", {images},
+                      {size.height, size.width, options.mode, options.align_corners},
+                      [&] { return interpolate(images, size, options); });
+  }
   // It works in the images' own memory order, and across the rows where there are fewer of them.
   const bool channels_last = images.array().stride(1) == 1 && images.size(1) > 1;
   Tensor x = is_nearest ? images : detail::to_floating(images);

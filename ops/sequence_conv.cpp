@@ -10,6 +10,10 @@ namespace {
 // Row t is row t + shift of the same sequence, or zeros.
 Tensor shifted_in_sequences(const Tensor& x, int64_t shift) {
   if (shift == 0) return x;
+  if (transcribing()) {
+    return transcribe("SequenceShift", {x}, {shift, x.lod()},
+                      [&] { return shifted_in_sequences(x, shift); });
+  }
   const std::span<const int64_t> offsets = x.lod().level(-1);
   std::vector<int64_t> picks(x.size(0), -1);
   for (size_t i = 0; i + 1 < offsets.size(); ++i) {

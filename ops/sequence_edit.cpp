@@ -1,4 +1,5 @@
 #include <spool/core/kernels/fast_paths/rows.h>
+#include <spool/core/kernels/primitives/index.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/detail/sequences.h>
 #include <spool/ops/joins.h>
@@ -53,26 +54,26 @@ class Splice {
   std::vector<int64_t> offsets_ = {0};
 };
 
-// Integers that are not negative.
-std::vector<int64_t> read_counts(std::string_view op, std::string_view what, const Tensor& counts) {
+void require_counts(std::string_view op, std::string_view what, const Tensor& counts) {
   if (!is_integer(counts.dtype())) {
     throw DTypeError("{}: the {} are {}, not integers. Use cast({}, DType::i64).", op, what,
                      counts.dtype(), what);
   }
-  std::vector<int64_t> values = counts.to_vector<int64_t>();
-  for (const int64_t value : values) {
-    if (value < 0) throw ValueError("{}: {} is among the {}, and negative", op, value, what);
-  }
-  return values;
 }
 
+// One integer for each sequence, and none negative.
 std::vector<int64_t> read_counts(std::string_view op, std::string_view what, const Tensor& counts,
                                  int64_t sequences) {
   if (counts.shape() != Shape{sequences}) {
     throw ShapeError("{}: the {} are {}, but must be a list with one for each of {} sequences", op,
                      what, counts.shape(), sequences);
   }
-  return read_counts(op, what, counts);
+  require_counts(op, what, counts);
+  std::vector<int64_t> values = counts.to_vector<int64_t>();
+  for (const int64_t value : values) {
+    if (value < 0) throw ValueError("{}: {} is among the {}, and negative", op, value, what);
+  }
+  return values;
 }
 
 }  // namespace
@@ -91,6 +92,9 @@ detail::Picks detail::undo_picks(const Picks& picks, int64_t rows) {
 }
 
 Tensor sequence_lengths(const Tensor& x) {
+  if (transcribing()) {
+    return transcribe("sequence_lengths", {}, {x.lod()}, [&] { return sequence_lengths(x); });
+  }
   const std::span<const int64_t> offsets = sequence_offsets("sequence_lengths", x);
   std::vector<int64_t> lengths(offsets.size() - 1);
   for (size_t i = 0; i < lengths.size(); ++i) lengths[i] = offsets[i + 1] - offsets[i];
@@ -98,6 +102,9 @@ Tensor sequence_lengths(const Tensor& x) {
 }
 
 Tensor sequence_positions(const Tensor& x) {
+  if (transcribing()) {
+    return transcribe("sequence_positions", {}, {x.lod()}, [&] { return sequence_positions(x); });
+  }
   const std::span<const int64_t> offsets = detail::sequence_offsets("sequence_positions", x);
   std::vector<int64_t> positions(x.size(0));
   for (size_t i = 1; i < offsets.size(); ++i)
@@ -106,6 +113,9 @@ Tensor sequence_positions(const Tensor& x) {
 }
 
 Tensor sequence_reverse(const Tensor& x) {
+  if (transcribing()) {
+    return transcribe("sequence_reverse", {x}, {}, [&] { return sequence_reverse(x); });
+  }
   const std::span<const int64_t> offsets = sequence_offsets("sequence_reverse", x);
   std::vector<int64_t> picks(x.size(0));
   const auto rows = picks.begin();
@@ -116,6 +126,8 @@ Tensor sequence_reverse(const Tensor& x) {
 }
 
 Tensor sequence_concat(const Inputs& tensors) {
+  if (transcribing())
+    return transcribe("sequence_concat", tensors, {}, [&] { return sequence_concat(tensors); });
   if (tensors.empty()) throw ValueError("sequence_concat: the list of tensors is empty");
   const Tensor& first = tensors[0];
   const int64_t sequences = std::ssize(sequence_offsets("sequence_concat", first)) - 1;
@@ -148,6 +160,10 @@ Tensor sequence_concat(const Inputs& tensors) {
 }
 
 Tensor sequence_slice(const Tensor& x, const Tensor& starts, const Tensor& lengths) {
+  if (transcribing()) {
+    return transcribe("sequence_slice", {x, starts, lengths}, {},
+                      [&] { return sequence_slice(x, starts, lengths); });
+  }
   const std::span<const int64_t> offsets = sequence_offsets("sequence_slice", x);
   const auto firsts = read_counts("sequence_slice", "starts", starts, x.lod().sequences());
   const auto counts = read_counts("sequence_slice", "lengths", lengths, x.lod().sequences());
@@ -165,6 +181,9 @@ Tensor sequence_slice(const Tensor& x, const Tensor& starts, const Tensor& lengt
 }
 
 Tensor sequence_pad(const Tensor& x, Scalar value) {
+  if (transcribing()) {
+    return transcribe("sequence_pad", {x}, {value}, [&] { return sequence_pad(x, value); });
+  }
   const std::span<const int64_t> offsets = sequence_offsets("sequence_pad", x);
   const int64_t sequences = x.lod().sequences();
   int64_t longest = 0;
@@ -179,6 +198,10 @@ Tensor sequence_pad(const Tensor& x, Scalar value) {
 }
 
 Tensor sequence_unpad(const Tensor& x, const Tensor& lengths) {
+  if (transcribing()) {
+    return transcribe("sequence_unpad", {x, lengths}, {},
+                      [&] { return sequence_unpad(x, lengths); });
+  }
   if (x.rank() < 2)
     throw ShapeError("sequence_unpad: x is {}, not [sequences, width, ...]", x.shape());
   const int64_t width = x.size(1);
@@ -197,12 +220,19 @@ Tensor sequence_unpad(const Tensor& x, const Tensor& lengths) {
 }
 
 Tensor sequence_mask(const Tensor& lengths, int64_t width) {
-  const std::vector<int64_t> counts = read_counts("sequence_mask", "lengths", lengths);
+  require_counts("sequence_mask", "lengths", lengths);
   if (width < -1)
     throw ValueError("sequence_mask: the width is {}; it must be a count, or -1", width);
-  if (width == -1) width = counts.empty() ? 0 : std::ranges::max(counts);
+  const auto refuse = [](const kernels::Complaint& /*complaint*/, int64_t length) {
+    throw ValueError("sequence_mask: {} is among the lengths, and negative", length);
+  };
+  const Tensor counts = cast(lengths, DType::i64);
+  kernels::check(minimum(counts, 0).array(), {1, {refuse, "sequence_mask"}});
   const UseDevice here(lengths.device());
-  return arange(width) < expand_dims(cast(lengths, DType::i64), -1);
+  const auto places = [&] { return arange(counts.numel() == 0 ? 0 : max(counts).item<int64_t>()); };
+  if (width != -1) return arange(width) < expand_dims(counts, -1);
+  return (transcribing() ? transcribe("UpToLongest", {counts}, {}, places) : places()) <
+         expand_dims(counts, -1);
 }
 
 detail::Entries detail::sequence_edit_ops() {

@@ -13,6 +13,7 @@ class WithLod final : public Operator {
   explicit WithLod(Lod lod) : lod_(std::move(lod)) {}
 
   std::string_view name() const override { return "WithLod"; }
+  Settings shown_settings() const override { return {}; }
   bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {
@@ -35,6 +36,7 @@ class SequenceExpand final : public Operator {
   explicit SequenceExpand(Lod lod) : lod_(std::move(lod)) {}
 
   std::string_view name() const override { return "SequenceExpand"; }
+  Settings shown_settings() const override { return {lod_}; }
 
   Tensor forward(Inputs in) override {
     const Tensor& x = in[0];
@@ -59,6 +61,7 @@ class SequenceSum final : public Operator {
   explicit SequenceSum(Lod lod) : lod_(std::move(lod)) {}
 
   std::string_view name() const override { return "SequenceSum"; }
+  Settings shown_settings() const override { return {lod_}; }
 
   Tensor forward(Inputs in) override {
     return Tensor(kernels::reduce_segments(kernels::Reducer::sum, in[0].array(), lod_.level(-1)));
@@ -91,6 +94,10 @@ Tensor sequence_repeat(const Tensor& x, const Tensor& y, int level) {
     throw LodError("sequence_repeat: y has no LoD. Give it one with with_lod().");
   if (level < -y.lod().levels() || level >= y.lod().levels()) {
     throw LodError("sequence_repeat: y's LoD {} has no level {}", y.lod(), level);
+  }
+  if (transcribing()) {
+    return transcribe("sequence_repeat", {x}, {level, y.lod()},
+                      [&] { return sequence_repeat(x, y, level); });
   }
   const std::span<const int64_t> copies = y.lod().level(level);
   const int64_t count = y.lod().sequences(level);

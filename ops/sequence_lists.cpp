@@ -70,6 +70,10 @@ std::vector<Tensor> to_sequences(const Tensor& x) {
 }
 
 Tensor select_sequences(const Tensor& x, const Tensor& indices) {
+  if (transcribing()) {
+    return transcribe("select_sequences", {x, indices}, {},
+                      [&] { return select_sequences(x, indices); });
+  }
   detail::sequence_offsets("select_sequences", x);
   if (indices.rank() > 1) {
     throw ShapeError("select_sequences: the indices must be a list, but their shape is {}",

@@ -15,6 +15,7 @@ namespace {
 class SequenceSoftmax final : public Operator {
  public:
   std::string_view name() const override { return "SequenceSoftmax"; }
+  Settings shown_settings() const override { return {}; }
 
   Tensor forward(Inputs in) override {
     const Array& x = in[0].array();
@@ -43,6 +44,7 @@ class SegmentSum final : public Operator {
   explicit SegmentSum(int64_t count) : count_(count) {}
 
   std::string_view name() const override { return "SegmentSum"; }
+  Settings shown_settings() const override { return {count_}; }
 
   Tensor forward(Inputs in) override {
     const Array& x = in[0].array();
@@ -86,6 +88,13 @@ Tensor pool_peak(const Tensor& x) {
   return where(pooled_lengths(x) > 0, gather(x, 0, rows), detail::to_tensor(0, x.dtype()));
 }
 
+Tensor pick_from_sequences(const Tensor& x, Pool pool) {
+  if (transcribing()) {
+    return transcribe("SequencePick", {x}, {pool}, [&] { return pick_from_sequences(x, pool); });
+  }
+  return pool == Pool::max ? pool_peak(x) : pool_end(x, pool);
+}
+
 Tensor pool_rows(const Tensor& x, Pool pool) {
   switch (pool) {
     case Pool::sum:
@@ -94,9 +103,9 @@ Tensor pool_rows(const Tensor& x, Pool pool) {
     case Pool::sqrt:
       return average(detail::sum_sequences(detail::to_floating(x), x.lod()), pooled_lengths(x),
                      pool);
-    case Pool::max: return pool_peak(x);
+    case Pool::max:
     case Pool::first:
-    case Pool::last: return pool_end(x, pool);
+    case Pool::last: return pick_from_sequences(x, pool);
   }
   throw ValueError("sequence_pool: there is no Pool number {}", static_cast<int>(pool));
 }
@@ -129,17 +138,21 @@ Tensor add_up_segments(const Tensor& x, const Tensor& ids, int64_t count, Pool p
       is_floating(x.dtype()) || pool != Pool::sum ? detail::to_floating(x) : cast(x, DType::i64);
   Tensor sums = record<SegmentSum>({terms, ids}, count);
   if (pool == Pool::sum) return sums;
-  const Tensor lengths = zeros({count}, DType::i64);
-  kernels::scatter_add(lengths.array(), 0, ids.array(),
-                       kernels::number(1, DType::i64).broadcast_to(ids.shape()));
+  const Tensor lengths =
+      record<SegmentSum>({broadcast_to(ones({}, DType::i64), ids.shape()), ids}, count);
   return average(sums, align_axis(lengths, sums, 0), pool);
 }
 
 // Of the rows that are scattered to one segment, the last stays.
-Tensor pick_from_segments(const Tensor& x, const Array& ids, int64_t count, Pool pool) {
+Tensor pick_from_segments(const Tensor& x, const Tensor& segments, int64_t count, Pool pool) {
+  if (transcribing()) {
+    return transcribe("SegmentPick", {x, segments}, {pool, count},
+                      [&] { return pick_from_segments(x, segments, count, pool); });
+  }
+  const Array& ids = segments.array();
   const Shape shape = x.shape().with_size(0, count);
   const int64_t rows = x.size(0);
-  if (rows == 0) return record<SegmentSum>({x, Tensor(ids)}, count);
+  if (rows == 0) return record<SegmentSum>({x, segments}, count);
   const auto ends = [&] {
     const int64_t start = pool == Pool::first ? rows - 1 : 0;
     const int64_t step = pool == Pool::first ? -1 : 1;
@@ -177,7 +190,7 @@ Tensor segment_pool(const Tensor& x, const Tensor& ids, int64_t count, Pool pool
     case Pool::sqrt: return add_up_segments(x, wide, count, pool);
     case Pool::max:
     case Pool::first:
-    case Pool::last: return pick_from_segments(x, wide.array(), count, pool);
+    case Pool::last: return pick_from_segments(x, wide, count, pool);
   }
   throw ValueError("segment_pool: there is no Pool number {}", static_cast<int>(pool));
 }
@@ -194,7 +207,7 @@ Tensor segment_softmax(const Tensor& x, const Tensor& ids, int64_t count) {
   const Tensor wide = checked_segments("segment_softmax", x, ids, count);
   const UseDevice here(x.device());
   const Tensor scores = detail::to_floating(x);
-  const Tensor peaks = pick_from_segments(scores.detach(), wide.array(), count, Pool::max);
+  const Tensor peaks = pick_from_segments(scores.detach(), wide, count, Pool::max);
   const Tensor weights = exp(scores - index_select(where(isinf(peaks), 0, peaks), 0, wide));
   const Tensor totals = record<SegmentSum>({weights, wide}, count);
   return weights * index_select(1 / where(equal(totals, 0), 1, totals), 0, wide);

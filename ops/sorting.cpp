@@ -16,6 +16,7 @@ class Topk final : public MultiOperator {
       : axis_(axis), count_(count), descending_(descending) {}
 
   std::string_view name() const override { return "Topk"; }
+  Settings shown_settings() const override { return {axis_, count_, descending_}; }
 
   std::vector<Tensor> forward(Inputs in) override {
     const Array& x = in[0].array();
@@ -58,6 +59,10 @@ Sorted sort(const Tensor& x, int axis, SortOptions options) {
 }
 
 Tensor argsort(const Tensor& x, int axis, SortOptions options) {
+  if (transcribing()) {
+    return transcribe("argsort", {x}, {axis, options.descending},
+                      [&] { return argsort(x, axis, options); });
+  }
   axis = detail::resolve_axis("argsort", axis, std::max(x.rank(), 1));
   if (x.rank() == 0) return Tensor(kernels::full({}, 0, DType::i64, x.device()));
   return Tensor(kernels::sorted_indices(x.array(), axis, x.size(axis), options.descending),
@@ -89,6 +94,10 @@ Tensor quantile(const Tensor& x, double q, int axis) {
 }
 
 Tensor searchsorted(const Tensor& sorted, const Tensor& values, SearchOptions options) {
+  if (transcribing()) {
+    return transcribe("searchsorted", {sorted, values}, {options.right},
+                      [&] { return searchsorted(sorted, values, options); });
+  }
   const NoGrad untracked;
   const Inputs in = detail::promote_all("searchsorted", {sorted, values});
   if (sorted.rank() != 1 && (sorted.rank() == 0 || values.rank() == 0 ||

@@ -10,6 +10,7 @@ class TrianglePart final : public Operator {
   TrianglePart(int64_t diagonal, bool lower) : diagonal_(diagonal), lower_(lower) {}
 
   std::string_view name() const override { return lower_ ? "Tril" : "Triu"; }
+  Settings shown_settings() const override { return {diagonal_}; }
 
   Tensor forward(Inputs in) override {
     const Tensor& x = in[0];
@@ -38,6 +39,7 @@ Array main_diagonal(const Array& x) {
 
 struct Diagonal final : Operator {
   std::string_view name() const override { return "Diagonal"; }
+  Settings shown_settings() const override { return {}; }
   bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {
@@ -53,6 +55,7 @@ class Undiagonal final : public Operator {
   explicit Undiagonal(Shape shape) : shape_(std::move(shape)) {}
 
   std::string_view name() const override { return "Undiagonal"; }
+  Settings shown_settings() const override { return {shape_}; }
 
   Tensor forward(Inputs in) override {
     Array result = kernels::full(shape_, 0, in[0].dtype(), in[0].device());

@@ -91,6 +91,7 @@ class Clamp final : public Operator {
   Clamp(Scalar low, Scalar high) : low_(low), high_(high) {}
 
   std::string_view name() const override { return "Clamp"; }
+  Settings shown_settings() const override { return {low_, high_}; }
 
   Tensor forward(Inputs in) override {
     const Array& x = in[0].array();

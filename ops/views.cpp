@@ -18,6 +18,7 @@ class Reshape final : public Operator {
   explicit Reshape(Shape shape) : shape_(std::move(shape)) {}
 
   std::string_view name() const override { return "Reshape"; }
+  Settings shown_settings() const override { return {shape_}; }
   bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {
@@ -56,6 +57,7 @@ class Squeeze final : public Operator {
   explicit Squeeze(Axes axes) : axes_(std::move(axes)) {}
 
   std::string_view name() const override { return "Squeeze"; }
+  Settings shown_settings() const override { return {axes_}; }
   bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {
@@ -83,6 +85,7 @@ class Permute final : public Operator {
   explicit Permute(AxisOrder order) : order_(std::move(order)) {}
 
   std::string_view name() const override { return "Permute"; }
+  Settings shown_settings() const override { return {order_}; }
   bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {
@@ -131,6 +134,9 @@ class Unslice final : public Operator {
   Unslice(Window window, int64_t size) : window_(window), size_(size) {}
 
   std::string_view name() const override { return "Unslice"; }
+  Settings shown_settings() const override {
+    return {window_.axis, window_.start, window_.step, size_};
+  }
 
   Tensor forward(Inputs in) override {
     Array result = kernels::full(in[0].shape().with_size(window_.axis, size_), 0, in[0].dtype(),
@@ -182,6 +188,7 @@ class Flip final : public Operator {
   explicit Flip(Axes axes) : axes_(std::move(axes)) {}
 
   std::string_view name() const override { return "Flip"; }
+  Settings shown_settings() const override { return {axes_}; }
   bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {
@@ -251,6 +258,10 @@ Tensor transpose(const Tensor& x, int first, int second) {
 }
 
 Tensor slice(const Tensor& x, int axis, int64_t start, int64_t stop, int64_t step) {
+  if (transcribing()) {
+    return transcribe("Slice", {x}, {axis, start, stop, step},
+                      [&] { return slice(x, axis, start, stop, step); });
+  }
   axis = resolve_axis("slice", axis, x.rank());
   if (step < 1)
     throw ValueError("slice: the step is {}; it must be positive. To reverse an axis, use flip.",
@@ -265,6 +276,9 @@ Tensor slice(const Tensor& x, int axis, int64_t start, int64_t stop, int64_t ste
 }
 
 Tensor select(const Tensor& x, int axis, int64_t index) {
+  if (transcribing()) {
+    return transcribe("Select", {x}, {axis, index}, [&] { return select(x, axis, index); });
+  }
   axis = resolve_axis("select", axis, x.rank());
   const int64_t size = x.size(axis);
   if (index < -size || index >= size) {

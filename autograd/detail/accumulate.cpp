@@ -1,6 +1,7 @@
 #include <spool/autograd/detail/accumulate.h>
 #include <spool/autograd/detail/notes.h>
 #include <spool/autograd/detail/reuse.h>
+#include <spool/autograd/detail/transcriber.h>
 #include <spool/autograd/detail/write.h>
 #include <spool/autograd/observer.h>
 #include <spool/autograd/operator.h>
@@ -17,6 +18,7 @@ using kernels::Formula;
 class Accumulate final : public Operator {
  public:
   std::string_view name() const override { return "Accumulate"; }
+  Settings shown_settings() const override { return {}; }
 
   Tensor forward(Inputs in) override {
     count_ = in.size();

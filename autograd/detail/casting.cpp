@@ -1,4 +1,5 @@
 #include <spool/autograd/detail/casting.h>
+#include <spool/autograd/detail/transcriber.h>
 #include <spool/autograd/operator.h>
 #include <spool/core/kernels/primitives/copy.h>
 
@@ -10,6 +11,7 @@ class Cast final : public Operator {
   explicit Cast(DType to) : to_(to) {}
 
   std::string_view name() const override { return "Cast"; }
+  Settings shown_settings() const override { return {}; }
   bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {

@@ -17,6 +17,8 @@ class Unary : public Operator {
     if constexpr (Kept != Keep::nothing) save(Kept == Keep::input ? in[0] : y);
     return y;
   }
+
+  Settings shown_settings() const override { return {}; }
 };
 
 /// A backward formula in one pass. It is off the tape, so only for when no graph is being created.

@@ -4,6 +4,7 @@
 // ops in which backward passes are written.
 
 #include <spool/autograd/detail/placement.h>
+#include <spool/autograd/detail/transcriber.h>
 #include <spool/autograd/engine.h>
 #include <spool/autograd/operator.h>
 #include <spool/core/broadcast.h>
@@ -26,6 +27,9 @@ namespace spool {
 namespace kernels = detail::kernels;
 using detail::Array;
 using detail::as_result;
+using detail::Settings;
+using detail::transcribe;
+using detail::transcribing;
 using detail::kernels::Formula;
 
 }  // namespace spool

@@ -85,20 +85,22 @@ void Selection::add_index(int64_t index) {
 void Selection::add_slice(const Slice& slice) {
   if (slice.step == 0) throw ValueError("{}: the step of a Slice is 0", op_);
   const int64_t size = shape_[source_axis_];
-  const auto clip = [&](std::optional<int64_t> bound, int64_t missing, int64_t lowest) {
-    return bound ? std::clamp(*bound < 0 ? *bound + size : *bound, lowest, lowest + size) : missing;
+  const auto clip = [&](std::optional<int64_t> bound, int64_t missing) {
+    return bound ? std::clamp<int64_t>(*bound < 0 ? *bound + size : *bound, -1, size - 1) : missing;
   };
-  Cut cut = {Cut::Kind::range, axis_, clip(slice.start, 0, 0), clip(slice.stop, size, 0),
+  // The bounds stay as they were written, so that an export means the same at any size.
+  constexpr int64_t no_stop = INT64_MAX;
+  Cut cut = {Cut::Kind::range, axis_, slice.start.value_or(0), slice.stop.value_or(no_stop),
              slice.step};
   if (slice.step < 0) {  // the same indices from the lowest up, and then reversed
-    const int64_t highest = clip(slice.start, size - 1, -1);
-    const int64_t span = highest - clip(slice.stop, -1, -1);
+    const int64_t highest = clip(slice.start, size - 1);
+    const int64_t span = highest - clip(slice.stop, -1);
     cut.step = -std::max(slice.step, -size - 1);
-    cut.stop = highest + 1;
-    cut.start = span > 0 ? highest - (span - 1) / cut.step * cut.step : cut.stop;
+    cut.stop = slice.start ? highest + 1 : no_stop;
+    cut.start = span > 0 ? highest - (span - 1) / cut.step * cut.step : highest + 1;
     reversed_.push_back(axis_);
   }
-  if (cut.start != 0 || cut.stop != size || cut.step != 1) cuts_.push_back(cut);
+  if (cut.start != 0 || cut.stop != no_stop || cut.step != 1) cuts_.push_back(cut);
   pass_over(1);
 }
 

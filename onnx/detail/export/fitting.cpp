@@ -1,0 +1,134 @@
+#include <spool/onnx/detail/export/fitting.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace spool::detail::exporting {
+namespace {
+
+// Sizes with their products of two and three, their sums and their differences.
+std::vector<KnownSize> combinations(const std::vector<KnownSize>& sizes) {
+  const auto combined = [](const KnownSize& a, const KnownSize& b, auto op) {
+    KnownSize both{a.samples, [=] { return op(a.term(), b.term()); }};
+    std::ranges::transform(a.samples, b.samples, both.samples.begin(), op);
+    return both;
+  };
+  std::vector<KnownSize> all = sizes;
+  std::vector<KnownSize> later;
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    for (size_t j = i; j < sizes.size(); ++j) {
+      all.push_back(combined(sizes[i], sizes[j], std::multiplies()));
+      for (size_t k = j; k < sizes.size(); ++k)
+        later.push_back(combined(all.back(), sizes[k], std::multiplies()));
+      if (i == j) continue;
+      later.push_back(combined(sizes[i], sizes[j], std::plus()));
+      later.push_back(combined(sizes[i], sizes[j], std::minus()));
+    }
+  }
+  all.insert(all.end(), later.begin(), later.end());
+  return all;
+}
+
+// One number against one size. Each rule takes its constants from the size's extremes, and has to
+// hold for all samples.
+class Fitter {
+ public:
+  Fitter(const Samples& wanted, const KnownSize& size, DType dtype)
+      : wanted_(wanted),
+        size_(size),
+        dtype_(dtype),
+        low_(std::ranges::min_element(size.samples) - size.samples.begin()),
+        high_(std::ranges::max_element(size.samples) - size.samples.begin()) {}
+
+  std::optional<Term> same() const { return whole_line(1, 0); }
+  std::optional<Term> multiple() const { return whole_line(wanted_[high_] / s(high_), 0); }
+  std::optional<Term> line() const { return whole_line(slope(), intercept()); }
+
+  std::optional<Term> quotient() const {
+    constexpr int64_t largest_divisor = 1024;
+    for (const bool up : {false, true}) {
+      Ints divisors;
+      for (int64_t d = 2; d <= largest_divisor && s(low_) >= 0; ++d) {
+        const auto rule = [&](double x) {
+          const double exact = x / static_cast<double>(d);
+          return up ? std::ceil(exact) : std::floor(exact);
+        };
+        if (holds(rule)) divisors.push_back(d);
+      }
+      if (divisors.size() == 1)
+        return (up ? size_.term() + (divisors[0] - 1) : size_.term()) / divisors[0];
+    }
+    return {};
+  }
+
+  std::optional<Term> clipped() const {
+    const double top = wanted_[high_];
+    const double excess = s(high_) - top;
+    if (top != std::round(top)) return {};
+    if (holds([&](double x) { return std::min(x, top); })) return node("Min", {size_.term(), top});
+    if (holds([&](double x) { return std::max(x - excess, 0.0); }))
+      return node("Max", {size_.term() - excess, 0});
+    return {};
+  }
+
+  std::optional<Term> power() const {
+    for (const double b : {0.0, -1.0, 1.0}) {
+      for (const double p : {1.0, -1.0, 0.5, -0.5}) {
+        const double a = wanted_[high_] / std::pow(s(high_) + b, p);
+        if (is_floating(dtype_) && nearly_holds([&](double x) { return a * std::pow(x + b, p); }))
+          return a * node("Pow", {real_size() + b, p});
+      }
+    }
+    return {};
+  }
+
+  std::optional<Term> real_line() const {
+    const double a = slope();
+    const double b = intercept();
+    if (!is_floating(dtype_) || !nearly_holds([&](double x) { return a * x + b; })) return {};
+    return a * real_size() + b;
+  }
+
+ private:
+  double s(size_t index) const { return size_.samples[index]; }
+  double slope() const { return (wanted_[high_] - wanted_[low_]) / (s(high_) - s(low_)); }
+  double intercept() const { return wanted_[low_] - slope() * s(low_); }
+  Term real_size() const { return as(size_.term(), dtype_ == DType::f64 ? dtype_ : DType::f32); }
+
+  bool holds(auto rule) const {
+    return std::ranges::equal(size_.samples, wanted_, {}, rule);
+  }
+
+  // A number that met a float32 tensor has been rounded.
+  bool nearly_holds(auto rule) const {
+    const auto near = [](double a, double b) { return std::abs(a - b) <= 1e-6 * std::abs(b); };
+    return std::ranges::equal(size_.samples, wanted_, near, rule);
+  }
+
+  std::optional<Term> whole_line(double a, double b) const {
+    if (a != std::round(a) || b != std::round(b) || !holds([&](double x) { return a * x + b; }))
+      return {};
+    const Term product = a == 1 ? size_.term() : size_.term() * a;
+    return b == 0 ? product : product + b;
+  }
+
+  const Samples& wanted_;
+  const KnownSize& size_;
+  DType dtype_;
+  size_t low_, high_;
+};
+
+}  // namespace
+
+std::optional<Term> fit(const Samples& wanted, const std::vector<KnownSize>& sizes, DType dtype) {
+  const std::vector<KnownSize> all = combinations(sizes);
+  for (const auto rule : {&Fitter::same, &Fitter::multiple, &Fitter::line, &Fitter::power,
+                          &Fitter::real_line, &Fitter::clipped, &Fitter::quotient}) {
+    for (const KnownSize& size : all) {
+      if (const auto term = (Fitter(wanted, size, dtype).*rule)()) return as(*term, dtype);
+    }
+  }
+  return {};
+}
+
+}  // namespace spool::detail::exporting

@@ -1,0 +1,26 @@
+#pragma once
+
+// Finding the formula by which a number follows the sizes of tensors.
+
+#include <spool/onnx/detail/export/terms.h>
+
+#include <functional>
+
+namespace spool::detail::exporting {
+
+/// What one number was in each recording.
+using Samples = std::vector<double>;
+
+/// A size that the graph can work out.
+struct KnownSize {
+  Samples samples;
+  std::function<Term()> term;
+};
+
+/// The simplest formula of the sizes that gives `wanted`, as a Term of rank 0; among equals, that of
+/// the earliest size. With s for a size, or a product, sum or difference of sizes, these are known:
+///
+///     a * s + b    s / d, rounded down or up    min(s, b)    max(s - b, 0)    a * (s + b)^p
+std::optional<Term> fit(const Samples& wanted, const std::vector<KnownSize>& sizes, DType dtype);
+
+}  // namespace spool::detail::exporting

@@ -1,0 +1,114 @@
+#pragma once
+
+// From the recordings of a function to one graph that stands for them all.
+
+#include <spool/io/tensor_map.h>
+#include <spool/onnx/detail/export/fitting.h>
+#include <spool/onnx/detail/export/trials.h>
+
+namespace spool::detail::exporting {
+
+/// The names in the file.
+struct Naming {
+  std::vector<std::string> inputs, outputs;
+  AxisNames axes;
+  /// A constant that is neither here nor has a name of its own is no initializer.
+  std::vector<std::pair<std::string, Tensor>> state;
+};
+
+/// Throws a Refusal for the first step that a result needs and that cannot be exported.
+onnx::Graph translate(const std::vector<Trial>& trials, const Naming& naming);
+
+/// Each tensor, and after a ragged one its offsets, as the graph takes and gives them.
+Inputs with_offsets(const Inputs& tensors);
+
+/// The step that is being translated, in all recordings at once. A form sees no more than this.
+class Call {
+ public:
+  Call(const std::vector<Trial>& trials, const Naming& naming);
+
+  std::string_view op() const { return step().op; }
+  Builder& builder() { return builder_; }
+  [[noreturn]] void refuse(std::string_view reason) const { throw Refusal(step(), reason); }
+
+  size_t inputs() const { return step().inputs.size(); }
+  Term in(size_t input);
+  int rank(size_t input) const { return value(step().inputs[input]).shape.rank(); }
+  /// Refuses a size that follows a free axis.
+  int64_t fixed_size(size_t input, int axis) const;
+  /// The op that made an input, or "".
+  std::string_view source(size_t input) const;
+
+  size_t outputs() const { return step().outputs.size(); }
+  /// Of the first result, to which the form's own is cast.
+  DType dtype() const { return value(step().outputs[0]).dtype; }
+  /// The input axes, counted from the end, that are longer than in the first result.
+  Ints shrunk_axes() const;
+
+  // The numbers among the settings.
+  size_t settings() const { return step().settings.numbers.size(); }
+  bool is_fixed(size_t setting) const;
+  /// These refuse one that follows a free axis.
+  Scalar fixed(size_t setting) const;
+  int64_t whole(size_t setting) const { return fixed(setting).to<int64_t>(); }
+  bool flag(size_t setting) const { return fixed(setting).to<bool>(); }
+  float real(size_t setting) const { return fixed(setting).to<float>(); }
+  Ints wholes(size_t first) const;
+  /// These take any that has a formula, and give it rank 0.
+  std::optional<Term> try_number(size_t setting, DType dtype = DType::i64);
+  Term number(size_t setting, DType dtype = DType::i64);
+  /// Settings `first` and up, as a list.
+  Term numbers(size_t first);
+
+  bool is_ragged(size_t input) const { return !value(step().inputs[input]).lod.empty(); }
+  int levels(size_t input) const { return value(step().inputs[input]).lod.levels(); }
+  /// The last level of an input's LoD.
+  Term offsets_of(size_t input);
+  /// A level of a LoD among the settings.
+  Term offsets(size_t lod = 0, int level = -1);
+  /// For an op that cuts its result into new sequences: their offsets.
+  void set_offsets(const Term& offsets);
+
+ private:
+  friend onnx::Graph translate(const std::vector<Trial>& trials, const Naming& naming);
+
+  /// What `look` finds in each recording.
+  template <class Look>
+  auto across(Look look) const {
+    std::vector<std::invoke_result_t<Look, const Recording&>> found;
+    found.reserve(trials_.size());
+    for (const Trial& trial : trials_) found.push_back(look(trial.recording));
+    return found;
+  }
+
+  const Step& step() const { return trials_[0].recording.steps[step_]; }
+  const Value& value(size_t index) const { return trials_[0].recording.values[index]; }
+  std::vector<Scalar> sizes(size_t index, int axis) const;
+  std::vector<Scalar> setting(size_t index) const;
+  std::vector<Ints> level_of(FunctionRef<Lod(const Recording&)> lod, int level) const;
+
+  std::vector<onnx::Port> take_inputs();
+  void take_step();
+  onnx::Graph take_results(std::vector<onnx::Port> inputs);
+  onnx::Axis describe_axis(const std::vector<Scalar>& sizes) const;
+
+  Term constant(size_t index);
+  void learn_size(const std::vector<Scalar>& sizes, std::function<Term()> term,
+                  std::string name = {});
+  void learn_sizes(size_t index);
+  std::optional<Term> find_number(const std::vector<Scalar>& samples, DType dtype);
+  Term require_number(const std::vector<Scalar>& samples, DType dtype);
+  Term find_list(const std::vector<std::vector<Scalar>>& entries);
+  Term find_offsets(const std::vector<Ints>& samples);
+
+  const std::vector<Trial>& trials_;
+  const Naming& naming_;
+  Builder builder_;
+  size_t step_ = 0;
+  std::vector<Term> terms_;       // by value
+  std::vector<KnownSize> sizes_;  // the latest first
+  std::vector<std::pair<Samples, std::string>> free_axes_;
+  std::map<std::vector<Ints>, Term> offsets_;
+};
+
+}  // namespace spool::detail::exporting
