@@ -8,13 +8,13 @@ cd "$root"
 
 seconds=${1:-120}
 readers=("${@:2}")
-((${#readers[@]})) || readers=(safetensors npy idx csv tokenizer)
+((${#readers[@]})) || readers=(safetensors npy idx csv tokenizer onnx)
 if [[ ! $seconds =~ ^[1-9][0-9]*$ ]]; then
-  echo "Usage: scripts/fuzz.sh [SECONDS EACH] [safetensors | npy | idx | csv | tokenizer]..." >&2
+  echo "Usage: scripts/fuzz.sh [SECONDS EACH] [safetensors | npy | idx | csv | tokenizer | onnx]..." >&2
   exit 2
 fi
 
-install_packages build models fuzz
+install_packages build models onnx fuzz
 # The fuzzers replace some of the library's objects, so it is built file by file.
 configure release -B build/fuzz-library -DBUILD_TESTING=OFF -DCMAKE_UNITY_BUILD=OFF
 build fuzz-library spool

@@ -79,7 +79,8 @@ void put_in_order(Graph& graph, const InputFile& file) {
   const std::vector<size_t> order = order_of_nodes(graph.nodes, sources, file);
   for (const Port& output : graph.outputs) {
     if (!sources.contains(output.name))
-      file.refuse("the output {:?} is missing: no input, initializer or node gives it", output.name);
+      file.refuse("the output {:?} is missing: no input, initializer or node gives it",
+                  output.name);
   }
   std::vector<GraphNode> nodes;
   nodes.reserve(order.size());

@@ -54,7 +54,8 @@ std::vector<Axis> read_axes(Message message) {
   while (const int field = message.next()) {
     if (field == schema::TensorShape::dim) axes.push_back(read_axis(message.message()));
     if (axes.size() > max_rank)
-      message.file().refuse("an input or output has more than {} axes, which is the limit", max_rank);
+      message.file().refuse("an input or output has more than {} axes, which is the limit",
+                            max_rank);
   }
   return axes;
 }
@@ -153,7 +154,8 @@ GraphNode read_node(Message message, ExternalData& external) {
       case schema::Node::input: node.inputs.push_back(message.text()); break;
       case schema::Node::output: node.outputs.push_back(message.text()); break;
       case schema::Node::attribute: {
-        const auto [at, is_new] = node.attributes.insert(read_attribute(message.message(), external));
+        const auto [at, is_new] =
+            node.attributes.insert(read_attribute(message.message(), external));
         if (!is_new) message.file().refuse("a node has the attribute {:?} twice", at->first);
         break;
       }
