@@ -49,8 +49,7 @@ bool agrees_with_onnx(const Tensor& actual, const Tensor& expected) {
     const double rtol = actual.dtype() == DType::bf16 ? 0x1p-6 : 1e-3;
     if (allclose(actual, expected, {.rtol = rtol, .atol = 1e-6, .equal_nan = true})) return true;
   }
-  UNSCOPED_INFO(actual.shape() << ' ' << actual << "\nis not\n"
-                               << expected.shape() << ' ' << expected);
+  for (const Tensor& x : {actual, expected}) UNSCOPED_INFO(x.shape() << ' ' << flatten(x));
   return false;
 }
 
@@ -60,12 +59,19 @@ bool draws_numbers(const onnx::Model& model) {
   });
 }
 
+// A few cases have data of another rank than their own model declares.
+bool contradicts_its_ports(const onnx::Model& model, const std::vector<Tensor>& inputs) {
+  return !std::ranges::equal(model.inputs(), inputs, [](const onnx::Port& port, const Tensor& x) {
+    return !port.axes || port.axes->size() == x.shape().size();
+  });
+}
+
 struct NodeCase {
   onnx::Model model;
   std::vector<Tensor> inputs, outputs;
 };
 
-// Calls `check` on each case that loads and draws nothing, and returns their count.
+// Calls `check` on each case that loads, and whose outputs are fixed, and returns their count.
 int for_each_node_case(const std::function<void(NodeCase&)>& check) {
   int count = 0;
   for (const fs::path& folder : node_cases()) {
@@ -81,6 +87,10 @@ int for_each_node_case(const std::function<void(NodeCase&)>& check) {
     if (draws_numbers(*model)) continue;
     const auto inputs = node_case_tensors(folder, "input", model->inputs());
     const auto outputs = node_case_tensors(folder, "output", model->outputs());
+    if (contradicts_its_ports(*model, inputs)) {
+      CHECK(refuses<ShapeError>([&] { model->run(inputs); }, {"but the model takes"}));
+      continue;
+    }
     NodeCase each = {std::move(*model), inputs, outputs};
     CHECK_NOTHROW(check(each));
     ++count;

@@ -42,10 +42,20 @@ class Pooling {
     return unflatten(index_select(wide, axis, flatten(seen)), axis, seen.shape());
   }
 
-  Tensor sums(Tensor x, const Windows& windows, Scalar padding = 0) const {
+  Tensor sums(Tensor x, const Windows& windows) const {
     for (int axis = 2; axis < x.rank(); ++axis)
-      x = sum(taps(x, axis, windows[axis - 2], padding, 0), axis + 1);
+      x = sum(taps(x, axis, windows[axis - 2], 0, 0), axis + 1);
     return x;
+  }
+
+  // Of the elements in each window.
+  Tensor counts(const Tensor& x, const Windows& windows, bool with_padding) const {
+    Tensor all = ones({}, x.dtype());
+    for (int axis = 2; axis < x.rank(); ++axis) {
+      const Tensor line = ones({x.size(axis)}, x.dtype());
+      all = all * along(sum(taps(line, 0, windows[axis - 2], with_padding, 0), 1), axis, x);
+    }
+    return all;
   }
 
  private:
@@ -91,14 +101,11 @@ Action average_pool(Binding& node) {
   return [=, counts_padding = node.flag("count_include_pad")](const Arguments& in) {
     const Tensor x = in[0];
     const Windows windows = pooling.over(x);
-    const Tensor image = ones(x.shape().with_size(0, 1).with_size(1, 1), x.dtype());
-    if (!Pooling::is_plain(x, windows))
-      return pooling.sums(x, windows) / pooling.sums(image, windows, counts_padding ? 1 : 0);
-    const auto average = [&](const Tensor& values) {
-      return pooling.plainly(values, windows, avg_pool1d, avg_pool2d);
-    };
+    const auto counts = [&](bool with_padding) { return pooling.counts(x, windows, with_padding); };
+    if (!Pooling::is_plain(x, windows)) return pooling.sums(x, windows) / counts(counts_padding);
+    const Tensor y = pooling.plainly(x, windows, avg_pool1d, avg_pool2d);
     const bool has_padding = windows.front().before > 0 || windows.back().before > 0;
-    return counts_padding || !has_padding ? average(x) : average(x) / average(image);
+    return counts_padding || !has_padding ? y : y * (counts(true) / counts(false));
   };
 }
 
