@@ -3,10 +3,12 @@
 
 namespace spool::detail::onnx {
 
-void MessageFile::count_part() {
+void MessageFile::count_parts(int count) {
   constexpr int64_t most_parts = 2'000'000;
-  if (++parts_ > most_parts)
-    refuse("it has more than {} nodes, names and attribute values, which is the limit", most_parts);
+  parts_ += count;
+  if (parts_ > most_parts)
+    refuse("it has more than {} nodes, names, axes and attribute values, which is the limit",
+           most_parts);
 }
 
 int Message::next() {
@@ -32,7 +34,7 @@ float Message::real() {
 
 std::string_view Message::bytes() {
   take(WireType::length_delimited);
-  file_->count_part();
+  file_->count_parts();
   const protozero::data_view view = fields_.get_view();
   return {view.data(), view.size()};
 }

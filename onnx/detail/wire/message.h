@@ -20,7 +20,7 @@ class MessageFile : public InputFile {
 
   /// Two bytes of a file can stand for a hundred in memory. So the reader counts what it keeps, but
   /// for the elements of tensors, and this refuses a file with too much.
-  void count_part();
+  void count_parts(int count = 1);
 
  private:
   int64_t parts_ = 0;

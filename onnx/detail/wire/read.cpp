@@ -104,11 +104,11 @@ std::pair<std::string, Attribute> read_attribute(Message message, ExternalData& 
   std::vector<float> reals;
   std::vector<std::string> texts;
   const auto add_integer = [&](uint64_t bits) {
-    message.file().count_part();
+    message.file().count_parts();
     integers.push_back(static_cast<int64_t>(bits));
   };
   const auto add_real = [&](uint64_t bits) {
-    message.file().count_part();
+    message.file().count_parts();
     reals.push_back(std::bit_cast<float>(static_cast<uint32_t>(bits)));
   };
   while (const int field = message.next()) {

@@ -108,6 +108,7 @@ Array read_values(const Message& message, const TensorHeader& header, const Elem
 
 StoredTensor read_stored_tensor(const Message& message, ExternalData& external) {
   const TensorHeader header = read_tensor_header(message);
+  message.file().count_parts(4 + header.shape.rank());  // even an empty one takes memory
   const ElementType type = element_type(header.type);
   if (!type.encoding) return {.name = header.name, .unsupported = type.name};
   const Array values = read_values(message, header, type, external);

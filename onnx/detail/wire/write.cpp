@@ -1,5 +1,5 @@
-#include <spool/onnx/detail/wire/draft.h>
 #include <spool/onnx/detail/wire/element_type.h>
+#include <spool/onnx/detail/wire/message_builder.h>
 #include <spool/onnx/detail/wire/schema.h>
 #include <spool/onnx/detail/wire/wire.h>
 #include <spool/version.h>
@@ -19,22 +19,22 @@ int64_t ir_version_for(int opset) {
                                    [&](int first) { return first <= opset; });
 }
 
-Draft draft_tensor(std::string_view name, const Tensor& tensor) {
-  Draft draft;
-  for (const int64_t size : tensor.shape()) draft.integer(schema::Tensor::dims, size);
-  draft.integer(schema::Tensor::data_type, element_type_number(tensor.dtype()));
-  if (!name.empty()) draft.text(schema::Tensor::name, name);
-  draft.elements(schema::Tensor::raw_data, tensor.array());
-  return draft;
+MessageBuilder tensor_message(std::string_view name, const Tensor& tensor) {
+  MessageBuilder built;
+  for (const int64_t size : tensor.shape()) built.integer(schema::Tensor::dims, size);
+  built.integer(schema::Tensor::data_type, element_type_number(tensor.dtype()));
+  if (!name.empty()) built.text(schema::Tensor::name, name);
+  built.elements(schema::Tensor::raw_data, tensor.array());
+  return built;
 }
 
-Draft draft_port(const Port& port) {
-  Draft tensor;
+MessageBuilder port_message(const Port& port) {
+  MessageBuilder tensor;
   tensor.integer(schema::TensorType::elem_type, element_type_number(port.dtype));
   if (port.axes) {
-    Draft shape;
+    MessageBuilder shape;
     for (const Axis& axis : *port.axes) {
-      Draft dimension;
+      MessageBuilder dimension;
       if (axis.size >= 0) {
         dimension.integer(schema::Dimension::dim_value, axis.size);
       } else if (!axis.name.empty()) {
@@ -44,41 +44,41 @@ Draft draft_port(const Port& port) {
     }
     tensor.message(schema::TensorType::shape, shape);
   }
-  return Draft()
+  return MessageBuilder()
       .text(schema::ValueInfo::name, port.name)
-      .message(schema::ValueInfo::type, Draft().message(schema::Type::tensor, tensor));
+      .message(schema::ValueInfo::type, MessageBuilder().message(schema::Type::tensor, tensor));
 }
 
 // Each call adds an attribute's value, and gives its type.
-struct AttributeDrafter {
-  Draft& draft;
+struct AttributeWriter {
+  MessageBuilder& built;
 
   int operator()(int64_t value) const {
-    draft.integer(schema::Attribute::i, value);
+    built.integer(schema::Attribute::i, value);
     return schema::AttributeType::i;
   }
   int operator()(float value) const {
-    draft.real(schema::Attribute::f, value);
+    built.real(schema::Attribute::f, value);
     return schema::AttributeType::f;
   }
   int operator()(const std::string& value) const {
-    draft.text(schema::Attribute::s, value);
+    built.text(schema::Attribute::s, value);
     return schema::AttributeType::s;
   }
   int operator()(const Tensor& value) const {
-    draft.message(schema::Attribute::t, draft_tensor("", value));
+    built.message(schema::Attribute::t, tensor_message("", value));
     return schema::AttributeType::t;
   }
   int operator()(const std::vector<int64_t>& values) const {
-    for (const int64_t value : values) draft.integer(schema::Attribute::ints, value);
+    for (const int64_t value : values) built.integer(schema::Attribute::ints, value);
     return schema::AttributeType::ints;
   }
   int operator()(const std::vector<float>& values) const {
-    for (const float value : values) draft.real(schema::Attribute::floats, value);
+    for (const float value : values) built.real(schema::Attribute::floats, value);
     return schema::AttributeType::floats;
   }
   int operator()(const std::vector<std::string>& values) const {
-    for (const std::string& value : values) draft.text(schema::Attribute::strings, value);
+    for (const std::string& value : values) built.text(schema::Attribute::strings, value);
     return schema::AttributeType::strings;
   }
   int operator()(const Opaque& value) const {
@@ -86,46 +86,46 @@ struct AttributeDrafter {
   }
 };
 
-Draft draft_node(const GraphNode& node) {
-  Draft draft;
-  for (const std::string& name : node.inputs) draft.text(schema::Node::input, name);
-  for (const std::string& name : node.outputs) draft.text(schema::Node::output, name);
-  if (!node.name.empty()) draft.text(schema::Node::name, node.name);
-  draft.text(schema::Node::op_type, node.op);
+MessageBuilder node_message(const GraphNode& node) {
+  MessageBuilder built;
+  for (const std::string& name : node.inputs) built.text(schema::Node::input, name);
+  for (const std::string& name : node.outputs) built.text(schema::Node::output, name);
+  if (!node.name.empty()) built.text(schema::Node::name, node.name);
+  built.text(schema::Node::op_type, node.op);
   for (const auto& [name, value] : node.attributes) {
-    Draft attribute;
+    MessageBuilder attribute;
     attribute.text(schema::Attribute::name, name);
-    const int type = std::visit(AttributeDrafter{attribute}, value);
-    draft.message(schema::Node::attribute, attribute.integer(schema::Attribute::type, type));
+    const int type = std::visit(AttributeWriter{attribute}, value);
+    built.message(schema::Node::attribute, attribute.integer(schema::Attribute::type, type));
   }
-  if (!node.domain.empty()) draft.text(schema::Node::domain, node.domain);
-  return draft;
+  if (!node.domain.empty()) built.text(schema::Node::domain, node.domain);
+  return built;
 }
 
-Draft draft_graph(const Graph& graph) {
-  Draft draft;
-  for (const GraphNode& node : graph.nodes) draft.message(schema::Graph::node, draft_node(node));
-  draft.text(schema::Graph::name, "main");
+MessageBuilder graph_message(const Graph& graph) {
+  MessageBuilder built;
+  for (const GraphNode& node : graph.nodes) built.message(schema::Graph::node, node_message(node));
+  built.text(schema::Graph::name, "main");
   for (const auto& [name, value] : graph.initializers)
-    draft.message(schema::Graph::initializer, draft_tensor(name, value));
-  for (const Port& port : graph.inputs) draft.message(schema::Graph::input, draft_port(port));
-  for (const Port& port : graph.outputs) draft.message(schema::Graph::output, draft_port(port));
-  return draft;
+    built.message(schema::Graph::initializer, tensor_message(name, value));
+  for (const Port& port : graph.inputs) built.message(schema::Graph::input, port_message(port));
+  for (const Port& port : graph.outputs) built.message(schema::Graph::output, port_message(port));
+  return built;
 }
 
 }  // namespace
 
 void write_graph(const std::filesystem::path& path, const Graph& graph) {
-  Draft model;
+  MessageBuilder model;
   model.integer(schema::Model::ir_version, ir_version_for(graph.opset))
       .text(schema::Model::producer_name, "spool")
       .text(schema::Model::producer_version, SPOOL_VERSION)
-      .message(schema::Model::graph, draft_graph(graph));
+      .message(schema::Model::graph, graph_message(graph));
   std::set<std::string_view> domains = {""};
   for (const GraphNode& node : graph.nodes) domains.insert(node.domain);
   for (const std::string_view domain : domains) {
     model.message(schema::Model::opset_import,
-                  Draft()
+                  MessageBuilder()
                       .text(schema::OperatorSet::domain, domain)
                       .integer(schema::OperatorSet::version, domain.empty() ? graph.opset : 1));
   }

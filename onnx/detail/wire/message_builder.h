@@ -12,14 +12,14 @@ namespace spool::detail::onnx {
 
 /// A protocol buffer's message, put together field by field. It only points to the elements of
 /// tensors, so its size is known before any of them is copied.
-class Draft {
+class MessageBuilder {
  public:
-  Draft& integer(int field, int64_t value);
-  Draft& real(int field, float value);
-  Draft& text(int field, std::string_view value);
-  Draft& message(int field, const Draft& value);
+  MessageBuilder& integer(int field, int64_t value);
+  MessageBuilder& real(int field, float value);
+  MessageBuilder& text(int field, std::string_view value);
+  MessageBuilder& message(int field, const MessageBuilder& value);
   /// The values in row-major order, as raw bytes.
-  Draft& elements(int field, const Array& values);
+  MessageBuilder& elements(int field, const Array& values);
 
   /// In bytes. Past what a protocol buffer can hold, it is only sure to be that too.
   int64_t size() const { return size_before_tail_ + std::ssize(tail_); }
