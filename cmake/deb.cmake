@@ -20,7 +20,11 @@ list(JOIN depends ", " CPACK_DEBIAN_PACKAGE_DEPENDS)
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS libopenblas0-pthread)
 
 # Code from these packages' headers is compiled into the library, so their notices go with it.
-foreach(package libeigen3-dev libfmt-dev libhwy-dev nlohmann-json3-dev)
+set(compiled_in libeigen3-dev libfmt-dev libhwy-dev nlohmann-json3-dev)
+if(has_onnx)
+  list(APPEND compiled_in libprotozero-dev)
+endif()
+foreach(package ${compiled_in})
   install(FILES /usr/share/doc/${package}/copyright OPTIONAL RENAME ${package}.copyright
     DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/${CPACK_DEBIAN_PACKAGE_NAME})
 endforeach()

@@ -35,6 +35,10 @@ set(has_models FALSE)
 if(TARGET spool_models)
   set(has_models TRUE)
 endif()
+set(has_onnx FALSE)
+if(TARGET spool_onnx)
+  set(has_onnx TRUE)
+endif()
 configure_file(cmake/spool-config.cmake.in package/spool-config.cmake @ONLY)
 write_basic_package_version_file(package/spool-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/private_libraries.cmake ${PROJECT_BINARY_DIR}/package/spool-config.cmake
@@ -55,6 +59,14 @@ if(has_models)
   install(FILES cmake/models_libraries.cmake DESTINATION ${package_dir})
   install(FILES models.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spool)
   install(DIRECTORY models DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spool
+    FILES_MATCHING PATTERN *.h PATTERN detail EXCLUDE)
+endif()
+
+if(has_onnx)
+  install(TARGETS spool_onnx EXPORT spool_onnx)
+  install(EXPORT spool_onnx NAMESPACE spool:: FILE onnx.cmake DESTINATION ${package_dir})
+  install(FILES onnx.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spool)
+  install(DIRECTORY onnx DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spool
     FILES_MATCHING PATTERN *.h PATTERN detail EXCLUDE)
 endif()
 

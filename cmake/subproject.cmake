@@ -16,7 +16,7 @@ if(NOT DEFINED CMAKE_UNITY_BUILD)
   set_target_properties(spool PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
 endif()
 
-foreach(component spool_mpi spool_models)
+foreach(component spool_mpi spool_models spool_onnx)
   if(TARGET ${component})
     target_compile_options(${component} PRIVATE -w -fno-fast-math $<$<BOOL:${SPOOL_ALWAYS_OPTIMIZE}>:-O2>)
     set_target_properties(${component} PROPERTIES CXX_SCAN_FOR_MODULES OFF)

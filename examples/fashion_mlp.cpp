@@ -1,5 +1,8 @@
 // Trains a 784-256-128-10 network to tell ten kinds of clothing apart.
 #include <spool/train.h>
+#ifdef SPOOL_HAS_ONNX  // CMake defines it for a program that links spool::onnx
+#include <spool/onnx.h>
+#endif
 
 using namespace spool;
 
@@ -16,10 +19,16 @@ double accuracy(nn::Layer& net, const LabelledImages& images) {
 int main(int argc, char** argv) try {
   std::string data = fashion_mnist_folder;
   int epochs = 5;
+  std::string onnx_file;
   Run run(argc, argv,
           CommandLine("Trains a multilayer perceptron on Fashion-MNIST.")
               .option("--data", data, "the folder with the four IDX files")
-              .option("--epochs", epochs, "passes over the training images"));
+              .option("--epochs", epochs, "passes over the training images")
+              .option("--onnx", onnx_file, "save the trained network to this file"));
+#ifndef SPOOL_HAS_ONNX
+  if (!onnx_file.empty())
+    throw ValueError("--onnx needs the component spool::onnx. See docs/installing.md");
+#endif
 
   const LabelledImages train = load_fashion_mnist(data, "train");
   const LabelledImages test = load_fashion_mnist(data, "t10k");
@@ -44,6 +53,14 @@ int main(int argc, char** argv) try {
     }
   }
   fmt::print("test accuracy {:.1f}%\n", accuracy(net, test));
+
+#ifdef SPOOL_HAS_ONNX
+  if (!onnx_file.empty()) {
+    onnx::save(onnx_file, net, slice(test.pixels, 0, 0, 2) / 255,
+               {.input_names = {"pixels"}, .output_names = {"logits"}});
+    fmt::print("wrote {:?}\n", onnx_file);
+  }
+#endif
 } catch (const std::exception& error) {
   return report_error(error);
 }

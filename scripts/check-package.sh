@@ -43,7 +43,7 @@ compile_time() {
 
 dpkg-query -W -f '${db:Status-Status}' libspool-dev 2>/dev/null | grep -qx installed &&
   fail "libspool-dev is installed. Remove it first, or it would be found in place of this commit."
-install_packages build package
+install_packages build onnx package
 as_root=()
 ((EUID == 0)) || as_root=(sudo)
 export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
@@ -96,6 +96,9 @@ commands=$(grep '"command"' with-git/compile_commands.json)
 ! grep -E ' -(O|W|w|f|g|DNDEBUG|DHWY|DSPOOL).*train\.cpp' <<<"$commands" || fail "flags were passed on"
 ! grep -vE ' -O2 |train\.cpp' <<<"$commands" || fail "those were compiled without optimization"
 ! grep -E '^(BUILD_TESTING|CMAKE_BUILD_TYPE):.*=.' with-git/CMakeCache.txt || fail "spool set those"
+! grep -F spool-src/onnx/ <<<"$commands" || fail "the subproject builds spool::onnx unasked"
+quietly cmake with-git -DSPOOL_ONNX=ON
+quietly cmake --build with-git --target spool_onnx
 
 with_spool=$(compile_time <<'END'
 #include <spool/spool.h>

@@ -5,7 +5,7 @@ set -euo pipefail
 source "$(dirname "$0")/common.sh"
 cd "$root"
 
-install_packages build test models lint
+install_packages build test models onnx lint
 files() { git ls-files -z --cached --others --exclude-standard "$@"; }
 
 files '*.h' '*.cpp' | xargs -0 clang-format-19 --dry-run --Werror

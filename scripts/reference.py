@@ -15,6 +15,7 @@ FOLDERS = {
     "nn": "Modules, optimizers and data",
     "train": "Training scripts",
     "models": "Pretrained models",
+    "onnx": "ONNX",
     "io": "Files",
     "debug": "Debugging tools",
     "core": "Shapes, dtypes, devices and threads",

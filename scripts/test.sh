@@ -10,7 +10,7 @@ if (($#)) && [[ $1 != -* ]]; then
   shift
 fi
 
-install_packages build test models "$preset"
+install_packages build test models onnx "$preset"
 configure "$preset" -DBUILD_TESTING=ON
 build "$preset"
 cd "$root"

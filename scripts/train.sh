@@ -68,6 +68,9 @@ if [[ -v ranks ]]; then
   example+=_mpi
 fi
 [[ ! -v model ]] || groups+=(models download)
+needs_onnx=false
+[[ $example != onnx_lab && " ${arguments[*]}" != *" --onnx"* ]] || needs_onnx=true
+! $needs_onnx || groups+=(onnx)
 install_packages "${groups[@]}"
 if [[ -v model && " ${arguments[*]} " != *" --help "* && " ${arguments[*]} " != *" -h "* ]]; then
   folder=$("$root/scripts/download.sh" "$model")
@@ -76,6 +79,7 @@ fi
 
 [[ -f $root/build/release/build.ninja ]] || configure release -DBUILD_TESTING=OFF
 [[ ! -v model ]] || configure release -DSPOOL_MODELS=ON
+! $needs_onnx || configure release -DSPOOL_ONNX=ON
 [[ ! -v ranks ]] || configure release -DSPOOL_MPI=ON
 [[ ${device:-cpu} == cpu ]] || configure release  # to find a driver's headers that are new
 build release "$example"

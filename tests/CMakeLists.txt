@@ -6,9 +6,11 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
 list(FILTER sources INCLUDE REGEX "${SPOOL_TESTS}")
 list(FILTER sources EXCLUDE REGEX "/nn/mpi/[^/]*$")  # they are for programs/mpi.cmake
 
-if(NOT TARGET spool::models)
-  list(FILTER sources EXCLUDE REGEX "/tests/models/[^/]*$")
-endif()
+foreach(component models onnx)
+  if(NOT TARGET spool::${component})
+    list(FILTER sources EXCLUDE REGEX "/tests/${component}/[^/]*$")
+  endif()
+endforeach()
 
 file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
 add_library(spool_test_support OBJECT ${support})
@@ -23,7 +25,8 @@ target_compile_options(spool_test_support PUBLIC -O0 -g1)
 set_source_files_properties(support/testing.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_executable(spool_tests ${sources})
-target_link_libraries(spool_tests PRIVATE spool_test_support $<TARGET_NAME_IF_EXISTS:spool::models>)
+target_link_libraries(spool_tests PRIVATE spool_test_support
+  $<TARGET_NAME_IF_EXISTS:spool::models> $<TARGET_NAME_IF_EXISTS:spool::onnx>)
 target_precompile_headers(spool_tests PRIVATE support/testing.h)
 
 # One CTest entry for each file, such as core/shape.

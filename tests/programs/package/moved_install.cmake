@@ -76,13 +76,21 @@ else()
   expect("found: 0\\. This spool was built without MPI")
 endif()
 
-# So does the component models, with an example as it is.
+# So do the components models and onnx, each with an example as it is.
+function(build_example component example)
+  run(${CMAKE_COMMAND} -S ${CMAKE_CURRENT_LIST_DIR}/with_component -B ${work}/${component}
+    -DCOMPONENT=${component} -DSOURCE=${source_dir}/examples/${example}.cpp)
+  run(${CMAKE_COMMAND} --build ${work}/${component})
+endfunction()
 if(has_models)
-  run(${CMAKE_COMMAND} -S ${CMAKE_CURRENT_LIST_DIR}/with_models -B ${work}/with_models
-    -DSOURCE=${source_dir}/examples/generate.cpp)
-  run(${CMAKE_COMMAND} --build ${work}/with_models)
-  run(${work}/with_models/generate --model ${source_dir}/tests/fixtures/models/gpt2 --tokens 0 Hello)
+  build_example(models generate)
+  run(${work}/models/example --model ${source_dir}/tests/fixtures/models/gpt2 --tokens 0 Hello)
   expect("^Hello\n$")
+endif()
+if(has_onnx)
+  build_example(onnx onnx_lab)
+  run(${work}/onnx/example /usr/share/libonnx-testdata/data/node/test_relu/model.onnx)
+  expect(" 1  Relu\n$")
 endif()
 
 # The starter trains through pkg-config.
