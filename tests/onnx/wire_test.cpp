@@ -261,7 +261,7 @@ TEST_CASE("an ONNX file cannot fill the memory with small parts") {
   const std::string zeros(2'000'001, '\0');
   CHECK(is_refused(model(node("x", "y", attribute("a", 7, field(8, zeros)))), {"the limit"}));
   const std::string empty = field(5, tensor_proto(1, {}, field(1, std::string(32, '\0'))));
-  CHECK(refuses<FileError>([&] { graph_of(model(repeated(empty, 52'000))); }, {"the limit"}));
+  CHECK(refuses<FileError>([&] { graph_of(model(repeated(empty, 60'000))); }, {"the limit"}));
   const std::string axes = field(2, repeated(field(1, ""), 33));
   CHECK(is_refused(model(field(11, port("z", field(1, axes)))), {"more than 32 axes"}));
 }
