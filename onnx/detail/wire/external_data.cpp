@@ -61,7 +61,8 @@ InputFile ExternalData::open(const std::string& tensor, const ExternalPlace& pla
   }
   // Tied weights may share their bytes. Without a limit, a small file could fill any memory so.
   constexpr int64_t most_uses = 4;
-  if ((bytes_taken_[path] += bytes) / most_uses > size) {
+  bytes_taken_[path] += bytes;
+  if (bytes_taken_[path] / most_uses > size) {
     model_.refuse("its tensors take more than {} times the {} bytes of {:?}, which is the limit",
                   most_uses, size, place.location);
   }
