@@ -1,9 +1,7 @@
 // ONNX's own tests of single nodes, read where they are installed.
-#include <spool/onnx.h>
-#include <spool/onnx/detail/wire/wire.h>
-
 #include <cstdlib>
 
+#include "onnx/data_sets.h"
 #include "support/devices.h"
 
 namespace {
@@ -22,24 +20,6 @@ std::vector<fs::path> node_cases() {
   for (const auto& entry : fs::directory_iterator(folder)) cases.push_back(entry.path());
   std::ranges::sort(cases);
   return cases;
-}
-
-std::vector<Tensor> node_case_tensors(const fs::path& folder, std::string_view kind,
-                                      const std::vector<onnx::Port>& ports) {
-  std::vector<Tensor> tensors;
-  for (const onnx::Port& port : ports) {
-    const std::string name = fmt::format("{}_{}.pb", kind, tensors.size());
-    Tensor x = detail::onnx::read_tensor(folder / "test_data_set_0" / name);
-    // Older releases keep bfloat16 as the integers that have its bits.
-    if (port.dtype == DType::bf16 && is_integer(x.dtype())) {
-      std::vector<float> values;
-      for (const uint32_t bits : x.to_vector<uint32_t>())
-        values.push_back(std::bit_cast<float>(bits << 16));
-      x = cast(from_vector(values, x.shape()), DType::bf16);
-    }
-    tensors.push_back(x);
-  }
-  return tensors;
 }
 
 // ONNX's own tolerance, but two roundings for bfloat16. Sums in another order need the floor.
@@ -85,13 +65,12 @@ int for_each_node_case(const std::function<void(NodeCase&)>& check) {
       continue;
     }
     if (draws_numbers(*model)) continue;
-    const auto inputs = node_case_tensors(folder, "input", model->inputs());
-    const auto outputs = node_case_tensors(folder, "output", model->outputs());
-    if (contradicts_its_ports(*model, inputs)) {
-      CHECK(refuses<ShapeError>([&] { model->run(inputs); }, {"but the model takes"}));
+    const DataSet data(folder / "test_data_set_0", *model);
+    if (contradicts_its_ports(*model, data.inputs)) {
+      CHECK(refuses<ShapeError>([&] { model->run(data.inputs); }, {"but the model takes"}));
       continue;
     }
-    NodeCase each = {std::move(*model), inputs, outputs};
+    NodeCase each = {std::move(*model), data.inputs, data.outputs};
     CHECK_NOTHROW(check(each));
     ++count;
   }
@@ -106,7 +85,7 @@ void check_node_outputs(const std::vector<Tensor>& actual, const NodeCase& each)
 
 }  // namespace
 
-TEST_CASE("each of ONNX's node tests passes, or is refused by name", "[onnx][nodes]") {
+TEST_CASE("each of ONNX's node tests passes, or is refused by name", "[onnx-nodes]") {
   const int passed = for_each_node_case(
       [](NodeCase& each) { check_node_outputs(each.model.run(each.inputs), each); });
   const size_t all = node_cases().size();
@@ -114,7 +93,7 @@ TEST_CASE("each of ONNX's node tests passes, or is refused by name", "[onnx][nod
   CHECK((passed >= 680 || all == 0));
 }
 
-TEST_CASE("ONNX's node tests pass when compiled", "[onnx]") {
+TEST_CASE("ONNX's node tests pass when compiled", "[onnx-nodes]") {
   for_each_node_case([](NodeCase& each) {
     const auto compiled = compile([&](const Inputs& inputs) { return each.model.run(inputs); });
     compiled(each.inputs);
@@ -123,7 +102,7 @@ TEST_CASE("ONNX's node tests pass when compiled", "[onnx]") {
   });
 }
 
-TEST_CASE("ONNX's node tests pass on a device", "[onnx]") {
+TEST_CASE("ONNX's node tests pass on a device", "[onnx-nodes]") {
   const Device device = plain_device();
   for_each_node_case([&](NodeCase& each) {
     const UseDevice there(device);
@@ -133,4 +112,35 @@ TEST_CASE("ONNX's node tests pass on a device", "[onnx]") {
     for (const Tensor& y : outputs) CHECK(y.device() == device);
     check_node_outputs(outputs, each);
   });
+}
+
+TEST_CASE("the gradients of ONNX's node tests pass the checker", "[onnx-nodes]") {
+  int checked = 0;
+  const int cases = for_each_node_case([&](NodeCase& each) {
+    // The floating inputs after the first of these are settings, or are not trained.
+    static const std::map<std::string, size_t> trained = {{"BatchNormalization", 3},
+                                                          {"Dropout", 1},
+                                                          {"NegativeLogLikelihoodLoss", 1},
+                                                          {"Pad", 1},
+                                                          {"Range", 0},
+                                                          {"OneHot", 0},
+                                                          {"Resize", 1},
+                                                          {"SoftmaxCrossEntropyLoss", 1},
+                                                          {"Upsample", 1}};
+    const auto limit = trained.find(each.model.op_counts().at(0).first);
+    for (size_t i = 0; Tensor & x : each.inputs) {
+      const bool varies = limit == trained.end() || i++ < limit->second;
+      if (varies && is_floating(x.dtype())) x.set_requires_grad();
+    }
+    const Function total = [&](const Inputs& inputs) {
+      return weighted_total(each.model.run(inputs));
+    };
+    if (const Tensor y = total(each.inputs); !y.requires_grad() || !isfinite(y).item<bool>())
+      return;
+    const GradcheckReport report = gradcheck(total, each.inputs, {.max_elements = 4});
+    INFO(report);
+    CHECK(report.verdict != GradcheckReport::Verdict::failed);
+    checked += report.verdict == GradcheckReport::Verdict::passed;
+  });
+  CHECK(2 * checked >= cases);
 }
