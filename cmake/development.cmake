@@ -29,6 +29,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_UNITY_BUILD)
 endif()
 if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
   add_compile_options(-Wno-pass-failed)  # it leaves some marked loops rolled below -O2
+  # It blames a caller of std::stable_sort for what libstdc++ 12 uses inside. GCC checks the rest.
+  add_compile_options(-Wno-deprecated-declarations)
 endif()
 if(SPOOL_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)

@@ -20,5 +20,7 @@ scripts/reference.py | diff docs/reference.md - ||
   { echo "The headers have changed. Run: scripts/reference.py > docs/reference.md" >&2 && exit 1; }
 
 configure lint
-run-clang-tidy-19 -p build/lint -j "$(nproc)" -quiet -extra-arg=-Wno-unknown-warning-option 2>&1 |
+# The commands are GCC's, so they lack what cmake/development.cmake tells Clang.
+run-clang-tidy-19 -p build/lint -j "$(nproc)" -quiet \
+  -extra-arg=-Wno-unknown-warning-option -extra-arg=-Wno-deprecated-declarations 2>&1 |
   { grep -vE 'warnings? generated|^$' || true; }
