@@ -120,6 +120,19 @@ class Fitter {
 
 }  // namespace
 
+Samples samples_of(const std::vector<Scalar>& numbers) {
+  Samples samples(numbers.size());
+  std::ranges::transform(numbers, samples.begin(), &Scalar::to<double>);
+  return samples;
+}
+
+bool varies(const std::vector<Scalar>& numbers) {
+  const Samples samples = samples_of(numbers);
+  return std::ranges::any_of(samples, [&](double each) {
+    return each != samples[0] && !(std::isnan(each) && std::isnan(samples[0]));
+  });
+}
+
 std::optional<Term> fit(const Samples& wanted, const std::vector<KnownSize>& sizes, DType dtype) {
   const std::vector<KnownSize> all = combinations(sizes);
   for (const auto rule : {&Fitter::same, &Fitter::multiple, &Fitter::line, &Fitter::power,

@@ -11,6 +11,9 @@ namespace spool::detail::exporting {
 /// What one number was in each recording.
 using Samples = std::vector<double>;
 
+Samples samples_of(const std::vector<Scalar>& numbers);
+bool varies(const std::vector<Scalar>& numbers);
+
 /// A size that the graph can work out.
 struct KnownSize {
   Samples samples;

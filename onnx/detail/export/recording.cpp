@@ -126,7 +126,7 @@ class Scribe final : public Transcriber {
   }
 
   void reach(const Array& array, Access access) override {
-    if (access == Access::fill || !memory_of(array).from_data) return;
+    if (!listening_ || access == Access::fill || !memory_of(array).from_data) return;
     refuse(access == Access::expose
                ? "works on a tensor's data(), which ONNX cannot repeat. Write it in ops."
                : "reads a value on the host, which the file would keep for every input");
@@ -201,7 +201,8 @@ class Scribe final : public Transcriber {
 bool run_alike(const Recording& a, const Step& first, const Recording& b, const Step& second) {
   const auto are_alike = [&](size_t i, size_t j) {
     return i == j && a.values[i].dtype == b.values[j].dtype &&
-           a.values[i].shape.rank() == b.values[j].shape.rank();
+           a.values[i].shape.rank() == b.values[j].shape.rank() &&
+           a.values[i].lod.levels() == b.values[j].lod.levels();
   };
   return first.op == second.op &&
          first.settings.numbers.size() == second.settings.numbers.size() &&

@@ -1,7 +1,7 @@
 #include <fmt/ranges.h>
 #include <spool/core/device.h>
 #include <spool/onnx/detail/export/terms.h>
-#include <spool/onnx/detail/wire/wire.h>
+#include <spool/onnx/detail/wire/element_type.h>
 #include <spool/ops/copies.h>
 #include <spool/ops/factories.h>
 
@@ -42,13 +42,6 @@ const Term& first_term(const std::vector<Part>& parts) {
   const auto found = std::ranges::find_if(
       parts, [](const Part& part) { return std::holds_alternative<Term>(part.value); });
   return std::get<Term>(parts.at(found - parts.begin()).value);
-}
-
-Term beside(const Term& model, const Part& part) {
-  if (const auto* list = std::get_if<Ints>(&part.value)) return model.builder->list(*list);
-  if (const auto* number = std::get_if<Scalar>(&part.value))
-    return model.builder->number(*number, model.dtype);
-  return std::get<Term>(part.value);
 }
 
 }  // namespace
@@ -114,6 +107,13 @@ onnx::Graph Builder::finish(std::vector<onnx::Port> inputs, std::vector<onnx::Po
           std::move(kept), {}};
 }
 
+Term beside(const Term& model, const Part& part) {
+  if (const auto* list = std::get_if<Ints>(&part.value)) return model.builder->list(*list);
+  if (const auto* number = std::get_if<Scalar>(&part.value))
+    return model.builder->number(*number, model.dtype);
+  return std::get<Term>(part.value);
+}
+
 std::vector<Term> nodes(std::string_view op, const std::vector<Part>& inputs, size_t outputs,
                         Attributes attributes) {
   const Term& model = first_term(inputs);
@@ -146,7 +146,7 @@ Term choice(const Term& condition, const Part& a, const Part& b) {
   return as(typed(chosen, first.dtype), model.dtype);
 }
 
-int64_t element_type(DType dtype) { return onnx::code_of(dtype); }
+int64_t element_type(DType dtype) { return onnx::element_type_number(dtype); }
 
 Term as(const Term& x, DType dtype) {
   return x.dtype == dtype ? x : typed(node("Cast", {x}, {{"to", element_type(dtype)}}), dtype);

@@ -63,6 +63,9 @@ class Builder {
   std::map<std::string, std::vector<std::string>> known_;  // nodes' outputs, by what the nodes say
 };
 
+/// The part as a Term, with the dtype of `model` if it is a number.
+Term beside(const Term& model, const Part& part);
+
 /// At least one input is a Term. The first gives its dtype to the results.
 std::vector<Term> nodes(std::string_view op, const std::vector<Part>& inputs, size_t outputs,
                         Attributes attributes = {});

@@ -12,6 +12,7 @@ namespace spool::detail::exporting {
 struct Naming {
   std::vector<std::string> inputs, outputs;
   AxisNames axes;
+  Inputs examples;
   /// A constant that is neither here nor has a name of its own is no initializer.
   std::vector<std::pair<std::string, Tensor>> state;
 };
@@ -19,8 +20,9 @@ struct Naming {
 /// Throws a Refusal for the first step that a result needs and that cannot be exported.
 onnx::Graph translate(const std::vector<Trial>& trials, const Naming& naming);
 
-/// Each tensor, and after a ragged one its offsets, as the graph takes and gives them.
-Inputs with_offsets(const Inputs& tensors);
+/// Each tensor, and after a ragged one its offsets, as the graph gives them. It takes them so too,
+/// except that inputs whose `examples` have the same LoD share the offsets of the first.
+Inputs with_offsets(const Inputs& tensors, const Inputs& examples = {});
 
 /// The step that is being translated, in all recordings at once. A form sees no more than this.
 class Call {
@@ -32,7 +34,9 @@ class Call {
   [[noreturn]] void refuse(std::string_view reason) const { throw Refusal(step(), reason); }
 
   size_t inputs() const { return step().inputs.size(); }
+  /// 16-bit floats come as float32, in which spool too computes with them.
   Term in(size_t input);
+  Term in(size_t input, DType dtype) { return as(in(input), dtype); }
   int rank(size_t input) const { return value(step().inputs[input]).shape.rank(); }
   /// Refuses a size that follows a free axis.
   int64_t fixed_size(size_t input, int axis) const;
@@ -40,13 +44,15 @@ class Call {
   std::string_view source(size_t input) const;
 
   size_t outputs() const { return step().outputs.size(); }
-  /// Of the first result, to which the form's own is cast.
-  DType dtype() const { return value(step().outputs[0]).dtype; }
+  /// In which the first result is computed. A form's results are cast to the op's own dtypes.
+  DType dtype() const;
+  int result_rank() const { return value(step().outputs[0]).shape.rank(); }
   /// The input axes, counted from the end, that are longer than in the first result.
   Ints shrunk_axes() const;
 
   // The numbers among the settings.
   size_t settings() const { return step().settings.numbers.size(); }
+  bool is_real(size_t setting) const;
   bool is_fixed(size_t setting) const;
   /// These refuse one that follows a free axis.
   Scalar fixed(size_t setting) const;
@@ -62,12 +68,12 @@ class Call {
 
   bool is_ragged(size_t input) const { return !value(step().inputs[input]).lod.empty(); }
   int levels(size_t input) const { return value(step().inputs[input]).lod.levels(); }
-  /// The last level of an input's LoD.
-  Term offsets_of(size_t input);
+  /// A level of an input's LoD.
+  Term offsets_of(size_t input, int level = -1);
   /// A level of a LoD among the settings.
   Term offsets(size_t lod = 0, int level = -1);
   /// For an op that cuts its result into new sequences: their offsets.
-  void set_offsets(const Term& offsets);
+  void set_offsets(const Term& offsets, int level = -1);
 
  private:
   friend onnx::Graph translate(const std::vector<Trial>& trials, const Naming& naming);
@@ -85,20 +91,26 @@ class Call {
   const Value& value(size_t index) const { return trials_[0].recording.values[index]; }
   std::vector<Scalar> sizes(size_t index, int axis) const;
   std::vector<Scalar> setting(size_t index) const;
-  std::vector<Ints> level_of(FunctionRef<Lod(const Recording&)> lod, int level) const;
+  std::vector<Ints> level_of(size_t index, int level) const;
 
+  // translation.cpp: the walk over the steps.
   std::vector<onnx::Port> take_inputs();
   void take_step();
   onnx::Graph take_results(std::vector<onnx::Port> inputs);
   onnx::Axis describe_axis(const std::vector<Scalar>& sizes) const;
+  onnx::Port describe(std::string name, size_t index) const;
+  onnx::Port describe_offsets(const std::string& name, size_t index, int level) const;
 
+  // call.cpp: from what was seen in each recording to Terms.
+  Term term(size_t index);
   Term constant(size_t index);
-  void learn_size(const std::vector<Scalar>& sizes, std::function<Term()> term,
-                  std::string name = {});
+  Term changing_constant(const Inputs& samples, size_t index);
+  void learn_size(const std::vector<Scalar>& sizes, std::function<Term()> term);
   void learn_sizes(size_t index);
+  void learn_offsets(const std::vector<Ints>& samples, const Term& offsets);
   std::optional<Term> find_number(const std::vector<Scalar>& samples, DType dtype);
   Term require_number(const std::vector<Scalar>& samples, DType dtype);
-  Term find_list(const std::vector<std::vector<Scalar>>& entries);
+  Term find_list(const std::vector<std::vector<Scalar>>& entries, DType dtype = DType::i64);
   Term find_offsets(const std::vector<Ints>& samples);
 
   const std::vector<Trial>& trials_;
@@ -107,7 +119,7 @@ class Call {
   size_t step_ = 0;
   std::vector<Term> terms_;       // by value
   std::vector<KnownSize> sizes_;  // the latest first
-  std::vector<std::pair<Samples, std::string>> free_axes_;
+  std::map<Samples, std::string> free_axes_;
   std::map<std::vector<Ints>, Term> offsets_;
 };
 
