@@ -1,0 +1,168 @@
+#include <spool/onnx/detail/export/forms.h>
+
+#include <numbers>
+
+namespace spool::detail::exporting {
+namespace {
+
+using std::numbers::pi;
+
+// An input in the dtype of the result, or in the nearest that ONNX has arithmetic for.
+Term operand(Call& call, size_t input) { return numeric(call.in(input, call.dtype())); }
+
+template <class Formula>
+Form unary(Form::Ops ops, Formula formula) {
+  return {std::move(ops), [=](Call& call) { return formula(operand(call, 0)); }};
+}
+
+template <class Formula>
+Form binary(Form::Ops ops, Formula formula) {
+  return {std::move(ops), [=](Call& call) { return formula(operand(call, 0), operand(call, 1)); }};
+}
+
+// spool's op has ONNX's name and meaning.
+Term namesake(Call& call) {
+  std::vector<Part> inputs;
+  inputs.reserve(call.inputs());
+  for (size_t i = 0; i < call.inputs(); ++i) inputs.emplace_back(operand(call, i));
+  return node(call.op(), inputs);
+}
+
+Term magnitude(const Term& x) { return node("Abs", {x}); }
+
+// The quotient undoes the rounding of 1 + x.
+Term log_of_one_plus(const Term& x) {
+  const Term sum = x + 1;
+  const Term plain = node("Log", {sum});
+  return choice(is_equal(sum, 1), x, choice(x > 1, plain, plain * x / (sum - 1)));
+}
+
+Term soft_plus(const Term& x) { return node("Softplus", {x}); }
+
+Term angle_of(const Term& y, const Term& x) {
+  // This tells -0 from 0.
+  const auto is_negative = [](const Term& value) { return value + 1 / value < 0; };
+  const Term slope = choice(is_equal(y, 0), y, y / x);
+  const Term half_turn = choice(is_negative(y), beside(x, -pi), pi);
+  return node("Atan", {slope}) + choice(is_negative(x), half_turn, 0);
+}
+
+// With the sign of the divisor.
+Term remainder_of(const Term& a, const Term& b) {
+  if (!is_floating(a.dtype)) return node("Mod", {a, b});
+  const Term rest = node("Mod", {a, b}, {{"fmod", 1}});
+  return choice(node("Sign", {rest}) * b < 0, rest + b, rest);
+}
+
+Term floored_quotient(const Term& a, const Term& b) {
+  const Term quotient = (a - remainder_of(a, b)) / b;
+  return is_floating(a.dtype) ? choice(is_equal(b, 0), a / b, node("Round", {quotient})) : quotient;
+}
+
+Term log_of_exps(const Term& a, const Term& b) {
+  const Term gap = choice(is_equal(a, b), 0, magnitude(a - b));  // inf - inf is NaN
+  return node("Max", {a, b}) + soft_plus(0 - gap);
+}
+
+Term product(Call& call) {
+  const Term a = operand(call, 0), b = operand(call, 1);
+  const bool weighs = call.settings() > 0 && call.flag(0);
+  return weighs ? choice(is_equal(b, 0), 0, a * b) : a * b;
+}
+
+Term clamped(Call& call) {
+  const Term x = operand(call, 0);
+  return node("Min", {node("Max", {x, call.number(0, x.dtype)}), call.number(1, x.dtype)});
+}
+
+Term huber_of(Call& call) {
+  const Term error = magnitude(call.inputs() == 1 ? operand(call, 0)
+                                                  : operand(call, 0) - operand(call, 1));
+  const Term delta = call.number(0, error.dtype);
+  return choice(error < delta, error * error * 0.5, delta * (error - delta * 0.5));
+}
+
+Form comparison(std::string_view op, std::string_view onnx_op, bool is_negated = false) {
+  return {{op}, [=](Call& call) {
+            const DType common = promote(call.in(0).dtype, call.in(1).dtype);
+            const Term answer =
+                typed(node(onnx_op, {numeric(call.in(0, common)), numeric(call.in(1, common))}),
+                      DType::boolean);
+            return is_negated ? node("Not", {answer}) : answer;
+          }};
+}
+
+Form logic(std::string_view op, std::string_view onnx_op) {
+  return {{op}, [=](Call& call) {
+            return node(onnx_op, {call.in(0, DType::boolean), call.in(1, DType::boolean)});
+          }};
+}
+
+}  // namespace
+
+std::vector<Form> elementwise_forms() {
+  using X = const Term&;
+  return {
+      {{"Cast", "Transfer", "Clone", "Contiguous", "Detach", "WithLod"},
+       [](Call& call) { return call.in(0); }},
+      {{"Neg", "Abs",  "Sign", "Exp",  "Log",  "Sqrt",  "Erf",   "Sin",   "Cos",
+        "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh",  "Tanh",  "Asinh", "Acosh",
+        "Atanh", "Sigmoid", "Softplus", "Add", "Sub", "Div", "Pow"},
+       namesake},
+      {{"Floor", "Ceil", "Round"},
+       [](Call& call) { return is_floating(call.dtype()) ? namesake(call) : call.in(0); }},
+      unary({"Rsqrt"}, [](X x) { return node("Reciprocal", {node("Sqrt", {x})}); }),
+      unary({"Expm1"}, [](X x) { return node("Tanh", {x * 0.5}) * (node("Exp", {x}) + 1); }),
+      unary({"Log1p"}, log_of_one_plus),
+      unary({"Log2"}, [](X x) { return node("Log", {x}) / std::numbers::ln2; }),
+      unary({"Log10"}, [](X x) { return node("Log", {x}) / std::numbers::ln10; }),
+
+      unary({"Relu"},
+            [](X x) { return is_floating(x.dtype) ? node("Relu", {x}) : node("Max", {x, 0}); }),
+      unary({"Gelu"}, [](X x) { return x * (node("Erf", {x / std::numbers::sqrt2}) + 1) * 0.5; }),
+      unary({"GeluTanh"},
+            [](X x) {
+              const Term inner = (x + x * x * x * 0.044715) * std::sqrt(2 / pi);
+              return x * (node("Tanh", {inner}) + 1) * 0.5;
+            }),
+      unary({"Silu"}, [](X x) { return x * node("Sigmoid", {x}); }),
+      unary({"LogSigmoid"}, [](X x) { return node("Neg", {soft_plus(node("Neg", {x}))}); }),
+      unary({"Hardsigmoid"}, [](X x) { return node("HardSigmoid", {x}, {{"alpha", 1.0F / 6}}); }),
+      unary({"Hardswish"}, [](X x) { return node("HardSwish", {x}); }),
+      {{"LeakyRelu", "Elu"},
+       [](Call& call) { return node(call.op(), {operand(call, 0)}, {{"alpha", call.real(0)}}); }},
+      binary({"Prelu"}, [](X x, X slope) { return choice(x > 0, x, x * slope); }),
+      binary({"TanhGradient"}, [](X gradient, X y) { return gradient * (1 - y * y); }),
+
+      {{"Mul"}, product},
+      binary({"Accumulate"}, [](X a, X b) { return a + b; }),
+      binary({"Maximum", "ClampMin"}, [](X a, X b) { return node("Max", {a, b}); }),
+      binary({"Minimum", "ClampMax"}, [](X a, X b) { return node("Min", {a, b}); }),
+      binary({"Atan2"}, angle_of),
+      binary({"Remainder"}, remainder_of),
+      binary({"FloorDivide"}, floored_quotient),
+      binary({"LogAddExp"}, log_of_exps),
+      {{"Clamp"}, clamped},
+      {{"Huber"}, huber_of},
+      {{"Lerp"},
+       [](Call& call) {
+         return operand(call, 0) + operand(call, 2) * (operand(call, 1) - operand(call, 0));
+       }},
+      {{"Where"},
+       [](Call& call) {
+         return choice(call.in(0, DType::boolean), operand(call, 1), operand(call, 2));
+       }},
+
+      comparison("less", "Less"),
+      comparison("greater", "Greater"),
+      comparison("less_equal", "LessOrEqual"),
+      comparison("greater_equal", "GreaterOrEqual"),
+      comparison("equal", "Equal"),
+      comparison("not_equal", "Equal", true),
+      logic("logical_and", "And"),
+      logic("logical_or", "Or"),
+      logic("logical_xor", "Xor"),
+  };
+}
+
+}  // namespace spool::detail::exporting
