@@ -1,0 +1,174 @@
+// Each op's ONNX form.
+#include <set>
+
+#include "onnx/exports.h"
+
+namespace {
+
+// The sample's inputs, with `to` in place of each size that is `from`.
+Inputs drawn_at(Sample sample, int64_t from, int64_t to) {
+  for (Shape& shape : sample.shapes) std::ranges::replace(shape, from, to);
+  return sample.draw(DType::f32);
+}
+
+onnx::SaveOptions freeing(const Sample& sample, int64_t size) {
+  onnx::SaveOptions options;
+  for (const Shape& shape : sample.shapes) {
+    std::vector<std::string>& names = options.free_axes.emplace_back();
+    for (const int64_t each : shape) names.emplace_back(each == size ? "n" : "");
+  }
+  return options;
+}
+
+// Frees all the axes of one size. False if the sample or ONNX needs them fixed.
+bool check_with_free_size(const std::string& name, const Sample& sample, int64_t size) {
+  std::vector<Inputs> cases;
+  for (const int64_t other : {size, size + 9, int64_t{1}}) {
+    try {
+      const Inputs inputs = drawn_at(sample, size, other);
+      if (cases.empty() || sample.call(inputs).rank() == sample.call(cases[0]).rank())
+        cases.push_back(inputs);
+    } catch (const Error&) {
+      if (other != 1) return false;
+    }
+  }
+  try {
+    check_export(name, sample.call, cases, freeing(sample, size));
+    return true;
+  } catch (const Error& error) {
+    INFO(name << " with the size " << size << " free: " << error.what());
+    const std::string_view message = error.what();
+    CHECK((message.find("follows a free axis") != std::string::npos ||
+           message.find("fixed") != std::string::npos));
+    return false;
+  }
+}
+
+template <class F>
+void check_on_matrices(const std::string& name, const F& f) {
+  check_export(name, [&](Inputs x) { return f(x[0]); },
+               {{randn({4, 6})}, {randn({9, 11})}, {randn({1, 5})}}, {.free_axes = {{"rows", "columns"}}});
+}
+
+template <class F>
+void check_on_sequences(const std::string& name, const F& f) {
+  check_export(name, [&](Inputs x) { return f(x[0]); },
+               {{ragged_rows({2, 4, 1}, 3)},
+                {ragged_rows({0, 7, 0, 0, 1, 12, 3, 0}, 3)},
+                {ragged_rows({1}, 3)}});
+}
+
+}  // namespace
+
+TEST_CASE("each registered Operator is exported, or refused by name", "[onnx-exports]") {
+  const std::set<std::string> without_form = {};
+  int samples = 0, freed = 0;
+  for (const OpEntry& entry : registered_ops()) {
+    INFO(entry.name);
+    for (const Sample& sample : entry.samples) {
+      const auto fixed = [&] {
+        check_export(entry.name, sample.call, {sample.draw(DType::f32), sample.draw(DType::f32)},
+                     freeing(sample, -1));
+      };
+      if (without_form.contains(entry.name)) {
+        CHECK(refuses(fixed, {entry.name, "has no ONNX form"}));
+        continue;
+      }
+      CHECK_NOTHROW(fixed());
+      std::set<int64_t> sizes;
+      for (const Shape& shape : sample.shapes) sizes.insert(shape.begin(), shape.end());
+      sizes.erase(sizes.begin(), sizes.upper_bound(1));
+      ++samples;
+      for (const int64_t size : sizes) freed += check_with_free_size(entry.name, sample, size);
+    }
+  }
+  CHECK(freed > samples);
+}
+
+#define CHECK_FORM(check, ...) check(#__VA_ARGS__, [](const Tensor& x) { return __VA_ARGS__; })
+
+TEST_CASE("ops without a gradient are exported", "[onnx-exports]") {
+  const auto check = [](const std::string& text, const auto& f) {
+    CHECK_NOTHROW(check_on_matrices(text.substr(0, text.find('/')), f));
+  };
+  CHECK_FORM(check, where((x > 0) != (x <= 0.5), x, -1));
+  CHECK_FORM(check, logical_xor(logical_or(x >= 1, x < -1), logical_and(x == 0, x)));
+  CHECK_FORM(check, logical_not(isnan(log(x))));
+  CHECK_FORM(check, one_hot(argmax(x, 1), x.size(1)));
+  CHECK_FORM(check, argmin(x, 0));
+  CHECK_FORM(check, argsort(x, 1));
+  CHECK_FORM(check, topk(x, 3, 1).indices);
+  CHECK_FORM(check, any(x > 1, 1));
+  CHECK_FORM(check, all(x > -1, 0));
+  CHECK_FORM(check, sum(x > 0));
+  CHECK_FORM(check, cast(x * 10, DType::i64) % -3);
+  CHECK_FORM(check, floor_divide(cast(x * 10, DType::i32), 3));
+  CHECK_FORM(check, relu(cast(x * 10, DType::i64)));
+  CHECK_FORM(check, cast(abs(x) * 10, DType::u8) + cast(x > 0, DType::u8));
+  CHECK_FORM(check, searchsorted(linspace(-1, 1, x.size(0) + 2), x));
+  CHECK_FORM(check, round(x * 3) + sign(x) + ceil(x.detach()));
+  CHECK_FORM(check, x + eye(x.size(1))[0] + arange(x.size(1)));
+  CHECK_FORM(check, var(x, 1));
+  CHECK_FORM(check, softmax(where(x > 1, x, -INFINITY), 1));
+  CHECK_FORM(check, logsumexp(where(x > 1, x, -INFINITY), 1));
+  CHECK_FORM(check, cross_entropy(x, argmax(sin(9 * x), 1)));
+  CHECK_FORM(check, tanh(cast(x, DType::f16)) * 2);
+}
+
+TEST_CASE("numbers that follow a free axis are exported as formulas", "[onnx-exports]") {
+  const auto check = [](const std::string& text, const auto& f) {
+    CHECK_NOTHROW(check_on_matrices(text.substr(0, text.find('/')), f));
+  };
+  CHECK_FORM(check, reshape(x, {x.size(1), -1}));
+  CHECK_FORM(check, reshape(x, {x.size(1), 1, x.size(0)}));
+  CHECK_FORM(check, reshape(x, {x.numel()}));
+  CHECK_FORM(check, x * x.size(0) + (x.size(1) - 1));
+  CHECK_FORM(check, x / std::sqrt(x.size(1)));
+  CHECK_FORM(check, sum(x) / x.numel());
+  CHECK_FORM(check, slice(x, 1, 1, x.size(1) - 1));
+  CHECK_FORM(check, slice(x, 1, 0, x.size(1) / 2));
+  CHECK_FORM(check, select(x, 0, x.size(0) - 1));
+  CHECK_FORM(check, concat({x, zeros({x.size(0), 2}), ones_like(x)}, 1));
+  CHECK_FORM(check, x * tril(ones({x.size(0), x.size(1)})));
+  CHECK_FORM(check, roll(x, x.size(1) / 2, 1));
+  CHECK_FORM(check, tensor({x.size(0), 7, x.size(1)}));
+}
+
+TEST_CASE("ops on ragged tensors are exported with their offsets", "[onnx-exports]") {
+  const auto check = [](const std::string& text, const auto& f) {
+    CHECK_NOTHROW(check_on_sequences(text.substr(0, text.find('/')), f));
+  };
+  for (const Pool pool : {Pool::sum, Pool::mean, Pool::sqrt, Pool::max, Pool::first, Pool::last})
+    check("sequence_pool", [=](const Tensor& x) { return sequence_pool(x, pool); });
+  CHECK_FORM(check, x - sequence_expand(sequence_pool(x, Pool::mean), x));
+  CHECK_FORM(check, sequence_pool(x * sequence_softmax(sum(x, 1, true)), Pool::sum));
+  CHECK_FORM(check, sequence_conv(x, reshape(sin(arange(18.0)), {9, 2}), 3, -1));
+  CHECK_FORM(check, sequence_lengths(x));
+  CHECK_FORM(check, sequence_positions(x));
+  CHECK_FORM(check, sequence_reverse(x));
+  CHECK_FORM(check, sequence_concat({x, -x}));
+  CHECK_FORM(check, sequence_pad(x, -1));
+  CHECK_FORM(check, sequence_mask(sequence_lengths(x)));
+  CHECK_FORM(check, sequence_unpad(tanh(sequence_pad(x)), sequence_lengths(x)));
+  CHECK_FORM(check, sequence_slice(x, floor_divide(sequence_lengths(x), 3),
+                                   floor_divide(sequence_lengths(x), 2)));
+  CHECK_FORM(check, sequence_repeat(sequence_pool(x, Pool::sum), x));
+  CHECK_FORM(check, sequence_repeat(x, x));
+  CHECK_FORM(check, select_sequences(x, argsort(sequence_lengths(x), 0)));
+  CHECK_FORM(check, segment_softmax(x, sequence_positions(x) % 3, 3));
+}
+
+TEST_CASE("each level of a LoD is an input of its own", "[onnx-exports]") {
+  const auto documents = [](const Lod::Levels& lengths) {
+    const Lod lod = Lod::from_lengths(lengths);
+    return Inputs{with_lod(randn({lod.level(1).back(), 2}), lod)};
+  };
+  check_export(
+      "two levels",
+      [](Inputs x) {
+        const Tensor sentences = sequence_pool(x[0], Pool::max);
+        return std::vector{sentences, sequence_pool(sentences, Pool::mean),
+                           select_sequences(x[0], integers({0, 0}))};
+      },
+      {documents({{2, 1}, {3, 1, 2}}), documents({{1, 0, 4}, {2, 0, 5, 1, 1}})});
+}
