@@ -29,6 +29,12 @@ install_packages() {
   fi
 }
 
+# install_python REQUIREMENT...: into the environment build/python.
+install_python() {
+  [[ -x $root/build/python/bin/pip ]] || python3 -m venv "$root/build/python"
+  "$root/build/python/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
+}
+
 # configure PRESET [CMAKE OPTION]...: shows CMake's output only if it fails.
 configure() {
   local log

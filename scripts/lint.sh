@@ -5,13 +5,13 @@ set -euo pipefail
 source "$(dirname "$0")/common.sh"
 cd "$root"
 
-install_packages build test models onnx lint
+install_packages build test models onnx lint python
 files() { git ls-files -z --cached --others --exclude-standard "$@"; }
 
 files '*.h' '*.cpp' | xargs -0 clang-format-19 --dry-run --Werror
 files '*.sh' .ci/run | xargs -0 shellcheck --external-sources
 
-[[ -x build/python/bin/mypy ]] || { python3 -m venv build/python && build/python/bin/pip install -q ruff==0.17.8 mypy==2.5.0; }
+install_python ruff==0.17.8 mypy==2.5.0
 files '*.py' | xargs -0 build/python/bin/ruff check --quiet
 files '*.py' | xargs -0 build/python/bin/ruff format --check --quiet
 files '*.py' | xargs -0 build/python/bin/mypy

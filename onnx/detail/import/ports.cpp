@@ -10,12 +10,12 @@ namespace {
 using spool::onnx::Axis;
 using spool::onnx::Port;
 
-// "[batch, 3, ?]"
+// ["batch", 3, ?]
 std::string shape_of(const std::vector<Axis>& axes) {
   std::string text;
   for (const auto& [size, name] : axes) {
     if (!text.empty()) text += ", ";
-    text += size >= 0 ? std::to_string(size) : name.empty() ? "?" : name;
+    text += size >= 0 ? std::to_string(size) : name.empty() ? "?" : fmt::format("{:?}", name);
   }
   return "[" + text + "]";
 }

@@ -1,0 +1,181 @@
+// What onnx::save writes, and what it refuses.
+#include "onnx/exports.h"
+
+namespace {
+
+std::string ports_text(const std::vector<onnx::Port>& ports) {
+  std::string text;
+  for (const onnx::Port& port : ports) {
+    text += port.name + "[";
+    for (const onnx::Axis& axis : port.axes.value_or(std::vector<onnx::Axis>()))
+      text += (axis.size >= 0 ? std::to_string(axis.size) : axis.name) + ";";
+    text += "] ";
+  }
+  return text;
+}
+
+template <class F>
+bool is_not_saved(const F& f, const std::vector<std::string>& parts,
+                  const onnx::SaveOptions& options = {}) {
+  const TemporaryFolder folder;
+  const std::string path = folder.write("model.onnx", "the old one");
+  const auto call = [&] {
+    onnx::save(path, [&](Inputs x) { return f(x[0]); }, {randn({4, 6})}, options);
+  };
+  return refuses(call, parts) && read_file(path) == "the old one";
+}
+
+struct CubeInOps : Operator {
+  std::string_view name() const override { return "CubeInOps"; }
+  Tensor forward(Inputs x) override {
+    save(x[0]);
+    return x[0] * x[0] * x[0];
+  }
+  Gradients backward(const Tensor& grad) override { return {3 * grad * saved(0) * saved(0)}; }
+};
+
+struct NegateByHand : Operator {
+  std::string_view name() const override { return "NegateByHand"; }
+  Tensor forward(Inputs x) override {
+    Tensor y = clone(x[0]);
+    for (int64_t i = 0; i < y.numel(); ++i) y.data<float>()[i] *= -1;
+    return y;
+  }
+  Gradients backward(const Tensor& grad) override { return {-grad}; }
+};
+
+}  // namespace
+
+TEST_CASE("a saved model has its state under the names of its state_dict") {
+  nn::Sequential net(nn::Conv2d(1, 2, 3), nn::BatchNorm2d(2), nn::Flatten(), nn::Linear(8, 3));
+  net(randn({5, 1, 4, 4}));
+  net[0].eval();
+  const TemporaryFolder folder;
+  onnx::save(folder.path("net.onnx"), net, randn({1, 1, 4, 4}));
+  CHECK(net.is_training());
+  CHECK(!net[0].is_training());
+  CHECK(net[1].is_training());
+
+  onnx::Model model = onnx::load(folder.path("net.onnx"));
+  CHECK(model.opset() == 18);
+  CHECK(ports_text(model.inputs()) == "input[batch;1;4;4;] ");
+  CHECK(ports_text(model.outputs()) == "output[batch;3;] ");
+  CHECK(model.parameter_count() == net.parameter_count());
+  const TensorMap own = net.state_dict(), loaded = model.state_dict();
+  CHECK(loaded.size() + 1 == own.size());  // no op needs the count of batches
+  for (const auto& [name, value] : loaded) CHECK(same(value, own.at(name)));
+}
+
+TEST_CASE("the modules that a saved function uses keep their parameters") {
+  nn::Sequential first(nn::Linear(3, 3), nn::Linear(3, 3)), second(nn::Linear(3, 2));
+  const TemporaryFolder folder;
+  onnx::save(folder.path("f.onnx"), [&](Inputs x) { return second(first(first(x[0]))); },
+             {randn({2, 3})});
+  onnx::Model model = onnx::load(folder.path("f.onnx"));
+  CHECK(model.parameters().size() == 6);
+  CHECK(same(model.state_dict().at("1.weight"), first.state_dict().at("1.weight")));
+}
+
+TEST_CASE("ports get the names that are asked for, and ragged ones their offsets") {
+  const TemporaryFolder folder;
+  const Tensor words = ragged_rows({2, 3}, 4);
+  onnx::save(
+      folder.path("f.onnx"),
+      [](Inputs x) {
+        const Tensor scaled = x[0] * x[1] * x[2];
+        return std::vector{scaled, sequence_pool(scaled, Pool::sum)};
+      },
+      {words, -words, randn({4})},
+      {.input_names = {"words", "gates", "scale"}, .output_names = {"rows", "sums"}});
+  const onnx::Model model = onnx::load(folder.path("f.onnx"));
+  CHECK(ports_text(model.inputs()) ==
+        "words[words_rows;4;] words_offsets[;] gates[words_rows;4;] scale[4;] ");
+  CHECK(ports_text(model.outputs()) == "rows[words_rows;4;] rows_offsets[;] sums[batch;4;] ");
+}
+
+TEST_CASE("a user's Operator in ops, writes in place and compiled functions are exported",
+          "[onnx-exports]") {
+  const std::vector<Inputs> cases = {{randn({3, 2})}, {randn({11, 2})}};
+  check_export("own Operator", [](Inputs x) { return record<CubeInOps>({x[0]}); }, cases);
+  check_export(
+      "writes",
+      [](Inputs x) {
+        Tensor total = zeros_like(x[0]);
+        for (int i = 1; i < 3; ++i) total += x[0] * i;
+        total *= 0.5;
+        return total;
+      },
+      cases);
+  const auto compiled = compile([](const Tensor& x) { return tanh(x) * 2; });
+  for (int call = 0; call < 3; ++call) compiled(cases[0][0]);
+  check_export("compiled", [&](Inputs x) { return compiled(x[0]); }, cases);
+  const Tensor table = randn({64, 2});
+  check_export("positions", [&](Inputs x) { return x[0] + slice(table, 0, 0, x[0].size(0)); }, cases);
+  const Tensor limit = tensor(0.5);
+  check_export("constant read", [&](Inputs x) { return x[0] * limit.item<double>(); }, cases);
+}
+
+TEST_CASE("random numbers are drawn by the saved graph, and saving draws none") {
+  const TemporaryFolder folder;
+  const Tensor x = zeros({2, 500});
+  manual_seed(3);
+  onnx::save(folder.path("f.onnx"), [](Inputs in) { return in[0] + randn_like(in[0]); }, {x});
+  const Tensor next = rand({3});
+  manual_seed(3);
+  CHECK(same(next, rand({3})));
+  onnx::Model model = onnx::load(folder.path("f.onnx"));
+  const Tensor y = model.run({zeros({7, 500})})[0];
+  CHECK(std::abs(var(y).item<double>() - 1) < 0.1);
+  CHECK(!same(y, model.run({zeros({7, 500})})[0]));
+}
+
+TEST_CASE("what ONNX cannot express is refused with the op and the line") {
+  using X = const Tensor&;
+  const std::string line = fmt::format("save_test.cpp:{}", __LINE__ + 1);
+  CHECK(is_not_saved([](X x) { return x * sum(x).item<double>(); }, {line, "on the host"}));
+  CHECK(is_not_saved([](X x) { return record<NegateByHand>({x}); },
+                     {"NegateByHand", "save_test.cpp:", "data()"}));
+  CHECK(is_not_saved([](X x) { return nonzero(x > 0); }, {"save_test.cpp:"}));
+  CHECK(is_not_saved([](X x) { return x[x > 0]; }, {"save_test.cpp:"}));
+  CHECK(is_not_saved([](X x) { return dropout(x, 0.5); }, {"eval()"}));
+  CHECK(is_not_saved([](X x) { return x * (x.size(0) * 37 % 11); },
+                     {"Mul", "save_test.cpp:", "follows no axis", "batch = 4"}));
+  CHECK(is_not_saved([](X x) { return zeros({x.size(0) * 37 % 11 + 1}) + sum(x); },
+                     {"follows no axis"}));
+  CHECK(is_not_saved(
+      [](X x) {
+        std::vector<float> waves(x.size(0));
+        for (size_t i = 0; i < waves.size(); ++i) waves[i] = std::sin(i);
+        return x * expand_dims(from_vector(waves), 1);
+      },
+      {"Make it with ops"}));
+  CHECK(is_not_saved([](X x) { return stack(unbind(x)); }, {"follows a free axis"}));
+  CHECK(is_not_saved([](X x) { return x.size(0) > 8 ? tanh(x) : sin(x); }, {"a branch"}));
+  CHECK(is_not_saved([](X x) { return reshape(x, {24}); }, {"batch is free", "[24]"}));
+  CHECK(is_not_saved([calls = std::make_shared<int>()](X x) { return x * (++*calls > 6 ? 2 : 1); },
+                     {"the graph has an output \"output\" that is off by"}));
+
+  Tensor total = zeros({6});
+  CHECK(is_not_saved([&](X x) { return total += sum(x, 0); }, {"from outside the function"}));
+  CHECK(same(total, zeros({6})));
+  CHECK(is_not_saved(
+      [](X x) {
+        const Tensor y = clone(x);
+        select(y, 1, 0).assign(0);
+        return y;
+      },
+      {"through a view"}));
+}
+
+TEST_CASE("options that do not fit the function are refused") {
+  const auto f = [](const Tensor& x) { return -x; };
+  CHECK(is_not_saved(f, {"2 names for 1 input"}, {.input_names = {"a", "b"}}));
+  CHECK(is_not_saved(f, {"\"a\"", "taken"}, {.input_names = {"a"}, .output_names = {"a"}}));
+  CHECK(is_not_saved(f, {"2 lists for 1 input"}, {.free_axes = {{"a"}, {"b"}}}));
+  CHECK(is_not_saved(f, {"3 names", "[4, 6]"}, {.free_axes = {{"a", "b", "c"}}}));
+  CHECK(is_not_saved(f, {"\"a\"", "4 and 6"}, {.free_axes = {{"a", "a"}}}));
+  nn::Linear layer(2, 2);
+  CHECK(refuses<FileError>([&] { onnx::save("/nowhere/a.onnx", layer, randn({2, 2})); }, {"/nowhere"}));
+  CHECK(refuses<ShapeError>([&] { onnx::save("a.onnx", layer, randn({2, 3})); }, {"[2, 3]"}));
+  CHECK(layer.is_training());
+}
