@@ -5,11 +5,11 @@ set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
 install_packages build test onnx python
-install_python onnx==1.19.1 onnxruntime==1.23.2 safetensors==0.6.2
+install_python onnxruntime onnx==1.24.0 onnxruntime==1.32.0 safetensors==0.8.0
 configure release -DBUILD_TESTING=ON -DSPOOL_ONNX=ON
 build release spool_tests
 
 out=$root/build/exports
 rm -rf "$out"
 SPOOL_ONNX_EXPORTS=$out "$root/build/release/tests/spool_tests" '[onnx-exports]'
-"$root/build/python/bin/python" -B "$root/tests/fixtures/check_onnx_exports.py" "$out"
+"$root/build/onnxruntime/bin/python" -B "$root/tests/fixtures/check_onnx_exports.py" "$out"

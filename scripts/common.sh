@@ -29,10 +29,10 @@ install_packages() {
   fi
 }
 
-# install_python REQUIREMENT...: into the environment build/python.
+# install_python NAME REQUIREMENT...: into the environment build/NAME.
 install_python() {
-  [[ -x $root/build/python/bin/pip ]] || python3 -m venv "$root/build/python"
-  "$root/build/python/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
+  [[ -x $root/build/$1/bin/pip ]] || python3 -m venv "$root/build/$1"
+  "$root/build/$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}" >&2
 }
 
 # configure PRESET [CMAKE OPTION]...: shows CMake's output only if it fails.

@@ -11,7 +11,7 @@ files() { git ls-files -z --cached --others --exclude-standard "$@"; }
 files '*.h' '*.cpp' | xargs -0 clang-format-19 --dry-run --Werror
 files '*.sh' .ci/run | xargs -0 shellcheck --external-sources
 
-install_python ruff==0.17.8 mypy==2.5.0
+install_python python ruff==0.17.8 mypy==2.5.0
 files '*.py' | xargs -0 build/python/bin/ruff check --quiet
 files '*.py' | xargs -0 build/python/bin/ruff format --check --quiet
 files '*.py' | xargs -0 build/python/bin/mypy

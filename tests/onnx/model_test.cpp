@@ -87,7 +87,8 @@ TEST_CASE("the Stepper and the viewer show the file's node names") {
   CHECK(contains(page, "/body/fc/Gemm"));
   CHECK(page.find("<b>scaled") == std::string::npos);
   std::string steps;
-  for (Stepper stepper(loss); !stepper.done();) steps += fmt::format("{}\n", stepper.step());
+  Stepper stepper(loss);
+  while (const auto step = stepper.next()) steps += fmt::format("{}\n", *step);
   CHECK(contains(steps, "/body/fc/Gemm"));
   CHECK(contains(steps, "<b>scaled</b>"));
 }

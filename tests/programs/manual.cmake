@@ -37,6 +37,10 @@ if(TARGET spool::models)
   target_link_libraries(manual_models PRIVATE spool::models)
   output_test(manual/models 0 "^Once upon a time." manual_models ${CMAKE_CURRENT_SOURCE_DIR}/fixtures/models/gpt2)
 endif()
+if(TARGET spool::onnx)
+  manual_test(onnx docs/onnx.md "^.5, 2. true\nloss [0-9.]+\n$")
+  target_link_libraries(manual_onnx PRIVATE spool::onnx)
+endif()
 manual_program(devices docs/devices.md)  # it would take whichever device the machine has
 manual_test(adding_an_op docs/adding-an-op.md "Hypot: gradcheck passed, to second.*Cube: gradcheck passed")
 
