@@ -4,7 +4,11 @@
 #include <spool/onnx/detail/wire/wire.h>
 #include <spool/onnx/model.h>
 #include <spool/onnx/save.h>
-#include <spool/ops.h>
+#include <spool/ops/binary.h>
+#include <spool/ops/compare.h>
+#include <spool/ops/copies.h>
+#include <spool/ops/reductions.h>
+#include <spool/ops/unary.h>
 
 #include <algorithm>
 

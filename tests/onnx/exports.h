@@ -49,8 +49,8 @@ inline void check_file(const std::string& path, const std::string& name, const R
       CHECK(near(got[i], wanted, size_of(wanted.dtype()) == 2 ? 2e-2 : 1e-4));
     }
     if (kept.empty()) continue;
-    save(kept / fmt::format("{}.inputs", number), inputs);
-    save(kept / fmt::format("{}.outputs", number++), outputs);
+    save_safetensors(kept / fmt::format("{}.inputs", number), inputs);
+    save_safetensors(kept / fmt::format("{}.outputs", number++), outputs);
   }
 }
 

@@ -86,11 +86,9 @@ TEST_CASE("the Stepper and the viewer show the file's node names") {
   const std::string page = to_html(loss);
   CHECK(contains(page, "/body/fc/Gemm"));
   CHECK(page.find("<b>scaled") == std::string::npos);
-  std::string steps;
   Stepper stepper(loss);
-  while (const auto step = stepper.next()) steps += fmt::format("{}\n", *step);
-  CHECK(contains(steps, "/body/fc/Gemm"));
-  CHECK(contains(steps, "<b>scaled</b>"));
+  stepper.run_to_tensor("<b>scaled</b>");
+  CHECK(stepper.run_to_tensor("/body/fc/Gemm").named.at(0).grad.shape() == Shape{4, 2});
 }
 
 TEST_CASE("a loaded model can be saved again") {

@@ -7,7 +7,11 @@ namespace {
 
 // The sample's inputs, with `to` in place of each size that is `from`.
 Inputs drawn_at(Sample sample, int64_t from, int64_t to) {
-  for (Shape& shape : sample.shapes) std::ranges::replace(shape, from, to);
+  for (Shape& shape : sample.shapes) {
+    Shape changed;
+    for (const int64_t size : shape) changed.push_back(size == from ? to : size);
+    shape = changed;
+  }
   return sample.draw(DType::f32);
 }
 
@@ -91,8 +95,8 @@ TEST_CASE("ops without a gradient are exported", "[onnx-exports]") {
   const auto check = [](const std::string& text, const auto& f) {
     CHECK_NOTHROW(check_on_matrices(text.substr(0, text.find('/')), f));
   };
-  CHECK_FORM(check, where((x > 0) != (x <= 0.5), x, -1));
-  CHECK_FORM(check, logical_xor(logical_or(x >= 1, x < -1), logical_and(x == 0, x)));
+  CHECK_FORM(check, where(not_equal(x > 0, x <= 0.5), x, -1));
+  CHECK_FORM(check, logical_xor(logical_or(x >= 1, x < -1), logical_and(equal(x, 0), x)));
   CHECK_FORM(check, logical_not(isnan(log(x))));
   CHECK_FORM(check, one_hot(argmax(x, 1), x.size(1)));
   CHECK_FORM(check, argmin(x, 0));

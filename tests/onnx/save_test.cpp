@@ -38,7 +38,7 @@ struct NegateByHand : Operator {
   std::string_view name() const override { return "NegateByHand"; }
   Tensor forward(Inputs x) override {
     Tensor y = clone(x[0]);
-    for (int64_t i = 0; i < y.numel(); ++i) y.data<float>()[i] *= -1;
+    for (float& value : y.mutable_data<float>()) value = -value;
     return y;
   }
   Gradients backward(const Tensor& grad) override { return {-grad}; }

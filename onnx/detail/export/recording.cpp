@@ -1,4 +1,5 @@
 #include <spool/autograd/guards.h>
+#include <spool/autograd/state.h>
 #include <spool/core/kernels/launch.h>
 #include <spool/onnx/detail/export/forms.h>
 #include <spool/onnx/detail/export/recording.h>

@@ -22,8 +22,7 @@ std::vector<bool> find_needed_steps(const Recording& recording) {
 }
 
 bool shares_offsets(const Inputs& examples, size_t i) {
-  return i < examples.size() &&
-         &*std::ranges::find(examples, examples[i].lod(), &Tensor::lod) != &examples[i];
+  return i < examples.size() && first_with_lod_of(examples, i) != i;
 }
 
 }  // namespace

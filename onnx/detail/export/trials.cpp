@@ -72,8 +72,7 @@ class Examples {
         if (!names[i][axis].empty()) uses_.push_back({i, axis, find_axis(names[i][axis], size)});
       }
       if (x.lod().empty()) continue;
-      const auto* twin = std::ranges::find(examples, x.lod(), &Tensor::lod);
-      const auto name = fmt::format("the longest sequence of input {}", twin - examples.begin());
+      const auto name = fmt::format("the longest sequence of input {}", first_with_lod_of(examples, i));
       uses_.push_back({i, lengths, find_axis(name, longest_in(x.lod()))});
     }
   }
@@ -188,6 +187,12 @@ bool varies(const std::vector<const Point*>& points, size_t axis) {
 }
 
 }  // namespace
+
+size_t first_with_lod_of(const Inputs& examples, size_t index) {
+  size_t first = 0;
+  while (examples[first].lod() != examples[index].lod()) ++first;
+  return first;
+}
 
 void require_same_ops(const Trial& a, const Trial& b) {
   if (const Step* step = find_difference(a.recording, b.recording)) {

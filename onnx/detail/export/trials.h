@@ -25,6 +25,9 @@ struct Trials {
 /// Passes over the sizes at which f throws, and refuses an axis that is left with too few.
 Trials run_trials(const ListFunction& f, const Inputs& examples, const AxisNames& names);
 
+/// The first of the examples that has the LoD of example `index`.
+size_t first_with_lod_of(const Inputs& examples, size_t index);
+
 /// Throws a Refusal if the two trials ran different ops.
 void require_same_ops(const Trial& a, const Trial& b);
 
