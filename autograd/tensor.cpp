@@ -141,7 +141,8 @@ Tensor Tensor::set_requires_grad(bool on) {
 }
 
 Tensor Tensor::detach() const {
-if (detail::transcribing()) return detail::transcribe("Detach", {*this}, {}, [&] { return detach(); });
+  if (detail::transcribing())
+    return detail::transcribe("Detach", {*this}, {}, [&] { return detach(); });
   detail::show_to_capture(impl());
   Tensor result(array(), lod());
   result.impl().is_state = impl().is_state;

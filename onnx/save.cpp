@@ -145,8 +145,8 @@ void save(const std::filesystem::path& path, nn::Layer& model, const Tensor& exa
 
 void save(const std::filesystem::path& path, const Function& f, const Inputs& examples,
           const SaveOptions& options) {
-  save_function(
-      path, [&](Inputs x) { return std::vector{f(std::move(x))}; }, examples, options, {});
+  save_function(path, [&](Inputs x) { return std::vector{f(std::move(x))}; }, examples, options,
+                {});
 }
 
 void save(const std::filesystem::path& path, const std::function<std::vector<Tensor>(Inputs)>& f,

@@ -1,5 +1,6 @@
 #include <spool/autograd/detail/notes.h>
 #include <spool/autograd/detail/pass.h>
+#include <spool/autograd/detail/transcriber.h>
 #include <spool/autograd/engine.h>
 #include <spool/autograd/observer.h>
 #include <spool/core/graph/batcher.h>
@@ -304,7 +305,8 @@ TensorList detail::map_samples(OnSamples f, const Inputs& inputs, const VmapOpti
   Batch batch = batch_of(inputs, options.in_axes);
   TensorList results;
   try {
-    results = batch.run_at_once(f, true);
+    // An exporter has to hear ops, which a batch of instructions would hide.
+    results = transcribing() ? batch.run_one_by_one(f) : batch.run_at_once(f, true);
   } catch (const Unbatchable& refusal) {
     if (!refusal.loops) throw;
     results = batch.run_one_by_one(f);
@@ -322,7 +324,7 @@ TensorList detail::map_samples(OnSamples f, const Inputs& inputs, const VmapOpti
 TensorList detail::map_or_loop(OnSamples f, const Inputs& inputs, bool batches) {
   Batch batch = batch_of(inputs, {});
   try {
-    return batches ? batch.run_at_once(f, false) : batch.run_one_by_one(f);
+    return batches && !transcribing() ? batch.run_at_once(f, false) : batch.run_one_by_one(f);
   } catch (const Unbatchable&) {
     if (!batches) throw;
   }

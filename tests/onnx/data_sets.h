@@ -38,6 +38,12 @@ struct DataSet {
   }
 };
 
+inline bool draws_numbers(const onnx::Model& model) {
+  return std::ranges::any_of(model.op_counts(), [](const auto& op) {
+    return op.first == "Bernoulli" || op.first.starts_with("Random");
+  });
+}
+
 /// One number that depends on every floating output, by weights that are the same at each call.
 inline Tensor weighted_total(const std::vector<Tensor>& outputs) {
   Generator generator(1);

@@ -4,7 +4,7 @@
 
 #include <cstdlib>
 
-#include "support/testing.h"
+#include "onnx/data_sets.h"
 
 namespace testing {
 
@@ -40,7 +40,10 @@ inline void check_file(const std::string& path, const std::string& name, const R
   }
   for (int number = 0; const Inputs& given : cases) {
     INFO(name << " on " << (given.empty() ? Shape{} : given[0].shape()));
-    TensorMap inputs = by_port(model.inputs(), given), outputs = by_port(model.outputs(), f(given));
+    manual_seed(number);
+    const TensorMap inputs = by_port(model.inputs(), given),
+                    outputs = by_port(model.outputs(), f(given));
+    manual_seed(number++);
     Inputs fed;
     for (const onnx::Port& port : model.inputs()) fed.push_back(inputs.at(port.name));
     const std::vector<Tensor> got = model.run(fed);
@@ -48,9 +51,9 @@ inline void check_file(const std::string& path, const std::string& name, const R
       const Tensor& wanted = outputs.at(model.outputs()[i].name);
       CHECK(near(got[i], wanted, size_of(wanted.dtype()) == 2 ? 2e-2 : 1e-4));
     }
-    if (kept.empty()) continue;
+    if (kept.empty() || draws_numbers(model)) continue;
     save_safetensors(kept / fmt::format("{}.inputs", number), inputs);
-    save_safetensors(kept / fmt::format("{}.outputs", number++), outputs);
+    save_safetensors(kept / fmt::format("{}.outputs", number), outputs);
   }
 }
 
@@ -58,7 +61,6 @@ inline void check_file(const std::string& path, const std::string& name, const R
 template <class F>
 void check_export(const std::string& name, const F& f, const std::vector<Inputs>& cases,
                   const onnx::SaveOptions& options = {}) {
-  INFO(name);
   const TemporaryFolder folder;
   const std::string path = folder.path("model.onnx");
   onnx::save(path, f, cases[0], options);

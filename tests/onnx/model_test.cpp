@@ -1,8 +1,9 @@
 // A loaded graph as a module.
-#include <fmt/ranges.h>
 #include <spool/onnx.h>
 #include <spool/onnx/detail/import/table.h>
 #include <spool/onnx/detail/wire/wire.h>
+
+#include <fmt/ranges.h>
 
 #include "support/devices.h"
 
@@ -76,7 +77,8 @@ TEST_CASE("a loaded model trains in a compiled step, on the CPU and on a device"
     });
     for (int i = 0; i < 200; ++i) step(x);
     CHECK(step(x).item<double>() < 1e-3);
-    CHECK(step.stats().replays > 150);
+    INFO(step.stats().why_not_replayed);
+    if (device.is_cpu()) CHECK(step.stats().replays > 150);  // the other has no kernel for Adam
   }
 }
 
@@ -133,8 +135,11 @@ TEST_CASE("the manual's table of ONNX's ops is the one in the code") {
     table += fmt::format("| {} | {} |\n", title, fmt::join(ops, ", "));
   }
   const std::string wanted = fmt::format("\n\n{}\n{}\n", table, limits);
-  INFO("docs/onnx.md should have:" << wanted);
-  CHECK((read_file(SPOOL_TESTS_DIR "/../docs/onnx.md").find(wanted) != std::string::npos));
+  const bool is_current =
+      read_file(SPOOL_TESTS_DIR "/../docs/onnx.md").find(wanted) != std::string::npos;
+  if (!is_current)
+    fmt::print("docs/onnx.md should have:{}", wanted);  // Catch2 would wrap the lines
+  CHECK(is_current);
 }
 
 }  // namespace model_test

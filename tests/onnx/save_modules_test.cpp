@@ -14,7 +14,8 @@ void unsettle(nn::Module& module) {
 }
 
 void check_layer_on(nn::Layer&& layer, const Inputs& cases, const Names& axes = {"batch"}) {
-  const std::string text = fmt::format("{}", layer), name = text.substr(0, text.find_first_of(" ("));
+  const std::string text = fmt::format("{}", layer),
+                    name = text.substr(0, text.find_first_of(" ("));
   INFO(text);
   unsettle(layer);
   const TemporaryFolder folder;
@@ -84,7 +85,8 @@ TEST_CASE("convolutions and pools are exported", "[onnx-exports]") {
   check_on_signals(nn::Conv1d(4, 6, 3, {.stride = 2, .padding = 1, .groups = 2}));
   check_on_signals(nn::ConvTranspose1d(4, 2, 3, {.stride = 2, .padding = 1, .output_padding = 1}));
   check_on_pictures(nn::Conv2d(4, 3, {3, 2}, {.stride = {1, 2}, .padding = {2, 0}, .dilation = 2}));
-  check_on_pictures(nn::ConvTranspose2d(4, 6, 3, {.stride = {3, 2}, .output_padding = {2, 0}, .groups = 2}));
+  check_on_pictures(
+      nn::ConvTranspose2d(4, 6, 3, {.stride = {3, 2}, .output_padding = {2, 0}, .groups = 2}));
   for (const bool ceil_mode : {false, true}) {
     for (const int64_t kernel : {2, 3}) {
       for (const int64_t stride : {1, 2, 3, 4}) {
@@ -122,32 +124,35 @@ TEST_CASE("a recurrent layer's state goes in and out", "[onnx-exports]") {
     const Shape state = {2, std::ssize(lengths), 3};
     return Inputs{ragged_rows(lengths, 4), randn(state), randn(state)};
   };
-  check_export(
-      "LSTM with state",
-      [&](Inputs x) {
-        const auto [output, state] = lstm.run(x[0], {x[1], x[2]});
-        return std::vector{output, state.hidden, state.cell};
-      },
-      {at({2, 4, 1}), at({3, 0, 8, 1, 0})}, {.free_axes = {{"n"}, {"", "n"}, {"", "n"}}});
+  check_export("LSTM with state",
+               [&](Inputs x) {
+                 const auto [output, state] = lstm.run(x[0], {x[1], x[2]});
+                 return std::vector{output, state.hidden, state.cell};
+               },
+               {at({2, 4, 1}), at({3, 0, 8, 1, 0})}, {.free_axes = {{"n"}, {"", "n"}, {"", "n"}}});
 }
 
 TEST_CASE("attention and transformers are exported, dense and ragged", "[onnx-exports]") {
   for (const bool causal : {false, true}) {
-    check_on_texts([&] { return nn::MultiheadAttention(4, 2, {.dropout = 0.5, .causal = causal}); });
+    check_on_texts(
+        [&] { return nn::MultiheadAttention(4, 2, {.dropout = 0.5, .causal = causal}); });
     check_on_texts([&] {
       return nn::TransformerEncoderLayer(
-          4, 2, {.dim_feedforward = 6, .batch_first = true, .norm_first = causal, .causal = causal});
+          4, 2,
+          {.dim_feedforward = 6, .batch_first = true, .norm_first = causal, .causal = causal});
     });
   }
-  nn::TransformerDecoderLayer decoder(4, 2, {.dim_feedforward = 6, .batch_first = true, .causal = true});
+  nn::TransformerDecoderLayer decoder(4, 2,
+                                      {.dim_feedforward = 6, .batch_first = true, .causal = true});
   decoder.eval();
   const auto at = [](int64_t batch, int64_t time, int64_t source) {
     return Inputs{randn({batch, time, 4}), randn({batch, source, 4}),
                   rand({batch, 1, 1, source}) > 0.4};
   };
-  check_export("TransformerDecoderLayer", [&](Inputs x) { return decoder(x[0], x[1], {}, x[2]); },
-               {at(2, 3, 3), at(5, 9, 4), at(1, 1, 1)},
-               {.free_axes = {{"batch", "time"}, {"batch", "source"}, {"batch", "", "", "source"}}});
+  check_export(
+      "TransformerDecoderLayer", [&](Inputs x) { return decoder(x[0], x[1], {}, x[2]); },
+      {at(2, 3, 3), at(5, 9, 4), at(1, 1, 1)},
+      {.free_axes = {{"batch", "time"}, {"batch", "source"}, {"batch", "", "", "source"}}});
   check_export("TransformerDecoderLayer", [&](Inputs x) { return decoder(x[0], x[1]); },
                {{ragged_rows({2, 3}, 4), ragged_rows({4, 1}, 4)},
                 {ragged_rows({1, 0, 6}, 4), ragged_rows({0, 2, 3}, 4)}});

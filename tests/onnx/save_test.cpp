@@ -79,14 +79,13 @@ TEST_CASE("the modules that a saved function uses keep their parameters") {
 TEST_CASE("ports get the names that are asked for, and ragged ones their offsets") {
   const TemporaryFolder folder;
   const Tensor words = ragged_rows({2, 3}, 4);
-  onnx::save(
-      folder.path("f.onnx"),
-      [](Inputs x) {
-        const Tensor scaled = x[0] * x[1] * x[2];
-        return std::vector{scaled, sequence_pool(scaled, Pool::sum)};
-      },
-      {words, -words, randn({4})},
-      {.input_names = {"words", "gates", "scale"}, .output_names = {"rows", "sums"}});
+  onnx::save(folder.path("f.onnx"),
+             [](Inputs x) {
+               const Tensor scaled = x[0] * x[1] * x[2];
+               return std::vector{scaled, sequence_pool(scaled, Pool::sum)};
+             },
+             {words, -words, randn({4})},
+             {.input_names = {"words", "gates", "scale"}, .output_names = {"rows", "sums"}});
   const onnx::Model model = onnx::load(folder.path("f.onnx"));
   CHECK(ports_text(model.inputs()) ==
         "words[words_rows;4;] words_offsets[;] gates[words_rows;4;] scale[4;] ");
@@ -110,7 +109,8 @@ TEST_CASE("a user's Operator in ops, writes in place and compiled functions are 
   for (int call = 0; call < 3; ++call) compiled(cases[0][0]);
   check_export("compiled", [&](Inputs x) { return compiled(x[0]); }, cases);
   const Tensor table = randn({64, 2});
-  check_export("positions", [&](Inputs x) { return x[0] + slice(table, 0, 0, x[0].size(0)); }, cases);
+  check_export(
+      "positions", [&](Inputs x) { return x[0] + slice(table, 0, 0, x[0].size(0)); }, cases);
   const Tensor limit = tensor(0.5);
   check_export("constant read", [&](Inputs x) { return x[0] * limit.item<double>(); }, cases);
 }
@@ -175,7 +175,8 @@ TEST_CASE("options that do not fit the function are refused") {
   CHECK(is_not_saved(f, {"3 names", "[4, 6]"}, {.free_axes = {{"a", "b", "c"}}}));
   CHECK(is_not_saved(f, {"\"a\"", "4 and 6"}, {.free_axes = {{"a", "a"}}}));
   nn::Linear layer(2, 2);
-  CHECK(refuses<FileError>([&] { onnx::save("/nowhere/a.onnx", layer, randn({2, 2})); }, {"/nowhere"}));
+  CHECK(refuses<FileError>([&] { onnx::save("/nowhere/a.onnx", layer, randn({2, 2})); },
+                           {"/nowhere"}));
   CHECK(refuses<ShapeError>([&] { onnx::save("a.onnx", layer, randn({2, 3})); }, {"[2, 3]"}));
   CHECK(layer.is_training());
 }

@@ -83,8 +83,8 @@ DType Call::dtype() const { return arithmetic_dtype(value(step().outputs[0]).dty
 Ints Call::shrunk_axes() const {
   Ints axes;
   for (int axis = -rank(0); axis < 0; ++axis) {
-    if (-axis > result_rank() || samples_of(sizes(step().inputs[0], axis)) !=
-                                     samples_of(sizes(step().outputs[0], axis)))
+    if (-axis > result_rank() ||
+        samples_of(sizes(step().inputs[0], axis)) != samples_of(sizes(step().outputs[0], axis)))
       axes.push_back(axis);
   }
   return axes;
@@ -122,8 +122,9 @@ Term Call::offsets_of(size_t input, int level) {
 }
 
 Term Call::offsets(size_t lod, int level) {
-  return find_offsets(across(
-      [&](const Recording& each) { return level_in(each.steps[step_].settings.lods[lod], level); }));
+  return find_offsets(across([&](const Recording& each) {
+    return level_in(each.steps[step_].settings.lods[lod], level);
+  }));
 }
 
 void Call::set_offsets(const Term& offsets, int level) {
@@ -153,13 +154,15 @@ Term Call::term(size_t index) {
 Term Call::constant(size_t index) {
   const Inputs samples = across([&](const Recording& each) { return each.values[index].constant; });
   const Tensor& first = samples[0];
-  if (!std::ranges::all_of(samples, [&](const Tensor& each) { return holds_the_same(first, each); }))
+  if (!std::ranges::all_of(samples,
+                           [&](const Tensor& each) { return holds_the_same(first, each); }))
     return changing_constant(samples, index);
   for (const auto& [name, tensor] : naming_.state) {
     if (is_same_memory(first, tensor)) return builder_.initializer(name, first);
   }
   if (!first.name().empty()) return builder_.initializer(std::string(first.name()), first);
-  return first.requires_grad() ? builder_.initializer("parameter", first) : builder_.constant(first);
+  return first.requires_grad() ? builder_.initializer("parameter", first)
+                               : builder_.constant(first);
 }
 
 // One number all over, as from zeros(), or a few numbers that each have a formula.
@@ -176,8 +179,9 @@ Term Call::changing_constant(const Inputs& samples, size_t index) {
     return node("Expand", {require_number(fills, dtype), find_list(axes)});
   if (std::ranges::none_of(axes, varies) && samples[0].numel() <= most_fitted_entries)
     return reshaped(find_list(entries_of(elements), dtype), find_list(axes));
-  refuse("takes a tensor that was filled on the host, with contents that follow a free axis. Make "
-         "it with ops, such as arange and tril.");
+  refuse(
+      "takes a tensor that was filled on the host, with contents that follow a free axis. Make "
+      "it with ops, such as arange and tril.");
 }
 
 void Call::learn_size(const std::vector<Scalar>& sizes, std::function<Term()> term) {

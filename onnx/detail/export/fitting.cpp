@@ -95,9 +95,7 @@ class Fitter {
   double intercept() const { return wanted_[low_] - slope() * s(low_); }
   Term real_size() const { return as(size_.term(), dtype_ == DType::f64 ? dtype_ : DType::f32); }
 
-  bool holds(auto rule) const {
-    return std::ranges::equal(size_.samples, wanted_, {}, rule);
-  }
+  bool holds(auto rule) const { return std::ranges::equal(size_.samples, wanted_, {}, rule); }
 
   // A number that met a float32 tensor has been rounded.
   bool nearly_holds(auto rule) const {

@@ -20,8 +20,9 @@ struct KnownSize {
   std::function<Term()> term;
 };
 
-/// The simplest formula of the sizes that gives `wanted`, as a Term of rank 0; among equals, that of
-/// the earliest size. With s for a size, or a product, sum or difference of sizes, these are known:
+/// The simplest formula of the sizes that gives `wanted`, as a Term of rank 0; among equals, that
+/// of the earliest size. With s for a size, or a product, sum or difference of sizes, these are
+/// known:
 ///
 ///     a * s + b    s / d, rounded down or up    min(s, b)    max(s - b, 0)    a * (s + b)^p
 std::optional<Term> fit(const Samples& wanted, const std::vector<KnownSize>& sizes, DType dtype);

@@ -116,8 +116,9 @@ class Scribe final : public Transcriber {
     for (const Array* output : outputs) {
       Memory& memory = memory_of(*output);
       if (!memory.is_own && output->numel() > 0) {
-        refuse("writes to a tensor from outside the function, but an ONNX model has no state. "
-               "Make the tensor an input, and its new values a result.");
+        refuse(
+            "writes to a tensor from outside the function, but an ONNX model has no state. "
+            "Make the tensor an input, and its new values a result.");
       }
       memory.from_data |= std::ranges::any_of(inputs, from_data);
       if (listening_ && memory.from_data) memory.writer = here(no_form);
@@ -205,8 +206,7 @@ bool run_alike(const Recording& a, const Step& first, const Recording& b, const 
            a.values[i].shape.rank() == b.values[j].shape.rank() &&
            a.values[i].lod.levels() == b.values[j].lod.levels();
   };
-  return first.op == second.op &&
-         first.settings.numbers.size() == second.settings.numbers.size() &&
+  return first.op == second.op && first.settings.numbers.size() == second.settings.numbers.size() &&
          std::ranges::equal(first.inputs, second.inputs, are_alike) &&
          std::ranges::equal(first.outputs, second.outputs, are_alike);
 }
@@ -218,7 +218,8 @@ Recording record_call(const ListFunction& f, const Inputs& arguments) {
   recording.arguments = arguments;
   Scribe scribe(recording);
   Inputs copies;
-  for (const Tensor& argument : arguments) scribe.add_argument(copies.emplace_back(clone(argument)));
+  for (const Tensor& argument : arguments)
+    scribe.add_argument(copies.emplace_back(clone(argument)));
 
   const Replaying without_side_effects;
   const Interception listening(&scribe);

@@ -1,9 +1,10 @@
-#include <fmt/ranges.h>
 #include <spool/core/device.h>
 #include <spool/onnx/detail/export/terms.h>
 #include <spool/onnx/detail/wire/element_type.h>
 #include <spool/ops/copies.h>
 #include <spool/ops/factories.h>
+
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -103,8 +104,9 @@ onnx::Graph Builder::finish(std::vector<onnx::Port> inputs, std::vector<onnx::Po
   }
   std::ranges::reverse(kept);
   std::erase_if(graph_.initializers, [&](const auto& each) { return !needed.contains(each.name); });
-  return {opset,           std::move(inputs), std::move(outputs), std::move(graph_.initializers),
-          std::move(kept), {}};
+  return {
+      opset, std::move(inputs), std::move(outputs), std::move(graph_.initializers), std::move(kept),
+      {}};
 }
 
 Term beside(const Term& model, const Part& part) {

@@ -40,7 +40,7 @@ onnx::Axis Call::describe_axis(const std::vector<Scalar>& sizes) const {
 
 onnx::Port Call::describe(std::string name, size_t index) const {
   std::vector<onnx::Axis> axes(value(index).shape.rank());
-  for (int i = 0; onnx::Axis& axis : axes) axis = describe_axis(sizes(index, i++));
+  for (int i = 0; onnx::Axis & axis : axes) axis = describe_axis(sizes(index, i++));
   return {std::move(name), value(index).dtype, std::move(axes)};
 }
 
@@ -65,7 +65,8 @@ std::vector<onnx::Port> Call::take_inputs() {
       std::vector<Scalar> samples = sizes(i, axis);
       if (axis == 0 && levels > 0) {
         free_axes_.emplace(samples_of(samples), name + "_rows");
-        samples = across([&](const Recording& each) { return Scalar(each.values[i].lod.sequences(0)); });
+        samples =
+            across([&](const Recording& each) { return Scalar(each.values[i].lod.sequences(0)); });
       }
       if (!naming_.axes[i][axis].empty())
         free_axes_.emplace(samples_of(samples), naming_.axes[i][axis]);

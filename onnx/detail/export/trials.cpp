@@ -1,4 +1,3 @@
-#include <fmt/ranges.h>
 #include <spool/core/random.h>
 #include <spool/onnx/detail/export/trials.h>
 #include <spool/ops/copies.h>
@@ -6,6 +5,8 @@
 #include <spool/ops/indexing.h>
 #include <spool/ops/sequence_edit.h>
 #include <spool/ops/sequence_expand.h>
+
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -72,7 +73,8 @@ class Examples {
         if (!names[i][axis].empty()) uses_.push_back({i, axis, find_axis(names[i][axis], size)});
       }
       if (x.lod().empty()) continue;
-      const auto name = fmt::format("the longest sequence of input {}", first_with_lod_of(examples, i));
+      const auto name =
+          fmt::format("the longest sequence of input {}", first_with_lod_of(examples, i));
       uses_.push_back({i, lengths, find_axis(name, longest_in(x.lod()))});
     }
   }
@@ -115,7 +117,8 @@ class Examples {
   };
 
   size_t find_axis(const std::string& name, int64_t size) {
-    if (size == 0) throw ShapeError("onnx::save: {} is 0 in the examples, which shows nothing", name);
+    if (size == 0)
+      throw ShapeError("onnx::save: {} is 0 in the examples, which shows nothing", name);
     const size_t index = std::ranges::find(axes, name, &FreeAxis::name) - axes.begin();
     if (index == axes.size()) axes.push_back({name, size, sizes_to_try(size, index)});
     if (axes[index].example != size) {
@@ -167,8 +170,8 @@ std::vector<Point> walk(const ListFunction& f, Examples& examples) {
   return points;
 }
 
-// The largest group that ran the same ops. A few may differ for no fault, as where a size lets an op
-// take a shortcut, and the comparison will tell.
+// The largest group that ran the same ops. A few may differ for no fault, as where a size lets an
+// op take a shortcut, and the comparison will tell.
 std::vector<const Point*> majority(const std::vector<const Point*>& points) {
   std::vector<const Point*> largest;
   for (const Point* leader : points) {
@@ -215,9 +218,9 @@ Trials run_trials(const ListFunction& f, const Inputs& given, const AxisNames& n
   for (size_t axis = 0; axis < examples.axes.size(); ++axis) {
     if (varies(group, axis)) continue;
     for (const Point* other : usable) require_same_ops(group[0]->trial, other->trial);
-    const auto failed = std::ranges::find_if(
-        examples.axes.begin() + static_cast<int>(axis), examples.axes.end(),
-        [](const FreeAxis& each) { return !each.failure.empty(); });
+    const auto failed =
+        std::ranges::find_if(examples.axes.begin() + static_cast<int>(axis), examples.axes.end(),
+                             [](const FreeAxis& each) { return !each.failure.empty(); });
     const FreeAxis& cause = failed == examples.axes.end() ? examples.axes[axis] : *failed;
     throw ShapeError(
         "onnx::save: {} is free, but the function runs at too few of its sizes. An axis whose name "

@@ -27,10 +27,18 @@ Action einsum_rule(Binding& node) {
   return [=](const Arguments& in) { return cast(einsum(equation, in.all()), in.dtype(0)); };
 }
 
+// logdet is NaN where the determinant is negative, and a negated first row turns that round.
+Tensor determinant(const Tensor& a) {
+  const Tensor sign = cast(where(isnan(logdet(a.detach())), -1, 1), a.dtype());
+  const Tensor is_first = to(expand_dims(equal(arange(a.size(-2)), 0), 1), a.device());
+  return sign * exp(logdet(a * where(is_first, expand_dims(expand_dims(sign, -1), -1), 1)));
+}
+
 }  // namespace
 
 Entries product_entries() {
   return {
+      unary("Det", determinant),
       {"Einsum", {1, many}, einsum_rule},
       {"Gemm", {2, 3}, gemm},
       {"MatMul", {2}, plain([](const Arguments& in) { return matmul(in[0], in[1]); })},

@@ -76,8 +76,8 @@ Term clamped(Call& call) {
 }
 
 Term huber_of(Call& call) {
-  const Term error = magnitude(call.inputs() == 1 ? operand(call, 0)
-                                                  : operand(call, 0) - operand(call, 1));
+  const Term error =
+      magnitude(call.inputs() == 1 ? operand(call, 0) : operand(call, 0) - operand(call, 1));
   const Term delta = call.number(0, error.dtype);
   return choice(error < delta, error * error * 0.5, delta * (error - delta * 0.5));
 }
@@ -105,9 +105,9 @@ std::vector<Form> elementwise_forms() {
   return {
       {{"Cast", "Transfer", "Clone", "Contiguous", "Detach", "WithLod"},
        [](Call& call) { return call.in(0); }},
-      {{"Neg", "Abs",  "Sign", "Exp",  "Log",  "Sqrt",  "Erf",   "Sin",   "Cos",
-        "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh",  "Tanh",  "Asinh", "Acosh",
-        "Atanh", "Sigmoid", "Softplus", "Add", "Sub", "Div", "Pow"},
+      {{"Neg",   "Abs",     "Sign",     "Exp",  "Log",  "Sqrt", "Erf",  "Sin",   "Cos",
+        "Tan",   "Asin",    "Acos",     "Atan", "Sinh", "Cosh", "Tanh", "Asinh", "Acosh",
+        "Atanh", "Sigmoid", "Softplus", "Add",  "Sub",  "Div",  "Pow"},
        namesake},
       {{"Floor", "Ceil", "Round"},
        [](Call& call) { return is_floating(call.dtype()) ? namesake(call) : call.in(0); }},

@@ -131,8 +131,8 @@ Term interpolate_form(Call& call) {
   return x;
 }
 
-// Settings: the scale, the dropout, causal and from_end. `lead` is how far a key may be ahead of the
-// query if the ends are aligned.
+// Settings: the scale, the dropout, causal and from_end. `lead` is how far a key may be ahead of
+// the query if the ends are aligned.
 Term attend(Call& call, std::optional<Term> sees, const Term& query_places, const Term& key_places,
             const Term& lead) {
   if (call.real(1) > 0) call.refuse("is in training mode. Call eval() first.");
@@ -144,8 +144,8 @@ Term attend(Call& call, std::optional<Term> sees, const Term& query_places, cons
   const DType dtype = call.dtype();
   const Term keys = transposed(call.in(1, dtype), call.rank(1));
   const Term scores = node("MatMul", {call.in(0, dtype), keys}) * call.number(0, dtype);
-  const Term weights = sees ? guarded_softmax(choice(*sees, scores, lowest_real), -1)
-                            : node("Softmax", {scores});
+  const Term weights =
+      sees ? guarded_softmax(choice(*sees, scores, lowest_real), -1) : node("Softmax", {scores});
   return node("MatMul", {weights, call.in(2, dtype)});
 }
 

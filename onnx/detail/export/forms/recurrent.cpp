@@ -38,7 +38,8 @@ Swept sweep(Call& call, const Term& x, const Term& lengths, bool is_reversed) {
   const Term state = call.in(1, x.dtype);
   const int64_t parts = cell == Cell::lstm ? 2 : 1;
   const Term steps = lengths.builder ? as(node("Max", {lengths, 1}), DType::i32) : Term{};
-  std::vector<Part> inputs = {x, weights(2), weights(3), joined({weights(4), weights(5)}, 1), steps};
+  std::vector<Part> inputs = {x, weights(2), weights(3), joined({weights(4), weights(5)}, 1),
+                              steps};
   for (int64_t i = 0; i < parts; ++i)
     inputs.emplace_back(unsqueezed(sliced(state, 1, i * hidden, (i + 1) * hidden), {0}));
   const std::vector<Term> results = nodes(op, inputs, parts + 1, std::move(attributes));
@@ -64,11 +65,13 @@ std::vector<Term> sweep_form(Call& call) {
 
 // The Operator itself, whose rows lie step by step.
 std::vector<Term> recurrence_form(Call& call) {
-  const Term steps = call.offsets();
+  // With one more step, which is empty, since a runtime needs at least one.
+  const Term steps = joined({call.offsets(), sliced(call.offsets(), 0, -1, to_end)});
   const Term picks = column(starts_of(steps), 2) + up_to(size_of(call.in(1), 0));
   const Term is_running = picks < column(ends_of(steps), 2);
   const Term lengths = reduced("ReduceSum", as(is_running, DType::i64), {0}, false);
-  const auto [output, state] = sweep(call, rows_or(call.in(0), picks, is_running, 0), lengths, false);
+  const auto [output, state] =
+      sweep(call, rows_or(call.in(0), picks, is_running, 0), lengths, false);
   return {unpadded(output, steps), state};
 }
 

@@ -15,9 +15,8 @@ Ints axes_of(const Call& call, size_t first = 1) {
 Term summand(Call& call) { return numeric(call.in(0, call.dtype())); }
 
 Form reduction(std::string_view op, std::string_view onnx_op) {
-  return {{op}, [=](Call& call) {
-            return reduced(onnx_op, summand(call), axes_of(call), call.flag(0));
-          }};
+  return {{op},
+          [=](Call& call) { return reduced(onnx_op, summand(call), axes_of(call), call.flag(0)); }};
 }
 
 Term sum_to_form(Call& call) {

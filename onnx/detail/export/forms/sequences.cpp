@@ -46,8 +46,8 @@ Term shift_form(Call& call) {
   const Term x = call.in(0), offsets = call.offsets();
   const Term from = up_to(size_of(x, 0)) + call.number(0);
   const Term owners = owners_of(offsets);
-  const Term is_inside = node("And", {from > taken(offsets, owners) - 1,
-                                      from < taken(ends_of(offsets), owners)});
+  const Term is_inside =
+      node("And", {from > taken(offsets, owners) - 1, from < taken(ends_of(offsets), owners)});
   return rows_or(x, from, is_inside, 0);
 }
 

@@ -21,34 +21,25 @@ Term spread(const Term& x, int x_rank, const Term& shape, int rank) {
 }
 
 Term with_size(const Term& x, int axis, const Part& size) {
-  return joined({shape_of(x, 0, axis), list_of({beside(typed(x, DType::i64), size)}),
-                 shape_of(x, axis + 1)});
+  return joined(
+      {shape_of(x, 0, axis), list_of({beside(typed(x, DType::i64), size)}), shape_of(x, axis + 1)});
 }
 
 // One size may be left for the runtime to work out, which holds at any size of the input.
 Term reshape_form(Call& call) {
-  std::vector<size_t> open;
-  for (size_t i = 0; i < call.settings(); ++i) {
-    if (!call.is_fixed(i) || call.whole(i) < 0) open.push_back(i);
-  }
-  if (open.empty()) return reshaped(call.in(0), call.numbers(0));
-  const auto without_formula = std::ranges::find_if(open, [&](size_t i) {
-    return call.is_fixed(i) || open.size() == 1 || !call.try_number(i);
-  });
-  std::vector<Part> sizes;
-  for (size_t i = 0; i < call.settings(); ++i) {
-    if (without_formula != open.end() && i == *without_formula) {
-      sizes.emplace_back(-1);
-    } else {
-      sizes.emplace_back(call.number(i));
-    }
-  }
-  if (open.size() > 1) return reshaped(call.in(0), list_of(sizes));
   Ints shape(call.settings(), -1);
   for (size_t i = 0; i < shape.size(); ++i) {
-    if (i != open[0]) shape[i] = call.whole(i);
+    if (call.is_fixed(i)) shape[i] = call.whole(i);
   }
-  return node("Reshape", {call.in(0), shape});
+  bool may_leave = std::ranges::count(shape, 0) == 0;  // beside a 0, any size would fit
+  if (std::ranges::count(shape, -1) <= (may_leave ? 1 : 0)) return reshaped(call.in(0), shape);
+  for (size_t i = 0; i < shape.size(); ++i) may_leave &= !call.is_fixed(i) || shape[i] >= 0;
+  std::vector<Part> sizes;
+  for (size_t i = 0; i < shape.size(); ++i) {
+    const bool is_left = !call.try_number(i) && std::exchange(may_leave, false);
+    sizes.push_back(is_left ? Part(-1) : call.number(i));
+  }
+  return reshaped(call.in(0), list_of(sizes));
 }
 
 // Settings: the axis, and from `first` on the start, the stop and the step.
