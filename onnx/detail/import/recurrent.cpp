@@ -118,6 +118,9 @@ class RecurrentLayer {
         state[j] = is_on.defined() ? where(is_on, next[j], state[j]) : next[j];
       rows[t] = is_on.defined() ? where(is_on, next[0], 0) : next[0];
     }
+    if (lengths.defined()) {  // ONNX does not say what an empty sequence ends on; onnxruntime does
+      for (Tensor& last : state) last = where(lengths > 0, last, 0);
+    }
     state.insert(state.begin(), steps > 0 ? stack(rows) : slice(from_input, 2, 0, hidden));
     return state;
   }
