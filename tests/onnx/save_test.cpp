@@ -1,5 +1,6 @@
 // What onnx::save writes, and what it refuses.
 #include "onnx/exports.h"
+#include "support/devices.h"
 
 namespace {
 
@@ -113,6 +114,16 @@ TEST_CASE("a user's Operator in ops, writes in place and compiled functions are 
       "positions", [&](Inputs x) { return x[0] + slice(table, 0, 0, x[0].size(0)); }, cases);
   const Tensor limit = tensor(0.5);
   check_export("constant read", [&](Inputs x) { return x[0] * limit.item<double>(); }, cases);
+}
+
+TEST_CASE("a model on a device is saved from there") {
+  nn::Sequential net(nn::Embedding(5, 4), nn::GRU(4, 3), nn::LayerNorm(3));
+  const Tensor ids = with_lod(randint(0, 5, {6}), Lod::from_lengths({{2, 4}})), wanted = net(ids);
+  net.to(tested_device());
+  const TemporaryFolder folder;
+  onnx::save(folder.path("net.onnx"), net, to(ids, tested_device()));
+  CHECK(near(onnx::load(folder.path("net.onnx")).run({with_lod(ids, {}), integers({0, 2, 6})})[0],
+             wanted));
 }
 
 TEST_CASE("random numbers are drawn by the saved graph, and saving draws none") {
