@@ -100,7 +100,7 @@ void Module::attach_owned(const std::string& path, std::shared_ptr<Module> trans
   transform->to(parameter.device());
   transform->to(detail::arithmetic_dtype(parameter.dtype()));
   transform->train(owner->is_training());
-  for (const auto& [key, tensor] : transform->named_parameters()) {
+  for (const auto& [key, tensor] : transform->collect(Kept::both)) {
     if (tensor.name() == key) tensor.set_name(fmt::format("{}_{}", path, key));
   }
   owner->rename_parameter(index, name + suffix);

@@ -71,7 +71,7 @@ struct Model::Contents {
   std::vector<Member> members;  ///< in the order of the plan's state
 };
 
-Model::Model(detail::onnx::Graph graph) {
+Model::Model(const detail::onnx::Graph& graph) {
   const auto contents = std::make_shared<Contents>(graph);
   const std::vector<importing::StateEntry> state = contents->plan.take_state();
   std::vector<std::string> names;

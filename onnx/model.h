@@ -20,7 +20,7 @@ namespace spool::onnx {
 /// buffers. An initializer that sets a shape, an axis or a scale of resizing is a constant.
 class Model : public nn::Module {
  public:
-  explicit Model(detail::onnx::Graph graph);
+  explicit Model(const detail::onnx::Graph& graph);
 
   /// Takes and gives tensors in the order of inputs() and outputs(). It is on the tape, where each
   /// result has the name of its node. Refuses inputs that do not fit their ports, though one

@@ -65,7 +65,7 @@ std::string disagreement(const Tensor& got, const Tensor& wanted) {
   const Tensor a = cast(to(got, Device()), DType::f64), b = cast(to(wanted, Device()), DType::f64);
   double slack = detail::is_16_bit(wanted.dtype()) ? 3e-2 : 1e-3;
   if (!is_floating(wanted.dtype())) slack = 0;
-  const double scale = max(where(isfinite(b), abs(b), 0)).item<double>();
+  const auto scale = max(where(isfinite(b), abs(b), 0)).item<double>();
   if (allclose(a, b, {.rtol = slack, .atol = slack * (scale + 1e-2), .equal_nan = true})) return {};
   return fmt::format("is off by {:.3g}", max(abs(a - b)).item<double>());
 }

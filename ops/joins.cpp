@@ -129,6 +129,10 @@ std::vector<Tensor> unbind(const Tensor& x, int axis) {
 }
 
 Tensor pad(const Tensor& x, int axis, int64_t before, int64_t after, Scalar value) {
+  if (transcribing()) {
+    return transcribe("pad", {x}, {axis, before, after, value},
+                      [&] { return pad(x, axis, before, after, value); });
+  }
   axis = resolve_axis("pad", axis, x.rank());
   const int64_t size = x.size(axis);
   if (before < -size || after < -size ||
@@ -149,6 +153,10 @@ Tensor pad(const Tensor& x, int axis, int64_t before, int64_t after, Scalar valu
 }
 
 Tensor pad(const Tensor& x, int axis, int64_t before, int64_t after, PadMode mode) {
+  if (transcribing()) {
+    return transcribe("pad_with_itself", {x}, {axis, before, after, mode},
+                      [&] { return pad(x, axis, before, after, mode); });
+  }
   axis = resolve_axis("pad", axis, x.rank());
   const int64_t size = x.size(axis);
   const int64_t most = mode == PadMode::reflect ? std::max<int64_t>(size - 1, 0) : size;

@@ -3,6 +3,7 @@
 #include <spool/autograd/detail/notes.h>
 #include <spool/autograd/detail/pass.h>
 #include <spool/autograd/detail/placement.h>
+#include <spool/autograd/detail/transcriber.h>
 #include <spool/autograd/observer.h>
 #include <spool/autograd/operator.h>
 #include <spool/core/graph/batcher.h>
@@ -210,8 +211,9 @@ Pass::Pass(std::string_view caller, const Tensor& y, const BackwardOptions& opti
       schedule_(root_, targets),
       seed_(seed_for(caller, y, options.seed)),
       grads_(schedule_.grad_count()),
-      create_graph_(options.create_graph),
-      retain_graph_(options.retain_graph || options.create_graph),
+      // An exporter has to hear ops, and only while a graph is created does no kernel stand in.
+      create_graph_(options.create_graph || (targets && transcribing())),
+      retain_graph_(options.retain_graph || create_graph_),
       stops_at_targets_(targets && targets->are_boundary) {
   for (const uint32_t index : schedule_.order()) {
     Node& node = *schedule_.vertices()[index].edge->node;

@@ -47,6 +47,7 @@ Graph small_net() {
 template <class Named>
 std::vector<std::string> names_in(const Named& named) {
   std::vector<std::string> names;
+  names.reserve(named.size());
   for (const auto& [name, value] : named) names.push_back(name);
   std::ranges::sort(names);
   return names;

@@ -60,7 +60,7 @@ bool check_with_free_size(const std::string& name, const Sample& sample, int64_t
 template <class F>
 void check_on_matrices(const std::string& name, const F& f) {
   check_export(name, [&](Inputs x) { return f(x[0]); },
-               {{randn({4, 6})}, {randn({9, 11})}, {randn({1, 5})}},
+               {{randn({4, 6})}, {randn({9, 11})}, {randn({1, 5})}, {randn({2, 300})}},
                {.free_axes = {{"rows", "columns"}}});
 }
 
@@ -94,7 +94,8 @@ TEST_CASE("each registered Operator is exported, or refused by name", "[onnx-exp
       if (entry.name == "Vmap" && is_empty) continue;  // it is saved as a loop over the samples
       const bool may_drop = entry.name == "Dropout" || entry.name == "Attention";
       if (may_drop && says_any(refusal, {"training mode"})) continue;
-      CHECK(refusal == "");
+      INFO(refusal);
+      CHECK(refusal.empty());
       std::set<int64_t> sizes;
       for (const Shape& shape : sample.shapes) sizes.insert(shape.begin(), shape.end());
       sizes.erase(sizes.begin(), sizes.upper_bound(1));
@@ -151,6 +152,16 @@ TEST_CASE("numbers that follow a free axis are exported as formulas", "[onnx-exp
   CHECK_FORM(check, concat({x, zeros({x.size(0), 2}), ones_like(x)}, 1));
   CHECK_FORM(check, x * tril(ones({x.size(0), x.size(1)})));
   CHECK_FORM(check, roll(x, x.size(1) / 2, 1));
+  CHECK_FORM(check, mean(slice(x, 1, 0, std::min<int64_t>(x.size(1), 64)), 1));
+  CHECK_FORM(check, slice(x, 1, std::max<int64_t>(x.size(1) - 64, 0), x.size(1)));
+  CHECK_FORM(check, topk(x, std::min<int64_t>(x.size(1), 50), 1).values);
+  CHECK_FORM(check, slice(x, 1, (x.size(1) - 1) / 2, x.size(1)));
+  CHECK_FORM(check, pad(x, 1, 0, x.size(1) % 2));
+  CHECK_FORM(check, pad(x, 1, -1, (x.size(1) + 7) / 8 * 8 - x.size(1), 2));
+  CHECK_FORM(check, pad(x, 1, 1, x.size(1) % 2, PadMode::reflect));
+  CHECK_FORM(check, pad(pad(x, 1, 2, -1, PadMode::circular), 0, 3, 2, PadMode::replicate));
+  CHECK_FORM(check, max_pool1d(pad(expand_dims(-abs(x), 1), 2, 1, 1), 2));
+  CHECK_FORM(check, x[{Slice{}, Slice{.step = -2}}]);
   CHECK_FORM(check, tensor({x.size(0), 7, x.size(1)}));
 }
 

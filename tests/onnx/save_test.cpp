@@ -69,11 +69,13 @@ TEST_CASE("a saved model has its state under the names of its state_dict") {
 
 TEST_CASE("the modules that a saved function uses keep their parameters") {
   nn::Sequential first(nn::Linear(3, 3), nn::Linear(3, 3)), second(nn::Linear(3, 2));
+  nn::add_lora(first, {"0.weight"}, {.rank = 1});
   const TemporaryFolder folder;
   onnx::save(folder.path("f.onnx"), [&](Inputs x) { return second(first(first(x[0]))); },
              {randn({2, 3})});
   onnx::Model model = onnx::load(folder.path("f.onnx"));
-  CHECK(model.parameters().size() == 6);
+  CHECK(model.parameters().size() == 8);
+  CHECK(model.state_dict().contains("0.weight_lora_scale"));
   CHECK(same(model.state_dict().at("1.weight"), first.state_dict().at("1.weight")));
 }
 
@@ -116,6 +118,34 @@ TEST_CASE("a user's Operator in ops, writes in place and compiled functions are 
   check_export("constant read", [&](Inputs x) { return x[0] * limit.item<double>(); }, cases);
 }
 
+TEST_CASE("a gradient that the function takes is exported", "[onnx-exports]") {
+  nn::Sequential net(nn::Tanh(), nn::Linear(4, 5), nn::ReLU(), nn::LayerNorm(5), nn::GELU(),
+                     nn::Softmax(1), nn::Linear(5, 1), nn::Sigmoid());
+  const auto slope = [&](Inputs x) {
+    const EnableGrad on;
+    const Tensor z = x[0].detach().set_requires_grad();
+    return grad(sum(net(z * z + z)), {z})[0];
+  };
+  check_export("grad", slope, {{zeros({1, 4})}, {randn({6, 4})}});
+  CHECK(is_not_saved(
+      [](const Tensor& x) {
+        const EnableGrad on;
+        const Tensor z = x.detach().set_requires_grad();
+        sum(matmul(tanh(z), ones({6, 2}))).backward();
+        return z.grad();
+      },
+      {"has no ONNX form"}));
+}
+
+TEST_CASE("an output does not promise a size that follows the inputs' values") {
+  const TemporaryFolder folder;
+  onnx::save(folder.path("f.onnx"), [](Inputs x) { return sequence_mask(x[0]); },
+             {integers({8, 3})});
+  onnx::Model model = onnx::load(folder.path("f.onnx"));
+  CHECK(ports_text(model.outputs()) == "output[batch;;] ");
+  CHECK(model.run({integers({1, 20, 2})})[0].shape() == Shape{3, 20});
+}
+
 TEST_CASE("a model on a device is saved from there") {
   nn::Sequential net(nn::Embedding(5, 4), nn::GRU(4, 3), nn::LayerNorm(3));
   const Tensor ids = with_lod(randint(0, 5, {6}), Lod::from_lengths({{2, 4}})), wanted = net(ids);
@@ -142,6 +172,7 @@ TEST_CASE("random numbers are drawn by the saved graph, and saving draws none") 
 
 TEST_CASE("what ONNX cannot express is refused with the op and the line") {
   using X = const Tensor&;
+  constexpr int64_t held_back = 21;  // the last size that is tried, from an example of 4
   const std::string line = fmt::format("save_test.cpp:{}", __LINE__ + 1);
   CHECK(is_not_saved([](X x) { return x * sum(x).item<double>(); }, {line, "on the host"}));
   CHECK(is_not_saved([](X x) { return record<NegateByHand>({x}); },
@@ -163,8 +194,14 @@ TEST_CASE("what ONNX cannot express is refused with the op and the line") {
   CHECK(is_not_saved([](X x) { return stack(unbind(x)); }, {"follows a free axis"}));
   CHECK(is_not_saved([](X x) { return x.size(0) > 8 ? tanh(x) : sin(x); }, {"a branch"}));
   CHECK(is_not_saved([](X x) { return reshape(x, {24}); }, {"batch is free", "[24]"}));
-  CHECK(is_not_saved([calls = std::make_shared<int>()](X x) { return x * (++*calls > 6 ? 2 : 1); },
+  CHECK(is_not_saved([](X x) { return x * (x.size(0) == held_back ? 2 : 1); },
                      {"the graph has an output \"output\" that is off by"}));
+
+  CHECK(is_not_saved([](X x) { return tanh(split(x, 32, 0).back()); }, {"follows a free axis"}));
+  nn::BatchNorm1d norm(6);
+  CHECK(is_not_saved([&](X x) { return norm(x); }, {"eval()"}));
+  CHECK(same(norm.running_mean, zeros({6})));
+  CHECK(norm.num_batches_tracked.item<int>() == 0);
 
   Tensor total = zeros({6});
   CHECK(is_not_saved([&](X x) { return total += sum(x, 0); }, {"from outside the function"}));

@@ -128,7 +128,10 @@ Term Call::offsets(size_t lod, int level) {
 }
 
 void Call::set_offsets(const Term& offsets, int level) {
-  learn_offsets(level_of(step().outputs[0], level), offsets);
+  const std::vector<Ints> samples = level_of(step().outputs[0], level);
+  learn_offsets(samples, offsets);
+  open_sizes_.insert(samples_of(measured(samples, longest_between)));
+  leave_rows_open();
 }
 
 std::vector<Scalar> Call::sizes(size_t index, int axis) const {

@@ -29,6 +29,24 @@ std::vector<KnownSize> combinations(const std::vector<KnownSize>& sizes) {
   return all;
 }
 
+// A quotient, a remainder, or a size that is rounded to a multiple.
+struct Stairs {
+  int64_t divisor, lead, rise, slope, base = 0;
+
+  template <class Size>
+  Size of(const Size& s) const {
+    return (s + lead) / divisor * rise + s * slope + base;
+  }
+  double operator()(double s) const { return static_cast<double>(of(static_cast<int64_t>(s))); }
+
+  bool runs_like(const Stairs& other) const {
+    for (int64_t s = 0; s <= 2 * divisor; ++s) {
+      if (of(s) != other.of(s)) return false;
+    }
+    return divisor == other.divisor;
+  }
+};
+
 // One number against one size. Each rule takes its constants from the size's extremes, and has to
 // hold for all samples.
 class Fitter {
@@ -44,21 +62,23 @@ class Fitter {
   std::optional<Term> multiple() const { return whole_line(wanted_[high_] / s(high_), 0); }
   std::optional<Term> line() const { return whole_line(slope(), intercept()); }
 
+  // Samples say little about the sizes between them, so it has to be the only one that fits.
   std::optional<Term> quotient() const {
     constexpr int64_t largest_divisor = 1024;
-    for (const bool up : {false, true}) {
-      Ints divisors;
-      for (int64_t d = 2; d <= largest_divisor && s(low_) >= 0; ++d) {
-        const auto rule = [&](double x) {
-          const double exact = x / static_cast<double>(d);
-          return up ? std::ceil(exact) : std::floor(exact);
-        };
-        if (holds(rule)) divisors.push_back(d);
+    std::optional<Stairs> found;
+    for (int64_t d = 2; d <= largest_divisor && s(low_) >= 0; ++d) {
+      for (const auto& [rise, slope] :
+           {std::pair<int64_t, int64_t>{1, 0}, {-1, 0}, {-1, 1}, {d, 0}, {-d, 1}, {d, -1}}) {
+        for (const int64_t lead : {int64_t{0}, d - 1}) {
+          Stairs stairs = {d, lead, rise, slope};
+          stairs.base = std::llround(wanted_[low_] - stairs(s(low_)));
+          if (!holds(stairs)) continue;
+          if (!found) found = stairs;
+          if (!found->runs_like(stairs)) return {};
+        }
       }
-      if (divisors.size() == 1)
-        return (up ? size_.term() + (divisors[0] - 1) : size_.term()) / divisors[0];
     }
-    return {};
+    return found ? std::optional(found->of(size_.term())) : std::nullopt;
   }
 
   std::optional<Term> clipped() const {

@@ -1,5 +1,4 @@
 #include <spool/autograd/guards.h>
-#include <spool/autograd/state.h>
 #include <spool/core/kernels/launch.h>
 #include <spool/onnx/detail/export/forms.h>
 #include <spool/onnx/detail/export/recording.h>
@@ -118,10 +117,12 @@ class Scribe final : public Transcriber {
       if (!memory.is_own && output->numel() > 0) {
         refuse(
             "writes to a tensor from outside the function, but an ONNX model has no state. "
-            "Make the tensor an input, and its new values a result.");
+            "Call eval() first, or make the tensor an input, and its new values a result.");
       }
       memory.from_data |= std::ranges::any_of(inputs, from_data);
-      if (listening_ && memory.from_data) memory.writer = here(no_form);
+      if (!listening_) continue;
+      memory.encounters.clear();  // no step says what it holds now
+      if (memory.from_data) memory.writer = here(no_form);
     }
     const Interception none(nullptr);
     kernels::launch_any(instruction, inputs, outputs);
@@ -221,7 +222,6 @@ Recording record_call(const ListFunction& f, const Inputs& arguments) {
   for (const Tensor& argument : arguments)
     scribe.add_argument(copies.emplace_back(clone(argument)));
 
-  const Replaying without_side_effects;
   const Interception listening(&scribe);
   recording.results = f(copies);
   if (recording.results.empty()) throw ValueError("onnx::save: the function has no result");

@@ -33,7 +33,8 @@ Call::Call(const std::vector<Trial>& trials, const Naming& naming)
 }
 
 onnx::Axis Call::describe_axis(const std::vector<Scalar>& sizes) const {
-  if (!varies(sizes)) return {.size = sizes[0].to<int64_t>()};
+  if (!varies(sizes) && !open_sizes_.contains(samples_of(sizes)))
+    return {.size = sizes[0].to<int64_t>()};
   const auto named = free_axes_.find(samples_of(sizes));
   return named == free_axes_.end() ? onnx::Axis{} : onnx::Axis{.name = named->second};
 }

@@ -50,19 +50,19 @@ class Call {
   /// The input axes, counted from the end, that are longer than in the first result.
   Ints shrunk_axes() const;
 
-  // The numbers among the settings.
-  size_t settings() const { return step().settings.numbers.size(); }
-  bool is_real(size_t setting) const;
-  bool is_fixed(size_t setting) const;
+  // The numbers among the settings, by their index.
+  size_t indexs() const { return step().settings.numbers.size(); }
+  bool is_real(size_t index) const;
+  bool is_fixed(size_t index) const;
   /// These refuse one that follows a free axis.
-  Scalar fixed(size_t setting) const;
-  int64_t whole(size_t setting) const { return fixed(setting).to<int64_t>(); }
-  bool flag(size_t setting) const { return fixed(setting).to<bool>(); }
-  float real(size_t setting) const { return fixed(setting).to<float>(); }
+  Scalar fixed(size_t index) const;
+  int64_t whole(size_t index) const { return fixed(setting).to<int64_t>(); }
+  bool flag(size_t index) const { return fixed(setting).to<bool>(); }
+  float real(size_t index) const { return fixed(setting).to<float>(); }
   Ints wholes(size_t first) const;
   /// These take any that has a formula, and give it rank 0.
-  std::optional<Term> try_number(size_t setting, DType dtype = DType::i64);
-  Term number(size_t setting, DType dtype = DType::i64);
+  std::optional<Term> try_number(size_t index, DType dtype = DType::i64);
+  Term number(size_t index, DType dtype = DType::i64);
   /// Settings `first` and up, as a list.
   Term numbers(size_t first);
 
@@ -72,6 +72,8 @@ class Call {
   Term offsets_of(size_t input, int level = -1);
   /// A level of a LoD among the settings.
   Term offsets(size_t lod = 0, int level = -1);
+  /// For an op whose count of rows follows its inputs' values, so that no port promises it.
+  void leave_rows_open() { open_sizes_.insert(samples_of(sizes(step().outputs[0], 0))); }
   /// For an op that cuts its result into new sequences: their offsets.
   void set_offsets(const Term& offsets, int level = -1);
 
@@ -120,6 +122,7 @@ class Call {
   std::vector<Term> terms_;       // by value
   std::vector<KnownSize> sizes_;  // the latest first
   std::map<Samples, std::string> free_axes_;
+  std::set<Samples> open_sizes_;
   std::map<std::vector<Ints>, Term> offsets_;
 };
 

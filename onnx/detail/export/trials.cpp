@@ -1,8 +1,10 @@
 #include <spool/core/random.h>
 #include <spool/onnx/detail/export/trials.h>
+#include <spool/ops/binary.h>
 #include <spool/ops/copies.h>
 #include <spool/ops/factories.h>
 #include <spool/ops/indexing.h>
+#include <spool/ops/random.h>
 #include <spool/ops/sequence_edit.h>
 #include <spool/ops/sequence_expand.h>
 
@@ -14,6 +16,9 @@ namespace spool::detail::exporting {
 namespace {
 
 constexpr int sizes_per_axis = 6;
+// Far sizes go on until one is this large, or a call would make this many elements in all.
+constexpr int64_t far_enough = 512;
+constexpr double most_elements = 1 << 24;
 
 struct FreeAxis {
   std::string name;
@@ -132,42 +137,103 @@ class Examples {
   std::vector<Use> uses_;
 };
 
+Trial run_trial(const ListFunction& f, const Inputs& arguments, std::string sizes) {
+  Generator generator(trial_seed);
+  const UseGenerator own_numbers(generator);
+  return {std::move(sizes), record_call(f, arguments)};
+}
+
+double elements_in(const Recording& recording) {
+  double count = 0;
+  for (const Value& value : recording.values) {
+    if (!value.constant.defined()) count += static_cast<double>(value.shape.numel());
+  }
+  return count;
+}
+
 struct Point {
   std::vector<int64_t> sizes;
   Trial trial;
 };
 
-// From the examples on, one axis after another moves to its next size at which f runs.
-std::vector<Point> walk(const ListFunction& f, Examples& examples) {
-  std::vector<Point> points;
-  const auto visit = [&](const std::vector<int64_t>& sizes) {
-    Generator generator(trial_seed);
-    const UseGenerator own_numbers(generator);
-    points.push_back({sizes, {examples.describe(sizes), record_call(f, examples.at(sizes))}});
-  };
-  const auto move = [&](size_t index) {
-    FreeAxis& axis = examples.axes[index];
-    while (!axis.untried.empty()) {
-      std::vector<int64_t> sizes = points.back().sizes;
-      sizes[index] = axis.untried.front();
-      axis.untried.erase(axis.untried.begin());
-      try {
-        return visit(sizes);
-      } catch (const Refusal&) {
-        throw;
-      } catch (const std::exception& error) {
-        if (axis.failure.empty())
-          axis.failure = fmt::format("At {}: {}", examples.describe(sizes), error.what());
-      }
+// Calls f at one point after another, from the examples on.
+class Walk {
+ public:
+  Walk(const ListFunction& f, Examples& examples) : f_(f), examples_(examples) {
+    for (const FreeAxis& axis : examples.axes) sizes_.push_back(axis.example);
+    visit(sizes_);
+    for (int round = 0; round < sizes_per_axis; ++round) {
+      for (size_t axis = 0; axis < sizes_.size(); ++axis) move(axis);
+      for (size_t axis = 0; round == 0 && axis < sizes_.size(); ++axis) look_far(axis);
     }
-  };
-  std::vector<int64_t> first(examples.axes.size());
-  std::ranges::transform(examples.axes, first.begin(), &FreeAxis::example);
-  visit(first);
-  for (int round = 0; round < sizes_per_axis; ++round) {
-    for (size_t index = 0; index < examples.axes.size(); ++index) move(index);
   }
-  return points;
+
+  std::vector<Point> points;
+
+ private:
+  void visit(const std::vector<int64_t>& sizes) {
+    points.push_back({sizes, run_trial(f_, examples_.at(sizes), examples_.describe(sizes))});
+  }
+
+  // Gives f's error, if it throws one.
+  std::optional<std::string> try_size(size_t axis, int64_t size) {
+    std::vector<int64_t> sizes = sizes_;
+    sizes[axis] = size;
+    try {
+      visit(sizes);
+      return {};
+    } catch (const Refusal&) {
+      throw;
+    } catch (const std::exception& error) {
+      return fmt::format("At {}: {}", examples_.describe(sizes), error.what());
+    }
+  }
+
+  // To the next size at which f runs.
+  void move(size_t index) {
+    FreeAxis& axis = examples_.axes[index];
+    while (!axis.untried.empty()) {
+      const int64_t size = axis.untried.front();
+      axis.untried.erase(axis.untried.begin());
+      const std::optional<std::string> failure = try_size(index, size);
+      if (!failure) {
+        sizes_[index] = size;
+        return;
+      }
+      if (axis.failure.empty()) axis.failure = *failure;
+    }
+  }
+
+  // A limit in f, as in min(s, 64), shows only beyond it. Two sizes side by side show a divisor.
+  void look_far(size_t axis) {
+    double cost = elements_in(points.front().trial.recording), growth = 4;
+    int64_t size = examples_.axes[axis].example;
+    for (int side = 1; size < far_enough && cost * growth < most_elements; side = -side) {
+      size *= 4;
+      if (try_size(axis, size)) return;
+      const double last = std::exchange(cost, elements_in(points.back().trial.recording));
+      growth = std::max(cost / std::max(last, 1.0), 4.0);
+      try_size(axis, size + side);
+    }
+  }
+
+  const ListFunction& f_;
+  Examples& examples_;
+  std::vector<int64_t> sizes_;
+};
+
+// An example that is all zeros would hide most mistakes. Nothing, if f throws at other values.
+std::optional<Trial> try_other_values(const ListFunction& f, Inputs examples) {
+  Generator generator(trial_seed + 1);
+  const UseGenerator own_numbers(generator);
+  for (Tensor& x : examples) {
+    if (is_floating(x.dtype())) x = x + rand_like(x) / 2;
+  }
+  try {
+    return run_trial(f, examples, "the examples' sizes, with other values");
+  } catch (const std::exception&) {
+    return {};
+  }
 }
 
 // The largest group that ran the same ops. A few may differ for no fault, as where a size lets an
@@ -207,7 +273,7 @@ void require_same_ops(const Trial& a, const Trial& b) {
 
 Trials run_trials(const ListFunction& f, const Inputs& given, const AxisNames& names) {
   Examples examples(given, names);
-  const std::vector<Point> points = walk(f, examples);
+  const std::vector<Point> points = Walk(f, examples).points;
 
   // The last move of each axis is kept for the comparison.
   std::vector<const Point*> usable;
@@ -234,6 +300,8 @@ Trials run_trials(const ListFunction& f, const Inputs& given, const AxisNames& n
     if (is_recorded) trials.recorded.push_back(point.trial);
     if (!is_recorded || &point == points.data()) trials.checks.push_back(point.trial);
   }
+  if (const std::optional<Trial> shaken = try_other_values(f, given))
+    trials.checks.push_back(*shaken);
   return trials;
 }
 

@@ -18,12 +18,12 @@ struct Trial {
 struct Trials {
   /// They ran the same ops, and each free axis has several sizes among them.
   std::vector<Trial> recorded;
-  /// The examples, and sizes that are not among those above.
+  /// The examples, also with other values, and sizes that are not among those above.
   std::vector<Trial> checks;
 };
 
 /// Passes over the sizes at which f throws, and refuses an axis that is left with too few.
-Trials run_trials(const ListFunction& f, const Inputs& examples, const AxisNames& names);
+Trials run_trials(const ListFunction& f, const Inputs& given, const AxisNames& names);
 
 /// The first of the examples that has the LoD of example `index`.
 size_t first_with_lod_of(const Inputs& examples, size_t index);

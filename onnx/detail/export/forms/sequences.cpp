@@ -123,7 +123,11 @@ std::vector<Form> sequence_forms() {
 
       {{"sequence_lengths"}, [](Call& call) { return lengths_of(call.offsets()); }},
       {{"sequence_positions"}, [](Call& call) { return positions_of(call.offsets()); }},
-      {{"UpToLongest"}, [](Call& call) { return up_to(largest_of(call.in(0))); }},
+      {{"UpToLongest"},
+       [](Call& call) {
+         call.leave_rows_open();
+         return up_to(largest_of(call.in(0)));
+       }},
 
       {{"sequence_reverse"},
        [](Call& call) {

@@ -1,5 +1,6 @@
 #include <spool/onnx/detail/export/forms.h>
 #include <spool/onnx/detail/export/ragged.h>
+#include <spool/ops/joins.h>
 
 #include <algorithm>
 #include <numeric>
@@ -57,6 +58,24 @@ Term flip_form(Call& call) {
 Term roll_form(Call& call) {
   const Term x = call.in(0), size = size_of(x, axis_in(call));
   return taken(x, node("Mod", {up_to(size) - call.number(1), size}), axis_in(call));
+}
+
+// Settings: the axis, the counts before and after, and the value or the mode.
+Term pad_form(Call& call) {
+  const Term x = call.in(0), before = call.number(1), after = call.number(2);
+  const int axis = axis_in(call);
+  if (call.op() == "pad") {
+    std::vector<Part> counts(size_t{2} * call.rank(0), 0);
+    counts[axis] = before;
+    counts[axis + call.rank(0)] = after;
+    return node("Pad", {numeric(x), list_of(counts), numeric(call.number(3, x.dtype))});
+  }
+  const Term size = size_of(x, axis), last = size - 1;
+  const Term places = up_to(size + before + after) - before;
+  const auto mode = static_cast<PadMode>(call.whole(3));
+  if (mode == PadMode::circular) return taken(x, node("Mod", {places, size}), axis);
+  if (mode == PadMode::replicate) return taken(x, node("Clip", {places, 0, last}), axis);
+  return taken(x, last - node("Abs", {last - node("Abs", {places})}), axis);
 }
 
 Term tile_form(Call& call) {
@@ -193,6 +212,7 @@ std::vector<Form> shape_forms() {
        }},
       {{"Flip"}, flip_form},
       {{"Roll"}, roll_form},
+      {{"pad", "pad_with_itself"}, pad_form},
       {{"Tile"}, tile_form},
       {{"Concat"}, concat_form},
       {{"Split"}, split_form},
