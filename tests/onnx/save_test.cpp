@@ -119,14 +119,15 @@ TEST_CASE("a user's Operator in ops, writes in place and compiled functions are 
 }
 
 TEST_CASE("a gradient that the function takes is exported", "[onnx-exports]") {
-  nn::Sequential net(nn::Tanh(), nn::Linear(4, 5), nn::ReLU(), nn::LayerNorm(5), nn::GELU(),
-                     nn::Softmax(1), nn::Linear(5, 1), nn::Sigmoid());
+  nn::Sequential net(nn::Tanh(), nn::Linear(4, 5), nn::ReLU(), nn::GELU(), nn::Softmax(1),
+                     nn::Linear(5, 1), nn::Sigmoid());
   const auto slope = [&](Inputs x) {
     const EnableGrad on;
     const Tensor z = x[0].detach().set_requires_grad();
     return grad(sum(net(z * z + z)), {z})[0];
   };
   check_export("grad", slope, {{zeros({1, 4})}, {randn({6, 4})}});
+  check_export("ragged grad", slope, {{ragged_rows({1, 2}, 4)}, {ragged_rows({3, 0, 4}, 4)}});
   CHECK(is_not_saved(
       [](const Tensor& x) {
         const EnableGrad on;

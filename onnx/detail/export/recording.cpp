@@ -61,7 +61,9 @@ class Scribe final : public Transcriber {
           !found || each.handle == &tensor.impl() || found->handle != &tensor.impl();
       if (is_closer && each.shows(tensor.array())) found = &each;
     }
-    if (found) return found->value;
+    if (found && recording_.values[found->value].lod == tensor.lod()) return found->value;
+    // A backward pass gives a gradient its LoD without an op.
+    if (found) return add_step({"WithLod", call_stack(), {}, {found->value}}, {tensor});
     if (memory.from_data) return add_step(origin_of(memory), {tensor});
 
     // The call may go on to write to a constant of its own.

@@ -51,14 +51,14 @@ class Call {
   Ints shrunk_axes() const;
 
   // The numbers among the settings, by their index.
-  size_t indexs() const { return step().settings.numbers.size(); }
+  size_t settings() const { return step().settings.numbers.size(); }
   bool is_real(size_t index) const;
   bool is_fixed(size_t index) const;
   /// These refuse one that follows a free axis.
   Scalar fixed(size_t index) const;
-  int64_t whole(size_t index) const { return fixed(setting).to<int64_t>(); }
-  bool flag(size_t index) const { return fixed(setting).to<bool>(); }
-  float real(size_t index) const { return fixed(setting).to<float>(); }
+  int64_t whole(size_t index) const { return fixed(index).to<int64_t>(); }
+  bool flag(size_t index) const { return fixed(index).to<bool>(); }
+  float real(size_t index) const { return fixed(index).to<float>(); }
   Ints wholes(size_t first) const;
   /// These take any that has a formula, and give it rank 0.
   std::optional<Term> try_number(size_t index, DType dtype = DType::i64);

@@ -170,8 +170,9 @@ Term diagonal_form(Call& call) {
 
 Term undiagonal_form(Call& call) {
   const Term rows = call.number(call.settings() - 2), columns = call.number(call.settings() - 1);
-  const Term last = size_of(call.in(0), -1) - 1;
-  const Term each_row = taken(call.in(0), node("Min", {up_to(rows), last}), -1);
+  const Term x = call.in(0);
+  const Term rest = filled(with_size(x, call.rank(0) - 1, rows - size_of(x, -1)), 0, x.dtype);
+  const Term each_row = joined({x, rest}, -1);
   return choice(diagonal_mask(rows, columns), unsqueezed(each_row, {-1}), 0);
 }
 
