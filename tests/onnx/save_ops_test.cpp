@@ -157,6 +157,7 @@ TEST_CASE("numbers that follow a free axis are exported as formulas", "[onnx-exp
   CHECK_FORM(check, topk(x, std::min<int64_t>(x.size(1), 50), 1).values);
   CHECK_FORM(check, slice(x, 1, (x.size(1) - 1) / 2, x.size(1)));
   CHECK_FORM(check, pad(x, 1, 0, x.size(1) % 2));
+  CHECK_FORM(check, pad(x, 1, 0, std::max<int64_t>(64 - x.size(1), 0)));
   CHECK_FORM(check, pad(x, 1, -1, (x.size(1) + 7) / 8 * 8 - x.size(1), 2));
   CHECK_FORM(check, pad(x, 1, 1, x.size(1) % 2, PadMode::reflect));
   CHECK_FORM(check, pad(pad(x, 1, 2, -1, PadMode::circular), 0, 3, 2, PadMode::replicate));

@@ -111,6 +111,9 @@ TEST_CASE("a user's Operator in ops, writes in place and compiled functions are 
   const auto compiled = compile([](const Tensor& x) { return tanh(x) * 2; });
   for (int call = 0; call < 3; ++call) compiled(cases[0][0]);
   check_export("compiled", [&](Inputs x) { return compiled(x[0]); }, cases);
+  check_export("patches",
+               [](Inputs x) { return reshape(x[0], {x[0].size(0) / 4, 4, x[0].size(1) / 2, 2}); },
+               {{randn({8, 4})}, {randn({28, 14})}}, {.free_axes = {{"height", "width"}}});
   const Tensor table = randn({64, 2});
   check_export(
       "positions", [&](Inputs x) { return x[0] + slice(table, 0, 0, x[0].size(0)); }, cases);

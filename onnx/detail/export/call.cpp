@@ -9,6 +9,7 @@ namespace spool::detail::exporting {
 namespace {
 
 constexpr int64_t most_fitted_entries = 64;
+constexpr size_t most_shown_samples = 6;
 
 bool is_same_memory(const Tensor& a, const Tensor& b) {
   const Array &x = a.array(), &y = b.array();
@@ -215,8 +216,12 @@ std::optional<Term> Call::find_number(const std::vector<Scalar>& samples, DType 
 Term Call::require_number(const std::vector<Scalar>& samples, DType dtype) {
   if (const std::optional<Term> found = find_number(samples, dtype)) return *found;
   std::string seen;
-  for (size_t i = 0; i < samples.size(); ++i)
-    seen += fmt::format("\n  {} at {}", samples[i].to<double>(), trials_[i].sizes);
+  std::set<double> shown;
+  for (size_t i = 0; i < samples.size() && shown.size() < most_shown_samples; ++i) {
+    const auto number = samples[i].to<double>();
+    if (shown.insert(number).second)
+      seen += fmt::format("\n  {:g} at {}", number, trials_[i].sizes);
+  }
   refuse("takes a number that changes, but follows no axis by a formula that spool knows:" + seen);
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace spool::detail::exporting {
 namespace {
@@ -62,6 +63,17 @@ class Fitter {
   std::optional<Term> multiple() const { return whole_line(wanted_[high_] / s(high_), 0); }
   std::optional<Term> line() const { return whole_line(slope(), intercept()); }
 
+  // For a function that runs only where the division leaves no rest, as with patches.
+  std::optional<Term> fraction() const {
+    const int64_t rise = std::llround(wanted_[high_] - wanted_[low_]);
+    const int64_t run = std::llround(s(high_) - s(low_));
+    if (rise == 0 || run == 0) return {};
+    const int64_t a = rise / std::gcd(rise, run), d = run / std::gcd(rise, run);
+    const int64_t b = std::llround(wanted_[low_] * d - s(low_) * a);
+    if (!holds([&](double x) { return (x * a + b) / d; })) return {};
+    return (size_.term() * a + b) / d;
+  }
+
   // Samples say little about the sizes between them, so it has to be the only one that fits.
   std::optional<Term> quotient() const {
     constexpr int64_t largest_divisor = 1024;
@@ -88,6 +100,9 @@ class Fitter {
     if (holds([&](double x) { return std::min(x, top); })) return node("Min", {size_.term(), top});
     if (holds([&](double x) { return std::max(x - excess, 0.0); }))
       return node("Max", {size_.term() - excess, 0});
+    const double goal = s(low_) + wanted_[low_];
+    if (holds([&](double x) { return std::max(goal - x, 0.0); }))
+      return node("Max", {goal - size_.term(), 0});
     return {};
   }
 
@@ -153,8 +168,9 @@ bool varies(const std::vector<Scalar>& numbers) {
 
 std::optional<Term> fit(const Samples& wanted, const std::vector<KnownSize>& sizes, DType dtype) {
   const std::vector<KnownSize> all = combinations(sizes);
-  for (const auto rule : {&Fitter::same, &Fitter::multiple, &Fitter::line, &Fitter::power,
-                          &Fitter::real_line, &Fitter::clipped, &Fitter::quotient}) {
+  for (const auto rule :
+       {&Fitter::same, &Fitter::multiple, &Fitter::line, &Fitter::power, &Fitter::real_line,
+        &Fitter::fraction, &Fitter::clipped, &Fitter::quotient}) {
     for (const KnownSize& size : all) {
       if (const auto term = (Fitter(wanted, size, dtype).*rule)()) return as(*term, dtype);
     }
