@@ -188,13 +188,12 @@ TEST_CASE("what ONNX cannot express is refused with the op and the line") {
                      {"Mul", "save_test.cpp:", "follows no axis", "batch = 4"}));
   CHECK(is_not_saved([](X x) { return zeros({x.size(0) * 37 % 11 + 1}) + sum(x); },
                      {"follows no axis"}));
-  CHECK(is_not_saved(
-      [](X x) {
-        std::vector<float> waves(x.size(0));
-        for (size_t i = 0; i < waves.size(); ++i) waves[i] = std::sin(i);
-        return x * expand_dims(from_vector(waves), 1);
-      },
-      {"Make it with ops"}));
+  const auto wavy = [](X x) {
+    std::vector<float> waves(x.size(0));
+    for (size_t i = 0; i < waves.size(); ++i) waves[i] = std::sin(i);
+    return x * expand_dims(from_vector(waves), 1);
+  };
+  CHECK(is_not_saved(wavy, {"Make it with ops"}));
   CHECK(is_not_saved([](X x) { return stack(unbind(x)); }, {"follows a free axis"}));
   CHECK(is_not_saved([](X x) { return x.size(0) > 8 ? tanh(x) : sin(x); }, {"a branch"}));
   CHECK(is_not_saved([](X x) { return reshape(x, {24}); }, {"batch is free", "[24]"}));

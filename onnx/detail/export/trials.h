@@ -2,13 +2,10 @@
 
 // Calling a function at several sizes, which shows what follows its free axes.
 
+#include <spool/onnx/detail/export/examples.h>
 #include <spool/onnx/detail/export/recording.h>
 
 namespace spool::detail::exporting {
-
-/// For each input and each of its axes, a name if the axis is free, and otherwise "". Axis 0 of a
-/// ragged input stands for its outermost sequences, whose lengths are always free.
-using AxisNames = std::vector<std::vector<std::string>>;
 
 struct Trial {
   std::string sizes;  ///< for messages, as in "batch = 3, time = 8"
@@ -24,9 +21,6 @@ struct Trials {
 
 /// Passes over the sizes at which f throws, and refuses an axis that is left with too few.
 Trials run_trials(const ListFunction& f, const Inputs& given, const AxisNames& names);
-
-/// The first of the examples that has the LoD of example `index`.
-size_t first_with_lod_of(const Inputs& examples, size_t index);
 
 /// Throws a Refusal if the two trials ran different ops.
 void require_same_ops(const Trial& a, const Trial& b);
