@@ -7,10 +7,10 @@
 namespace spool::models {
 namespace {
 
-ImagePreparation read_preparation(const detail::Settings& settings) {
+ImagePreparation read_preparation(const detail::JsonValue& settings) {
   ImagePreparation own;
   settings["crop_mode"].expect("center");
-  if (const std::vector<detail::Settings> shape = settings["input_size"].list(); !shape.empty()) {
+  if (const std::vector<detail::JsonValue> shape = settings["input_size"].list(); !shape.empty()) {
     if (shape.size() != 3 || shape[0].integer() != 3 || shape[1].integer() != shape[2].integer())
       settings["input_size"].refuse_as_not_built();
     own.size = shape[1].integer();
@@ -22,7 +22,7 @@ ImagePreparation read_preparation(const detail::Settings& settings) {
   }
   for (const auto& [key, values] : {std::pair("mean", &own.mean), std::pair("std", &own.stddev)}) {
     if (settings[key]) values->clear();
-    for (const detail::Settings& value : settings[key].list()) values->push_back(value.number());
+    for (const detail::JsonValue& value : settings[key].list()) values->push_back(value.number());
   }
   return own;
 }

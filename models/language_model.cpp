@@ -101,11 +101,11 @@ LanguageModel load_language_model(const std::filesystem::path& folder, ModelOpti
       assembly.config()["model_type"].text() == "gpt2" ? make_gpt2(assembly) : make_llama(assembly);
   assembly.finish();
 
-  detail::Settings ends = assembly.config()["eos_token_id"];
+  detail::JsonValue ends = assembly.config()["eos_token_id"];
   if (const auto path = folder / "generation_config.json"; std::filesystem::exists(path)) {
-    if (const detail::Settings own = detail::Settings(op, path)["eos_token_id"]) ends = own;
+    if (const detail::JsonValue own = detail::JsonValue(op, path)["eos_token_id"]) ends = own;
   }
-  for (const detail::Settings& id : ends.json().is_number() ? std::vector{ends} : ends.list())
+  for (const detail::JsonValue& id : ends.json().is_number() ? std::vector{ends} : ends.list())
     model.end_tokens.push_back(id.integer({}, 0));
   return model;
 }

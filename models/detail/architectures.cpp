@@ -44,7 +44,7 @@ void LanguageArchitecture::add_head(Assembly& assembly, nn::Embedding& table,
   if (is_tied) head->tie(head->weight, table.weight);
 }
 
-int64_t head_features(int64_t width, const Settings& heads) {
+int64_t head_features(int64_t width, const JsonValue& heads) {
   if (width % heads.integer() != 0)
     heads.refuse(
         fmt::format("is {}, which does not divide the width of {}", heads.integer(), width));

@@ -55,6 +55,6 @@ std::shared_ptr<TextArchitecture> make_bert(Assembly& assembly);
 std::shared_ptr<ImageArchitecture> make_resnet(Assembly& assembly);
 
 /// The features of each head, where the heads divide the width.
-int64_t head_features(int64_t width, const Settings& heads);
+int64_t head_features(int64_t width, const JsonValue& heads);
 
 }  // namespace spool::detail

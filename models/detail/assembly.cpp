@@ -53,7 +53,7 @@ std::string Assembly::prefix_if_used(const std::string& prefix) const {
   return next != state_.end() && next->first.starts_with(prefix) ? prefix : "";
 }
 
-int64_t Assembly::count_layers(const Settings& count) const {
+int64_t Assembly::count_layers(const JsonValue& count) const {
   if (count.integer() > std::ssize(state_))
     count.refuse(
         fmt::format("is {}, but the weights are only {} tensors", count.integer(), state_.size()));
@@ -68,12 +68,12 @@ std::pair<Assembly::Branch*, std::string> Assembly::branch_of(const std::string&
   return {branches_.at(parent), path.substr(dot + 1)};
 }
 
-nn::Dropout& Assembly::dropout(const std::string& path, const Settings& p, double usual) {
+nn::Dropout& Assembly::dropout(const std::string& path, const JsonValue& p, double usual) {
   if (!(p.number(usual) >= 0 && p.number(usual) <= 1)) p.refuse("must be in 0 .. 1");
   return put(path, nn::Dropout(p.number(usual)));
 }
 
-Tensor (*Assembly::activation(const Settings& name, const std::string& usual))(const Tensor&) {
+Tensor (*Assembly::activation(const JsonValue& name, const std::string& usual))(const Tensor&) {
   const std::string text = name.text(usual);
   if (text == "gelu") return gelu;
   if (text == "gelu_new" || text == "gelu_pytorch_tanh" || text == "gelu_fast") return gelu_tanh;

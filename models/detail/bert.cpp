@@ -23,7 +23,7 @@ class GammaBetaNorm final : public nn::Layer {
 class Bert final : public TextArchitecture {
  public:
   explicit Bert(Assembly& assembly) {
-    const Settings& config = assembly.config();
+    const JsonValue& config = assembly.config();
     config["position_embedding_type"].expect("absolute");
     config["is_decoder"].expect(false);
     config["add_cross_attention"].expect(false);

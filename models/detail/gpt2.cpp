@@ -9,7 +9,7 @@ namespace {
 class Gpt2 final : public LanguageArchitecture {
  public:
   explicit Gpt2(Assembly& assembly) {
-    const Settings& config = assembly.config();
+    const JsonValue& config = assembly.config();
     config["add_cross_attention"].expect(false);
     layers = assembly.count_layers(config["n_layer"]);
     width = config["n_embd"].integer();

@@ -5,7 +5,7 @@ namespace spool::detail {
 namespace {
 
 // The settings of rope stand in one place or another, by the config's age.
-double rope_base(const Settings& config) {
+double rope_base(const JsonValue& config) {
   for (const char* group : {"rope_scaling", "rope_parameters"}) {
     for (const char* key : {"rope_type", "type"}) config[group][key].expect("default");
     config[group]["partial_rotary_factor"].expect(1);
@@ -18,12 +18,12 @@ double rope_base(const Settings& config) {
 class Llama final : public LanguageArchitecture {
  public:
   explicit Llama(Assembly& assembly) : base_(rope_base(assembly.config())) {
-    const Settings& config = assembly.config();
+    const JsonValue& config = assembly.config();
     layers = assembly.count_layers(config["num_hidden_layers"]);
     width = config["hidden_size"].integer();
     vocabulary = config["vocab_size"].integer();
     context = config["max_position_embeddings"].integer(2048);
-    const Settings heads = config["num_attention_heads"];
+    const JsonValue heads = config["num_attention_heads"];
     features_ = config["head_dim"] ? config["head_dim"].integer() : head_features(width, heads);
     activation_ = Assembly::activation(config["hidden_act"], "silu");
     attention_dropout_ = config["attention_dropout"].number(0);

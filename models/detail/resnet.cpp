@@ -30,15 +30,15 @@ constexpr auto resnet_sizes = std::to_array<ResNetSize>({
 });
 
 ResNetSize read_resnet_size(const Assembly& assembly) {
-  const Settings& config = assembly.config();
+  const JsonValue& config = assembly.config();
   const auto found =
       std::ranges::find(resnet_sizes, config["architecture"].text(), &ResNetSize::name);
   if (found == resnet_sizes.end()) config["architecture"].refuse_as_not_built();
   ResNetSize size = *found;
-  const Settings changes = config["model_args"];
+  const JsonValue changes = config["model_args"];
   for (const std::string& key : changes.keys()) {
     if (key != "layers" && key != "channels") changes[key].refuse_as_not_built();
-    const std::vector<Settings> four = changes[key].list();
+    const std::vector<JsonValue> four = changes[key].list();
     if (four.size() != 4) changes[key].refuse("must have a number for each of the four stages");
     for (size_t i = 0; i < four.size(); ++i) {
       key == "layers" ? size.blocks[i] = assembly.count_layers(four[i])
@@ -51,7 +51,7 @@ ResNetSize read_resnet_size(const Assembly& assembly) {
 class ResNet final : public ImageArchitecture {
  public:
   explicit ResNet(Assembly& assembly) {
-    const Settings& config = assembly.config();
+    const JsonValue& config = assembly.config();
     config["global_pool"].expect("avg");
     const ResNetSize size = read_resnet_size(assembly);
     const auto unit = [&](const std::string& convolution, const std::string& norm, int64_t in,

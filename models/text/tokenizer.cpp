@@ -10,14 +10,14 @@
 namespace spool::models {
 
 struct Tokenizer::Parts {
-  explicit Parts(const detail::Settings& file)
+  explicit Parts(const detail::JsonValue& file)
       : normalize(make_normalizer(file["normalizer"])),
         cut_into_words(make_pre_tokenizer(file["pre_tokenizer"])),
         vocabulary(file["model"]),
         around(make_template(file["post_processor"])),
         join(make_decoder(file["decoder"])) {
     for (const auto& [id, token] : vocabulary.tokens()) size = std::max(size, id + 1);
-    for (const detail::Settings& each : file["added_tokens"].list()) {
+    for (const detail::JsonValue& each : file["added_tokens"].list()) {
       const std::string content = each["content"].text();
       const detail::AddedTokens::Token token = {
           vocabulary.find(content).value_or(each["id"].integer({}, 0)),
@@ -41,7 +41,7 @@ struct Tokenizer::Parts {
 };
 
 Tokenizer Tokenizer::load(const std::filesystem::path& tokenizer_json) try {
-  return Tokenizer(std::make_shared<const Parts>(detail::Settings("Tokenizer", tokenizer_json)));
+  return Tokenizer(std::make_shared<const Parts>(detail::JsonValue("Tokenizer", tokenizer_json)));
 } catch (const ValueError& error) {
   throw FileError("Tokenizer: {:?}: {}", tokenizer_json.string(), error.what());
 }

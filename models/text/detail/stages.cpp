@@ -7,7 +7,7 @@
 namespace spool::detail {
 namespace {
 
-Pattern read_pattern(const Settings& pattern) try {
+Pattern read_pattern(const JsonValue& pattern) try {
   return pattern["Regex"] ? Pattern(pattern["Regex"].text())
                           : Pattern::literal(pattern["String"].text());
 } catch (const ValueError& error) {
@@ -30,7 +30,7 @@ Normalizer one_after_another(std::vector<Normalizer> steps) {
   };
 }
 
-Normalizer bert_normalizer(const Settings& part) {
+Normalizer bert_normalizer(const JsonValue& part) {
   std::vector<Normalizer> steps;
   if (part["clean_text"].flag(true)) {
     steps.push_back(replacing(Pattern(R"((?![\t\n\r])[\p{Cc}\p{Cf}\p{Co}\x{FFFD}])"), ""));
@@ -58,7 +58,7 @@ Normalizer bert_normalizer(const Settings& part) {
 // What becomes of the matches at which a text is cut.
 enum class Delimiter : uint8_t { removed, isolated, with_previous, with_next, contiguous };
 
-Delimiter read_delimiter(const Settings& behavior) {
+Delimiter read_delimiter(const JsonValue& behavior) {
   constexpr std::array<std::string_view, 5> names = {"Removed", "Isolated", "MergedWithPrevious",
                                                      "MergedWithNext", "Contiguous"};
   const auto found = std::ranges::find(names, behavior.text("Isolated"));
@@ -105,7 +105,7 @@ constexpr auto byte_characters = [] {
   return all;
 }();
 
-PreTokenizer byte_level_words(const Settings& part) {
+PreTokenizer byte_level_words(const JsonValue& part) {
   const PreTokenizer words =
       part["use_regex"].flag(true)
           ? cutting(
@@ -164,11 +164,11 @@ Decoder word_piece_text(std::optional<std::string> prefix, bool cleans_up) {
 
 }  // namespace
 
-Normalizer make_normalizer(const Settings& part) {
+Normalizer make_normalizer(const JsonValue& part) {
   const std::string type = part ? part["type"].text() : "Sequence";
   if (type == "Sequence") {
     std::vector<Normalizer> steps;
-    for (const Settings& each : part["normalizers"].list()) steps.push_back(make_normalizer(each));
+    for (const JsonValue& each : part["normalizers"].list()) steps.push_back(make_normalizer(each));
     return one_after_another(std::move(steps));
   }
   if (type == "BertNormalizer") return bert_normalizer(part);
@@ -188,15 +188,15 @@ Normalizer make_normalizer(const Settings& part) {
   part["type"].refuse_as_not_built();
 }
 
-PreTokenizer make_pre_tokenizer(const Settings& part) {
+PreTokenizer make_pre_tokenizer(const JsonValue& part) {
   constexpr std::string_view punctuation = R"([!-/:-@\[-`{-~\p{P}])";
   const std::string type = part ? part["type"].text() : "Sequence";
   if (type == "Sequence") {
     constexpr size_t most_steps = 64;
-    const std::vector<Settings> steps = part["pretokenizers"].list();
+    const std::vector<JsonValue> steps = part["pretokenizers"].list();
     if (steps.size() > most_steps) part.refuse(fmt::format("has more than {} steps", most_steps));
     PreTokenizer all = keep_whole;
-    for (const Settings& each : steps)
+    for (const JsonValue& each : steps)
       all = then_each_word(std::move(all), make_pre_tokenizer(each));
     return all;
   }
@@ -220,31 +220,31 @@ PreTokenizer make_pre_tokenizer(const Settings& part) {
   part["type"].refuse_as_not_built();
 }
 
-Template make_template(const Settings& part) {
+Template make_template(const JsonValue& part) {
   const std::string type = part ? part["type"].text() : "Sequence";
   Template around;
   if (type == "Sequence") {
-    for (const Settings& each : part["processors"].list()) {
+    for (const JsonValue& each : part["processors"].list()) {
       const auto [before, after] = make_template(each);
       around.before.insert(around.before.begin(), before.begin(), before.end());
       around.after.insert(around.after.end(), after.begin(), after.end());
     }
   } else if (type == "BertProcessing" || type == "RobertaProcessing") {
-    const auto id_of = [](const Settings& pair) {
+    const auto id_of = [](const JsonValue& pair) {
       if (pair.list().size() != 2) pair.refuse("must be a token and its id");
       return pair.list()[1].integer({}, 0);
     };
     around = {{id_of(part["cls"])}, {id_of(part["sep"])}};
   } else if (type == "TemplateProcessing") {
     int texts = 0;
-    for (const Settings& piece : part["single"].list()) {
+    for (const JsonValue& piece : part["single"].list()) {
       if (piece["Sequence"]) {
         ++texts;
         continue;
       }
-      const Settings token = part["special_tokens"][piece["SpecialToken"]["id"].text()];
+      const JsonValue token = part["special_tokens"][piece["SpecialToken"]["id"].text()];
       if (!token) token.refuse("is missing");
-      for (const Settings& id : token["ids"].list())
+      for (const JsonValue& id : token["ids"].list())
         (texts == 0 ? around.before : around.after).push_back(id.integer({}, 0));
     }
     if (texts != 1) part["single"].refuse("must have the text once");
@@ -254,7 +254,7 @@ Template make_template(const Settings& part) {
   return around;
 }
 
-Decoder make_decoder(const Settings& part) {
+Decoder make_decoder(const JsonValue& part) {
   if (!part) return word_piece_text({}, false);
   const std::string type = part["type"].text();
   if (type == "ByteLevel") return byte_level_text;

@@ -4,28 +4,28 @@
 // nothing, and one of a type that is not built is refused.
 
 #include <spool/core/function_ref.h>
-#include <spool/models/detail/settings.h>
+#include <spool/models/detail/json_value.h>
 
 #include <functional>
 
 namespace spool::detail {
 
 using Normalizer = std::function<std::string(std::string)>;
-Normalizer make_normalizer(const Settings& part);
+Normalizer make_normalizer(const JsonValue& part);
 
 /// Cuts a text into words, and hands them on in order.
 using WordSink = FunctionRef<void(std::string_view)>;
 using PreTokenizer = std::function<void(std::string_view, WordSink)>;
-PreTokenizer make_pre_tokenizer(const Settings& part);
+PreTokenizer make_pre_tokenizer(const JsonValue& part);
 
 /// The ids that go around a text's own.
 struct Template {
   std::vector<int64_t> before, after;
 };
-Template make_template(const Settings& part);
+Template make_template(const JsonValue& part);
 
 /// Joins tokens into bytes.
 using Decoder = std::function<std::string(std::span<const std::string_view>)>;
-Decoder make_decoder(const Settings& part);
+Decoder make_decoder(const JsonValue& part);
 
 }  // namespace spool::detail

@@ -11,13 +11,13 @@ bool starts_character(char byte) { return (byte & 0xC0) != 0x80; }
 
 }  // namespace
 
-Vocabulary::Vocabulary(const Settings& model) {
+Vocabulary::Vocabulary(const JsonValue& model) {
   // Old files have no type.
   const std::string type = model["type"].text(model["merges"] ? "BPE" : "WordPiece");
   if (type != "BPE" && type != "WordPiece") model["type"].refuse_as_not_built();
   is_bpe_ = type == "BPE";
 
-  const Settings vocabulary = model["vocab"];
+  const JsonValue vocabulary = model["vocab"];
   if (!vocabulary) vocabulary.refuse("is missing");
   for (std::string& token : vocabulary.keys()) {
     const int64_t id = vocabulary[token].integer({}, 0);
@@ -48,22 +48,22 @@ std::optional<int64_t> Vocabulary::find(std::string_view token) const {
   return found == ids_.end() ? std::nullopt : std::optional(found->second);
 }
 
-int64_t Vocabulary::id_of(const Settings& place, std::string_view token) const {
+int64_t Vocabulary::id_of(const JsonValue& place, std::string_view token) const {
   const std::optional<int64_t> id = find(token);
   if (!id) place.refuse(fmt::format("needs the token {:?}, which the vocabulary lacks", token));
   return *id;
 }
 
 // Each is "left right", or a list of the two.
-void Vocabulary::read_merges(const Settings& merges) {
-  for (int64_t rank = 0; const Settings& merge : merges.list()) {
+void Vocabulary::read_merges(const JsonValue& merges) {
+  for (int64_t rank = 0; const JsonValue& merge : merges.list()) {
     std::vector<std::string> pair;
     if (merge.json().is_string()) {
       const std::string both = merge.text();
       if (const size_t gap = both.find(' '); gap != std::string::npos)
         pair = {both.substr(0, gap), both.substr(gap + 1)};
     } else {
-      for (const Settings& side : merge.list()) pair.push_back(side.text());
+      for (const JsonValue& side : merge.list()) pair.push_back(side.text());
     }
     if (pair.size() != 2) merge.refuse("must be two tokens");
     merges_[id_of(merge, pair[0]) << 32 | id_of(merge, pair[1])] = {

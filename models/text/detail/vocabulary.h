@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/models/detail/settings.h>
+#include <spool/models/detail/json_value.h>
 
 #include <unordered_map>
 
@@ -9,7 +9,7 @@ namespace spool::detail {
 /// The "model" of tokenizer.json: its tokens, and how BPE or WordPiece cuts a word into them.
 class Vocabulary {
  public:
-  explicit Vocabulary(const Settings& model);
+  explicit Vocabulary(const JsonValue& model);
   Vocabulary(const Vocabulary&) = delete;
   Vocabulary& operator=(const Vocabulary&) = delete;
   ~Vocabulary() = default;
@@ -25,8 +25,8 @@ class Vocabulary {
     int64_t rank, id;
   };
 
-  int64_t id_of(const Settings& place, std::string_view token) const;
-  void read_merges(const Settings& merges);
+  int64_t id_of(const JsonValue& place, std::string_view token) const;
+  void read_merges(const JsonValue& merges);
   const Merge* merge_of(int64_t left, int64_t right) const;
   void merge_pairs(std::string_view word, std::vector<int64_t>& ids) const;
   void take_longest_pieces(std::string_view word, std::vector<int64_t>& ids) const;

@@ -14,12 +14,12 @@ namespace spool::detail {
 
 /// A value in a JSON file. Whatever is wrong with it is a FileError that names the file and its
 /// place there. A key that is missing reads as null.
-class Settings {
+class JsonValue {
  public:
-  Settings(std::string_view op, const std::filesystem::path& file);
+  JsonValue(std::string_view op, const std::filesystem::path& file);
 
-  Settings operator[](const std::string& key) const;
-  std::vector<Settings> list() const;
+  JsonValue operator[](const std::string& key) const;
+  std::vector<JsonValue> list() const;
   std::vector<std::string> keys() const;
   explicit operator bool() const { return !value_->is_null(); }
   const nlohmann::json& json() const { return *value_; }
@@ -43,7 +43,7 @@ class Settings {
     nlohmann::json all;
   };
 
-  Settings(const Settings& parent, const nlohmann::json& value, std::string place)
+  JsonValue(const JsonValue& parent, const nlohmann::json& value, std::string place)
       : file_(parent.file_), value_(&value), place_(std::move(place)) {}
   template <class T>
   T read(bool fits, const std::optional<T>& usual, std::string_view kind) const;
