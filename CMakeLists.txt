@@ -52,10 +52,11 @@ foreach(source ${sources})
 endforeach()
 
 # The gdb printer needs the layout of a Tensor, which the compiler describes beside its code only.
-# The maps keep this machine's folders out of a library that has no other debug information.
-set(maps -ffile-prefix-map=${PROJECT_SOURCE_DIR}=. -ffile-prefix-map=${PROJECT_BINARY_DIR}=.)
+# In a library that has no other debug information, it is kept small, and names no local folder.
+set(sparing -gz $<$<CXX_COMPILER_ID:GNU>:-fno-var-tracking>
+  -ffile-prefix-map=${PROJECT_SOURCE_DIR}=. -ffile-prefix-map=${PROJECT_BINARY_DIR}=.)
 set_source_files_properties(autograd/tensor.cpp PROPERTIES
-  COMPILE_OPTIONS "-g;$<$<NOT:$<CONFIG:Debug,RelWithDebInfo>>:${maps}>")
+  COMPILE_OPTIONS "-g;$<$<NOT:$<CONFIG:Debug,RelWithDebInfo>>:${sparing}>")
 
 include(cmake/dependencies.cmake)
 include(cmake/gpu.cmake)

@@ -88,15 +88,13 @@ void put_words(Words& words, const T& x) {
 
 // Visits the instruction, or for a backward one its forward.
 void visit_forward(auto& instruction, const auto& visit) {
-  std::visit(
-      [&](auto& each) {
-        if constexpr (requires { each.forward; }) {
-          visit(each.forward);
-        } else {
-          visit(each);
-        }
-      },
-      instruction);
+  instruction.visit([&](auto& each) {
+    if constexpr (requires { each.forward; }) {
+      visit(each.forward);
+    } else {
+      visit(each);
+    }
+  });
 }
 
 // Visits the instruction's span, if it has one.
@@ -176,7 +174,7 @@ std::string name_of_product(const Finished& finished) {
 
 Words words_of(const Instruction& instruction) {
   Words words = {static_cast<int64_t>(instruction.index())};
-  std::visit([&](const auto& each) { put_words(words, each); }, instruction);
+  instruction.visit([&](const auto& each) { put_words(words, each); });
   return words;
 }
 
@@ -235,29 +233,25 @@ void set_progress(Instruction& instruction, double rate, int64_t count) {
 }
 
 bool may_fail(const Instruction& instruction) {
-  return std::visit(
-      []<class I>(const I& /*each*/) {
-        return OneOf<I, Check, Solve, Cholesky, SingularValues, Eigenvalues>;
-      },
-      instruction);
+  return instruction.visit([]<class I>(const I& /*each*/) {
+    return OneOf<I, Check, Solve, Cholesky, SingularValues, Eigenvalues>;
+  });
 }
 
 std::string name_of(const Instruction& instruction) {
-  return std::visit(
-      []<class I>(const I& each) {
-        if constexpr (OneOf<I, Fused>) {
-          return name_of_group(each);
-        } else if constexpr (OneOf<I, Finished>) {
-          return name_of_product(each);
-        } else if constexpr (OneOf<I, Copy, Map>) {
-          return std::string(word_for_work(each));
-        } else if constexpr (OneOf<I, Reduce>) {
-          return std::string(word_for_work(each.reducer));
-        } else {
-          return std::string(word_for_type<I>());
-        }
-      },
-      instruction);
+  return instruction.visit([]<class I>(const I& each) {
+    if constexpr (OneOf<I, Fused>) {
+      return name_of_group(each);
+    } else if constexpr (OneOf<I, Finished>) {
+      return name_of_product(each);
+    } else if constexpr (OneOf<I, Copy, Map>) {
+      return std::string(word_for_work(each));
+    } else if constexpr (OneOf<I, Reduce>) {
+      return std::string(word_for_work(each.reducer));
+    } else {
+      return std::string(word_for_type<I>());
+    }
+  });
 }
 
 }  // namespace spool::detail::graph

@@ -179,14 +179,12 @@ bool launch_batched(const Instruction& instruction, Ins inputs, Outs outputs) {
   if (!outputs.empty() &&
       std::ranges::all_of(outputs, [](const Array& x) { return x.numel() == 0; }))
     return true;
-  return std::visit(
-      [&]<class I>(const I& each) {
-        constexpr bool has_rule = requires { batch(each, inputs, outputs); };
-        static_assert(has_rule || FastPath<I>, "every primitive has a rule");
-        if constexpr (has_rule) return batch(each, inputs, outputs);
-        return false;
-      },
-      instruction);
+  return instruction.visit([&]<class I>(const I& each) {
+    constexpr bool has_rule = requires { batch(each, inputs, outputs); };
+    static_assert(has_rule || FastPath<I>, "every primitive has a rule");
+    if constexpr (has_rule) return batch(each, inputs, outputs);
+    return false;
+  });
 }
 
 }  // namespace spool::detail::graph

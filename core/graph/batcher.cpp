@@ -117,11 +117,9 @@ void Batcher::launch(const kernels::Instruction& instruction, Operands inputs, O
                                      {all_outputs.data(), all_outputs.size()}))
       return;
   }
-  std::visit(
-      [&]<class I>(const I& each) {
-        if constexpr (kernels::FastPath<I>) decompose(each, inputs, outputs);
-      },
-      instruction);
+  instruction.visit([&]<class I>(const I& each) {
+    if constexpr (kernels::FastPath<I>) decompose(each, inputs, outputs);
+  });
 }
 
 void Batcher::reach(const Array& array, Access access) {

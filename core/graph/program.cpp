@@ -222,8 +222,8 @@ void Program::run_task(const Task& task, const Trace& trace) {
   if (task.interpreter) {
     task.interpreter->run(task.inputs(), task.outputs());
   } else if (task.on_cpu) {
-    std::visit([&](const auto& each) { kernels::run_on_cpu(each, task.inputs(), task.outputs()); },
-               instruction);
+    instruction.visit(
+        [&](const auto& each) { kernels::run_on_cpu(each, task.inputs(), task.outputs()); });
   } else {
     run_on_device(instruction, task.step, trace);
   }

@@ -123,25 +123,23 @@ Array Recorder::placed_for_writing(const Array& array) {
 
 // What would be decomposed when it runs is decomposed now, so that its parts can be fused.
 bool Recorder::takes_apart(const Instruction& instruction, Operands inputs, Operands outputs) {
-  return std::visit(
-      [&]<class I>(const I& each) {
-        if constexpr (std::same_as<I, kernels::Matmul>) {
-          if (exact > 0 || inputs[0]->shape()[-1] > 1 || !outputs[0]->is_dense()) return false;
-          multiply_outer(each, inputs, *outputs[0]);
-          return true;
-        }
-        if constexpr (kernels::FastPath<I>) {
-          const Device device = kernels::device_of(outputs);
-          bool apart = device.is_cpu() ? !kernels::cpu::Runs<I>
-                                       : !kernels::attachment_of(device).backend().supports(each);
-          if constexpr (requires { splits_well(each, inputs, outputs); })
-            apart |= exact == 0 && splits_well(each, inputs, outputs);
-          if (apart) decompose(each, inputs, outputs);
-          return apart;
-        }
-        return false;
-      },
-      instruction);
+  return instruction.visit([&]<class I>(const I& each) {
+    if constexpr (std::same_as<I, kernels::Matmul>) {
+      if (exact > 0 || inputs[0]->shape()[-1] > 1 || !outputs[0]->is_dense()) return false;
+      multiply_outer(each, inputs, *outputs[0]);
+      return true;
+    }
+    if constexpr (kernels::FastPath<I>) {
+      const Device device = kernels::device_of(outputs);
+      bool apart = device.is_cpu() ? !kernels::cpu::Runs<I>
+                                   : !kernels::attachment_of(device).backend().supports(each);
+      if constexpr (requires { splits_well(each, inputs, outputs); })
+        apart |= exact == 0 && splits_well(each, inputs, outputs);
+      if (apart) decompose(each, inputs, outputs);
+      return apart;
+    }
+    return false;
+  });
 }
 
 void Recorder::launch(const Instruction& instruction, Operands inputs, Operands outputs) {

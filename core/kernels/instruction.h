@@ -27,6 +27,8 @@
 #include <spool/core/kernels/primitives/scan.h>
 #include <spool/core/kernels/primitives/sort.h>
 
+#include <array>
+#include <utility>
 #include <variant>
 
 namespace spool::detail::kernels {
@@ -34,7 +36,7 @@ namespace spool::detail::kernels {
 /// All that a back end can be asked to do. Each is a plain struct of attributes, whose comment
 /// gives its operands as `inputs -> outputs`, with those that may be left out in brackets. Outputs
 /// come allocated, and uninitialized unless the instruction is said to update them.
-using Instruction = std::variant<
+using InstructionKinds = std::variant<
     // Primitives, which every back end has.
     Copy, Map, Reduce, ArgReduce, SegmentReduce, Scan, Sort, Search, Gather, Scatter, Check, Matmul,
     Ramp, Random, DropoutFactors,
@@ -45,6 +47,35 @@ using Instruction = std::variant<
     SgdStep, AdamStep, RmspropStep, AdagradStep,
     // Those that always run on the CPU, with a copy each way.
     Solve, Cholesky, LogDeterminant, SingularValues, Orthogonalize, Eigenvalues, Shuffle>;
+
+/// One of them. The variant's own members, and std::visit, make a function for each kind whose
+/// symbol spells out all the kinds. Those symbols would be a fifth of the static library.
+struct Instruction : InstructionKinds {
+  using InstructionKinds::InstructionKinds;
+  Instruction();
+  Instruction(const Instruction& other);
+  Instruction(Instruction&& other) noexcept;
+  Instruction& operator=(const Instruction& other);
+  Instruction& operator=(Instruction&& other) noexcept;
+  ~Instruction();
+
+  auto visit(const auto& visitor) { return dispatch(*this, visitor, Kinds()); }
+  auto visit(const auto& visitor) const { return dispatch(*this, visitor, Kinds()); }
+
+ private:
+  using Kinds = std::make_index_sequence<std::variant_size_v<InstructionKinds>>;
+
+  template <size_t Kind, class Self, class Visitor>
+  static auto visit_as(Self& self, const Visitor& visitor) {
+    return visitor(*std::get_if<Kind>(&self));
+  }
+
+  template <class Self, class Visitor, size_t... Kind>
+  static auto dispatch(Self& self, const Visitor& visitor, std::index_sequence<Kind...> /*all*/) {
+    static constexpr std::array ways = {&visit_as<Kind, Self, Visitor>...};
+    return ways[self.index()](self, visitor);
+  }
+};
 
 template <class I>
 concept FastPath = requires(const I& instruction, Operands operands) {

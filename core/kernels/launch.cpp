@@ -77,16 +77,14 @@ void launch_on_device(const Instruction& instruction, Operands inputs, Operands 
     return launch_on_device(instruction, moved, outputs);
   }
 
-  std::visit(
-      [&]<class I>(const I& each) {
-        if constexpr (OnHost<I>) return run_on_host(each, inputs, outputs);
-        if constexpr (FastPath<I>) {
-          if (!attachment_of(device).backend().supports(instruction))
-            return decompose(each, inputs, outputs);
-        }
-        submit(device, instruction, inputs, outputs);
-      },
-      instruction);
+  instruction.visit([&]<class I>(const I& each) {
+    if constexpr (OnHost<I>) return run_on_host(each, inputs, outputs);
+    if constexpr (FastPath<I>) {
+      if (!attachment_of(device).backend().supports(instruction))
+        return decompose(each, inputs, outputs);
+    }
+    submit(device, instruction, inputs, outputs);
+  });
 }
 
 }  // namespace
@@ -100,7 +98,7 @@ void launch_any(const Instruction& instruction, Operands inputs, Operands output
   }
   if (!device_of(outputs).is_cpu() || !device_of(inputs).is_cpu())
     return launch_on_device(instruction, inputs, outputs);
-  std::visit([&](const auto& each) { run_on_cpu(each, inputs, outputs); }, instruction);
+  instruction.visit([&](const auto& each) { run_on_cpu(each, inputs, outputs); });
 }
 
 }  // namespace spool::detail::kernels

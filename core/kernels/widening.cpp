@@ -22,12 +22,10 @@ Array in_float32(const Array& x, bool with_values) {
 }
 
 bool updates_outputs(const Instruction& instruction) {
-  return std::visit(
-      []<class I>(const I& each) {
-        if constexpr (std::same_as<I, Matmul>) return each.adds;
-        return std::same_as<I, Scatter> || requires { each.lr; };
-      },
-      instruction);
+  return instruction.visit([]<class I>(const I& each) {
+    if constexpr (std::same_as<I, Matmul>) return each.adds;
+    return std::same_as<I, Scatter> || requires { each.lr; };
+  });
 }
 
 }  // namespace

@@ -58,11 +58,9 @@ class PlainBackend final : public kernels::Backend, kernels::DeviceMemory {
     };
     const auto given = on_host(inputs);
     const auto made = on_host(outputs);
-    std::visit(
-        [&]<class I>(const I& each) {
-          if constexpr (!kernels::FastPath<I>) kernels::cpu::run(each, given, made);
-        },
-        instruction);
+    instruction.visit([&]<class I>(const I& each) {
+      if constexpr (!kernels::FastPath<I>) kernels::cpu::run(each, given, made);
+    });
   }
 
   void wait() override {}

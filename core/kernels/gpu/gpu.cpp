@@ -31,18 +31,16 @@ Gpu::Gpu(std::unique_ptr<Driver> driver, bool has_float64)
 }
 
 bool Gpu::supports(const Instruction& instruction) const {
-  return std::visit([]<class I>(const I& /*each*/) { return Runs<I>; }, instruction);
+  return instruction.visit([]<class I>(const I& /*each*/) { return Runs<I>; });
 }
 
 void Gpu::run(const Instruction& instruction, Operands inputs, Operands outputs) {
   tell_thread();
   device_ = (outputs.empty() ? inputs : outputs)[0]->device();
-  std::visit(
-      [&]<class I>(const I& each) {
-        static_assert(Runs<I> || FastPath<I> || OnHost<I>, "a back end has every primitive");
-        if constexpr (Runs<I>) gpu::run(*this, each, inputs, outputs);
-      },
-      instruction);
+  instruction.visit([&]<class I>(const I& each) {
+    static_assert(Runs<I> || FastPath<I> || OnHost<I>, "a back end has every primitive");
+    if constexpr (Runs<I>) gpu::run(*this, each, inputs, outputs);
+  });
 }
 
 void Gpu::wait() {

@@ -4,9 +4,9 @@ namespace {
 
 template <size_t... I>
 void check_that_all_were_seen(std::index_sequence<I...> /*kinds*/) {
-  using detail::kernels::Instruction;
+  using detail::kernels::InstructionKinds;
   const std::array on_host = {
-      detail::kernels::OnHost<std::variant_alternative_t<I, Instruction>>...};
+      detail::kernels::OnHost<std::variant_alternative_t<I, InstructionKinds>>...};
   for (size_t kind = 0; kind < on_host.size(); ++kind) {
     INFO("instruction " << kind);
     CHECK(instructions_seen().contains(kind) != on_host[kind]);
@@ -22,7 +22,7 @@ TEST_CASE("every fast path agrees with its decomposition, and the table misses n
     check_against_cpu(plain_device(), compute);
   }
   check_that_all_were_seen(
-      std::make_index_sequence<std::variant_size_v<detail::kernels::Instruction>>());
+      std::make_index_sequence<std::variant_size_v<detail::kernels::InstructionKinds>>());
 }
 
 TEST_CASE("every instruction agrees with the CPU's", "[device][table]") {

@@ -1,0 +1,15 @@
+#include <spool/core/kernels/instruction.h>
+
+namespace spool::detail::kernels {
+
+Instruction::Instruction() = default;
+Instruction::Instruction(Instruction&& other) noexcept = default;
+Instruction& Instruction::operator=(Instruction&& other) noexcept = default;
+Instruction::~Instruction() = default;
+
+Instruction::Instruction(const Instruction& other)
+    : Instruction(other.visit([](const auto& each) { return Instruction(each); })) {}
+
+Instruction& Instruction::operator=(const Instruction& other) { return *this = Instruction(other); }
+
+}  // namespace spool::detail::kernels
