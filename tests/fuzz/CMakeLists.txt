@@ -30,7 +30,7 @@ add_fuzzer(npy ../../io/npy.cpp)
 add_fuzzer(safetensors ../../io/safetensors.cpp ../../io/detail/safetensors_header.cpp
   ../../io/detail/shard_index.cpp)
 file(GLOB text_parts CONFIGURE_DEPENDS ../../models/text/detail/*.cpp)
-add_fuzzer(tokenizer ../../models/text/tokenizer.cpp ../../models/detail/settings.cpp ${text_parts})
+add_fuzzer(tokenizer ../../models/text/tokenizer.cpp ../../models/detail/json_value.cpp ${text_parts})
 target_link_libraries(fuzz_tokenizer PRIVATE pcre2-8 utf8proc)
 file(GLOB wire_parts CONFIGURE_DEPENDS ../../onnx/detail/wire/*.cpp)
 add_fuzzer(onnx ${wire_parts})
