@@ -49,7 +49,7 @@ using InstructionKinds = std::variant<
     Solve, Cholesky, LogDeterminant, SingularValues, Orthogonalize, Eigenvalues, Shuffle>;
 
 /// One of them. The variant's own members, and std::visit, make a function for each kind whose
-/// symbol spells out all the kinds. Those symbols would be a fifth of the static library.
+/// symbol spells out all the kinds. Those symbols would be a sixth of the static library.
 struct Instruction : InstructionKinds {
   using InstructionKinds::InstructionKinds;
   Instruction();
