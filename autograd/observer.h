@@ -2,7 +2,7 @@
 
 #include <spool/autograd/node.h>
 #include <spool/autograd/state.h>
-#include <spool/core/function_ref.h>
+#include <spool/core/base/function_ref.h>
 #include <spool/core/random.h>
 
 #include <memory>

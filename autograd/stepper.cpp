@@ -2,7 +2,7 @@
 #include <spool/autograd/detail/pass.h>
 #include <spool/autograd/operator.h>
 #include <spool/autograd/stepper.h>
-#include <spool/core/names.h>
+#include <spool/core/base/names.h>
 
 #include <algorithm>
 

@@ -5,8 +5,8 @@
 #include <spool/autograd/observer.h>
 #include <spool/autograd/operator.h>
 #include <spool/core/detail/float16.h>
+#include <spool/core/detail/print.h>
 #include <spool/core/kernels/primitives/copy.h>
-#include <spool/core/print.h>
 
 #include <fmt/format.h>
 
@@ -226,8 +226,9 @@ std::string to_string(const Tensor& tensor, int precision) {
   if (!tensor.defined()) return "tensor(undefined)";
   detail::note_read(tensor.impl());
   std::string text = "tensor(";
-  text += detail::format_elements(kernels::move_to(tensor.array(), Device()), precision,
-                                  static_cast<int>(text.size()));
+  detail::Array values = kernels::move_to(tensor.array(), Device());
+  if (detail::is_16_bit(values.dtype())) values = kernels::cast(values, DType::f32);
+  text += detail::format_elements(values, precision, static_cast<int>(text.size()));
   if (tensor.numel() == 0 || text.find("...") != std::string::npos) {
     text += fmt::format(", shape={}", tensor.shape());
   }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <spool/core/array.h>
-#include <spool/core/error.h>
+#include <spool/core/base/error.h>
 #include <spool/core/lod.h>
 #include <spool/core/scalar.h>
 

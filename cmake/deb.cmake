@@ -11,7 +11,10 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 
 set(depends "libfmt-dev (>= ${fmt_major})" "libfmt-dev (<< ${next_fmt_major})")
 if(is_static)
-  list(APPEND depends libdw-dev "libhwy-dev (>= 1.0)" pkg-config zlib1g-dev)
+  list(APPEND depends "libhwy-dev (>= 1.0)" pkg-config zlib1g-dev)
+  if(has_libdw)
+    list(APPEND depends libdw-dev)
+  endif()
 else()
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
   set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)  # which also runs ldconfig on install

@@ -40,3 +40,19 @@ if(SPOOL_SANITIZE)
   add_compile_options(-fsanitize=${SPOOL_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${SPOOL_SANITIZE})
 endif()
+
+# spool_precompile(NAME HEADER FLAG...): reads a header once, for all the small programs that call
+# spool_reuse_headers(TARGET NAME). They get its flags too.
+function(spool_precompile name header)
+  file(CONFIGURE OUTPUT ${name}.cpp CONTENT "")
+  add_library(${name} OBJECT EXCLUDE_FROM_ALL ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
+  set_target_properties(${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  target_link_libraries(${name} PRIVATE spool::spool)
+  target_compile_options(${name} PRIVATE ${ARGN})
+  target_precompile_headers(${name} PRIVATE ${header})
+endfunction()
+
+function(spool_reuse_headers target name)
+  target_compile_options(${target} PRIVATE $<TARGET_PROPERTY:${name},COMPILE_OPTIONS>)
+  target_precompile_headers(${target} REUSE_FROM ${name})
+endfunction()

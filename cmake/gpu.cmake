@@ -1,5 +1,6 @@
 # Builds the text of the GPU kernels into the library, and finds the drivers' headers. Their
 # libraries are loaded at run time, so nothing is linked, and a driver without headers is left out.
+# With no driver, the whole back end is.
 file(GLOB kernel_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/core/kernels/gpu/text/*.cl)
 set(kernel_texts "")
 foreach(file ${kernel_files})
@@ -18,19 +19,19 @@ find_path(SPOOL_OPENCL_INCLUDE_DIR CL/cl.h)
 find_path(SPOOL_CLBLAST_INCLUDE_DIR clblast_c.h)
 
 set(SPOOL_DRIVERS "")
-# add_driver(NAME PATTERN_OF_SOURCES INCLUDE_FOLDER...)
-function(add_driver name pattern)
-  file(GLOB files ${PROJECT_SOURCE_DIR}/core/kernels/gpu/drivers/${pattern})
-  set_source_files_properties(${files} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
-    COMPILE_DEFINITIONS SPOOL_WITH_${name})
-  target_include_directories(spool SYSTEM PRIVATE ${ARGN})
-  set(SPOOL_DRIVERS ${SPOOL_DRIVERS} ${name} PARENT_SCOPE)
-endfunction()
-
 if(SPOOL_CUDA AND EXISTS ${SPOOL_CUDA_INCLUDE_DIR}/cublas_v2.h AND EXISTS ${SPOOL_CUDA_INCLUDE_DIR}/cuda.h)
-  add_driver(CUDA cuda*.cpp ${SPOOL_CUDA_INCLUDE_DIR})
+  list(APPEND SPOOL_DRIVERS CUDA)
+  list(APPEND driver_folders ${SPOOL_CUDA_INCLUDE_DIR})
+else()
+  string(APPEND absent |drivers/cuda)
 endif()
 if(SPOOL_OPENCL AND SPOOL_OPENCL_INCLUDE_DIR AND SPOOL_CLBLAST_INCLUDE_DIR)
-  add_driver(OPENCL opencl.cpp ${SPOOL_OPENCL_INCLUDE_DIR} ${SPOOL_CLBLAST_INCLUDE_DIR})
+  list(APPEND SPOOL_DRIVERS OPENCL)
+  list(APPEND driver_folders ${SPOOL_OPENCL_INCLUDE_DIR} ${SPOOL_CLBLAST_INCLUDE_DIR})
+else()
+  string(APPEND absent |drivers/opencl)
 endif()
 message(STATUS "spool's GPU drivers: ${SPOOL_DRIVERS}")
+
+spool_part(gpu COLD core/kernels/gpu/*.cpp EXCEPT "^$${absent}")
+target_include_directories(spool_gpu SYSTEM PRIVATE ${driver_folders})

@@ -14,7 +14,6 @@ install(FILES spool.h train.h ${SPOOL_INCLUDE_DIR}/spool/version.h
 install(DIRECTORY ${SPOOL_FOLDERS} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/spool
   FILES_MATCHING PATTERN *.h PATTERN kernels EXCLUDE PATTERN graph EXCLUDE PATTERN detail EXCLUDE
   PATTERN gdb EXCLUDE PATTERN viewer EXCLUDE PATTERN mpi EXCLUDE)
-install(DIRECTORY ${SPOOL_FORWARDING_DIR}/spool DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(FILES debug/gdb/spool_printers.py DESTINATION ${CMAKE_INSTALL_DATADIR}/spool)
 install(FILES starter/CMakeLists.txt starter/README.md starter/train.cpp
   DESTINATION ${CMAKE_INSTALL_DATADIR}/spool/starter)
@@ -75,7 +74,10 @@ endif()
 set(pc_requires "fmt >= ${fmt_major}, fmt < ${next_fmt_major}")
 set(pc_libs -lspool)
 if(is_static)
-  string(APPEND pc_requires ", libdw, libhwy >= 1.0, zlib")
+  string(APPEND pc_requires ", libhwy >= 1.0, zlib")
+  if(has_libdw)
+    string(APPEND pc_requires ", libdw")
+  endif()
   string(APPEND pc_libs " -ldl -pthread")
 endif()
 file(RELATIVE_PATH pc_includedir ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})

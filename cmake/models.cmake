@@ -17,12 +17,7 @@ elseif(missing)
     "See ${PROJECT_SOURCE_DIR}/docs/installing.md")
 endif()
 
-file(GLOB_RECURSE models_sources CONFIGURE_DEPENDS models/*.cpp)
-add_library(spool_models ${models_sources})
-add_library(spool::models ALIAS spool_models)
-set_target_properties(spool_models PROPERTIES EXPORT_NAME models POSITION_INDEPENDENT_CODE ON
-  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
-  INSTALL_RPATH "$ORIGIN;${CMAKE_INSTALL_RPATH}")
-target_link_libraries(spool_models PUBLIC spool::spool
-  PRIVATE ${models_libraries} $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
-target_compile_options(spool_models PRIVATE $<$<CONFIG:Release>:-O2>)
+spool_part(models_code COLD models/*.cpp)
+target_link_libraries(spool_models_code PRIVATE ${models_libraries})
+spool_library(spool_models PARTS models_code)
+target_link_libraries(spool_models PUBLIC spool::spool PRIVATE ${models_libraries})

@@ -14,12 +14,9 @@ if(NOT SPOOL_MPI OR NOT MPI_CXX_FOUND)
   return()
 endif()
 
-add_library(spool_mpi ${mpi_sources})
-add_library(spool::mpi ALIAS spool_mpi)
-set_target_properties(spool_mpi PROPERTIES EXPORT_NAME mpi POSITION_INDEPENDENT_CODE ON
-  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
-  INSTALL_RPATH "$ORIGIN;${CMAKE_INSTALL_RPATH}")
+spool_part(mpi_code COLD nn/mpi/*.cpp train/mpi/*.cpp)
+target_link_libraries(spool_mpi_code PRIVATE MPI::MPI_CXX)
+target_compile_definitions(spool_mpi_code PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+spool_library(spool_mpi PARTS mpi_code)
 # A program that starts MPI itself needs the same one.
 target_link_libraries(spool_mpi PUBLIC spool::spool MPI::MPI_CXX)
-target_compile_definitions(spool_mpi PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
-target_compile_options(spool_mpi PRIVATE $<$<CONFIG:Release>:-O2>)

@@ -17,14 +17,10 @@ elseif(NOT SPOOL_PROTOZERO_INCLUDE_DIR)
     "See ${PROJECT_SOURCE_DIR}/docs/installing.md")
 endif()
 
-file(GLOB_RECURSE onnx_sources CONFIGURE_DEPENDS onnx/*.cpp)
-add_library(spool_onnx ${onnx_sources})
-add_library(spool::onnx ALIAS spool_onnx)
-set_target_properties(spool_onnx PROPERTIES EXPORT_NAME onnx POSITION_INDEPENDENT_CODE ON
-  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
-  INSTALL_RPATH "$ORIGIN;${CMAKE_INSTALL_RPATH}")
+spool_part(onnx_export COLD onnx/detail/export/*.cpp onnx/save.cpp)
+spool_part(onnx_import COLD onnx/*.cpp EXCEPT "export/|onnx/save")
+target_include_directories(spool_onnx_import SYSTEM PRIVATE ${SPOOL_PROTOZERO_INCLUDE_DIR})
+spool_library(spool_onnx PARTS onnx_export onnx_import)
 target_link_libraries(spool_onnx PUBLIC spool::spool)
-target_include_directories(spool_onnx SYSTEM PRIVATE ${SPOOL_PROTOZERO_INCLUDE_DIR})
-target_compile_options(spool_onnx PRIVATE $<$<CONFIG:Release>:-O2>)
 # For a program that is built both with the component and without it.
 target_compile_definitions(spool_onnx INTERFACE SPOOL_HAS_ONNX)

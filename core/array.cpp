@@ -1,6 +1,6 @@
 #include <spool/core/array.h>
-#include <spool/core/error.h>
-#include <spool/core/kernels/interceptor.h>
+#include <spool/core/base/error.h>
+#include <spool/core/detail/interception.h>
 
 #include <algorithm>
 #include <cstdlib>

@@ -1,5 +1,5 @@
 #include <spool/core/axes.h>
-#include <spool/core/error.h>
+#include <spool/core/base/error.h>
 
 #include <fmt/ranges.h>
 

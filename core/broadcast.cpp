@@ -1,6 +1,6 @@
+#include <spool/core/base/error.h>
 #include <spool/core/broadcast.h>
-#include <spool/core/error.h>
-#include <spool/core/merge_axes.h>
+#include <spool/core/detail/merge_axes.h>
 
 #include <fmt/format.h>
 

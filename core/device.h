@@ -1,7 +1,7 @@
 #pragma once
 
-#include <spool/core/formatter.h>
-#include <spool/core/memory.h>
+#include <spool/core/base/formatter.h>
+#include <spool/core/system/memory.h>
 
 #include <cstdint>
 #include <iosfwd>

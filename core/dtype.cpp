@@ -1,5 +1,5 @@
+#include <spool/core/base/error.h>
 #include <spool/core/dtype.h>
-#include <spool/core/error.h>
 
 #include <ostream>
 

@@ -1,10 +1,9 @@
-#include <spool/core/detail/cores.h>
-#include <spool/core/detail/thread_pool.h>
-#include <spool/core/error.h>
-#include <spool/core/kernels/interceptor.h>
+#include <spool/core/base/error.h>
+#include <spool/core/detail/interception.h>
 #include <spool/core/parallel.h>
-
-#include <pthread.h>
+#include <spool/core/system/detail/cores.h>
+#include <spool/core/system/detail/process.h>
+#include <spool/core/system/detail/thread_pool.h>
 
 #include <algorithm>
 #include <atomic>
@@ -26,7 +25,7 @@ constinit thread_local int thread_limit = max_threads;
 constinit thread_local bool stays_serial = false;  // it is inside a chunk, or its pool is gone
 
 // A child has none of its parent's workers.
-[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
+[[maybe_unused]] const bool fork_handler = detail::on_fork(nullptr, nullptr, [] { forked = true; });
 
 // Each thread that shares work out has a pool of its own, which ends with it.
 struct PoolLease {
@@ -48,8 +47,8 @@ int threads_in_environment() {
   if (const char* own = std::getenv("SPOOL_NUM_THREADS"); own && *own != '\0') {
     const std::string_view text = own;
     int count = 0;
-    const char* end = std::from_chars(text.begin(), text.end(), count).ptr;
-    if (end == text.end() && count >= 1 && count <= max_threads) return count;
+    const char* end = std::from_chars(own, own + text.size(), count).ptr;
+    if (*end == '\0' && count >= 1 && count <= max_threads) return count;
     throw ValueError("SPOOL_NUM_THREADS is {:?}; it must be a whole number in 1 .. {}", text,
                      max_threads);
   }

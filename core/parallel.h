@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/core/function_ref.h>
+#include <spool/core/base/function_ref.h>
 
 #include <cstdint>
 

@@ -1,4 +1,4 @@
-#include <spool/core/error.h>
+#include <spool/core/base/error.h>
 #include <spool/core/shape.h>
 
 #include <fmt/ranges.h>

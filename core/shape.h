@@ -1,7 +1,7 @@
 #pragma once
 
+#include <spool/core/base/formatter.h>
 #include <spool/core/dtype.h>
-#include <spool/core/formatter.h>
 #include <spool/core/small_vector.h>
 
 #include <cstdint>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/core/memory.h>
+#include <spool/core/system/memory.h>
 
 #include <algorithm>
 #include <cstddef>

@@ -1,4 +1,4 @@
-#include <spool/core/kernels/device_storage.h>
+#include <spool/core/storage.h>
 
 namespace spool::detail {
 namespace {
@@ -18,20 +18,14 @@ class LateStorage final : public Storage {
   Ref<Storage> memory_;
 };
 
-Ref<Storage> make_device_storage(Device device, size_t bytes, DType dtype, bool late) {
-  if (dtype == DType::f64 && !has_float64(device))
-    throw DTypeError("{} has no float64. Use float32 there, or the CPU.", describe(device));
-  return Ref<Storage>(new kernels::DeviceStorage(kernels::attachment_of(device), bytes, late));
-}
-
 }  // namespace
 
 Ref<Storage> Storage::make_on(Device device, size_t bytes, DType dtype) {
-  return device.is_cpu() ? make(bytes) : make_device_storage(device, bytes, dtype, false);
+  return device.is_cpu() ? make(bytes) : make_on_device(device, bytes, dtype, false);
 }
 
 Ref<Storage> Storage::make_late(Device device, size_t bytes, DType dtype) {
-  if (!device.is_cpu()) return make_device_storage(device, bytes, dtype, true);
+  if (!device.is_cpu()) return make_on_device(device, bytes, dtype, true);
   return Ref<Storage>(new LateStorage(bytes));
 }
 

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <spool/core/base/error.h>
 #include <spool/core/device.h>
 #include <spool/core/dtype.h>
-#include <spool/core/error.h>
 #include <spool/core/ref.h>
 
 #include <atomic>
@@ -76,6 +76,8 @@ class Storage : public Counted {
   }
 
  private:
+  /// The back ends define this.
+  static Ref<Storage> make_on_device(Device device, size_t bytes, DType dtype, bool late);
   [[noreturn]] static void refuse_as_late();
   void dispose() override {
     const size_t size = block_alignment + bytes_;

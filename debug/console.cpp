@@ -1,7 +1,7 @@
 #include <spool/autograd/detail/notes.h>
 #include <spool/autograd/detail/pass.h>
 #include <spool/autograd/operator.h>
-#include <spool/core/names.h>
+#include <spool/core/base/names.h>
 #include <spool/debug/console.h>
 #include <spool/debug/detail/check.h>
 #include <spool/debug/detail/recording.h>

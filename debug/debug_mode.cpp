@@ -1,7 +1,7 @@
 #include <spool/autograd/detail/notes.h>
 #include <spool/core/broadcast.h>
-#include <spool/core/detail/call_site.h>
 #include <spool/core/detail/warning.h>
+#include <spool/core/system/detail/call_site.h>
 #include <spool/debug/debug_mode.h>
 #include <spool/debug/detail/recording.h>
 #include <spool/debug/detail/summary.h>

@@ -1,12 +1,12 @@
 #include <spool/autograd/detail/schedule.h>
 #include <spool/autograd/detail/substitution.h>
-#include <spool/core/detail/call_site.h>
+#include <spool/core/system/detail/call_site.h>
 #include <spool/debug/detail/check.h>
 #include <spool/debug/detail/detaching.h>
 #include <spool/debug/detail/recording.h>
 #include <spool/debug/detail/summary.h>
 #include <spool/debug/gradcheck.h>
-#include <spool/ops/compare.h>
+#include <spool/ops/elementwise/compare.h>
 
 #include <fmt/ranges.h>
 
@@ -23,9 +23,9 @@ using detail::Ref;
 using Verdict = GradcheckReport::Verdict;
 
 // One run of the function, with every recorded Operator kept.
-class Rehearsal {
+class RecordedRun {
  public:
-  explicit Rehearsal(const Problem& problem) {
+  explicit RecordedRun(const Problem& problem) {
     const detail::StateScope apart({});
     detail::Targets checked;
     const Inputs leaves = problem.leaves();
@@ -97,23 +97,23 @@ GradcheckReport verdict_only(Verdict verdict, std::string diagnosis) {
   return report;
 }
 
-bool is_repeatable(const Problem& problem, const Rehearsal& rehearsal) {
+bool is_repeatable(const Problem& problem, const RecordedRun& recorded_run) {
   const detail::StateScope apart({});
   const detail::TensorList again = problem.evaluate(problem.leaves());
-  return std::ranges::equal(again, rehearsal.outputs(), [](const Tensor& a, const Tensor& b) {
+  return std::ranges::equal(again, recorded_run.outputs(), [](const Tensor& a, const Tensor& b) {
     return a.shape() == b.shape() && allclose(a, b, {.rtol = 1e-12, .atol = 0, .equal_nan = true});
   });
 }
 
 // Each Operator alone shows what the whole cannot: which one is wrong, a fault that rounding hides,
 // and whether a kink is treated rightly.
-GradcheckReport examine(Problem problem, const Rehearsal& rehearsal, detail::Finding whole,
+GradcheckReport examine(Problem problem, const RecordedRun& recorded_run, detail::Finding whole,
                         const GradcheckOptions& options) {
-  const std::vector<Ref<Node>>& suspects = rehearsal.suspects();
+  const std::vector<Ref<Node>>& suspects = recorded_run.suspects();
   bool all_checked = !suspects.empty();
   // A fault that shows only in a recorded backward comes to light in the checks of order 2.
   GradcheckOptions each = options;
-  for (each.order = 1; each.order <= (rehearsal.creates_graph() ? 2 : options.order);
+  for (each.order = 1; each.order <= (recorded_run.creates_graph() ? 2 : options.order);
        ++each.order) {
     for (const Ref<Node>& node : suspects) {
       GradcheckReport alone = detail::check_alone(*node, each);
@@ -123,7 +123,7 @@ GradcheckReport examine(Problem problem, const Rehearsal& rehearsal, detail::Fin
   }
 
   // A result that cancels, as the sum of a softmax does, carries the rounding of its terms.
-  problem.hidden_size = rehearsal.largest_size();
+  problem.hidden_size = recorded_run.largest_size();
   if (whole.verdict == Verdict::failed || whole.at_kink)
     whole = detail::check_whole(problem, options);
   GradcheckReport report = whole;
@@ -139,20 +139,20 @@ GradcheckReport examine(Problem problem, const Rehearsal& rehearsal, detail::Fin
 }
 
 GradcheckReport check(Problem problem, const GradcheckOptions& options) {
-  const Rehearsal rehearsal(problem);
-  if (rehearsal.outputs().empty())
+  const RecordedRun recorded_run(problem);
+  if (recorded_run.outputs().empty())
     return verdict_only(Verdict::nothing_to_check, "The result is not floating.");
-  if (!is_repeatable(problem, rehearsal)) {
+  if (!is_repeatable(problem, recorded_run)) {
     return verdict_only(Verdict::failed,
                         "The function gives another result on each call. Only the current "
                         "generator's numbers are replayed: it must keep no other changing state.");
   }
-  const bool narrows = !problem.single_precision && rehearsal.uses_float32();
+  const bool narrows = !problem.single_precision && recorded_run.uses_float32();
   problem.single_precision |= narrows;
   const detail::Finding whole = detail::check_whole(problem, options);
   const bool conclusive = whole && !whole.blurred && !whole.at_kink && !problem.single_precision;
   GradcheckReport report =
-      conclusive ? GradcheckReport(whole) : examine(problem, rehearsal, whole, options);
+      conclusive ? GradcheckReport(whole) : examine(problem, recorded_run, whole, options);
   if (narrows)
     report.notes.emplace_back(
         "The function computes in float32 on the way, so it was checked to 1% only.");

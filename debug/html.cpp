@@ -24,10 +24,10 @@ constexpr std::string_view viewer_page =
 #include <spool_viewer.inc>
     ;
 
-class Story {
+class ViewerPage {
  public:
   // The longer the tape, the coarser its heat maps, so that the page stays within a few megabytes.
-  explicit Story(detail::Pass& pass)
+  explicit ViewerPage(detail::Pass& pass)
       : pass_(pass),
         most_cells_(std::clamp<int64_t>(100'000 / (std::ssize(pass.remaining()) + 1), 16, 2048)) {}
 
@@ -126,7 +126,8 @@ std::string to_html(const Tensor& y, const BackwardOptions& options) {
   const size_t place = viewer_page.find("{{story}}");
   std::string page(viewer_page.substr(0, place));
   // With no "<" in the data, no name can close the script element that holds it.
-  for (const char letter : Story(pass).tell().dump(-1, ' ', true, Json::error_handler_t::replace)) {
+  for (const char letter :
+       ViewerPage(pass).tell().dump(-1, ' ', true, Json::error_handler_t::replace)) {
     page += letter == '<' ? std::string_view("\\u003c") : std::string_view(&letter, 1);
   }
   return page += viewer_page.substr(viewer_page.find("}}", place) + 2);

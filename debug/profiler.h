@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/core/formatter.h>
+#include <spool/core/base/formatter.h>
 
 #include <cstdint>
 #include <iosfwd>

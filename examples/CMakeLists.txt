@@ -1,13 +1,20 @@
 # Each source file here is one program. The time goes into the library, and DebugMode and gradcheck
 # read call sites from the line tables.
+set(flags -g1 $<$<CONFIG:Release>:-O1>)
+spool_precompile(example_headers <spool/train.h> ${flags})
+
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 foreach(source ${sources})
   cmake_path(GET source STEM name)
   file(STRINGS ${source} needs_models REGEX "<spool/models.h>")
   file(STRINGS ${source} uses_onnx REGEX "<spool/onnx.h>")
   file(STRINGS ${source} onnx_is_optional REGEX "SPOOL_HAS_ONNX")
-  if((needs_models AND NOT TARGET spool::models) OR
-     (uses_onnx AND NOT onnx_is_optional AND NOT TARGET spool::onnx))
+  if(NOT needs_models AND (NOT uses_onnx OR onnx_is_optional))
+    # What scripts/train.sh builds for a run on this processor.
+    add_executable(${name}_here EXCLUDE_FROM_ALL ${source})
+    target_link_libraries(${name}_here PRIVATE spool::here)
+    target_compile_options(${name}_here PRIVATE ${flags})
+  elseif((needs_models AND NOT TARGET spool::models) OR (uses_onnx AND NOT TARGET spool::onnx))
     continue()
   endif()
   add_library(${name}_code OBJECT ${source})
@@ -18,7 +25,7 @@ foreach(source ${sources})
   if(uses_onnx AND TARGET spool::onnx)
     target_link_libraries(${name}_code PUBLIC spool::onnx)
   endif()
-  target_compile_options(${name}_code PRIVATE -g1 $<$<CONFIG:Release>:-O1>)
+  spool_reuse_headers(${name}_code example_headers)
   add_executable(${name})
   target_link_libraries(${name} PRIVATE ${name}_code)
 endforeach()

@@ -1,5 +1,5 @@
 // An event file is a row of TFRecords, each with one `Event` message in protobuf's wire format.
-#include <spool/core/error.h>
+#include <spool/core/base/error.h>
 #include <spool/io/events.h>
 
 #include <fmt/format.h>

@@ -2,7 +2,6 @@
 #include <spool/io/detail/input_file.h>
 #include <spool/io/idx.h>
 
-#include <fcntl.h>
 #include <zlib.h>
 
 #include <array>
@@ -16,7 +15,7 @@ namespace {
 class IdxStream {
  public:
   explicit IdxStream(const detail::InputFile& file)
-      : file_(file), stream_(gzdopen(::fcntl(file.descriptor(), F_DUPFD_CLOEXEC, 0), "rb")) {
+      : file_(file), stream_(gzdopen(file.descriptor().duplicate(), "rb")) {
     if (!stream_) file_.refuse("{}", detail::system_cause());
   }
 

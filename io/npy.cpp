@@ -1,5 +1,5 @@
 #include <spool/core/kernels/primitives/copy.h>
-#include <spool/io/detail/atomic_file.h>
+#include <spool/core/system/detail/atomic_file.h>
 #include <spool/io/detail/encoding.h>
 #include <spool/io/detail/input_file.h>
 #include <spool/io/npy.h>

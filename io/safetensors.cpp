@@ -1,4 +1,4 @@
-#include <spool/io/detail/atomic_file.h>
+#include <spool/core/system/detail/atomic_file.h>
 #include <spool/io/detail/safetensors_header.h>
 #include <spool/io/detail/shard_index.h>
 #include <spool/io/safetensors.h>

@@ -1,5 +1,5 @@
 #include <spool/io/tensor_map.h>
-#include <spool/ops/copies.h>
+#include <spool/ops/shapes/copies.h>
 
 namespace spool {
 

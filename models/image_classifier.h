@@ -1,7 +1,7 @@
 #pragma once
 
 #include <spool/models/pretrained.h>
-#include <spool/ops/resampling.h>
+#include <spool/ops/layers/resampling.h>
 
 namespace spool::detail {
 struct ImageArchitecture;

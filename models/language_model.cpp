@@ -1,32 +1,11 @@
 #include <spool/autograd/guards.h>
 #include <spool/models/detail/architectures.h>
 #include <spool/models/language_model.h>
+#include <spool/nn/detail/eval_mode.h>
 
 #include <algorithm>
 
 namespace spool::models {
-namespace {
-
-class InEvalMode {
- public:
-  explicit InEvalMode(nn::Module& model) {
-    for (const auto& [path, module] : model.named_modules())
-      modes_.emplace_back(module, module->is_training());
-    model.eval();
-  }
-  InEvalMode(const InEvalMode&) = delete;
-  InEvalMode& operator=(const InEvalMode&) = delete;
-  ~InEvalMode() {
-    for (const auto& [module, was_training] : modes_) {
-      if (module->is_training() != was_training) module->train(was_training);
-    }
-  }
-
- private:
-  std::vector<std::pair<nn::Module*, bool>> modes_;  // parents first
-};
-
-}  // namespace
 
 detail::LanguageArchitecture& LanguageModel::architecture() const {
   require_not_moved();
@@ -75,7 +54,7 @@ std::vector<int64_t> LanguageModel::generate(std::span<const int64_t> prompt,
   }
   if (options.max_tokens < 0)
     throw ValueError("generate: max_tokens is {}, below 0", options.max_tokens);
-  const InEvalMode in_eval_mode(*this);
+  const detail::EvalMode in_eval_mode(*this);
   const NoGrad no_grad;
   const UseDevice here(architecture().embedding->weight.device());
   const int64_t most = std::min(options.max_tokens, context() - std::ssize(prompt));

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <spool/models/pretrained.h>
-#include <spool/nn/key_value_cache.h>
+#include <spool/nn/layers/key_value_cache.h>
 
 #include <functional>
 #include <span>

@@ -1,4 +1,4 @@
-#include <spool/io/detail/atomic_file.h>
+#include <spool/core/system/detail/atomic_file.h>
 #include <spool/io/safetensors.h>
 #include <spool/models/pretrained.h>
 

@@ -3,7 +3,7 @@
 #include <spool/core/random.h>
 #include <spool/io/safetensors.h>
 #include <spool/nn/data/data_loader.h>
-#include <spool/ops/factories.h>
+#include <spool/ops/shapes/factories.h>
 
 #include <functional>
 #include <string>

@@ -1,16 +1,16 @@
 #include <spool/nn/detail/options.h>
 #include <spool/nn/init.h>
 #include <spool/ops/binary.h>
-#include <spool/ops/compare.h>
 #include <spool/ops/detail/rules.h>
-#include <spool/ops/factories.h>
-#include <spool/ops/matmul.h>
-#include <spool/ops/random.h>
-#include <spool/ops/reductions.h>
-#include <spool/ops/sampling.h>
-#include <spool/ops/sorting.h>
-#include <spool/ops/unary.h>
-#include <spool/ops/views.h>
+#include <spool/ops/elementwise/compare.h>
+#include <spool/ops/elementwise/unary.h>
+#include <spool/ops/linalg/matmul.h>
+#include <spool/ops/random/random.h>
+#include <spool/ops/random/sampling.h>
+#include <spool/ops/reducing/reductions.h>
+#include <spool/ops/reducing/sorting.h>
+#include <spool/ops/shapes/factories.h>
+#include <spool/ops/shapes/views.h>
 
 #include <algorithm>
 #include <cmath>

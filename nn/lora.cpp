@@ -1,13 +1,13 @@
-#include <spool/core/names.h>
+#include <spool/core/base/names.h>
 #include <spool/nn/detail/options.h>
 #include <spool/nn/detail/state_reader.h>
-#include <spool/nn/linear.h>
+#include <spool/nn/layers/linear.h>
 #include <spool/nn/lora.h>
 #include <spool/ops/binary.h>
-#include <spool/ops/factories.h>
-#include <spool/ops/matmul.h>
-#include <spool/ops/random.h>
-#include <spool/ops/views.h>
+#include <spool/ops/linalg/matmul.h>
+#include <spool/ops/random/random.h>
+#include <spool/ops/shapes/factories.h>
+#include <spool/ops/shapes/views.h>
 
 #include <algorithm>
 #include <cmath>

@@ -17,14 +17,13 @@ struct LoraOptions {
 ///
 /// Linear, Embedding, Conv2d without groups, and self-attention multiply by a and then by b, and so
 /// never form the update. Other modules do form it.
-class LowRank : public Layer {
+class LowRank : public AdditiveTransform {
  public:
   /// With `inputs_first`, the weight is [in, out], and the update is transposed.
   LowRank(const Shape& weight, LoraOptions options, bool inputs_first = false);
 
   Tensor forward(const Tensor& weight) override;
-  /// What the update adds to `linear(x, weight)`.
-  Tensor added_to_product(const Tensor& x) const;
+  Tensor added_to_product(const Tensor& x) const override;
 
   Tensor a;      ///< [rank, in], as "lora_a"
   Tensor b;      ///< [out, rank], as "lora_b"

@@ -1,11 +1,11 @@
 #include <spool/autograd/detail/capture.h>
-#include <spool/core/names.h>
+#include <spool/core/base/names.h>
+#include <spool/core/system/detail/type_name.h>
 #include <spool/nn/detail/module_settings.h>
-#include <spool/nn/detail/type_name.h>
 #include <spool/nn/module.h>
-#include <spool/ops/copies.h>
 #include <spool/ops/expand.h>
-#include <spool/ops/factories.h>
+#include <spool/ops/shapes/copies.h>
+#include <spool/ops/shapes/factories.h>
 
 #include <fmt/format.h>
 

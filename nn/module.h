@@ -1,9 +1,9 @@
 #pragma once
 
-#include <spool/core/function_ref.h>
+#include <spool/core/base/function_ref.h>
 #include <spool/io/tensor_map.h>
 #include <spool/nn/move_mark.h>
-#include <spool/ops/operand.h>
+#include <spool/ops/elementwise/operand.h>
 
 #include <concepts>
 #include <functional>
@@ -26,7 +26,6 @@ void add_distinct(std::vector<Tensor>& all, const nn::Module& module);
 namespace spool::nn {
 
 struct Layer;
-class LowRank;
 
 struct LoadOptions {
   bool strict = true;  ///< if false, what fits is loaded and the rest is reported
@@ -206,9 +205,16 @@ class Module {
   /// The parameter itself, or what a transform that is attached to it makes of it.
   Tensor value_of(const Tensor& member) const;
 
-  /// For a module that applies a LowRank by itself, in place of value_of(). Null if there is none.
-  const LowRank* low_rank_of(const Tensor& member) const;
-  /// linear(x, value_of(weight), value_of(bias)), without forming a LowRank's update.
+  /// The transform that is attached to the parameter if it is a T, and otherwise null. It is for a
+  /// module that applies such a transform by itself, in place of value_of().
+  template <class T>
+  const T* transform_of(const Tensor& member) const {
+    Module* transform = find_transform(member);
+    const T* wanted = dynamic_cast<const T*>(transform);
+    if (wanted) transform->note_applied();
+    return wanted;
+  }
+  /// linear(x, value_of(weight), value_of(bias)), without forming an AdditiveTransform's update.
   Tensor project_with(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
                       bool inputs_first = false) const;
 
@@ -270,6 +276,8 @@ class Module {
                     const std::string& suffix);
   std::pair<Module*, std::string> owner_of(const std::string& path);
   void rename_parameter(size_t index, const std::string& name);
+  Module* find_transform(const Tensor& member) const;
+  void note_applied();
   void require_transforms_used() const;
   void require_untied(std::string_view op, const std::string& path, const Tensor& parameter);
   [[noreturn]] void refuse_as_moved() const;
@@ -307,6 +315,12 @@ struct Layer : Module {
   Tensor operator()(const Tensor& x) {
     return call_with_hooks(x, [this](const Tensor& input) { return forward(input); });
   }
+};
+
+/// A transform that adds an update to a matrix, and can multiply by that without forming it.
+struct AdditiveTransform : Layer {
+  /// What the update adds to `linear(x, weight)`.
+  virtual Tensor added_to_product(const Tensor& x) const = 0;
 };
 
 /// The parameters of several modules, and any further tensors, for one optimizer. One that they

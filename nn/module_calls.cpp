@@ -1,14 +1,13 @@
 // What a user can put around a module's forward: hooks, and transforms of its parameters.
 #include <spool/autograd/detail/capture.h>
 #include <spool/autograd/guards.h>
+#include <spool/core/system/detail/type_name.h>
 #include <spool/nn/detail/module_settings.h>
-#include <spool/nn/detail/type_name.h>
-#include <spool/nn/lora.h>
 #include <spool/nn/module.h>
 #include <spool/ops/binary.h>
-#include <spool/ops/copies.h>
-#include <spool/ops/matmul.h>
-#include <spool/ops/views.h>
+#include <spool/ops/linalg/matmul.h>
+#include <spool/ops/shapes/copies.h>
+#include <spool/ops/shapes/views.h>
 
 #include <algorithm>
 
@@ -123,36 +122,33 @@ void Module::merge(const std::string& path) {
   --owner->transforms_;
 }
 
-Tensor Module::value_of(const Tensor& member) const {
+Module* Module::find_transform(const Tensor& member) const {
   show_to_capture();
-  if (transforms_ == 0) return member;
+  if (transforms_ == 0) return nullptr;
   for (const auto& [name, module, index] : children_) {
-    if (index < 0 || !parameters_[index].second.is_same(member)) continue;
-    Tensor value = dynamic_cast<Layer&>(*module)(member);
-    if (value.shape() != member.shape()) {
-      throw ShapeError("{}: the transform of {:?} turns {} into {}; it must keep the shape",
-                       detail::short_name(typeid(*this)), name, member.shape(), value.shape());
-    }
-    module->settings().has_transformed = true;
-    return cast(value, member.dtype());
-  }
-  return member;
-}
-
-const LowRank* Module::low_rank_of(const Tensor& member) const {
-  show_to_capture();
-  for (const auto& [name, module, index] : children_) {
-    if (index < 0 || !parameters_[index].second.is_same(member)) continue;
-    const auto* update = dynamic_cast<const LowRank*>(module.get());
-    if (update) module->settings().has_transformed = true;
-    return update;
+    if (index >= 0 && parameters_[index].second.is_same(member)) return module.get();
   }
   return nullptr;
 }
 
+void Module::note_applied() { settings().has_transformed = true; }
+
+Tensor Module::value_of(const Tensor& member) const {
+  Module* transform = find_transform(member);
+  if (!transform) return member;
+  const Tensor value = dynamic_cast<Layer&>(*transform)(member);
+  if (value.shape() != member.shape()) {
+    throw ShapeError("{}: the transform of {:?} turns {} into {}; it must keep the shape",
+                     detail::short_name(typeid(*this)), member.name(), member.shape(),
+                     value.shape());
+  }
+  transform->note_applied();
+  return cast(value, member.dtype());
+}
+
 Tensor Module::project_with(const Tensor& x, const Tensor& weight, const Tensor& bias,
                             bool inputs_first) const {
-  const LowRank* update = transforms_ == 0 ? nullptr : low_rank_of(weight);
+  const auto* update = transforms_ == 0 ? nullptr : transform_of<AdditiveTransform>(weight);
   const Tensor matrix = update ? weight : value_of(weight);
   Tensor y = linear(x, inputs_first ? transpose(matrix, 0, 1) : matrix, value_of(bias));
   return update ? y + cast(update->added_to_product(x), y.dtype()) : y;

@@ -1,10 +1,10 @@
 #include <spool/autograd/guards.h>
 #include <spool/nn/detail/state_reader.h>
 #include <spool/nn/module.h>
-#include <spool/ops/blends.h>
-#include <spool/ops/compare.h>
-#include <spool/ops/copies.h>
-#include <spool/ops/reductions.h>
+#include <spool/ops/elementwise/blends.h>
+#include <spool/ops/elementwise/compare.h>
+#include <spool/ops/reducing/reductions.h>
+#include <spool/ops/shapes/copies.h>
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include <spool/core/error.h>
+#include <spool/core/base/error.h>
 #include <spool/nn/move_mark.h>
 
 namespace spool::detail {

@@ -1,5 +1,5 @@
 // Module::summary: a table with a row for each module.
-#include <spool/nn/detail/type_name.h>
+#include <spool/core/system/detail/type_name.h>
 #include <spool/nn/module.h>
 
 #include <fmt/format.h>

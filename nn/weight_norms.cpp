@@ -1,15 +1,15 @@
 #include <spool/autograd/guards.h>
 #include <spool/autograd/state.h>
-#include <spool/nn/convolution.h>
 #include <spool/nn/detail/options.h>
+#include <spool/nn/layers/convolution.h>
 #include <spool/nn/weight_norms.h>
 #include <spool/ops/binary.h>
-#include <spool/ops/copies.h>
-#include <spool/ops/distances.h>
-#include <spool/ops/matmul.h>
-#include <spool/ops/random.h>
-#include <spool/ops/reductions.h>
-#include <spool/ops/views.h>
+#include <spool/ops/linalg/distances.h>
+#include <spool/ops/linalg/matmul.h>
+#include <spool/ops/random/random.h>
+#include <spool/ops/reducing/reductions.h>
+#include <spool/ops/shapes/copies.h>
+#include <spool/ops/shapes/views.h>
 
 namespace spool::nn {
 namespace {

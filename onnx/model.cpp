@@ -3,7 +3,7 @@
 #include <spool/onnx/detail/import/ports.h>
 #include <spool/onnx/detail/wire/wire.h>
 #include <spool/onnx/model.h>
-#include <spool/ops/copies.h>
+#include <spool/ops/shapes/copies.h>
 
 #include <algorithm>
 

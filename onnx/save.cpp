@@ -1,14 +1,15 @@
 #include <spool/autograd/guards.h>
 #include <spool/core/random.h>
+#include <spool/nn/detail/eval_mode.h>
 #include <spool/onnx/detail/export/translation.h>
 #include <spool/onnx/detail/wire/wire.h>
 #include <spool/onnx/model.h>
 #include <spool/onnx/save.h>
 #include <spool/ops/binary.h>
-#include <spool/ops/compare.h>
-#include <spool/ops/copies.h>
-#include <spool/ops/reductions.h>
-#include <spool/ops/unary.h>
+#include <spool/ops/elementwise/compare.h>
+#include <spool/ops/elementwise/unary.h>
+#include <spool/ops/reducing/reductions.h>
+#include <spool/ops/shapes/copies.h>
 
 #include <algorithm>
 
@@ -113,29 +114,11 @@ void save_function(const std::filesystem::path& path, const ListFunction& f, con
   detail::onnx::write_graph(path, graph);
 }
 
-// Puts a model in evaluation mode, and then each of its modules back in its own.
-class Evaluating {
- public:
-  explicit Evaluating(nn::Module& model) {
-    for (const auto& [path, module] : model.named_modules())
-      modes_.emplace_back(module, module->is_training());
-    model.eval();
-  }
-  Evaluating(const Evaluating&) = delete;
-  Evaluating& operator=(const Evaluating&) = delete;
-  ~Evaluating() {
-    for (const auto& [module, is_training] : modes_) module->train(is_training);  // parents first
-  }
-
- private:
-  std::vector<std::pair<nn::Module*, bool>> modes_;
-};
-
 }  // namespace
 
 void save(const std::filesystem::path& path, nn::Layer& model, const Tensor& example,
           const SaveOptions& options) {
-  const Evaluating evaluating(model);
+  const detail::EvalMode evaluating(model);
   State state;
   for (const auto& [name, tensor] : model.state_dict()) state.emplace_back(name, tensor);
   save_function(

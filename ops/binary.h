@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/ops/operand.h>
+#include <spool/ops/elementwise/operand.h>
 
 namespace spool {
 

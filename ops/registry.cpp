@@ -1,7 +1,7 @@
 #include <spool/autograd/detail/placement.h>
-#include <spool/core/names.h>
+#include <spool/core/base/names.h>
 #include <spool/ops/detail/family.h>
-#include <spool/ops/random.h>
+#include <spool/ops/random/random.h>
 
 #include <algorithm>
 #include <mutex>

@@ -2,8 +2,8 @@
 #include <spool/core/kernels/primitives/reduce.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/detail/sequences.h>
-#include <spool/ops/indexing.h>
 #include <spool/ops/sequence_expand.h>
+#include <spool/ops/shapes/indexing.h>
 
 namespace spool {
 namespace {

@@ -12,6 +12,7 @@ ROOT = Path(__file__).resolve().parent.parent
 FOLDERS = {
     "autograd": "Tensors and the tape",
     "ops": "Ops",
+    "transforms": "Functions of functions",
     "nn": "Modules, optimizers and data",
     "train": "Training scripts",
     "models": "Pretrained models",

@@ -82,5 +82,7 @@ fi
 ! $needs_onnx || configure release -DSPOOL_ONNX=ON
 [[ ! -v ranks ]] || configure release -DSPOOL_MPI=ON
 [[ ${device:-cpu} == cpu ]] || configure release  # to find a driver's headers that are new
+# With nothing optional, a smaller library will do, unless the whole one is there.
+[[ -v model || -v ranks || ${device:-cpu} != cpu || -f $root/build/release/libspool.a ]] || $needs_onnx || example+=_here
 build release "$example"
 exec "${launcher[@]}" "$root/build/release/examples/$example" "${arguments[@]}"

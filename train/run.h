@@ -3,8 +3,8 @@
 #include <spool/nn/checkpoint.h>
 #include <spool/nn/module.h>
 #include <spool/nn/optim/optimizer.h>
-#include <spool/ops/compile.h>
 #include <spool/train/command_line.h>
+#include <spool/transforms/compile.h>
 
 #include <memory>
 #include <optional>

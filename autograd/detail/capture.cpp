@@ -16,18 +16,18 @@ Capture* threads_capture() {
   return own_capture && own_capture->aside == 0 ? own_capture : nullptr;
 }
 
-int64_t manner_of(const TensorImpl& impl) {
+int64_t tape_status_of(const TensorImpl& impl) {
   const Notes* notes = impl.edge ? notes_slot(impl.edge).get() : impl.notes.get();
   const bool is_watched = notes && (!notes->hooks.empty() || notes->sink);
   return (impl.requires_grad ? 1 : 0) + (impl.edge ? 2 : 0) + (is_watched ? 4 : 0);
 }
 
-Sighting::Sighting(TensorImpl& impl)
+OutsideTensor::OutsideTensor(TensorImpl& impl)
     : tensor(Ref<TensorImpl>::share(impl)),
       storage(Ref<Storage>::share(impl.array.storage())),
-      manner(manner_of(impl)) {}
+      tape_status(tape_status_of(impl)) {}
 
-bool Sighting::holds() const { return !has_moved() && manner_of(*tensor) == manner; }
+bool OutsideTensor::holds() const { return !has_moved() && tape_status_of(*tensor) == tape_status; }
 
 GradUse::State GradUse::state_of(const Tensor& grad) {
   if (!grad.defined()) return State::none;
@@ -48,14 +48,14 @@ Capture::Capture(const graph::Recording* earlier, bool strict, graph::Watcher wa
 Capture::~Capture() { own_capture = nullptr; }
 
 // A repeated computation draws the same numbers again, which a replay does too.
-void Capture::note_unrepeatable(std::string_view deed) {
-  if (!Replaying::active()) Recorder::note_unrepeatable(deed);
+void Capture::note_unrepeatable(std::string_view action) {
+  if (!Replaying::active()) Recorder::note_unrepeatable(action);
 }
 
 void Capture::note_use(TensorImpl& impl) {
   const bool is_new_result = impl.edge.node && impl.edge.node->sequence > start_;
   if (is_new_result || has_made(impl.array) || !seen_.insert(&impl).second) return;
-  sightings.emplace_back(impl);
+  outside_tensors.emplace_back(impl);
 }
 
 void Capture::note_grad(TensorImpl& impl, bool reads) {
@@ -101,12 +101,13 @@ bool Capture::is_spent(const Tensor& result) const {
 }
 
 void Capture::drop_own_leaves() {
-  std::unordered_set<const void*> sighted;
-  for (const Sighting& sighting : sightings) sighted.insert(sighting.tensor.get());
+  std::unordered_set<const void*> noted;
+  for (const OutsideTensor& outside : outside_tensors) noted.insert(outside.tensor.get());
   std::erase_if(grad_uses, [&](const GradUse& use) {
-    return use.leaf->owners() == 1 + sighted.count(use.leaf.get());
+    return use.leaf->owners() == 1 + noted.count(use.leaf.get());
   });
-  std::erase_if(sightings, [](const Sighting& each) { return each.tensor->has_one_owner(); });
+  std::erase_if(outside_tensors,
+                [](const OutsideTensor& each) { return each.tensor->has_one_owner(); });
 }
 
 void Capture::roll_back() noexcept {

@@ -18,19 +18,19 @@ class Effect {
 };
 
 /// A tensor from outside, as a function found it.
-struct Sighting {
-  explicit Sighting(TensorImpl& impl);
+struct OutsideTensor {
+  explicit OutsideTensor(TensorImpl& impl);
   bool holds() const;
   /// Whether Module::to has given it other memory.
   bool has_moved() const { return &tensor->array.storage() != storage.get(); }
 
   Ref<TensorImpl> tensor;
   Ref<Storage> storage;
-  int64_t manner;
+  int64_t tape_status;
 };
 
 /// What a tensor's place on the tape means to the ops, as a number.
-int64_t manner_of(const TensorImpl& impl);
+int64_t tape_status_of(const TensorImpl& impl);
 
 /// What a function does with the grad() of one leaf.
 struct GradUse {
@@ -50,7 +50,7 @@ class Capture final : public graph::Recorder {
           const Inputs& arguments);
   ~Capture() override;
 
-  void note_unrepeatable(std::string_view deed) override;
+  void note_unrepeatable(std::string_view action) override;
   using Recorder::note_obstacle;
 
   /// Comes before a tensor is read, written or changed.
@@ -72,7 +72,7 @@ class Capture final : public graph::Recorder {
   void roll_back() noexcept;
 
   const RandomState random_before;
-  std::vector<Sighting> sightings;
+  std::vector<OutsideTensor> outside_tensors;
   std::vector<GradUse> grad_uses;
   std::vector<std::function<bool()>> conditions;
   std::vector<std::shared_ptr<Effect>> effects;

@@ -6,7 +6,7 @@
 #include <spool/autograd/detail/transcriber.h>
 #include <spool/autograd/observer.h>
 #include <spool/autograd/operator.h>
-#include <spool/core/graph/batcher.h>
+#include <spool/core/graph/vectorizer.h>
 #include <spool/core/kernels/primitives/copy.h>
 
 #include <fmt/format.h>
@@ -177,7 +177,7 @@ class FirstOrderOnly final : public Operator {
 }
 
 [[gnu::cold, gnu::noinline]] void run_hooks(const Notes& notes, const Edge& edge, Tensor& grad) {
-  if (graph::batcher()) throw graph::Unbatchable("runs a gradient hook", true);
+  if (graph::vectorizer()) throw graph::Unbatchable("runs a gradient hook", true);
   note_unrepeatable("runs a gradient hook");
   // On a copy of the list, since a hook may add or remove hooks.
   for (const auto& [number, hook] : std::vector<std::pair<int, std::shared_ptr<Tensor::Hook>>>(
@@ -219,7 +219,7 @@ Pass::Pass(std::string_view caller, const Tensor& y, const BackwardOptions& opti
     Node& node = *schedule_.vertices()[index].edge->node;
     if (node.readers.load(std::memory_order_relaxed) == Node::freed) refuse_freed(caller, node);
   }
-  if (!targets && graph::batcher()) {
+  if (!targets && graph::vectorizer()) {
     throw graph::Unbatchable(
         "calls backward(), but a grad() has no room for each sample's. Return grad(y, inputs).",
         false);

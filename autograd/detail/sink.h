@@ -1,7 +1,7 @@
 #pragma once
 
 #include <spool/autograd/tensor.h>
-#include <spool/core/function_ref.h>
+#include <spool/core/base/function_ref.h>
 
 namespace spool::detail {
 

@@ -4,9 +4,8 @@
 // that, since they have lost the axes' meaning.
 
 #include <spool/autograd/inputs.h>
+#include <spool/core/base/function_ref.h>
 #include <spool/core/detail/interception.h>
-#include <spool/core/function_ref.h>
-#include <spool/core/kernels/interceptor.h>
 
 #include <type_traits>
 #include <vector>

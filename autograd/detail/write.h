@@ -3,9 +3,9 @@
 // Writes in place, and the checks that keep them from changing a gradient in silence.
 
 #include <spool/autograd/tensor.h>
+#include <spool/core/base/function_ref.h>
 #include <spool/core/detail/interception.h>
 #include <spool/core/detail/warning.h>
-#include <spool/core/function_ref.h>
 
 namespace spool::detail {
 

@@ -1,4 +1,4 @@
-#include <spool/core/kernels/interceptor.h>
+#include <spool/core/detail/interception.h>
 
 #include <utility>
 
@@ -20,8 +20,8 @@ Interception::Interception(kernels::Interceptor* inner) : outer_(replace_interce
 
 Interception::~Interception() { replace_interceptor(outer_); }
 
-void note_unrepeatable(std::string_view deed) {
-  if (kernels::Interceptor* own = interceptor()) own->note_unrepeatable(deed);
+void note_unrepeatable(std::string_view action) {
+  if (kernels::Interceptor* own = interceptor()) own->note_unrepeatable(action);
 }
 
 }  // namespace spool::detail

@@ -1,13 +1,37 @@
 #pragma once
 
+#include <spool/core/array.h>
+
 #include <atomic>
 #include <string_view>
 
 namespace spool::detail {
 
 namespace kernels {
-class Interceptor;
-}
+
+struct Instruction;
+struct Operands;
+
+/// Stands between a thread's ops and the back ends, and sees all that they do to elements.
+/// compile() records through one, and vmap() batches through one.
+class Interceptor {
+ public:
+  Interceptor() = default;
+  Interceptor(const Interceptor&) = delete;
+  Interceptor& operator=(const Interceptor&) = delete;
+  virtual ~Interceptor() = default;
+
+  /// For each new Array.
+  virtual Ref<Storage> make_storage(Device device, size_t bytes, DType dtype) = 0;
+  virtual void launch(const Instruction& instruction, Operands inputs, Operands outputs) = 0;
+  /// Comes before code other than a kernel touches the elements.
+  virtual void reach(const Array& array, Access access) = 0;
+  /// Comes before work is shared out to other threads, which may touch any elements.
+  virtual void reach_all() = 0;
+  virtual void note_unrepeatable(std::string_view action) = 0;
+};
+
+}  // namespace kernels
 
 /// The threads that have an Interceptor. While there are none, an op pays one test for them.
 inline constinit std::atomic<int> intercepted_threads = 0;
@@ -34,7 +58,7 @@ class Interception {
 };
 
 /// Says that the running function does something that no instruction stands for, so that it cannot
-/// be replayed. `deed` follows the word "it", as in "seeds a generator".
-void note_unrepeatable(std::string_view deed);
+/// be replayed. `action` follows the word "it", as in "seeds a generator".
+void note_unrepeatable(std::string_view action);
 
 }  // namespace spool::detail

@@ -1,6 +1,6 @@
-#include <spool/core/detail/call_site.h>
+#include <spool/core/base/error.h>
 #include <spool/core/detail/warning.h>
-#include <spool/core/error.h>
+#include <spool/core/system/detail/call_site.h>
 
 #include <atomic>
 #include <cstdio>

@@ -27,8 +27,8 @@ auto attributes(const T& x) {
   else if constexpr (OneOf<T, Search>) return std::tie(x.with_equal);
   else if constexpr (OneOf<T, Gather>) return std::tie(x.axis);
   else if constexpr (OneOf<T, Scatter>) return std::tie(x.axis, x.adds);
-  else if constexpr (OneOf<T, Check>) return std::tie(x.size, x.complaint, x.ignored);
-  else if constexpr (OneOf<T, Complaint>) return std::tie(x.op, x.shape, x.axis);
+  else if constexpr (OneOf<T, Check>) return std::tie(x.size, x.failure, x.ignored);
+  else if constexpr (OneOf<T, CheckFailure>) return std::tie(x.op, x.shape, x.axis);
   else if constexpr (OneOf<T, Matmul>) return std::tie(x.adds);
   else if constexpr (OneOf<T, Ramp>) return std::tie(x.start, x.step);
   else if constexpr (OneOf<T, Random>) return std::tie(x.distribution, x.low, x.high, x.forks);

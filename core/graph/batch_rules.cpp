@@ -1,6 +1,6 @@
 // Each primitive on a batch. A fast path has a rule only where its own axes can take the batch in.
 #include <spool/core/graph/attributes.h>
-#include <spool/core/graph/batcher.h>
+#include <spool/core/graph/vectorizer.h>
 #include <spool/core/kernels/launch.h>
 
 #include <algorithm>
@@ -10,7 +10,7 @@ namespace {
 
 using namespace kernels;
 
-using Ins = std::span<const Lifted>;
+using Ins = std::span<const BatchedOperand>;
 using Outs = std::span<const Array>;
 
 template <class I, class... Kinds>
@@ -19,7 +19,7 @@ concept AnyOf = (std::same_as<I, Kinds> || ...);
 // The inputs as `prepare` leaves them, on the outputs' device, where a batch of numbers has to be.
 void launch_prepared(const Instruction& instruction, Ins in, Outs out, const auto& prepare) {
   SmallVector<Array, 4> inputs;
-  for (const Lifted& input : in) {
+  for (const BatchedOperand& input : in) {
     const bool moves = !input.shared && !out.empty() && !std::holds_alternative<Copy>(instruction);
     inputs.push_back(prepare(moves ? move_to(input.all, out[0].device()) : input.all));
   }
@@ -150,7 +150,7 @@ bool batch(const I& instruction, Ins in, Outs out) {
 template <AnyOf<Convolution, Pooling, Unpooling> I>
 bool batch(const I& instruction, Ins in, Outs out) {
   SmallVector<Array, 4> arrays;
-  for (const Lifted& input : in) {
+  for (const BatchedOperand& input : in) {
     const bool is_weight = std::same_as<I, Convolution> && !arrays.empty();
     if (is_weight && !input.shared) return false;
     const Array& x = input.all;

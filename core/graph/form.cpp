@@ -1,6 +1,6 @@
+#include <spool/core/detail/merge_axes.h>
 #include <spool/core/graph/form.h>
 #include <spool/core/kernels/cpu/loop/slab.h>
-#include <spool/core/merge_axes.h>
 
 #include <algorithm>
 

@@ -17,14 +17,14 @@ namespace spool::detail::graph {
 
 struct Program::Task {
   // A slot's first use. It may take over the block of an input that it is the last to need.
-  struct Birth {
+  struct FirstUse {
     Slot* slot;
     Slot* donor;
   };
 
   Step step;
   SmallVector<const Array*, 4> operands = {};
-  SmallVector<Birth, 2> births = {};
+  SmallVector<FirstUse, 2> first_uses = {};
   SmallVector<uint32_t, 4> deaths = {};
   std::unique_ptr<kernels::cpu::Interpreter> interpreter = {};
   bool is_live = false;
@@ -156,7 +156,8 @@ void Program::plan() {
       if (states[slot.index] != State::unused) continue;
       states[slot.index] = State::alive;
       if (slot.role == Role::kept) kept_.push_back(&slot);
-      slot.is_outside() ? outside_.push_back(&slot) : task.births.push_back({&slot, donor_for(i)});
+      slot.is_outside() ? outside_.push_back(&slot)
+                        : task.first_uses.push_back({&slot, donor_for(i)});
     }
     for (const Array* operand : task.operands) {
       const Slot& slot = slot_of(*operand);
@@ -211,7 +212,7 @@ void Program::run(Trace& trace, Watcher watcher) {
 }
 
 void Program::run_task(const Task& task, const Trace& trace) {
-  for (const auto& [slot, donor] : task.births) {
+  for (const auto& [slot, donor] : task.first_uses) {
     Ref<Storage>& block = blocks_[slot->index];
     block =
         donor ? blocks_[donor->index] : Storage::make_on(slot->device, slot->bytes(), slot->dtype);

@@ -29,7 +29,7 @@ std::string Remark::to_string() const {
   return stack.empty() ? text : text + at_site(find_call_site(stack));
 }
 
-Breach::Breach(Remark found)
+StaleError::StaleError(Remark found)
     : ValueError(
           "compile: the function no longer does what is replayed in its place: {}. Replays do not "
           "see such a change. Pass what changes as an argument, or write it into the same tensor "
@@ -215,13 +215,13 @@ void Recorder::reach_all() {
   }
 }
 
-void Recorder::note_unrepeatable(std::string_view deed) {
-  if (aside == 0) note_obstacle(deed);
+void Recorder::note_unrepeatable(std::string_view action) {
+  if (aside == 0) note_obstacle(action);
 }
 
-void Recorder::note_obstacle(std::string_view deed, bool has_place) {
+void Recorder::note_obstacle(std::string_view action, bool has_place) {
   if (!recording_.obstacle)
-    recording_.obstacle = {"it " + std::string(deed), has_place ? call_stack() : CallStack()};
+    recording_.obstacle = {"it " + std::string(action), has_place ? call_stack() : CallStack()};
 }
 
 void Recorder::materialize(Entry& entry) {
@@ -232,7 +232,7 @@ void Recorder::materialize(Entry& entry) {
 }
 
 void Recorder::flush() {
-  if (strict_ && recording_.difference) throw Breach(recording_.difference);
+  if (strict_ && recording_.difference) throw StaleError(recording_.difference);
   run_pending();
   if (held_bytes_ > sweep_at_) drop_dead();
 }

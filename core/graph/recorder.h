@@ -1,8 +1,8 @@
 #pragma once
 
-#include <spool/core/detail/call_site.h>
+#include <spool/core/detail/interception.h>
 #include <spool/core/graph/program.h>
-#include <spool/core/kernels/interceptor.h>
+#include <spool/core/system/detail/call_site.h>
 
 #include <map>
 #include <unordered_map>
@@ -19,8 +19,8 @@ struct Remark {
 };
 
 /// A function has launched other steps than those that were replayed in its place.
-struct Breach : ValueError {
-  explicit Breach(Remark found);
+struct StaleError : ValueError {
+  explicit StaleError(Remark found);
   Remark difference;
 };
 
@@ -45,7 +45,7 @@ class Recorder : public kernels::Interceptor {
   void launch(const Instruction& instruction, Operands inputs, Operands outputs) override;
   void reach(const Array& array, Access access) override;
   void reach_all() override;
-  void note_unrepeatable(std::string_view deed) override;
+  void note_unrepeatable(std::string_view action) override;
 
   /// Makes the array's storage one that differs from call to call, with the array at its start.
   /// Returns its slot, or nothing if the storage is known already.
@@ -68,7 +68,7 @@ class Recorder : public kernels::Interceptor {
   int exact = 0;
 
  protected:
-  void note_obstacle(std::string_view deed, bool has_place = true);
+  void note_obstacle(std::string_view action, bool has_place = true);
 
  private:
   static constexpr uint32_t no_slot = UINT32_MAX;

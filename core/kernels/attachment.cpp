@@ -1,9 +1,7 @@
-#include <spool/core/detail/size_classes.h>
 #include <spool/core/kernels/attachment.h>
 #include <spool/core/kernels/device_clock.h>
-
-#include <pthread.h>
-#include <unistd.h>
+#include <spool/core/system/detail/process.h>
+#include <spool/core/system/detail/size_classes.h>
 
 #include <algorithm>
 #include <array>
@@ -17,8 +15,8 @@ constinit std::atomic<size_t> attached_count = 0;
 
 // A forked child has none of a driver's threads, and would wait for them for ever.
 constinit std::atomic<bool> drivers_are_lost = false;
-[[maybe_unused]] const int lose_drivers_in_child =
-    pthread_atfork(nullptr, nullptr, [] { drivers_are_lost = attached_count > 0; });
+[[maybe_unused]] const bool lose_drivers_in_child =
+    on_fork(nullptr, nullptr, [] { drivers_are_lost = attached_count > 0; });
 
 // A driver's own threads must be idle before the destructors of statics run, and those of the main
 // thread's variables come first. This is also the last chance to tell of a failed check.
@@ -59,8 +57,8 @@ int64_t bytes_in_use_on_devices() {
 Backend& Attachment::backend() {
   if (drivers_are_lost)
     throw DeviceError("a forked child cannot use {}. Fork before the first use of a device.", name);
-  thread_local const bool is_main_thread = gettid() == getpid();
-  if (is_main_thread) thread_local const FinishOnExit finish;
+  thread_local const bool is_main = is_main_thread();
+  if (is_main) thread_local const FinishOnExit finish;
   const std::scoped_lock lock(mutex);
   if (!backend_) backend_ = offer.open();
   return *backend_;

@@ -1,13 +1,14 @@
 #pragma once
 
 // What a device other than the CPU has to give.
-#include <spool/core/function_ref.h>
+#include <spool/core/base/function_ref.h>
 #include <spool/core/kernels/instruction.h>
 
 #include <atomic>
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace spool::detail::kernels {
 
@@ -49,6 +50,12 @@ struct DeviceOffer {
   bool has_float64;
   std::function<std::unique_ptr<Backend>()> open;
 };
+
+// These throw a DeviceError with the reason where the driver itself is missing.
+std::vector<DeviceOffer> find_cuda_devices();
+std::vector<DeviceOffer> find_opencl_devices();
+
+inline constinit std::atomic<bool> tf32_allowed = false;
 
 /// Adds a device to the process's list, for good.
 Device attach(std::string name, DeviceOffer offer);

@@ -1,5 +1,15 @@
 #include <spool/core/kernels/device_storage.h>
 
+namespace spool::detail {
+
+Ref<Storage> Storage::make_on_device(Device device, size_t bytes, DType dtype, bool late) {
+  if (dtype == DType::f64 && !has_float64(device))
+    throw DTypeError("{} has no float64. Use float32 there, or the CPU.", describe(device));
+  return Ref<Storage>(new kernels::DeviceStorage(kernels::attachment_of(device), bytes, late));
+}
+
+}  // namespace spool::detail
+
 namespace spool::detail::kernels {
 
 Buffer buffer_of(const Array& array) { return DeviceStorage::of(array).buffer(); }

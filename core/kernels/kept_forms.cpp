@@ -1,5 +1,5 @@
 #include <spool/core/kernels/kept_forms.h>
-#include <spool/core/processor.h>
+#include <spool/core/system/processor.h>
 
 #include <algorithm>
 #include <unordered_map>
@@ -42,8 +42,8 @@ bool KeptForms::are_kept_for(const Array& x) {
 
 Array KeptForms::find_or_make(const Array& x, Kind kind, FunctionRef<Array()> make) {
   if (!are_kept_for(x)) return make();
-  Key key = {static_cast<int64_t>(kind), static_cast<int64_t>(instruction_set_number()),
-             static_cast<int64_t>(x.dtype()), x.offset()};
+  Key key = {static_cast<int64_t>(kind), instruction_set_number(), static_cast<int64_t>(x.dtype()),
+             x.offset()};
   key.append(x.shape());
   key.append(x.strides());
 

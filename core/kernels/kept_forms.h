@@ -1,7 +1,7 @@
 #pragma once
 
 #include <spool/core/array.h>
-#include <spool/core/function_ref.h>
+#include <spool/core/base/function_ref.h>
 
 #include <memory>
 #include <mutex>

@@ -1,6 +1,6 @@
 #include <spool/autograd/observer.h>
-#include <spool/core/detail/call_site.h>
 #include <spool/core/kernels/primitives/copy.h>
+#include <spool/core/system/detail/call_site.h>
 #include <spool/debug/detail/check.h>
 #include <spool/debug/detail/detaching.h>
 

@@ -1,4 +1,4 @@
-#include <spool/core/detail/call_site.h>
+#include <spool/core/system/detail/call_site.h>
 #include <spool/debug/detail/recording.h>
 
 namespace spool::detail {

@@ -1,9 +1,9 @@
 #include <spool/autograd/state.h>
 #include <spool/debug/detail/summary.h>
 #include <spool/ops/binary.h>
-#include <spool/ops/compare.h>
-#include <spool/ops/copies.h>
-#include <spool/ops/reductions.h>
+#include <spool/ops/elementwise/compare.h>
+#include <spool/ops/reducing/reductions.h>
+#include <spool/ops/shapes/copies.h>
 
 #include <fmt/format.h>
 

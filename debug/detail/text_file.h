@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/core/error.h>
+#include <spool/core/base/error.h>
 
 #include <cerrno>
 #include <fstream>

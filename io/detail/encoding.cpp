@@ -1,8 +1,7 @@
 #include <spool/core/kernels/primitives/copy.h>
-#include <spool/io/detail/atomic_file.h>
+#include <spool/core/system/detail/atomic_file.h>
+#include <spool/core/system/detail/process.h>
 #include <spool/io/detail/encoding.h>
-
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
@@ -46,12 +45,8 @@ constexpr std::array known_encodings = {
     encoding_for<uint32_t, int64_t>("U32", "u4"),
 };
 
-// One call is cheaper than a fault for each page. It is only advice.
 void ask_for_pages(const Array& dense) {
-  constexpr size_t page = 4096;
-  void* start = dense.reached(Access::expose).bytes();
-  size_t size = dense.numel() * size_of(dense.dtype());
-  if (std::align(page, page, start, size)) madvise(start, size - size % page, MADV_POPULATE_WRITE);
+  ask_for_pages_now(dense.reached(Access::expose).bytes(), dense.numel() * size_of(dense.dtype()));
 }
 
 template <class Key>

@@ -2,7 +2,7 @@
 
 #include <spool/autograd/tensor.h>
 #include <spool/core/array.h>
-#include <spool/core/function_ref.h>
+#include <spool/core/base/function_ref.h>
 
 #include <bit>
 #include <optional>

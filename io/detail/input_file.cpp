@@ -1,8 +1,5 @@
 #include <spool/io/detail/input_file.h>
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include <array>
 #include <utility>
 
@@ -29,15 +26,12 @@ constexpr auto known_files = std::to_array<std::pair<std::string_view, std::stri
 }  // namespace
 
 InputFile::InputFile(std::string_view op, std::string path)
-    : op_(op),
-      path_(std::move(path)),
-      // Opening a pipe would otherwise wait for a writer.
-      file_(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-  struct stat status{};
-  if (!file_ || ::fstat(file_.get(), &status) != 0) fail(system_cause());
-  if (S_ISDIR(status.st_mode)) fail("this is a directory");
-  if (!S_ISREG(status.st_mode)) fail("this is not a regular file");
-  remaining_ = status.st_size;
+    : op_(op), path_(std::move(path)), file_(Descriptor::for_reading(path_)) {
+  const auto [kind, size] = file_.status();
+  if (kind == Descriptor::Kind::unknown) fail(system_cause());
+  if (kind == Descriptor::Kind::directory) fail("this is a directory");
+  if (kind == Descriptor::Kind::other) fail("this is not a regular file");
+  remaining_ = size;
 }
 
 void InputFile::fail(const std::string& cause) const {
@@ -46,7 +40,7 @@ void InputFile::fail(const std::string& cause) const {
 
 void InputFile::refuse_format(const std::string& cause) const {
   std::string start(32, '\0');
-  start.resize(std::max<ssize_t>(::pread(file_.get(), start.data(), start.size(), 0), 0));
+  start.resize(std::max<int64_t>(file_.read_at(0, std::as_writable_bytes(std::span(start))), 0));
   for (const auto& [signature, kind] : known_files) {
     if (start.starts_with(signature) && !kind.ends_with(fmt::format("{} reads", op_)))
       refuse("this is {}", kind);
@@ -62,8 +56,7 @@ void InputFile::refuse_format(const std::string& cause) const {
 
 void InputFile::read(std::span<std::byte> bytes, std::string_view part) {
   while (!bytes.empty()) {
-    const ssize_t count =
-        uninterrupted([&] { return ::read(file_.get(), bytes.data(), bytes.size()); });
+    const int64_t count = file_.read(bytes);
     if (count < 0) fail(system_cause());
     if (count == 0 || count > remaining_) refuse("the file ends inside its {}", part);
     bytes = bytes.subspan(count);
@@ -78,7 +71,7 @@ std::string InputFile::read_rest() {
 }
 
 void InputFile::skip(int64_t bytes) {
-  if (::lseek(file_.get(), bytes, SEEK_CUR) < 0) fail(system_cause());
+  if (file_.skip(bytes) < 0) fail(system_cause());
   remaining_ -= bytes;
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <spool/core/error.h>
-#include <spool/io/detail/descriptor.h>
+#include <spool/core/base/error.h>
+#include <spool/core/system/detail/file.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -27,7 +27,7 @@ class InputFile {
   /// of file, the message says which instead.
   [[noreturn]] void refuse_format(const std::string& cause) const;
 
-  int descriptor() const { return file_.get(); }
+  const Descriptor& descriptor() const { return file_; }
   int64_t remaining() const { return remaining_; }
 
   /// Fills `bytes`, or refuses a file that ends inside this `part`.

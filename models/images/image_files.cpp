@@ -1,4 +1,4 @@
-#include <spool/io/detail/atomic_file.h>
+#include <spool/core/system/detail/atomic_file.h>
 #include <spool/io/detail/input_file.h>
 #include <spool/models/images/detail/codecs.h>
 #include <spool/models/images/image_files.h>

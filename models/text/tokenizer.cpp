@@ -4,8 +4,8 @@
 #include <spool/models/text/detail/vocabulary.h>
 #include <spool/models/text/tokenizer.h>
 #include <spool/nn/move_mark.h>
-#include <spool/ops/factories.h>
 #include <spool/ops/sequence_expand.h>
+#include <spool/ops/shapes/factories.h>
 
 namespace spool::models {
 

@@ -1,13 +1,13 @@
 #include <spool/core/broadcast.h>
 #include <spool/nn/data/augment.h>
 #include <spool/ops/binary.h>
-#include <spool/ops/compare.h>
+#include <spool/ops/elementwise/compare.h>
 #include <spool/ops/expand.h>
-#include <spool/ops/factories.h>
-#include <spool/ops/indexing.h>
-#include <spool/ops/joins.h>
-#include <spool/ops/random.h>
-#include <spool/ops/views.h>
+#include <spool/ops/random/random.h>
+#include <spool/ops/shapes/factories.h>
+#include <spool/ops/shapes/indexing.h>
+#include <spool/ops/shapes/joins.h>
+#include <spool/ops/shapes/views.h>
 
 namespace spool::nn {
 namespace {

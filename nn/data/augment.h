@@ -1,7 +1,7 @@
 #pragma once
 
 #include <spool/autograd/tensor.h>
-#include <spool/ops/pair.h>
+#include <spool/ops/layers/pair.h>
 
 namespace spool::nn {
 

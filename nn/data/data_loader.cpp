@@ -5,13 +5,13 @@
 #include <spool/nn/detail/options.h>
 #include <spool/nn/detail/state_reader.h>
 #include <spool/nn/move_mark.h>
-#include <spool/ops/copies.h>
-#include <spool/ops/factories.h>
-#include <spool/ops/indexing.h>
-#include <spool/ops/random.h>
-#include <spool/ops/sampling.h>
-#include <spool/ops/sequence_edit.h>
-#include <spool/ops/views.h>
+#include <spool/ops/random/random.h>
+#include <spool/ops/random/sampling.h>
+#include <spool/ops/sequences/sequence_edit.h>
+#include <spool/ops/shapes/copies.h>
+#include <spool/ops/shapes/factories.h>
+#include <spool/ops/shapes/indexing.h>
+#include <spool/ops/shapes/views.h>
 
 #include <fmt/format.h>
 

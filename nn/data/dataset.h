@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/ops/factories.h>
+#include <spool/ops/shapes/factories.h>
 
 #include <array>
 #include <functional>

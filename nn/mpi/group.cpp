@@ -1,28 +1,18 @@
+#include <spool/core/system/detail/process.h>
 #include <spool/nn/mpi/detail/agreement.h>
 #include <spool/nn/mpi/detail/connection.h>
 #include <spool/nn/mpi/group.h>
 #include <spool/ops/ops.h>
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <cmath>
-#include <cstdio>
-#include <iostream>
 
 namespace spool::mpi {
 namespace {
 
 using detail::Array;
 using detail::Connection;
-
-void redirect_standard_output(int descriptor) {
-  std::cout.flush();
-  std::fflush(stdout);
-  dup2(descriptor, STDOUT_FILENO);
-  close(descriptor);
-}
 
 Array dense_elements(const Tensor& x) { return contiguous(x.detach()).array(); }
 
@@ -74,13 +64,11 @@ std::string_view reduction_name(Reduce how) {
 }  // namespace
 
 Group::Group(GroupOptions options) : connection_(Connection::open()) {
-  if (!options.quiet || rank() == 0) return;
-  standard_output_ = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
-  redirect_standard_output(open("/dev/null", O_WRONLY));
+  if (options.quiet && rank() != 0) standard_output_ = detail::silence_output();
 }
 
 Group::~Group() {
-  if (standard_output_ >= 0) redirect_standard_output(standard_output_);
+  if (standard_output_ >= 0) detail::restore_output(standard_output_);
 }
 
 int Group::rank() const { return connection_.rank(); }

@@ -1,7 +1,7 @@
 #include <spool/autograd/detail/capture.h>
 #include <spool/nn/optim/adagrad.h>
 #include <spool/nn/optim/detail/updating.h>
-#include <spool/ops/factories.h>
+#include <spool/ops/shapes/factories.h>
 
 namespace spool::optim {
 

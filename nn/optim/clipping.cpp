@@ -1,14 +1,14 @@
 #include <spool/autograd/guards.h>
 #include <spool/nn/optim/clipping.h>
 #include <spool/ops/binary.h>
-#include <spool/ops/compare.h>
-#include <spool/ops/copies.h>
 #include <spool/ops/detail/rules.h>
-#include <spool/ops/factories.h>
-#include <spool/ops/joins.h>
-#include <spool/ops/reductions.h>
-#include <spool/ops/unary.h>
-#include <spool/ops/views.h>
+#include <spool/ops/elementwise/compare.h>
+#include <spool/ops/elementwise/unary.h>
+#include <spool/ops/reducing/reductions.h>
+#include <spool/ops/shapes/copies.h>
+#include <spool/ops/shapes/factories.h>
+#include <spool/ops/shapes/joins.h>
+#include <spool/ops/shapes/views.h>
 
 #include <cmath>
 #include <unordered_set>
@@ -28,32 +28,8 @@ std::vector<Tensor> gradients_to_clip(const std::vector<Tensor>& parameters) {
   return grads;
 }
 
-void check_max_norm(std::string_view op, double max_norm) {
+Tensor clip_by_norm(std::string_view op, const std::vector<Tensor>& parameters, double max_norm) {
   if (!(max_norm >= 0)) throw ValueError("{}: max_norm is {}; it must be at least 0", op, max_norm);
-}
-
-}  // namespace
-
-double clip_grad_norm(const std::vector<Tensor>& parameters, double max_norm) {
-  check_max_norm("clip_grad_norm", max_norm);
-  const NoGrad no_grad;
-  std::vector<Tensor> grads = gradients_to_clip(parameters);
-  double total = 0;
-  for (const Tensor& grad : grads) {
-    auto length = norm(cast(grad, detail::arithmetic_dtype(grad.dtype()))).item<double>();
-    if (std::isinf(length))
-      length = norm(cast(grad, detail::widest_on(grad.device()))).item<double>();
-    total = std::isnan(total + length) ? NAN : std::hypot(total, length);
-  }
-  const double factor = max_norm / (total + 1e-6);
-  if (factor < 1) {
-    for (Tensor& grad : grads) grad *= factor;
-  }
-  return total;
-}
-
-Tensor clip_gradients(const std::vector<Tensor>& parameters, double max_norm) {
-  check_max_norm("clip_gradients", max_norm);
   const NoGrad no_grad;
   std::vector<Tensor> grads = gradients_to_clip(parameters);
   if (grads.empty()) return zeros({});
@@ -70,6 +46,16 @@ Tensor clip_gradients(const std::vector<Tensor>& parameters, double max_norm) {
   const Tensor factor = where(ratio < 1, ratio, 1);
   for (Tensor& grad : grads) grad *= to(wide(factor, grad), grad.device());
   return total;
+}
+
+}  // namespace
+
+Tensor clip_gradients(const std::vector<Tensor>& parameters, double max_norm) {
+  return clip_by_norm("clip_gradients", parameters, max_norm);
+}
+
+double clip_grad_norm(const std::vector<Tensor>& parameters, double max_norm) {
+  return clip_by_norm("clip_grad_norm", parameters, max_norm).item<double>();
 }
 
 void clip_grad_value(const std::vector<Tensor>& parameters, double limit) {

@@ -5,13 +5,13 @@
 #include <spool/nn/optim/detail/line_search.h>
 #include <spool/nn/optim/lbfgs.h>
 #include <spool/ops/binary.h>
-#include <spool/ops/copies.h>
-#include <spool/ops/factories.h>
-#include <spool/ops/joins.h>
-#include <spool/ops/matmul.h>
-#include <spool/ops/reductions.h>
-#include <spool/ops/unary.h>
-#include <spool/ops/views.h>
+#include <spool/ops/elementwise/unary.h>
+#include <spool/ops/linalg/matmul.h>
+#include <spool/ops/reducing/reductions.h>
+#include <spool/ops/shapes/copies.h>
+#include <spool/ops/shapes/factories.h>
+#include <spool/ops/shapes/joins.h>
+#include <spool/ops/shapes/views.h>
 
 #include <algorithm>
 #include <cmath>

@@ -7,9 +7,9 @@
 #include <spool/nn/detail/state_reader.h>
 #include <spool/nn/optim/optimizer.h>
 #include <spool/ops/binary.h>
-#include <spool/ops/compare.h>
-#include <spool/ops/copies.h>
-#include <spool/ops/factories.h>
+#include <spool/ops/elementwise/compare.h>
+#include <spool/ops/shapes/copies.h>
+#include <spool/ops/shapes/factories.h>
 
 #include <algorithm>
 #include <unordered_set>

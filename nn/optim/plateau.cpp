@@ -1,7 +1,7 @@
 #include <spool/nn/detail/options.h>
 #include <spool/nn/detail/state_reader.h>
 #include <spool/nn/optim/plateau.h>
-#include <spool/ops/factories.h>
+#include <spool/ops/shapes/factories.h>
 
 #include <algorithm>
 #include <cmath>

@@ -12,15 +12,15 @@
 #include <spool/core/kernels/primitives/map.h>
 #include <spool/ops/binary.h>
 #include <spool/ops/broadcast_operator.h>
-#include <spool/ops/compare.h>
-#include <spool/ops/copies.h>
 #include <spool/ops/detail/families.h>
 #include <spool/ops/detail/rules.h>
+#include <spool/ops/elementwise/compare.h>
+#include <spool/ops/elementwise/unary.h>
 #include <spool/ops/expand.h>
-#include <spool/ops/factories.h>
-#include <spool/ops/reductions.h>
-#include <spool/ops/unary.h>
-#include <spool/ops/views.h>
+#include <spool/ops/reducing/reductions.h>
+#include <spool/ops/shapes/copies.h>
+#include <spool/ops/shapes/factories.h>
+#include <spool/ops/shapes/views.h>
 
 namespace spool {
 

@@ -2,9 +2,9 @@
 #include <spool/core/kernels/primitives/copy.h>
 #include <spool/core/kernels/primitives/index.h>
 #include <spool/core/kernels/primitives/map.h>
-#include <spool/ops/copies.h>
 #include <spool/ops/detail/rules.h>
-#include <spool/ops/reductions.h>
+#include <spool/ops/reducing/reductions.h>
+#include <spool/ops/shapes/copies.h>
 
 namespace spool::detail {
 namespace {
@@ -19,9 +19,9 @@ int64_t lowest_of(DType dtype) { return dtype == DType::i32 ? INT32_MIN : 0; }
 int64_t count_values(DType dtype) { return int64_t{1} << 8 * size_of(dtype); }
 
 template <DType Narrow>
-[[noreturn]] void refuse_unfit(const kernels::Complaint& complaint, int64_t above_lowest) {
+[[noreturn]] void refuse_unfit(const kernels::CheckFailure& failure, int64_t above_lowest) {
   throw ValueError(
-      "{}: the result would hold {}, which {} cannot. Use cast(x, DType::i64) first.", complaint.op,
+      "{}: the result would hold {}, which {} cannot. Use cast(x, DType::i64) first.", failure.op,
       static_cast<int64_t>(static_cast<uint64_t>(above_lowest) + lowest_of(Narrow)), Narrow);
 }
 
@@ -97,8 +97,8 @@ void require_floating(std::string_view op, const Tensor& x) {
 }
 
 void refuse_any(const Tensor& is_wrong, std::string_view message) {
-  const auto raise = [](const kernels::Complaint& complaint, int64_t /*number*/) {
-    throw ValueError("{}", complaint.op);
+  const auto raise = [](const kernels::CheckFailure& failure, int64_t /*number*/) {
+    throw ValueError("{}", failure.op);
   };
   kernels::check(cast(any(is_wrong), DType::i64).array(), {1, {raise, message}});
 }

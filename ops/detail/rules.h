@@ -3,8 +3,8 @@
 // The rules that all ops share: which dtype a result has, and which LoD.
 
 #include <spool/autograd/inputs.h>
-#include <spool/core/function_ref.h>
-#include <spool/ops/operand.h>
+#include <spool/core/base/function_ref.h>
+#include <spool/ops/elementwise/operand.h>
 
 namespace spool::detail {
 

@@ -14,7 +14,7 @@ include_directories(${SPOOL_BUILD_DIR}/include)
 
 # add_fuzzer(NAME SOURCE...): only these sources are compiled again with the sanitizers. The
 # allocator is always among them, because its pools would hide errors.
-add_library(fuzzed_core OBJECT ../../core/array.cpp ../../core/lod.cpp ../../core/memory.cpp
+add_library(fuzzed_core OBJECT ../../core/array.cpp ../../core/lod.cpp ../../core/system/memory.cpp
   ../../core/shape.cpp ../../io/detail/encoding.cpp ../../io/detail/input_file.cpp
   ../../io/detail/json_file.cpp)
 function(add_fuzzer name)

@@ -1,7 +1,8 @@
 #pragma once
 
+#include <spool/core/system/detail/process.h>
+
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <chrono>
 #include <cstdio>
@@ -13,9 +14,7 @@ namespace spool::detail {
 class ProgressBar {
  public:
   ProgressBar(std::string label, int64_t steps, bool with_bar = true)
-      : label_(std::move(label)),
-        steps_(steps),
-        terminal_(with_bar && isatty(STDOUT_FILENO) != 0) {}
+      : label_(std::move(label)), steps_(steps), terminal_(with_bar && output_is_terminal()) {}
 
   void step(double loss) {
     total_loss_ += loss;

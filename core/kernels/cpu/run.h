@@ -1,6 +1,7 @@
 #pragma once
 
 // The CPU's back end. It is called directly, so it is a set of functions and no Backend.
+#include <spool/core/kernels/cpu/vectors.h>
 #include <spool/core/kernels/instruction.h>
 
 namespace spool::detail::kernels::cpu {
@@ -18,23 +19,15 @@ void run(const Scatter& instruction, Operands inputs, Operands outputs);
 void run(const Check& instruction, Operands inputs, Operands outputs);
 void run(const Matmul& instruction, Operands inputs, Operands outputs);
 void run(const Ramp& instruction, Operands inputs, Operands outputs);
-void run(const Random& instruction, Operands inputs, Operands outputs);
 void run(const DropoutFactors& instruction, Operands inputs, Operands outputs);
 
-void run(const Attention& instruction, Operands inputs, Operands outputs);
-void run(const AttentionBackward& instruction, Operands inputs, Operands outputs);
 void run(const Checksum& instruction, Operands inputs, Operands outputs);
 void run(const Convolution& instruction, Operands inputs, Operands outputs);
 void run(const Finished& instruction, Operands inputs, Operands outputs);
 void run(const Fused& instruction, Operands inputs, Operands outputs);
 void run(const LinkedScan& instruction, Operands inputs, Operands outputs);
-void run(const Pooling& instruction, Operands inputs, Operands outputs);
-void run(const Unpooling& instruction, Operands inputs, Operands outputs);
-void run(const ProductGradients& instruction, Operands inputs, Operands outputs);
 void run(const Recurrence& instruction, Operands inputs, Operands outputs);
 void run(const RecurrenceBackward& instruction, Operands inputs, Operands outputs);
-void run(const RowNorm& instruction, Operands inputs, Operands outputs);
-void run(const RowNormBackward& instruction, Operands inputs, Operands outputs);
 void run(const RepeatRows& instruction, Operands inputs, Operands outputs);
 void run(const PickRows& instruction, Operands inputs, Operands outputs);
 void run(const SegmentPeaks& instruction, Operands inputs, Operands outputs);
@@ -42,10 +35,6 @@ void run(const GroupPeaks& instruction, Operands inputs, Operands outputs);
 void run(const Squares& instruction, Operands inputs, Operands outputs);
 void run(const WeighTargets& instruction, Operands inputs, Operands outputs);
 void run(const Triangle& instruction, Operands inputs, Operands outputs);
-void run(const SgdStep& instruction, Operands inputs, Operands outputs);
-void run(const AdamStep& instruction, Operands inputs, Operands outputs);
-void run(const RmspropStep& instruction, Operands inputs, Operands outputs);
-void run(const AdagradStep& instruction, Operands inputs, Operands outputs);
 
 void run(const Solve& instruction, Operands inputs, Operands outputs);
 void run(const Cholesky& instruction, Operands inputs, Operands outputs);
@@ -53,7 +42,12 @@ void run(const LogDeterminant& instruction, Operands inputs, Operands outputs);
 void run(const SingularValues& instruction, Operands inputs, Operands outputs);
 void run(const Orthogonalize& instruction, Operands inputs, Operands outputs);
 void run(const Eigenvalues& instruction, Operands inputs, Operands outputs);
-void run(const Shuffle& instruction, Operands inputs, Operands outputs);
+
+template <class I>
+  requires requires(const I& instruction, Operands any) { vectors().run(instruction, any, any); }
+void run(const I& instruction, Operands inputs, Operands outputs) {
+  vectors().run(instruction, inputs, outputs);
+}
 
 template <class I>
 concept Runs =

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/core/kernels/fast_paths/convolution.h>
+#include <spool/core/kernels/fast_paths/layers/convolution.h>
 #include <spool/core/kernels/primitives/map.h>
 #include <spool/core/kernels/primitives/matmul.h>
 

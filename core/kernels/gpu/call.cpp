@@ -1,5 +1,5 @@
+#include <spool/core/detail/merge_axes.h>
 #include <spool/core/kernels/gpu/call.h>
-#include <spool/core/merge_axes.h>
 #include <spool/core/parallel.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/core/function_ref.h>
+#include <spool/core/base/function_ref.h>
 #include <spool/core/kernels/backend.h>
 
 #include <vector>
@@ -50,13 +50,7 @@ class Driver : public DeviceMemory {
   virtual double time(FunctionRef<void()> enqueue) = 0;
 };
 
-// These throw a DeviceError with the reason where the driver itself is missing.
-std::vector<DeviceOffer> find_cuda_devices();
-std::vector<DeviceOffer> find_opencl_devices();
-
 /// The back end on a driver.
 std::unique_ptr<Backend> make_backend(std::unique_ptr<Driver> driver, bool has_float64);
-
-inline constinit std::atomic<bool> tf32_allowed = false;
 
 }  // namespace spool::detail::kernels::gpu

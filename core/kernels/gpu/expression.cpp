@@ -1,4 +1,4 @@
-#include <spool/core/error.h>
+#include <spool/core/base/error.h>
 #include <spool/core/kernels/gpu/expression.h>
 
 #include <fmt/ranges.h>
@@ -86,7 +86,8 @@ auto normal(const Text& x) {
   return Normal{call("normal_cdf", x), call("normal_density", x)};
 }
 
-#include <spool/core/kernels/primitives/formula_table-inl.h>
+#define SPOOL_FORMULA_TABLE
+#include <spool/core/kernels/primitives/formula.h>
 
 template <Formula Name, auto Function, size_t... I>
 PrintedFormula print_entry(Entry<Name, Function> /*entry*/, std::index_sequence<I...> /*inputs*/) {

@@ -55,7 +55,7 @@ void Gpu::wait() {
   // This thread's writes were skipped too, so it hears of another's failure as well.
   const auto& [check, thread, unused] = checks[fault[0] - 1];
   if (thread != thread_number()) untold_.push_back({check, thread, fault[1]});
-  check.complaint.raise(check.complaint, fault[1]);
+  check.failure.raise(check.failure, fault[1]);
 }
 
 // The flag is down again, so the thread must not go on with the results of its failure.
@@ -64,7 +64,7 @@ void Gpu::tell_thread() {
   if (own == untold_.end()) return;
   const Pending failure = std::move(*own);
   untold_.erase(own);
-  failure.check.complaint.raise(failure.check.complaint, failure.value);
+  failure.check.failure.raise(failure.check.failure, failure.value);
 }
 
 void Gpu::launch(const Variant& variant, int64_t groups, std::span<const Argument> arguments) {

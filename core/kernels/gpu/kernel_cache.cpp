@@ -1,13 +1,14 @@
 #include <spool/core/kernels/gpu/kernel_cache.h>
+#include <spool/core/system/detail/process.h>
 
 #include <fmt/format.h>
-#include <unistd.h>
 #include <zlib.h>
 
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
+#include <thread>
 
 namespace spool::detail::kernels::gpu {
 namespace {
@@ -41,7 +42,9 @@ void write_binary(const std::filesystem::path& path, const std::string& key,
                   const std::string& binary) {
   std::error_code ignored;
   std::filesystem::create_directories(path.parent_path(), ignored);
-  const std::filesystem::path draft = fmt::format("{}.{}", path.string(), gettid());
+  const std::filesystem::path draft =
+      fmt::format("{}.{}.{}", path.string(), process_id(),
+                  std::hash<std::thread::id>()(std::this_thread::get_id()));
   if ((std::ofstream(draft, std::ios::binary) << heading_of(key, binary) << binary).flush())
     std::filesystem::rename(draft, path, ignored);
   std::filesystem::remove(draft, ignored);

@@ -27,20 +27,20 @@ struct Scatter {
 
 /// What to throw for a number that fails a check. It may be thrown much later, so it owns its
 /// words.
-struct Complaint {
-  void (*raise)(const Complaint& complaint, int64_t number);
+struct CheckFailure {
+  void (*raise)(const CheckFailure& failure, int64_t number);
   std::string_view op;  ///< a literal
   Shape shape = {};
   int axis = 0;
 
-  bool operator==(const Complaint&) const = default;
+  bool operator==(const CheckFailure&) const = default;
 };
 
 /// numbers, in int64 -> nothing. The first that is not from 0 up to `size`, nor `ignored`, raises
-/// the complaint: at once on the CPU, and on a device at the next wait.
+/// the failure: at once on the CPU, and on a device at the next wait.
 struct Check {
   int64_t size;
-  Complaint complaint;
+  CheckFailure failure;
   std::optional<int64_t> ignored = {};
 
   bool operator==(const Check&) const = default;

@@ -62,7 +62,8 @@ struct Column : Request {
   char decimal_mark() const {
     if (options.decimal) return *options.decimal;
     if (found.points && found.commas) {
-      const auto [odd, usual] = std::ranges::minmax(found.commas, found.points, {}, &Tally::count);
+      const auto [odd, usual] =
+          std::ranges::minmax(found.commas, found.points, {}, &CellCount::count);
       refuse(*odd.first, fmt::format("has another decimal mark than {}. Write them alike",
                                      quote(*usual.first)));
     }
@@ -70,7 +71,7 @@ struct Column : Request {
     // The column does not say what 1.234 is, but the others may agree. Failing that, a point
     // between commas is a decimal point.
     if (reading.has_points != reading.has_commas) return reading.has_points ? '.' : ',';
-    const Tally& open =
+    const CellCount& open =
         !reading.has_points && sheet.separator == ',' ? found.ambiguous_commas : found.ambiguous;
     if (!open) return '.';
     const Readings both = read_both_ways(sheet.cell(*open.first, place));
@@ -110,15 +111,16 @@ struct Column : Request {
                        "the option missing_words, its line in skip_lines, or the column in text{}",
                        found.numbers.count, hint));
     }
-    const auto refuse_kind = [&](const Tally& cells, std::string_view kind, std::string_view cure) {
+    const auto refuse_kind = [&](const CellCount& cells, std::string_view kind,
+                                 std::string_view cure) {
       refuse(
           *cells.first,
           fmt::format("is {}. {} the column in the option text to read it as labels, or in ignore",
                       kind, cure));
     };
     if (found.numbers) refuse_kind(found.numbers, "a number, unlike " + quote(word), "List");
-    Tally quantities;
-    Tally dates;
+    CellCount quantities;
+    CellCount dates;
     for (const auto& [label, cells] : labels) {
       if (is_quantity(label)) quantities.add(*cells.first, cells.count);
       if (is_local_date(label)) dates.add(*cells.first, cells.count);
@@ -220,7 +222,7 @@ struct Column : Request {
   std::span<double> values;
   const Sheet& sheet = reading.sheet;
   const CsvOptions& options = reading.options;
-  const std::vector<std::pair<std::string_view, Tally>>& labels = found.labels;
+  const std::vector<std::pair<std::string_view, CellCount>>& labels = found.labels;
 };
 
 }  // namespace

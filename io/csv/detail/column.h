@@ -7,7 +7,7 @@
 namespace spool::detail::csv {
 
 /// The cells of one kind in a column.
-struct Tally {
+struct CellCount {
   void add(const Row& row, size_t more = 1) { first = first ? first : &row, count += more; }
   explicit operator bool() const { return count > 0; }
 
@@ -22,10 +22,10 @@ struct Survey {
   Survey(const Sheet& sheet, size_t place, const CsvOptions& options, std::span<double> values,
          bool as_text = false);
 
-  std::vector<std::pair<std::string_view, Tally>> labels;  ///< in the order of their coming
-  Tally numbers, words, totals;                            ///< the last are words such as "Total"
+  std::vector<std::pair<std::string_view, CellCount>> labels;  ///< in the order of their coming
+  CellCount numbers, words, totals;  ///< the last are words such as "Total"
   /// The numbers that need a decimal point, that need a decimal comma, and that change with it.
-  Tally points, commas, ambiguous, ambiguous_commas;
+  CellCount points, commas, ambiguous, ambiguous_commas;
   bool is_settled = true;  ///< the values need no second look
   bool ends_in_number = false, ends_in_sum = false;
 };

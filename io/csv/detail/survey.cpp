@@ -96,7 +96,7 @@ bool is_missing(std::string_view cell, const CsvOptions& options) {
     if ((is_new || totals) && says_total(cell, false)) totals.add(row);
     value = missing ? NAN : static_cast<double>(known);
     if (missing) return;
-    if (is_new) labels.emplace_back(label, Tally()), index.find(label, known);
+    if (is_new) labels.emplace_back(label, CellCount()), index.find(label, known);
     labels[known].second.add(row);
     words.add(row);
   });
@@ -117,7 +117,7 @@ void refuse_totals(const Sheet& sheet, std::span<const std::optional<Survey>> su
   std::vector<size_t> sums;
   size_t numbers = 0;
   for (size_t place = 0; place < sheet.width(); ++place) {
-    const Tally& totals = surveys[place]->totals;
+    const CellCount& totals = surveys[place]->totals;
     if (totals.count == 1 || (totals && folded(sheet.cell(*totals.first, place)) == "subtotal"))
       refuse(*totals.first, place);
     numbers += surveys[place]->ends_in_number ? 1 : 0;

@@ -3,7 +3,7 @@
 // The stages of a tokenizer, each made from its part of tokenizer.json. A part that is null does
 // nothing, and one of a type that is not built is refused.
 
-#include <spool/core/function_ref.h>
+#include <spool/core/base/function_ref.h>
 #include <spool/models/detail/json_value.h>
 
 #include <functional>

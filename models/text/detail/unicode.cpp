@@ -1,4 +1,4 @@
-#include <spool/core/error.h>
+#include <spool/core/base/error.h>
 #include <spool/models/text/detail/unicode.h>
 
 #define PCRE2_CODE_UNIT_WIDTH 8

@@ -2,7 +2,7 @@
 
 // All text here is valid UTF-8, but for what the first three are given.
 
-#include <spool/core/function_ref.h>
+#include <spool/core/base/function_ref.h>
 
 #include <memory>
 #include <string>

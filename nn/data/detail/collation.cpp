@@ -1,9 +1,9 @@
 #include <spool/autograd/guards.h>
 #include <spool/core/random.h>
 #include <spool/nn/data/detail/collation.h>
-#include <spool/ops/joins.h>
-#include <spool/ops/sequence_edit.h>
-#include <spool/ops/views.h>
+#include <spool/ops/sequences/sequence_edit.h>
+#include <spool/ops/shapes/joins.h>
+#include <spool/ops/shapes/views.h>
 
 #include <algorithm>
 #include <exception>

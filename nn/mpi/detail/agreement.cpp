@@ -1,8 +1,8 @@
 #include <spool/core/parallel.h>
 #include <spool/nn/mpi/detail/agreement.h>
 #include <spool/nn/mpi/detail/connection.h>
-#include <spool/ops/copies.h>
-#include <spool/ops/factories.h>
+#include <spool/ops/shapes/copies.h>
+#include <spool/ops/shapes/factories.h>
 
 #include <algorithm>
 #include <cstring>
@@ -15,7 +15,7 @@ std::string broadcast_text(const mpi::Group& group, const std::string& text, int
   return {bytes.data<uint8_t>().begin(), bytes.data<uint8_t>().end()};
 }
 
-void require_agreement(const mpi::Group& group, std::string_view complaint,
+void require_agreement(const mpi::Group& group, std::string_view failure,
                        const std::vector<std::string>& facts) {
   const UseDevice on_cpu{Device()};
   std::vector<int64_t> hashes(facts.size());
@@ -34,7 +34,7 @@ void require_agreement(const mpi::Group& group, std::string_view complaint,
   const std::string fact = place < std::ssize(facts) ? facts[place] : "nothing more";
   const std::string expected = broadcast_text(group, fact);
   const std::string found = broadcast_text(group, fact, rank);
-  throw mpi::RankError("{}. The first difference:\n  rank 0 has {}\n  rank {} has {}", complaint,
+  throw mpi::RankError("{}. The first difference:\n  rank 0 has {}\n  rank {} has {}", failure,
                        expected, rank, found);
 }
 

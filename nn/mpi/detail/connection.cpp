@@ -1,8 +1,8 @@
+#include <spool/core/system/detail/process.h>
 #include <spool/nn/mpi/detail/connection.h>
 #include <spool/nn/mpi/detail/cores.h>
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
@@ -44,20 +44,19 @@ Connection::Connection() {
   MPI_Initialized(&started);
   if (started == 0) {
     // Without a launcher, Open MPI would start a daemon for a group of one.
-    setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
+    suggest_variable("OMPI_MCA_ess_singleton_isolated", "1");
     int provided = 0;
     MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
 
     // Not in a destructor: by now main's catch block has had its say, and the status is known.
-    static const pid_t owner = getpid();
-    const auto end_mpi = [](int status, void* self) {
+    static Connection* const self = this;
+    on_exit_of_process([](int status) {
       int ended = 0;
       MPI_Finalized(&ended);
-      if (ended != 0 || getpid() != owner) return;
-      static_cast<Connection*>(self)->exit_status_ = status & 0xff;
+      if (ended != 0) return;
+      self->exit_status_ = status;
       MPI_Finalize();
-    };
-    on_exit(end_mpi, this);
+    });
   }
 
   for (MPI_Comm* own : {&announcements_, &data_}) {

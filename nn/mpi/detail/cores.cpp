@@ -1,11 +1,10 @@
-#include <spool/core/detail/cores.h>
 #include <spool/core/detail/warning.h>
 #include <spool/core/parallel.h>
+#include <spool/core/system/detail/cores.h>
+#include <spool/core/system/detail/process.h>
 #include <spool/nn/mpi/detail/cores.h>
 
 #include <fmt/format.h>
-#include <sched.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -13,15 +12,6 @@
 
 namespace spool::detail {
 namespace {
-
-// For each core, 1 if the process may run on it.
-std::vector<int> cores_of(pid_t process) {
-  cpu_set_t set = {};
-  sched_getaffinity(process, sizeof set, &set);
-  std::vector<int> cores(CPU_SETSIZE);
-  for (size_t core = 0; core < cores.size(); ++core) cores[core] = CPU_ISSET(core, &set) ? 1 : 0;
-  return cores;
-}
 
 int64_t count_in_use(const std::vector<int>& cores) {
   return std::ssize(cores) - std::ranges::count(cores, 0);
@@ -32,9 +22,9 @@ int64_t count_in_use(const std::vector<int>& cores) {
 int share_cores(MPI_Comm ranks) {
   MPI_Comm machine = MPI_COMM_NULL;
   MPI_Comm_split_type(ranks, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
-  const std::vector<int> own = cores_of(getpid());
+  const std::vector<int> own = cores_of(process_id());
   std::vector<int> users(own.size());
-  MPI_Allreduce(own.data(), users.data(), CPU_SETSIZE, MPI_INT, MPI_SUM, machine);
+  MPI_Allreduce(own.data(), users.data(), most_cores, MPI_INT, MPI_SUM, machine);
   int rank_on_machine = 0;
   int ranks_on_machine = 1;
   MPI_Comm_rank(machine, &rank_on_machine);
@@ -51,7 +41,7 @@ int share_cores(MPI_Comm ranks) {
   int rank = 0;
   MPI_Comm_rank(ranks, &rank);
   const int64_t used = count_in_use(users);
-  const int64_t offered = count_in_use(cores_of(getppid()));
+  const int64_t offered = count_in_use(cores_of(parent_process_id()));
   const bool chosen = std::getenv("SPOOL_NUM_THREADS") || std::getenv("OMP_NUM_THREADS");
   if (rank == 0 && used < offered && !chosen) {
     warn(

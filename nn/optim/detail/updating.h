@@ -2,7 +2,7 @@
 
 // What the source of each elementwise optimizer starts from.
 
-#include <spool/core/kernels/fast_paths/optimizer_steps.h>
+#include <spool/core/kernels/fast_paths/layers/optimizer_steps.h>
 #include <spool/nn/detail/options.h>
 #include <spool/nn/optim/optimizer.h>
 

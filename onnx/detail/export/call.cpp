@@ -1,7 +1,7 @@
 #include <spool/onnx/detail/export/ragged.h>
 #include <spool/onnx/detail/export/translation.h>
-#include <spool/ops/compare.h>
-#include <spool/ops/copies.h>
+#include <spool/ops/elementwise/compare.h>
+#include <spool/ops/shapes/copies.h>
 
 #include <algorithm>
 

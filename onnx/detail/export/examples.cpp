@@ -1,9 +1,9 @@
 #include <spool/onnx/detail/export/examples.h>
-#include <spool/ops/copies.h>
-#include <spool/ops/factories.h>
-#include <spool/ops/indexing.h>
-#include <spool/ops/sequence_edit.h>
 #include <spool/ops/sequence_expand.h>
+#include <spool/ops/sequences/sequence_edit.h>
+#include <spool/ops/shapes/copies.h>
+#include <spool/ops/shapes/factories.h>
+#include <spool/ops/shapes/indexing.h>
 
 #include <fmt/ranges.h>
 

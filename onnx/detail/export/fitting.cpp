@@ -31,7 +31,7 @@ std::vector<KnownSize> combinations(const std::vector<KnownSize>& sizes) {
 }
 
 // A quotient, a remainder, or a size that is rounded to a multiple.
-struct Stairs {
+struct StepFunction {
   int64_t divisor, lead, rise, slope, base = 0;
 
   template <class Size>
@@ -40,7 +40,7 @@ struct Stairs {
   }
   double operator()(double s) const { return static_cast<double>(of(static_cast<int64_t>(s))); }
 
-  bool runs_like(const Stairs& other) const {
+  bool runs_like(const StepFunction& other) const {
     for (int64_t s = 0; s <= 2 * divisor; ++s) {
       if (of(s) != other.of(s)) return false;
     }
@@ -77,12 +77,12 @@ class Fitter {
   // Samples say little about the sizes between them, so it has to be the only one that fits.
   std::optional<Term> quotient() const {
     constexpr int64_t largest_divisor = 1024;
-    std::optional<Stairs> found;
+    std::optional<StepFunction> found;
     for (int64_t d = 2; d <= largest_divisor && s(low_) >= 0; ++d) {
       for (const auto& [rise, slope] :
            {std::pair<int64_t, int64_t>{1, 0}, {-1, 0}, {-1, 1}, {d, 0}, {-d, 1}, {d, -1}}) {
         for (const int64_t lead : {int64_t{0}, d - 1}) {
-          Stairs stairs = {d, lead, rise, slope};
+          StepFunction stairs = {d, lead, rise, slope};
           stairs.base = std::llround(wanted_[low_] - stairs(s(low_)));
           if (!holds(stairs)) continue;
           if (!found) found = stairs;

@@ -2,7 +2,7 @@
 #include <spool/core/kernels/launch.h>
 #include <spool/onnx/detail/export/forms.h>
 #include <spool/onnx/detail/export/recording.h>
-#include <spool/ops/copies.h>
+#include <spool/ops/shapes/copies.h>
 
 #include <algorithm>
 #include <optional>
@@ -14,8 +14,8 @@ namespace {
 constexpr std::string_view no_form = "has no ONNX form";
 
 // How a tensor was met. This keeps no memory alive, so a recording costs no more than a call.
-struct Encounter {
-  Encounter(const Tensor& tensor, size_t index)
+struct SeenTensor {
+  SeenTensor(const Tensor& tensor, size_t index)
       : handle(&tensor.impl()),
         shape(tensor.shape()),
         strides(tensor.array().strides()),
@@ -40,13 +40,13 @@ struct Encounter {
 struct Memory {
   bool is_own = false;     ///< the call made it
   bool from_data = false;  ///< its elements follow those of the arguments, or are random
-  std::vector<Encounter> encounters;
+  std::vector<SeenTensor> seen_tensors;
   std::optional<Step> writer;  ///< that filled it from data, outside any op with a form
 };
 
-class Scribe final : public Transcriber {
+class CallListener final : public Transcriber {
  public:
-  explicit Scribe(Recording& recording) : recording_(recording) {}
+  explicit CallListener(Recording& recording) : recording_(recording) {}
 
   void add_argument(const Tensor& argument) {
     add_value(argument);
@@ -55,8 +55,8 @@ class Scribe final : public Transcriber {
 
   size_t value_of(const Tensor& tensor) {
     const Memory& memory = memory_of(tensor.array());
-    const Encounter* found = nullptr;
-    for (const Encounter& each : memory.encounters) {
+    const SeenTensor* found = nullptr;
+    for (const SeenTensor& each : memory.seen_tensors) {
       const bool is_closer =
           !found || each.handle == &tensor.impl() || found->handle != &tensor.impl();
       if (is_closer && each.shows(tensor.array())) found = &each;
@@ -123,7 +123,7 @@ class Scribe final : public Transcriber {
       }
       memory.from_data |= std::ranges::any_of(inputs, from_data);
       if (!listening_) continue;
-      memory.encounters.clear();  // no step says what it holds now
+      memory.seen_tensors.clear();  // no step says what it holds now
       if (memory.from_data) memory.writer = here(no_form);
     }
     const Interception none(nullptr);
@@ -138,24 +138,24 @@ class Scribe final : public Transcriber {
   }
 
   void reach_all() override {}
-  void note_unrepeatable(std::string_view /*deed*/) override {}
+  void note_unrepeatable(std::string_view /*action*/) override {}
 
  private:
   class Inside {
    public:
-    Inside(Scribe& scribe, std::string_view op, bool listening)
-        : scribe_(scribe), outer_(std::exchange(scribe.op_, op)) {
-      scribe.listening_ = listening;
+    Inside(CallListener& listener, std::string_view op, bool listening)
+        : listener_(listener), outer_(std::exchange(listener.op_, op)) {
+      listener.listening_ = listening;
     }
     Inside(const Inside&) = delete;
     Inside& operator=(const Inside&) = delete;
     ~Inside() {
-      scribe_.op_ = outer_;
-      scribe_.listening_ = true;
+      listener_.op_ = outer_;
+      listener_.listening_ = true;
     }
 
    private:
-    Scribe& scribe_;
+    CallListener& listener_;
     std::string_view outer_;
   };
 
@@ -173,16 +173,16 @@ class Scribe final : public Transcriber {
   // Of elements that no recorded op shows.
   Step origin_of(const Memory& memory) const {
     if (memory.writer) return *memory.writer;
-    const auto is_old = [&](const Encounter& each) {
-      return each.version != memory.encounters.back().version;
+    const auto is_old = [&](const SeenTensor& each) {
+      return each.version != memory.seen_tensors.back().version;
     };
-    return here(std::ranges::any_of(memory.encounters, is_old)
+    return here(std::ranges::any_of(memory.seen_tensors, is_old)
                     ? "uses a tensor that was written to through a view of it. Use put or concat."
                     : no_form);
   }
 
   size_t add_value(const Tensor& tensor) {
-    memory_of(tensor.array()).encounters.emplace_back(tensor, recording_.values.size());
+    memory_of(tensor.array()).seen_tensors.emplace_back(tensor, recording_.values.size());
     recording_.values.push_back({tensor.shape(), tensor.dtype(), tensor.lod()});
     return recording_.values.size() - 1;
   }
@@ -219,19 +219,19 @@ bool run_alike(const Recording& a, const Step& first, const Recording& b, const 
 Recording record_call(const ListFunction& f, const Inputs& arguments) {
   Recording recording;
   recording.arguments = arguments;
-  Scribe scribe(recording);
+  CallListener listener(recording);
   Inputs copies;
   for (const Tensor& argument : arguments)
-    scribe.add_argument(copies.emplace_back(clone(argument)));
+    listener.add_argument(copies.emplace_back(clone(argument)));
 
-  const Interception listening(&scribe);
+  const Interception listening(&listener);
   recording.results = f(copies);
   if (recording.results.empty()) throw ValueError("onnx::save: the function has no result");
   // As a last step, so that all that a step's inputs go through also holds for the results.
   Step last{"the function's result", call_stack()};
   for (const Tensor& result : recording.results) {
     if (!result.defined()) throw ValueError("onnx::save: a result of the function is undefined");
-    last.inputs.push_back(scribe.value_of(result));
+    last.inputs.push_back(listener.value_of(result));
   }
   recording.steps.push_back(std::move(last));
   return recording;

@@ -3,7 +3,7 @@
 // What one call of a function did, op by op.
 
 #include <spool/autograd/detail/transcriber.h>
-#include <spool/core/detail/call_site.h>
+#include <spool/core/system/detail/call_site.h>
 
 #include <functional>
 #include <string>

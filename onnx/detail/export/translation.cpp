@@ -1,6 +1,6 @@
 #include <spool/onnx/detail/export/forms.h>
-#include <spool/ops/copies.h>
-#include <spool/ops/factories.h>
+#include <spool/ops/shapes/copies.h>
+#include <spool/ops/shapes/factories.h>
 
 #include <algorithm>
 

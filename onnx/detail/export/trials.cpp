@@ -1,7 +1,7 @@
 #include <spool/core/random.h>
 #include <spool/onnx/detail/export/trials.h>
 #include <spool/ops/binary.h>
-#include <spool/ops/random.h>
+#include <spool/ops/random/random.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include <spool/onnx/detail/import/binding.h>
 #include <spool/onnx/detail/wire/element_type.h>
-#include <spool/ops/factories.h>
+#include <spool/ops/shapes/factories.h>
 
 #include <algorithm>
 

@@ -1,8 +1,8 @@
 #include <spool/autograd/detail/capture.h>
 #include <spool/autograd/guards.h>
 #include <spool/onnx/detail/import/frame.h>
-#include <spool/ops/copies.h>
-#include <spool/ops/factories.h>
+#include <spool/ops/shapes/copies.h>
+#include <spool/ops/shapes/factories.h>
 
 namespace spool::detail::onnx::importing {
 namespace {

@@ -27,7 +27,7 @@ void check_arity(const Arity& arity, Binding& node) {
 }  // namespace
 
 // Each trouble once, with the nodes that have it.
-class Plan::Troubles {
+class Plan::ErrorList {
  public:
   void add(const std::string& trouble) { nodes_[trouble]; }
 
@@ -53,7 +53,7 @@ class Plan::Troubles {
 };
 
 Plan::Plan(const Graph& graph) : values_(1) {
-  Troubles troubles;
+  ErrorList troubles;
   for (const std::string& trouble : graph.unsupported) troubles.add(trouble);
   if (graph.opset > newest_opset)
     troubles.add(fmt::format("opset {}, where the newest is {}", graph.opset, newest_opset));
@@ -89,7 +89,7 @@ Slot Plan::slot_of(const std::string& name) const {
   return found == slots_.end() ? no_value : found->second;
 }
 
-void Plan::add_node(const GraphNode& node, int opset, Troubles& troubles) {
+void Plan::add_node(const GraphNode& node, int opset, ErrorList& troubles) {
   if (!node.domain.empty())
     return troubles.add(fmt::format("the op {:?} of the domain {:?}", node.op, node.domain), node);
   const Entry* entry = find_entry(node.op);

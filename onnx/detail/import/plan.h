@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/core/error.h>
+#include <spool/core/base/error.h>
 #include <spool/onnx/detail/import/table.h>
 
 #include <list>
@@ -35,7 +35,7 @@ class Plan {
                           const Mode& mode) const;
 
  private:
-  class Troubles;
+  class ErrorList;
 
   struct Value {
     std::string name = {};
@@ -61,7 +61,7 @@ class Plan {
 
   Slot add_value(Value value);
   Slot slot_of(const std::string& name) const;
-  void add_node(const GraphNode& node, int opset, Troubles& troubles);
+  void add_node(const GraphNode& node, int opset, ErrorList& troubles);
   void add_task(const GraphNode& node, const Binding& binding, Action action);
   void find_host_values();
   void find_last_uses();

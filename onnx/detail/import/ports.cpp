@@ -1,6 +1,6 @@
-#include <spool/core/error.h>
+#include <spool/core/base/error.h>
 #include <spool/onnx/detail/import/ports.h>
-#include <spool/ops/copies.h>
+#include <spool/ops/shapes/copies.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 // Running a plan.
 #include <spool/onnx/detail/import/plan.h>
-#include <spool/ops/copies.h>
+#include <spool/ops/shapes/copies.h>
 
 #include <algorithm>
 

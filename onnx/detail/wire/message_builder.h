@@ -1,7 +1,7 @@
 #pragma once
 
 #include <spool/core/array.h>
-#include <spool/io/detail/atomic_file.h>
+#include <spool/core/system/detail/atomic_file.h>
 
 #include <cstdint>
 #include <string>

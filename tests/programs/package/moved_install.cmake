@@ -100,8 +100,7 @@ foreach(folder ${prefixes})
 endforeach()
 run(${pkg_config} --cflags --libs "spool = ${version}")
 separate_arguments(flags UNIX_COMMAND "$ENV{CXXFLAGS} $ENV{LDFLAGS} ${output}")
-run($ENV{CXX} -std=c++20 ${prefix}/share/spool/starter/train.cpp
-  ${source_dir}/tests/programs/released_headers.cpp ${flags} ${run_paths}
+run($ENV{CXX} -std=c++20 ${prefix}/share/spool/starter/train.cpp ${flags} ${run_paths}
   -o ${work}/train)
 run(${work}/train)
 expect("${trained}")

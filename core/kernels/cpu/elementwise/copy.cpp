@@ -1,8 +1,9 @@
 #include <spool/core/detail/float16.h>
-#include <spool/core/kernels/cpu/elementwise/copiers.h>
+#include <spool/core/kernels/cpu/elementwise/slab_kernels.h>
 #include <spool/core/kernels/cpu/loop/loop.h>
 #include <spool/core/kernels/cpu/loop/plain.h>
 #include <spool/core/kernels/cpu/run.h>
+#include <spool/core/kernels/cpu/vectors.h>
 
 namespace spool::detail::kernels::cpu {
 namespace {
@@ -29,7 +30,7 @@ SlabKernel cast_kernel(DType to, DType from) {
 }  // namespace
 
 SlabKernel copy_kernel(DType to, DType from) {
-  return to == from ? copy_kernel(size_of(to)) : cast_kernel(to, from);
+  return to == from ? vectors().copy_kernel(size_of(to)) : cast_kernel(to, from);
 }
 
 void run(const Copy& /*instruction*/, Operands inputs, Operands outputs) {

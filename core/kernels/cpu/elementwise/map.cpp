@@ -1,10 +1,10 @@
-#include <spool/core/kernels/cpu/elementwise/formulas.h>
+#include <spool/core/kernels/cpu/elementwise/slab_kernels.h>
 #include <spool/core/kernels/cpu/loop/feed.h>
 #include <spool/core/kernels/cpu/run.h>
+#include <spool/core/kernels/cpu/vectors.h>
 #include <spool/core/parallel.h>
 
 #include <algorithm>
-#include <atomic>
 
 namespace spool::detail::kernels::cpu {
 namespace {
@@ -12,10 +12,6 @@ namespace {
 bool has_vectors(Formula formula, const Array& out) {
   return is_floating(out.dtype()) && is_in_table(formula);
 }
-
-// Finding a kernel through the instruction set's table takes a small op a twentieth of its time.
-constinit std::array<std::array<std::atomic<SlabKernel>, 2>, static_cast<size_t>(Formula::equal)>
-    known_kernels;
 
 // Most ops of a small network are one short row, for which planning a loop costs more than the
 // arithmetic. Returns whether `out` was one.
@@ -33,7 +29,7 @@ bool run_as_one_row(Formula formula, const Array& out, Operands inputs) {
     if (!dense && input->numel() != 1) return false;
     *++plane = {input->bytes(), 0, dense ? 1 : 0};
   }
-  vector_kernel(formula, out.dtype())(slab);
+  vectors().map_kernel(formula, out.dtype())(slab);
   return true;
 }
 
@@ -41,23 +37,11 @@ bool run_as_one_row(Formula formula, const Array& out, Operands inputs) {
   if (out.numel() == 0) return;
   if (!has_vectors(formula, out))
     return for_each_element(out, inputs, plain_kernel(formula, inputs[0]->dtype()));
-  const SlabKernel kernel = vector_kernel(formula, out.dtype());
+  const SlabKernel kernel = vectors().map_kernel(formula, out.dtype());
   Loop(out, inputs).for_each_chunk([&](const Loop& chunk) { feed(chunk, kernel); });
 }
 
 }  // namespace
-
-SlabKernel vector_kernel(Formula formula, DType dtype) {
-  const size_t place = dispatch_floating(dtype, []<class T>() { return sizeof(T) / 8; });
-  std::atomic<SlabKernel>& known = known_kernels[static_cast<size_t>(formula)][place];
-  if (!known.load(std::memory_order_relaxed)) [[unlikely]]
-    known = find_vector_kernel(formula, dtype);
-  return known.load(std::memory_order_relaxed);
-}
-
-void forget_vector_kernels() {
-  for (auto& of_formula : known_kernels) std::ranges::fill(of_formula, nullptr);
-}
 
 [[gnu::flatten]] void run(const Map& instruction, Operands inputs, Operands outputs) {
   if (!run_as_one_row(instruction.formula, *outputs[0], inputs))

@@ -1,11 +1,6 @@
 // Elementary functions on vectors, right for every argument: infinities and NaN included.
 // Highway's own are right only inside their stated ranges, so each is guarded here.
-#if defined(SPOOL_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef SPOOL_MATH_INL_H
-#undef SPOOL_MATH_INL_H
-#else
-#define SPOOL_MATH_INL_H
-#endif
+#pragma once
 
 #include <spool/core/kernels/cpu/loop/simd-inl.h>
 
@@ -288,5 +283,3 @@ HWY_INLINE V sigmoid(V x) {
 
 }  // namespace spool::detail::kernels::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#endif

@@ -1,4 +1,4 @@
-#include <spool/core/kernels/cpu/elementwise/formulas.h>
+#include <spool/core/kernels/cpu/elementwise/slab_kernels.h>
 #include <spool/core/kernels/cpu/loop/plain.h>
 
 #include <algorithm>

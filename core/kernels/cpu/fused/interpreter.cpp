@@ -1,9 +1,8 @@
-#include <spool/core/kernels/cpu/elementwise/copiers.h>
-#include <spool/core/kernels/cpu/elementwise/formulas.h>
+#include <spool/core/kernels/cpu/elementwise/slab_kernels.h>
 #include <spool/core/kernels/cpu/fused/interpreter.h>
 #include <spool/core/kernels/cpu/loop/feed.h>
-#include <spool/core/kernels/cpu/reducing/reducers.h>
 #include <spool/core/kernels/cpu/run.h>
+#include <spool/core/kernels/cpu/vectors.h>
 #include <spool/core/parallel.h>
 
 #include <cstring>
@@ -18,7 +17,7 @@ constexpr int64_t blocks_in_task = chunk_elements / block_elements;
 constexpr size_t at(Level level) { return static_cast<size_t>(level); }
 
 // Hands out offsets into a block of memory. The latest that came back goes first, being cached.
-class Shelf {
+class OffsetAllocator {
  public:
   int64_t take(int64_t bytes) {
     std::vector<int64_t>& free = free_[rounded(bytes)];
@@ -73,8 +72,8 @@ Interpreter::Interpreter(const Fused& fused, Operands inputs, Operands outputs)
     places.push_back(in_operand(i, *inputs[i], fused.inputs[i]));
 
   std::vector<size_t> last = last_readers(fused);
-  Shelf shared;
-  Shelf scratch;
+  OffsetAllocator shared;
+  OffsetAllocator scratch;
   for (size_t i = 0; i < fused.nodes.size(); ++i) {
     const Fused::Node& node = fused.nodes[i];
     const auto release_arguments = [&](const auto& wanted) {
@@ -170,12 +169,12 @@ void Interpreter::add_node(const Fused::Node& node, std::span<const Place> place
     const std::array start = {places[0], Place{in_constants, offset, 0, {}, from}};
     (node.sums_up_rows() ? each_task_ : calls)
         .push_back(make_call(copy_kernel(from, from), false, node.extent, start));
-    calls.push_back(make_call(vector_kernel(*reducer, from), true, node.over, places));
+    calls.push_back(make_call(vectors().reduce_kernel(*reducer, from), true, node.over, places));
     if (node.sums_up_rows()) totals_.push_back({static_cast<size_t>(node.output), *reducer});
   } else if (const auto* map = std::get_if<Map>(&node.work)) {
-    const bool vectors = is_floating(node.dtype) && is_in_table(map->formula);
+    const bool in_vectors = is_floating(node.dtype) && is_in_table(map->formula);
     const SlabKernel kernel =
-        vectors ? vector_kernel(map->formula, from) : plain_kernel(map->formula, from);
+        in_vectors ? vectors().map_kernel(map->formula, from) : plain_kernel(map->formula, from);
     calls.push_back(make_call(kernel, vectors, node.over, places));
   } else {
     calls.push_back(make_call(copy_kernel(node.dtype, from), false, node.over, places));

@@ -89,7 +89,7 @@ void run(const Check& instruction, Operands inputs, Operands /*outputs*/) {
   if (signs >> 63 == 0) return;
   for (const int64_t index : dense.elements<int64_t>()) {
     if ((index < 0 || index >= instruction.size) && index != instruction.ignored)
-      instruction.complaint.raise(instruction.complaint, index);
+      instruction.failure.raise(instruction.failure, index);
   }
 }
 

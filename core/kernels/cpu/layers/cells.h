@@ -1,7 +1,7 @@
 #pragma once
 
 #include <spool/core/kernels/cpu/loop/slab.h>
-#include <spool/core/kernels/fast_paths/recurrence.h>
+#include <spool/core/kernels/fast_paths/layers/recurrence.h>
 
 namespace spool::detail::kernels::cpu {
 
@@ -22,8 +22,5 @@ struct CellKernels {
   void (*forward)(const CellStep&);
   void (*backward)(const CellStep&);
 };
-
-/// For float32 and float64, on the instruction set in use.
-CellKernels cell_kernels(Cell cell, DType dtype);
 
 }  // namespace spool::detail::kernels::cpu

@@ -1,8 +1,8 @@
 // Each form of a convolution is a matrix product on an overlapping view of the padded images,
 // unless it suits Winograd's method.
-#include <spool/core/kernels/cpu/product/patch_product.h>
-#include <spool/core/kernels/cpu/product/winograd.h>
+#include <spool/core/kernels/cpu/product/finisher.h>
 #include <spool/core/kernels/cpu/run.h>
+#include <spool/core/kernels/cpu/vectors.h>
 #include <spool/core/kernels/kept_forms.h>
 #include <spool/core/parallel.h>
 
@@ -139,6 +139,12 @@ Array input_patches(const Array& x, const ConvGeometry& geometry, const Grouping
       .patches(sweep_of(rows), sweep_of(columns), grouping.count, x.size(1) / groups);
 }
 
+// Whether there are channels and pixels enough to repay its transforms.
+bool suits_winograd(int64_t in, int64_t out, int64_t pixels) {
+  constexpr int64_t widest_vector = 16;
+  return std::min(in, out) >= widest_vector && pixels >= 4 * std::max(in, out);
+}
+
 bool takes_winograd(const Array& x, const Array& y, const ConvGeometry& geometry) {
   const auto is_plain = [](const ConvAxis& axis) {
     return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1 && axis.input > 1 &&
@@ -181,9 +187,9 @@ void convolve_plainly(const Array& y, const Array& x, const Array& w, const Arra
                       const ConvGeometry& geometry, const Finisher* finisher) {
   const Grouping grouping(x.size(1), y.size(1), geometry.groups);
   const std::optional<Array> biases = grouping.split_bias(bias);
-  multiply_patches(grouping.split(channels_last(y)), input_patches(x, geometry, grouping),
-                   grouping.split_weight(w), biases ? &*biases : nullptr, grouping.depthwise,
-                   finisher);
+  vectors().multiply_patches(grouping.split(channels_last(y)), input_patches(x, geometry, grouping),
+                             grouping.split_weight(w), biases ? &*biases : nullptr,
+                             grouping.depthwise, finisher);
 }
 
 void convolve_transposed_plainly(const Array& x, const Array& y, const Array& w, const Array* bias,
@@ -199,12 +205,13 @@ void convolve_transposed_plainly(const Array& x, const Array& y, const Array& w,
     const Phase down(rows, top);
     for (int64_t left = 0; left < std::min(columns.stride, columns.input); ++left) {
       const Phase across(columns, left);
-      multiply_patches(results.slice(2, top, down.sweep.windows, rows.stride)
-                           .slice(3, left, across.sweep.windows, columns.stride),
-                       images.patches(down.sweep, across.sweep, grouping.count, y.size(1) / groups),
-                       weights.slice(1, down.first_tap, down.sweep.taps, down.tap_step)
-                           .slice(2, across.first_tap, across.sweep.taps, across.tap_step),
-                       biases ? &*biases : nullptr, grouping.depthwise);
+      vectors().multiply_patches(
+          results.slice(2, top, down.sweep.windows, rows.stride)
+              .slice(3, left, across.sweep.windows, columns.stride),
+          images.patches(down.sweep, across.sweep, grouping.count, y.size(1) / groups),
+          weights.slice(1, down.first_tap, down.sweep.taps, down.tap_step)
+              .slice(2, across.first_tap, across.sweep.taps, across.tap_step),
+          biases ? &*biases : nullptr, grouping.depthwise);
     }
   }
 }
@@ -214,14 +221,15 @@ void correlate_into(const Array& out, const Array& x, const Array& y,
   const auto& [rows, columns, groups] = geometry;
   if (takes_winograd(x, y, geometry)) {
     const Padding padding{rows.padding, columns.padding};
-    if (const auto taps = correlate_by_winograd(dense_pixels(x), dense_pixels(y), padding))
+    if (const auto taps =
+            vectors().correlate_by_winograd(dense_pixels(x), dense_pixels(y), padding))
       return copy(out, taps->permute({3, 2, 0, 1}));
   }
   const Array w(out.shape(), out.dtype(), {2, 3, 1, 0});
   const Grouping grouping(x.size(1), y.size(1), groups);
-  multiply_patches(grouping.split_weight(w),
-                   input_patches(x, geometry, grouping).permute({0, 4, 5, 6, 1, 2, 3}),
-                   grouping.split(dense_pixels(y)), nullptr, grouping.depthwise);
+  vectors().multiply_patches(grouping.split_weight(w),
+                             input_patches(x, geometry, grouping).permute({0, 4, 5, 6, 1, 2, 3}),
+                             grouping.split(dense_pixels(y)), nullptr, grouping.depthwise);
   copy(out, w);
 }
 
@@ -251,11 +259,12 @@ void run(const Convolution& instruction, Operands inputs, const Array& out,
 
   const std::optional<Array> biases = bias ? std::optional(contiguous(*bias)) : std::nullopt;
   const Padding padding{geometry.rows.padding, geometry.columns.padding};
-  convolve_by_winograd(channels_last(out), dense_pixels(images),
-                       transposed ? w.permute({2, 3, 0, 1}).slice(0, 2, 3, -1).slice(1, 2, 3, -1)
-                                  : w.permute({2, 3, 1, 0}),
-                       biases ? &*biases : nullptr,
-                       transposed ? Padding{2 - padding.top, 2 - padding.left} : padding);
+  vectors().convolve_by_winograd(channels_last(out), dense_pixels(images),
+                                 transposed
+                                     ? w.permute({2, 3, 0, 1}).slice(0, 2, 3, -1).slice(1, 2, 3, -1)
+                                     : w.permute({2, 3, 1, 0}),
+                                 biases ? &*biases : nullptr,
+                                 transposed ? Padding{2 - padding.top, 2 - padding.left} : padding);
   redo_where_not_finite(out, images, plainly);
   if (finisher) finisher->finish_all();
 }

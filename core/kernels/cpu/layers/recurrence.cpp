@@ -1,6 +1,6 @@
-#include <spool/core/kernels/cpu/layers/cells.h>
 #include <spool/core/kernels/cpu/product/product.h>
 #include <spool/core/kernels/cpu/run.h>
+#include <spool/core/kernels/cpu/vectors.h>
 #include <spool/core/parallel.h>
 
 #include <algorithm>
@@ -16,7 +16,7 @@ Plane plane_at(const Array& matrix, int64_t row) {
 class PackedWeight {
  public:
   PackedWeight(const Array& matrix, int64_t uses)
-      : values_(uses < 4 ? matrix : pack_panels(matrix)) {}
+      : values_(uses < 4 ? matrix : vectors().pack_panels(matrix)) {}
 
   bool packed() const { return values_.rank() == 3; }
 
@@ -24,15 +24,15 @@ class PackedWeight {
   void multiply(const Array& out, const Array& a, const Array* bias) const {
     if (!packed()) return matmul_into(out, a, values_, bias, !bias);
     dispatch_floating(out.dtype(), [&]<class T>() {
-      multiply_in_registers(Product<T>{.rows = out.size(0),
-                                       .columns = out.size(1),
-                                       .depth = a.size(1),
-                                       .out = Matrix<T>::of(out),
-                                       .a = Matrix<T>::of(a),
-                                       .b = Matrix<T>::of(values_),
-                                       .bias = bias ? bias->data<T>() : nullptr,
-                                       .adds = !bias,
-                                       .panel_stride = values_.stride(0)});
+      vectors().multiply_in_registers(Product<T>{.rows = out.size(0),
+                                                 .columns = out.size(1),
+                                                 .depth = a.size(1),
+                                                 .out = Matrix<T>::of(out),
+                                                 .a = Matrix<T>::of(a),
+                                                 .b = Matrix<T>::of(values_),
+                                                 .bias = bias ? bias->data<T>() : nullptr,
+                                                 .adds = !bias,
+                                                 .panel_stride = values_.stride(0)});
     });
   }
 
@@ -41,7 +41,7 @@ class PackedWeight {
 };
 
 // Neighbouring sequences, which one thread takes through all their steps.
-struct Convoy {
+struct SequenceGroup {
   std::span<const int64_t> steps;
   int64_t first;
   int64_t count;
@@ -59,20 +59,20 @@ struct Convoy {
 
 // Sequences do not depend on each other, so the threads need not meet after each step.
 void for_each_convoy(const Recurrence& recurrence, const Array& matrix, const PackedWeight& weight,
-                     FunctionRef<void(const Convoy&)> visit) {
+                     FunctionRef<void(const SequenceGroup&)> visit) {
   const std::span<const int64_t> steps = recurrence.steps;
   if (steps.back() == 0) return;
   const int64_t sequences = steps[1];
   const int64_t work = steps.back() / sequences * divide_up(matrix.numel(), 16);
-  // With a packed weight, a row's bits do not depend on its convoy, so the threads may set the
+  // With a packed weight, a row's bits do not depend on its group, so the threads may set the
   // size.
   const int64_t share = std::clamp<int64_t>(divide_up(sequences, num_threads()), 4, 16);
   const bool worth_sharing = weight.packed() && sequences > 3 * grain_for(work);
   const int64_t size = worth_sharing ? std::max(share, grain_for(work)) : sequences;
-  const int64_t convoys = divide_up(sequences, size);
-  parallel_for(convoys, 1, [&](int64_t i, int64_t /*end*/) {
+  const int64_t groups = divide_up(sequences, size);
+  parallel_for(groups, 1, [&](int64_t i, int64_t /*end*/) {
     // Long and short ones take turns, so that each thread gets some of both.
-    const int64_t first = (i % 2 == 0 ? i / 2 : convoys - 1 - i / 2) * size;
+    const int64_t first = (i % 2 == 0 ? i / 2 : groups - 1 - i / 2) * size;
     visit({steps, first, std::min(size, sequences - first)});
   });
 }
@@ -89,16 +89,16 @@ void run(const Recurrence& instruction, Operands inputs, Operands outputs) {
   const auto& [cell, steps] = instruction;
   const int64_t size = weight.size(1);
   const PackedWeight panels(weight.transpose(0, 1), std::ssize(steps) - 1);
-  const auto kernel = cell_kernels(cell, weight.dtype()).forward;
-  for_each_convoy(instruction, weight, panels, [&](const Convoy& convoy) {
-    const Array from_hidden({convoy.count, weight.size(0)}, weight.dtype());
+  const auto kernel = vectors().cell_kernels(cell, weight.dtype()).forward;
+  for_each_convoy(instruction, weight, panels, [&](const SequenceGroup& group) {
+    const Array from_hidden({group.count, weight.size(0)}, weight.dtype());
     const Array hidden = state.slice(1, 0, size);
-    for (int64_t t = 0, length = convoy.length(); t < length; ++t) {
-      const int64_t row = convoy.row(t);
-      const int64_t rows = convoy.rows(t);
-      panels.multiply(from_hidden.slice(0, 0, rows), hidden.slice(0, convoy.first, rows), &bias);
+    for (int64_t t = 0, length = group.length(); t < length; ++t) {
+      const int64_t row = group.row(t);
+      const int64_t rows = group.rows(t);
+      panels.multiply(from_hidden.slice(0, 0, rows), hidden.slice(0, group.first, rows), &bias);
       kernel({rows, size, plane_at(from_input, row), plane_at(from_hidden, 0),
-              plane_at(state, convoy.first), plane_at(output, row),
+              plane_at(state, group.first), plane_at(output, row),
               trace ? plane_at(*trace, row) : Plane{}});
     }
   });
@@ -114,15 +114,14 @@ void run(const RecurrenceBackward& instruction, Operands inputs, Operands output
   const auto& [cell, steps] = instruction.forward;
   const int64_t size = weight.size(1);
   const PackedWeight panels(weight, std::ssize(steps) - 1);
-  const auto kernel = cell_kernels(cell, weight.dtype()).backward;
-  for_each_convoy(instruction.forward, weight, panels, [&](const Convoy& convoy) {
-    for (int64_t t = convoy.length(); t-- > 0;) {
-      const int64_t row = convoy.row(t);
-      const int64_t rows = convoy.rows(t);
+  const auto kernel = vectors().cell_kernels(cell, weight.dtype()).backward;
+  for_each_convoy(instruction.forward, weight, panels, [&](const SequenceGroup& group) {
+    for (int64_t t = group.length(); t-- > 0;) {
+      const int64_t row = group.row(t);
+      const int64_t rows = group.rows(t);
       kernel({rows, size, plane_at(from_input, row), plane_at(from_hidden, row),
-              plane_at(state_grad, convoy.first), plane_at(output_grad, row),
-              plane_at(trace, row)});
-      const Array hidden_grad = state_grad.slice(0, convoy.first, rows).slice(1, 0, size);
+              plane_at(state_grad, group.first), plane_at(output_grad, row), plane_at(trace, row)});
+      const Array hidden_grad = state_grad.slice(0, group.first, rows).slice(1, 0, size);
       panels.multiply(hidden_grad, from_hidden.slice(0, row, rows), nullptr);
     }
   });

@@ -1,5 +1,5 @@
-#include <spool/core/kernels/cpu/elementwise/copiers.h>
 #include <spool/core/kernels/cpu/loop/feed.h>
+#include <spool/core/kernels/cpu/vectors.h>
 
 #include <algorithm>
 #include <cstring>
@@ -23,7 +23,7 @@ class Buffer {
     if (source.data != source_ || columns != columns_ || rows > rows_) {
       // Rows that are all the same are doubled from the first.
       const int64_t distinct = source.row_stride == 0 ? 1 : rows;
-      copy_kernel(width)({distinct, columns, {dense, source}});
+      vectors().copy_kernel(width)({distinct, columns, {dense, source}});
       const int64_t size = rows * columns * width;
       for (int64_t done = distinct * columns * width; done < size; done *= 2)
         std::memcpy(dense.data + done, dense.data, std::min(done, size - done));

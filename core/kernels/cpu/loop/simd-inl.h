@@ -1,10 +1,5 @@
-// Vectors, and how they walk along a row. Highway includes this once for each instruction set.
-#if defined(SPOOL_SIMD_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef SPOOL_SIMD_INL_H
-#undef SPOOL_SIMD_INL_H
-#else
-#define SPOOL_SIMD_INL_H
-#endif
+// Vectors, and how they walk along a row.
+#pragma once
 
 #include <spool/core/kernels/cpu/loop/slab.h>
 
@@ -185,5 +180,3 @@ HWY_INLINE void store_each(D tag, hn::TFromD<D>* row, const Placed<V>&... vector
 
 }  // namespace spool::detail::kernels::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#endif

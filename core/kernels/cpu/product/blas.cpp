@@ -1,47 +1,40 @@
 #include <spool/core/kernels/cpu/product/blas.h>
+#include <spool/core/kernels/cpu/vectors.h>
+#include <spool/core/system/detail/library.h>
+#include <spool/core/system/detail/process.h>
+#include <spool/core/system/processor.h>
 
 #include <cblas.h>
-#include <dlfcn.h>
-#include <sys/resource.h>
 
 #include <limits>
-#include <optional>
 
 namespace spool::detail::kernels::cpu {
 namespace {
 
 struct OpenBlas {
-  decltype(&cblas_sgemm) sgemm;
-  decltype(&cblas_dgemm) dgemm;
-  std::string kernel;
+  Library library;
+  Import<decltype(cblas_sgemm)> sgemm{library, "cblas_sgemm"};
+  Import<decltype(cblas_dgemm)> dgemm{library, "cblas_dgemm"};
+  Import<char*()> kernel{library, "openblas_get_corename"};
 };
-
-template <class Function>
-Function* function_of(void* library, const char* name) {
-  return reinterpret_cast<Function*>(dlsym(library, name));
-}
 
 // Only the build on POSIX threads will do. The serial one must not be entered by two threads at
 // once, and that on OpenMP changes the program's own count of threads.
-std::optional<OpenBlas> load_openblas() {
-  void* library = dlopen("libopenblas.so.0", RTLD_NOW | RTLD_LOCAL);
-  if (!library) return std::nullopt;
-  if (function_of<int()>(library, "openblas_get_parallel")() != OPENBLAS_THREAD)
-    return std::nullopt;
-  function_of<void(int)>(library, "openblas_set_num_threads")(1);
-  return OpenBlas{function_of<decltype(cblas_sgemm)>(library, "cblas_sgemm"),
-                  function_of<decltype(cblas_dgemm)>(library, "cblas_dgemm"),
-                  function_of<char*()>(library, "openblas_get_corename")()};
+const OpenBlas* load_openblas() try {
+  const Library library({"libopenblas.so.0"}, "");
+  if (Import<int()>(library, "openblas_get_parallel").call() != OPENBLAS_THREAD) return nullptr;
+  Import<void(int)>(library, "openblas_set_num_threads").call(1);
+  static const OpenBlas blas{library};
+  return &blas;
+} catch (const DeviceError&) {
+  return nullptr;
 }
 
 // It takes 128 MB for each thread, and where that is refused it asks again for ever.
 const OpenBlas* openblas() {
-  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
-    rlimit limit{};
-    if (getrlimit(resource, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY) return nullptr;
-  }
-  static const std::optional<OpenBlas>& loaded = *new std::optional(load_openblas());
-  return loaded ? &*loaded : nullptr;
+  if (has_memory_limit()) return nullptr;
+  static const OpenBlas* const loaded = load_openblas();
+  return loaded;
 }
 
 // A matrix as BLAS describes it. It has no leading size unless its rows or columns are dense.
@@ -77,13 +70,14 @@ bool blas_takes(const Product<T>& p) {
 template <class T>
 void multiply_by_blas(const Product<T>& p) {
   const OpenBlas* blas = openblas();
-  if (!blas) return multiply_in_registers(p);
+  if (!blas) return vectors().multiply_in_registers(p);
   if (p.bias) copy_matrix(p.out, {const_cast<T*>(p.bias), 0, 1}, p.rows, p.columns);
   const auto [m, n, k] = std::array{static_cast<blasint>(p.rows), static_cast<blasint>(p.columns),
                                     static_cast<blasint>(p.depth)};
   const BlasLayout a(p.a, m, k);
   const BlasLayout b(p.b, k, n);
-  const auto gemm = std::get<std::same_as<T, float> ? 0 : 1>(std::pair(blas->sgemm, blas->dgemm));
+  const auto gemm =
+      std::get<std::same_as<T, float> ? 0 : 1>(std::pair(blas->sgemm.call, blas->dgemm.call));
   gemm(CblasRowMajor, a.order, b.order, m, n, k, 1, p.a.data, a.leading, p.b.data, b.leading,
        p.bias || p.adds ? 1 : 0, p.out.data, BlasLayout(p.out, m, n).leading);
 }
@@ -93,9 +87,9 @@ template bool blas_takes(const Product<double>&);
 template void multiply_by_blas(const Product<float>&);
 template void multiply_by_blas(const Product<double>&);
 
-std::string blas_kernel_name() {
-  const OpenBlas* blas = openblas();
-  return blas ? blas->kernel : "none";
-}
-
 }  // namespace spool::detail::kernels::cpu
+
+std::string spool::blas_kernel() {
+  const auto* blas = detail::kernels::cpu::openblas();
+  return blas ? blas->kernel.call() : "none";
+}

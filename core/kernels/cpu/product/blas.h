@@ -6,8 +6,6 @@
 
 #include <spool/core/kernels/cpu/product/product.h>
 
-#include <string>
-
 namespace spool::detail::kernels::cpu {
 
 /// Whether it is there, is safe to call, and takes these strides.
@@ -17,8 +15,5 @@ bool blas_takes(const Product<T>& product);
 /// On the calling thread.
 template <class T>
 void multiply_by_blas(const Product<T>& product);
-
-/// The kernel family that it chose, or "none".
-std::string blas_kernel_name();
 
 }  // namespace spool::detail::kernels::cpu

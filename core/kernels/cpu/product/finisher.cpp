@@ -1,6 +1,6 @@
-#include <spool/core/kernels/cpu/elementwise/formulas.h>
 #include <spool/core/kernels/cpu/product/finisher.h>
 #include <spool/core/kernels/cpu/run.h>
+#include <spool/core/kernels/cpu/vectors.h>
 #include <spool/core/parallel.h>
 
 #include <bit>
@@ -11,8 +11,8 @@ Finisher::Finisher(const Finished& instruction, Operands inputs, const Array& ou
     : matrix_(instruction.as_matrix(out)) {
   const auto plane_of = [](const Array& x) { return Plane{x.bytes(), x.stride(0), x.stride(1)}; };
   for (const auto& [formula, arguments] : instruction.stages) {
-    Stage& stage =
-        stages_.emplace_back(Stage{vector_kernel(formula, out.dtype()), {plane_of(matrix_)}});
+    Stage& stage = stages_.emplace_back(
+        Stage{vectors().map_kernel(formula, out.dtype()), {plane_of(matrix_)}});
     for (const int place : arguments)
       stage.planes.push_back(plane_of(place == Finished::Stage::result ? matrix_ : *inputs[place]));
   }

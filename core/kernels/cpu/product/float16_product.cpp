@@ -1,5 +1,6 @@
+#include <spool/core/kernels/cpu/elementwise/slab_kernels.h>
 #include <spool/core/kernels/cpu/product/float16_product.h>
-#include <spool/core/kernels/cpu/product/thin_products.h>
+#include <spool/core/kernels/cpu/vectors.h>
 #include <spool/core/parallel.h>
 
 namespace spool::detail::kernels::cpu {
@@ -16,8 +17,8 @@ void multiply_widened(const Product<float, B>& part, DType dtype) {
               dtype)({wide.size(0),
                       wide.size(1),
                       {lines.plane(), (by_columns ? part.b.transposed() : part.b).plane()}});
-  multiply_in_registers({part.rows, part.columns, part.depth, part.out, part.a,
-                         by_columns ? lines.transposed() : lines, part.bias, part.adds});
+  vectors().multiply_in_registers({part.rows, part.columns, part.depth, part.out, part.a,
+                                   by_columns ? lines.transposed() : lines, part.bias, part.adds});
 }
 
 template <class B>
@@ -29,7 +30,7 @@ void multiply_in_parts(const Product<float, B>& whole, DType dtype) {
   share_out(divide_up(whole.columns, width), width * whole.depth, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
       const Product<float, B> part = whole.part(0, whole.rows, i * width, width);
-      streams ? multiply_one_row(part) : multiply_widened(part, dtype);
+      streams ? vectors().multiply_one_row(part) : multiply_widened(part, dtype);
     }
   });
 }

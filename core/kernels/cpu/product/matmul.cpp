@@ -1,10 +1,11 @@
 // Chooses the kernel for a product, and shares the work out among the threads.
+#include <spool/core/system/processor.h>
 #include <spool/core/kernels/cpu/product/blas.h>
 #include <spool/core/kernels/cpu/product/finisher.h>
 #include <spool/core/kernels/cpu/product/float16_product.h>
 #include <spool/core/kernels/cpu/product/product.h>
-#include <spool/core/kernels/cpu/product/thin_products.h>
 #include <spool/core/kernels/cpu/run.h>
+#include <spool/core/kernels/cpu/vectors.h>
 #include <spool/core/kernels/kept_forms.h>
 #include <spool/core/parallel.h>
 
@@ -22,8 +23,8 @@ bool is_one_column(const Product<T>& p) {
 
 template <class T>
 void multiply_one_column(const Product<T>& p) {
-  multiply_one_row(Product<T>{1, p.rows, p.depth, p.out.transposed(), p.b.transposed(),
-                              p.a.transposed(), nullptr, p.adds});
+  vectors().multiply_one_row(Product<T>{1, p.rows, p.depth, p.out.transposed(), p.b.transposed(),
+                                        p.a.transposed(), nullptr, p.adds});
   for (int64_t row = 0; p.bias && row < p.rows; ++row) *p.out.at(row) += *p.bias;
 }
 
@@ -32,9 +33,9 @@ void multiply_one_column(const Product<T>& p) {
 // newer than itself, it falls back to a kernel without AVX.
 template <class T>
 bool suits_blas(const Product<T>& p) {
-  const bool has_vectors = panel_columns(dtype_of<T>) != 0;
+  const bool has_vectors = vectors().panel_columns(dtype_of<T>) != 0;
   return std::min({p.rows, p.columns, p.depth}) >= (has_vectors ? 1024 : 16) && blas_takes(p) &&
-         !(has_vectors && blas_kernel_name() == "Prescott");
+         !(has_vectors && blas_kernel() == "Prescott");
 }
 
 // The multiply-adds that repay a thread, and the trip of their data to another core.
@@ -93,7 +94,8 @@ void multiply_stacks(const Array& out, const Array& a, const Array& b, const T* 
     share_out(count, 4 * m * k, [&](int64_t begin, int64_t end) {
       for (int64_t run = 0; begin < end; begin += run) {
         run = std::min(end - begin, out.size(axis) - begin % out.size(axis));
-        multiply_tiny(product(begin), {run, out.stride(axis), a.stride(axis), b.stride(axis)});
+        vectors().multiply_tiny(product(begin),
+                                {run, out.stride(axis), a.stride(axis), b.stride(axis)});
       }
     });
     if (finisher) finisher->finish_all();
@@ -106,14 +108,17 @@ void multiply_stacks(const Array& out, const Array& a, const Array& b, const T* 
   const bool one_row = is_one_row(product(0));
   const bool thin = one_row || is_one_column(product(0));
   std::optional<Array> panels;
-  if (!blas && !thin && b.rank() == 2 && KeptForms::are_kept_for(b)) panels = pack_panels(b);
+  if (!blas && !thin && b.rank() == 2 && KeptForms::are_kept_for(b))
+    panels = vectors().pack_panels(b);
   const auto multiply = [&](int64_t index, int64_t row, int64_t column, ProductCut size) {
     Product<T> whole = product(index);
     whole.finisher = finisher;
     if (panels) whole.b = Matrix<T>::of(*panels), whole.panel_stride = panels->stride(0);
     const Product<T> block = whole.part(row, size.rows, column, size.columns);
-    if (!blas && !thin) return multiply_in_registers(block);
-    blas ? multiply_by_blas(block) : one_row ? multiply_one_row(block) : multiply_one_column(block);
+    if (!blas && !thin) return vectors().multiply_in_registers(block);
+    blas      ? multiply_by_blas(block)
+    : one_row ? vectors().multiply_one_row(block)
+              : multiply_one_column(block);
     if (finisher) finisher->finish(block.out.data, block.rows, block.columns);
   };
   if (count == 1 && work_of(product(0)) < 2 * least_product) return multiply(0, 0, 0, {m, n});
@@ -136,7 +141,7 @@ void multiply_stacks(const Array& out, const Array& a, const Array& b, const T* 
 
 // The register blocks add each block of a sum as a whole.
 bool adds_as_a_whole(const Array& a, const Array& b) {
-  return a.size(1) <= block_depth && panel_columns(a.dtype()) != 0 && a.size(0) > 1 &&
+  return a.size(1) <= block_depth && vectors().panel_columns(a.dtype()) != 0 && a.size(0) > 1 &&
          b.size(1) > 1;
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <spool/core/array.h>
-#include <spool/core/kernels/cpu/elementwise/copiers.h>
+#include <spool/core/kernels/cpu/loop/slab.h>
 
 namespace spool::detail::kernels::cpu {
 
@@ -30,10 +30,5 @@ struct Matrix {
   Matrix transposed() const { return {data, column_stride, row_stride}; }
   Plane plane() const { return {reinterpret_cast<std::byte*>(data), row_stride, column_stride}; }
 };
-
-template <class T>
-void copy_matrix(Matrix<T> to, Matrix<T> from, int64_t rows, int64_t columns) {
-  copy_kernel(sizeof(T))({rows, columns, {to.plane(), from.plane()}});
-}
 
 }  // namespace spool::detail::kernels::cpu

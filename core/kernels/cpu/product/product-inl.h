@@ -1,224 +1,116 @@
-// The register block behind linear layers, convolution, attention and recurrence. Highway includes
-// this once for each instruction set.
-#if defined(SPOOL_PRODUCT_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef SPOOL_PRODUCT_INL_H
-#undef SPOOL_PRODUCT_INL_H
-#else
-#define SPOOL_PRODUCT_INL_H
-#endif
+// A product is cut up so that a block of `b`, packed into panels, stays in the second-level cache,
+// while a strip of `a` meets all of those panels from the first.
+#pragma once
 
-#include <spool/core/kernels/cpu/loop/simd-inl.h>
+#include <spool/core/kernels/cpu/product/finisher.h>
 #include <spool/core/kernels/cpu/product/product.h>
+#include <spool/core/kernels/cpu/product/register_block-inl.h>
+#include <spool/core/kernels/kept_forms.h>
 #include <spool/core/parallel.h>
 
 #include <algorithm>
 
 HWY_BEFORE_NAMESPACE();
 namespace spool::detail::kernels::cpu::HWY_NAMESPACE {
+namespace {
 
-/// The vectors across the widest register block, whose sums take up three quarters of the
-/// registers.
-inline constexpr int panel_vectors = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 4 : 2;
+constexpr int64_t block_bytes = int64_t{128} << 10;
+constexpr int64_t strip_rows = 24;
 
-/// The columns that a product works on at once.
+// The length of each piece, when `size` is cut evenly into multiples of `unit` of about `most`.
+int64_t even_share(int64_t size, int64_t most, int64_t unit) {
+  return size <= most ? size : divide_up(divide_up(size, divide_up(size, most)), unit) * unit;
+}
+
 template <class T>
-inline constexpr int64_t panel_width = panel_vectors * lanes<T>;
+void multiply_strip(const Product<T>& strip, const Panels<T>& b) {
+  multiply_panels(PanelProduct<T>{.rows = strip.rows,
+                                  .columns = strip.columns,
+                                  .depth = strip.depth,
+                                  .out = strip.out.data,
+                                  .out_rows = {strip.out.row_stride},
+                                  .a = strip.a.data,
+                                  .a_rows = {strip.a.row_stride},
+                                  .a_columns = {strip.a.column_stride},
+                                  .b = b.data,
+                                  .b_stride = b.row_stride,
+                                  .bias = strip.bias,
+                                  .adds = strip.adds},
+                  b.panel_stride);
+  if (strip.finisher) strip.finisher->finish(strip.out.data, strip.rows, strip.columns);
+}
 
-/// Offsets that grow evenly. Those of an image's patches do not, and are a list instead.
-struct Steps {
-  int64_t step;
-  HWY_INLINE int64_t operator[](int64_t index) const { return index * step; }
-};
+template <class T>
+void multiply_block(Product<T> block, Scratch<T>& for_a, Scratch<T>& for_b) {
+  const int64_t depth = block.depth;
+  const Panels<T> b = block.panel_stride != 0
+                          ? Panels<T>{block.b.data, block.b.row_stride, block.panel_stride}
+                          : as_panels(block.b, depth, block.columns, block.rows, for_b);
 
-/// out = bias + a b, or with `adds`, out += a b, for at most panel_width columns.
-///
-/// Each element is one chain of multiply-adds along the depth, so its bits do not depend on the
-/// block that it falls into.
-template <class T, class Offsets = Steps>
-struct PanelProduct {
-  int64_t rows, columns, depth;
-  T* out;
-  Offsets out_rows;
-  const T* a;
-  Offsets a_rows, a_columns;
-  const T* b;  ///< its rows are dense, and can be read up to a whole vector
-  int64_t b_stride;
-  const T* bias = nullptr;
-  bool adds = false;
-};
+  if (block.a.column_stride == 1 || block.columns <= panel_width<T> ||
+      is_near<T>(depth, block.a.column_stride)) {
+    for (int64_t row = 0, rows = 0; row < block.rows; row += rows) {
+      rows = block.rows - row < 2 * strip_rows ? block.rows - row : strip_rows;
+      multiply_strip(block.part(row, rows, 0, block.columns), b);
+    }
+    return;
+  }
+  // The columns of a transposed `a` are far apart. Strips that meet several panels are packed
+  // first.
+  constexpr int64_t height = 16;
+  constexpr int64_t group = 4 * height;
+  T* strips = for_a.take(group * depth);
+  for (int64_t row = 0; row < block.rows; row += height) {
+    if (row % group == 0)
+      pack_columns<height>(strips, block.a.from(row).transposed(), depth,
+                           std::min(group, block.rows - row));
+    Product<T> strip = block.part(row, height, 0, block.columns);
+    strip.a = {strips + row % group * depth, 1, height};
+    multiply_strip(strip, b);
+  }
+}
 
-// The sums of a block that hangs over the edge of the result.
-template <class T, class Offsets>
-HWY_NOINLINE void store_partly(const PanelProduct<T, Offsets>& product, int64_t first, int64_t rows,
-                               const T* sums) {
-  for (int64_t row = first; row < first + rows; ++row) {
-    T* out = product.out + product.out_rows[row];
-    for (int64_t i = 0; i < product.columns; i += lanes<T>, sums += lanes<T>) {
-      const int64_t count = product.columns - i;
-      store_up_to(product.adds ? load(sums) + load_up_to(out + i, count) : load(sums), out + i,
-                  count);
+template <class T>
+void multiply_blocks(const Product<T>& product) {
+  const int64_t depth = even_share(product.depth, block_depth, 4);
+  const int64_t column_bytes = depth * static_cast<int64_t>(sizeof(T));
+  const int64_t columns =
+      product.columns * column_bytes <= block_bytes
+          ? product.columns
+          : even_share(product.columns, block_bytes / column_bytes, panel_width<T>);
+  Scratch<T> for_a;
+  Scratch<T> for_b;
+  for (int64_t column = 0; column < product.columns; column += columns) {
+    for (int64_t k = 0; k < product.depth; k += depth) {
+      Product<T> block = product.part(0, product.rows, column, columns);
+      block.depth = std::min(depth, product.depth - k);
+      block.a = block.a.from(0, k);
+      block.b = block.b.from(k);
+      if (k > 0) block.bias = nullptr, block.adds = true;
+      if (k + depth < product.depth) block.finisher = nullptr;
+      multiply_block(block, for_a, for_b);
     }
   }
 }
 
-// Height rows of Width vectors stay in registers all through the sum.
-template <int Height, int Width, bool Lanewise, class T, class Offsets>
-HWY_INLINE void multiply_rows(const PanelProduct<T, Offsets>& product, int64_t first) {
-  const int64_t rows = std::min<int64_t>(Height, product.rows - first);
-  const T* lines[Height];
-  Vector<T> sums[Height][Width];
-#pragma GCC unroll 4
-  for (int j = 0; j < Width; ++j) {
-    const int64_t column = j * lanes<T>;
-    const Vector<T> bias = product.bias
-                               ? load_up_to(product.bias + column, product.columns - column)
-                               : hn::Zero(Tag<T>());
-#pragma GCC unroll 8
-    for (int i = 0; i < Height; ++i) sums[i][j] = bias;
-  }
-  // Spare rows read the first one again, and are not stored.
-#pragma GCC unroll 8
-  for (int i = 0; i < Height; ++i)
-    lines[i] = product.a + product.a_rows[first + (i < rows ? i : 0)];
-
-  const Offsets a_columns = product.a_columns;
-  const T* b = product.b;
-#pragma GCC unroll 2
-  for (int64_t k = 0; k < product.depth; ++k, b += product.b_stride) {
-    const int64_t offset = a_columns[k];
-#pragma GCC unroll 8
-    for (int i = 0; i < Height; ++i) {
-      const Vector<T> factor = Lanewise ? load_up_to(lines[i] + offset, product.columns)
-                                        : hn::Set(Tag<T>(), lines[i][offset]);
-#pragma GCC unroll 4
-      for (int j = 0; j < Width; ++j)
-        sums[i][j] = hn::MulAdd(factor, load(b + j * lanes<T>), sums[i][j]);
-    }
-  }
-
-  if (HWY_UNLIKELY(rows < Height || product.columns < Width * lanes<T>)) {
-    T spilled[Height * Width * lanes<T>];
-#pragma GCC unroll 24
-    for (int i = 0; i < Height * Width; ++i)
-      store(sums[i / Width][i % Width], spilled + i * lanes<T>);
-    return store_partly(product, first, rows, spilled);
-  }
-  T* const out = product.out;
-  const Offsets out_rows = product.out_rows;
-  const bool adds = product.adds;
-#pragma GCC unroll 8
-  for (int i = 0; i < Height; ++i) {
-    T* to = out + out_rows[first + i];
-#pragma GCC unroll 4
-    for (int j = 0; j < Width; ++j, to += lanes<T>)
-      store(adds ? sums[i][j] + load(to) : sums[i][j], to);
-  }
+int64_t count_panel_columns(DType dtype) {
+  if (HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128) return 0;
+  return dispatch_floating(dtype, []<class T>() { return panel_width<T>; });
 }
 
-/// For columns that take up exactly Width vectors. With Lanewise, column n takes its factor from n
-/// places after the element of `a`, as in a depthwise convolution.
-template <int Width, bool Lanewise = false, class T, class Offsets>
-HWY_NOINLINE void multiply_vectors(const PanelProduct<T, Offsets>& product) {
-  // It takes eight sums to keep the multipliers busy, so 4 + 4 rows beat 6 + 2.
-  constexpr int tall = Width == 1 ? 8 : 6;
-  for (int64_t row = 0; row < product.rows;) {
-    const int64_t left = product.rows - row;
-    if (left <= 4 || (tall == 6 && (left == 7 || left == 8))) {
-      multiply_rows<4, Width, Lanewise>(product, row);
-      row += 4;
-    } else {
-      multiply_rows<tall, Width, Lanewise>(product, row);
-      row += tall;
-    }
-  }
+Array make_panels(const Array& matrix) {
+  return dispatch_floating(matrix.dtype(), [&]<class T>() {
+    constexpr int64_t width = panel_width<T>;
+    const int64_t depth = matrix.size(0);
+    Array panels({divide_up(matrix.size(1), width), depth, width}, matrix.dtype());
+    parallel_for(matrix.size(1), width * grain_for(depth * width), [&](int64_t begin, int64_t end) {
+      pack_columns<width>(panels.data<T>() + begin * depth, Matrix<T>::of(matrix).from(0, begin),
+                          depth, end - begin);
+    });
+    return panels;
+  });
 }
 
-template <int Width = panel_vectors, class T, class Offsets>
-HWY_INLINE void multiply_panel(const PanelProduct<T, Offsets>& product) {
-  if constexpr (Width > 1) {
-    if (product.columns <= (Width - 1) * lanes<T>) return multiply_panel<Width - 1>(product);
-  }
-  multiply_vectors<Width>(product);
-}
-
-/// For any count of columns, where each panel of `b` starts `panel_stride` after the last.
-template <class T, class Offsets>
-HWY_INLINE void multiply_panels(PanelProduct<T, Offsets> product, int64_t panel_stride) {
-  for (int64_t left = product.columns; true; left -= panel_width<T>) {
-    product.columns = std::min(left, panel_width<T>);
-    multiply_panel(product);
-    if (left <= panel_width<T>) return;
-    product.out += panel_width<T>;
-    product.b += panel_stride;
-    if (product.bias) product.bias += panel_width<T>;
-  }
-}
-
-/// Lays [depth, columns] out as [panels, depth, Width], with zeros up to a whole vector.
-template <int64_t Width, class T>
-void pack_columns(T* to, Matrix<T> from, int64_t depth, int64_t columns) {
-  const int64_t whole = from.column_stride == 1 ? columns - columns % Width : 0;
-  // A few rows at a time go across all the panels, so that they are read in order.
-  for (int64_t first = 0; first < depth; first += 8) {
-    for (int64_t column = 0; column < whole; column += Width) {
-      for (int64_t k = first; k < std::min(first + 8, depth); ++k) {
-#pragma GCC unroll 4
-        for (int64_t i = 0; i < Width; i += lanes<T>)
-          store(load(from.at(k) + column + i), to + column * depth + k * Width + i);
-        __builtin_prefetch(from.at(std::min(k + 8, depth - 1)) + column);
-      }
-    }
-  }
-  for (int64_t column = whole; column < columns; column += Width) {
-    const Matrix<T> panel{to + column * depth, Width};
-    const int64_t count = std::min(Width, columns - column);
-    for (int64_t k = 0; count % lanes<T> != 0 && k < depth; ++k)
-      store(hn::Zero(Tag<T>()), panel.at(k, count - count % lanes<T>));
-    copy_matrix(panel, from.from(0, column), depth, count);
-  }
-}
-
-/// Memory to pack into, which is only taken when it is needed.
-template <class T>
-class Scratch {
- public:
-  T* take(int64_t elements) {
-    const size_t bytes = elements * sizeof(T);
-    if (!storage_ || storage_->bytes() < bytes) storage_ = Storage::make(bytes);
-    return reinterpret_cast<T*>(storage_->data());
-  }
-
- private:
-  Ref<Storage> storage_;
-};
-
-/// Whether the rows of a matrix are so close that the first-level cache holds them all.
-template <class T>
-bool is_near(int64_t rows, int64_t stride) {
-  return rows * std::abs(stride) * static_cast<int64_t>(sizeof(T)) <= 16 << 10;
-}
-
-template <class T>
-struct Panels {
-  const T* data;
-  int64_t row_stride, panel_stride;
-};
-
-/// The right side of a product with `rows` rows. It stays where it is, if that is as quick to read.
-template <class T>
-Panels<T> as_panels(Matrix<T> b, int64_t depth, int64_t columns, int64_t rows,
-                    Scratch<T>& scratch) {
-  constexpr int64_t width = panel_width<T>;
-  const bool readable = b.column_stride == 1 && columns % lanes<T> == 0;
-  const bool is_panel = columns <= width && b.row_stride == columns;
-  if (readable && (is_panel || rows <= 12 || is_near<T>(depth, b.row_stride)))
-    return {b.data, b.row_stride, width};
-  T* packed = scratch.take(divide_up(columns, width) * width * depth);
-  pack_columns<width>(packed, b, depth, columns);
-  return {packed, width, depth * width};
-}
-
+}  // namespace
 }  // namespace spool::detail::kernels::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#endif

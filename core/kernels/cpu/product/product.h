@@ -39,16 +39,27 @@ struct Product {
   }
 };
 
-/// In register blocks, on the calling thread. An element's bits depend on its row of `a` and its
-/// column of `b` alone, so a product may be cut into parts in any way.
-void multiply_in_registers(const Product<float>& product);
-void multiply_in_registers(const Product<double>& product);
+/// Whether a is one dense row, and b has dense rows or columns. So b is read once, in its order.
+template <class T, class B>
+bool is_one_row(const Product<T, B>& p) {
+  return p.rows == 1 && p.a.column_stride == 1 && (p.b.row_stride == 1 || p.b.column_stride == 1);
+}
 
-/// The columns of the widest register block, on the instruction set in use; 0 without vectors.
-int64_t panel_columns(DType dtype);
+inline constexpr int64_t tiny_side = 8;
 
-/// [k, n] as [panels, k, width], for the right side of many small products, such as a recurrence's
-/// weight. Each of them would otherwise pack it anew. A replayed program keeps them.
-Array pack_panels(const Array& matrix);
+template <class T>
+bool is_tiny(const Product<T>& product) {
+  return std::max({product.rows, product.columns, product.depth}) <= tiny_side;
+}
+
+/// A count of products, and the elements from each of their matrices to the next.
+struct ProductRun {
+  int64_t count, out, a, b;
+};
+
+/// The rows and columns of zeros before an image.
+struct Padding {
+  int64_t top, left;
+};
 
 }  // namespace spool::detail::kernels::cpu

@@ -1,7 +1,7 @@
 #include <spool/core/kernels/cpu/loop/feed.h>
 #include <spool/core/kernels/cpu/loop/plain.h>
-#include <spool/core/kernels/cpu/reducing/reducers.h>
 #include <spool/core/kernels/cpu/run.h>
+#include <spool/core/kernels/cpu/vectors.h>
 #include <spool/core/parallel.h>
 
 #include <algorithm>
@@ -48,7 +48,7 @@ void reduce_integers(Reducer reducer, const Slab& slab) {
 void accumulate(Reducer reducer, DType dtype, const Loop& loop) {
   dispatch(dtype, [&]<class T>() {
     if constexpr (std::floating_point<T>) {
-      feed(loop, vector_kernel(reducer, dtype));
+      feed(loop, vectors().reduce_kernel(reducer, dtype));
     } else {
       loop.for_each_slab([&](const Slab& slab) { reduce_integers<T>(reducer, slab); });
     }

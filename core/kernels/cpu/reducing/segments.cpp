@@ -1,6 +1,5 @@
-#include <spool/core/kernels/cpu/elementwise/copiers.h>
-#include <spool/core/kernels/cpu/reducing/reducers.h>
 #include <spool/core/kernels/cpu/run.h>
+#include <spool/core/kernels/cpu/vectors.h>
 #include <spool/core/parallel.h>
 
 #include <cmath>
@@ -32,7 +31,7 @@ void for_each_segment(std::span<const int64_t> offsets, int64_t width,
 void run(const RepeatRows& instruction, Operands inputs, Operands outputs) {
   const Array from = as_matrix(*inputs[0]);
   const Array to = as_matrix(*outputs[0]);
-  const SlabKernel kernel = copy_kernel(size_of(from.dtype()));
+  const SlabKernel kernel = vectors().copy_kernel(size_of(from.dtype()));
   for_each_segment(instruction.offsets, from.size(1),
                    [&](int64_t segment, int64_t first, int64_t rows) {
                      const Plane source = rows_from(from, segment, 0);
@@ -53,7 +52,8 @@ void run(const SegmentReduce& instruction, Operands inputs, Operands outputs) {
   const Array to = as_matrix(*outputs[0]);
   fill(to, dispatch(x.dtype(), [&]<class T>() { return Scalar(identity<T>(reducer)); }));
   const int64_t width = from.size(1);
-  const SlabKernel kernel = is_floating(x.dtype()) ? vector_kernel(reducer, x.dtype()) : nullptr;
+  const SlabKernel kernel =
+      is_floating(x.dtype()) ? vectors().reduce_kernel(reducer, x.dtype()) : nullptr;
   for_each_segment(offsets, width, [&](int64_t segment, int64_t first, int64_t rows) {
     const Plane total = rows_from(to, segment, 0);
     if (!kernel || rows > longest_unblocked) {

@@ -2,8 +2,6 @@
 #include <spool/core/kernels/gpu/driver.h>
 #include <spool/core/kernels/gpu/drivers/cuda_toolkit.h>
 
-#ifdef SPOOL_WITH_CUDA
-
 #include <cublas_v2.h>
 #include <cuda.h>
 #include <fmt/format.h>
@@ -15,7 +13,8 @@
 #include <memory>
 #include <utility>
 
-namespace spool::detail::kernels::gpu {
+namespace spool::detail::kernels {
+namespace gpu {
 namespace {
 
 // cuda.h maps a plain name to its version by a macro, so the versions are spelled out.
@@ -342,7 +341,10 @@ class CudaDriver final : public Driver {
 
 }  // namespace
 
+}  // namespace gpu
+
 std::vector<DeviceOffer> find_cuda_devices() {
+  using namespace gpu;
   checked(cu().init, 0);
   std::vector<DeviceOffer> offers;
   for (int i = 0, count = result_of<int>(cu().count_devices); i < count; ++i) {
@@ -355,12 +357,4 @@ std::vector<DeviceOffer> find_cuda_devices() {
   return offers;
 }
 
-}  // namespace spool::detail::kernels::gpu
-
-#else
-
-std::vector<spool::detail::kernels::DeviceOffer> spool::detail::kernels::gpu::find_cuda_devices() {
-  throw DeviceError("spool was built without CUDA. Install the CUDA toolkit, and run CMake again");
-}
-
-#endif
+}  // namespace spool::detail::kernels

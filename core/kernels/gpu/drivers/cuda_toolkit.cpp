@@ -1,7 +1,5 @@
 #include <spool/core/kernels/gpu/drivers/cuda_toolkit.h>
 
-#ifdef SPOOL_WITH_CUDA
-
 #include <fmt/ranges.h>
 #include <nvrtc.h>
 
@@ -62,7 +60,7 @@ CudaCompiler::CudaCompiler(int capability, int major) : nvrtc_(std::make_unique<
   int minor = 0;
   nvrtc_->checked(nvrtc_->version, &major, &minor);
   version_ = fmt::format("{}.{}", major, minor);
-  nvrtc_->library.load_neighbour("libnvrtc-builtins.so." + version_);
+  nvrtc_->library.load_beside(nvrtc_->version.name, "libnvrtc-builtins.so." + version_);
 
   int count = 0;
   nvrtc_->checked(nvrtc_->count_targets, &count);
@@ -106,5 +104,3 @@ std::string CudaCompiler::compile(const std::string& source) const {
 }
 
 }  // namespace spool::detail::kernels::gpu
-
-#endif

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/core/kernels/gpu/drivers/library.h>
+#include <spool/core/system/detail/library.h>
 
 #include <memory>
 

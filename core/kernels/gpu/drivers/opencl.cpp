@@ -1,8 +1,6 @@
 // OpenCL 1.2, with CLBlast for the products.
 #include <spool/core/kernels/gpu/driver.h>
-#include <spool/core/kernels/gpu/drivers/library.h>
-
-#ifdef SPOOL_WITH_OPENCL
+#include <spool/core/system/detail/library.h>
 
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
@@ -12,7 +10,8 @@
 #include <algorithm>
 #include <map>
 
-namespace spool::detail::kernels::gpu {
+namespace spool::detail::kernels {
+namespace gpu {
 namespace {
 
 struct OpenCl {
@@ -69,7 +68,7 @@ void check_status(const char* function, int status) {
 }
 
 template <class Function, class... Args>
-void checked(const Import<Function>& function, Args... arguments) {
+void cl_checked(const Import<Function>& function, Args... arguments) {
   check_status(function.name, function.call(arguments...));
 }
 
@@ -85,16 +84,16 @@ auto created(const Import<Function>& function, Args... arguments) {
 template <class T>
 T number_about(cl_device_id device, cl_device_info what) {
   T value{};
-  checked(cl().device_info, device, what, sizeof value, &value, nullptr);
+  cl_checked(cl().device_info, device, what, sizeof value, &value, nullptr);
   return value;
 }
 
 template <class Function, class... Args>
 std::string text_from(const Import<Function>& function, Args... arguments) {
   size_t size = 0;
-  checked(function, arguments..., size_t{0}, nullptr, &size);
+  cl_checked(function, arguments..., size_t{0}, nullptr, &size);
   std::string text(size, '\0');
-  checked(function, arguments..., size, text.data(), nullptr);
+  cl_checked(function, arguments..., size, text.data(), nullptr);
   return text.substr(0, text.find('\0'));
 }
 
@@ -126,7 +125,7 @@ class OpenClDriver final : public Driver {
   void release(Buffer buffer) override {
     wait();  // so that the memory is free when this returns
     room_ += sizes_.extract(buffer).mapped();
-    checked(cl().release_buffer, static_cast<cl_mem>(buffer));
+    cl_checked(cl().release_buffer, static_cast<cl_mem>(buffer));
   }
 
   // A write that blocks waits for the whole queue. A few bytes go through a buffer of their own.
@@ -134,17 +133,17 @@ class OpenClDriver final : public Driver {
     constexpr size_t most_staged = size_t{1} << 20;
     auto* const target = static_cast<cl_mem>(to);
     if (from.size() > most_staged)
-      return checked(cl().write, queue_, target, CL_TRUE, offset, from.size(), from.data(), 0,
+      return cl_checked(cl().write, queue_, target, CL_TRUE, offset, from.size(), from.data(), 0,
                      nullptr, nullptr);
     const Owned<cl_mem> staged(
         created(cl().create_buffer, context_, CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR, from.size(),
                 const_cast<std::byte*>(from.data())),
         cl().release_buffer.call);
-    checked(cl().copy, queue_, staged.get(), target, 0, offset, from.size(), 0, nullptr, nullptr);
+    cl_checked(cl().copy, queue_, staged.get(), target, 0, offset, from.size(), 0, nullptr, nullptr);
   }
 
   void download(std::span<std::byte> to, Buffer from, size_t offset) override {
-    checked(cl().read, queue_, static_cast<cl_mem>(from), CL_TRUE, offset, to.size(), to.data(), 0,
+    cl_checked(cl().read, queue_, static_cast<cl_mem>(from), CL_TRUE, offset, to.size(), to.data(), 0,
             nullptr, nullptr);
   }
 
@@ -160,10 +159,10 @@ class OpenClDriver final : public Driver {
     const char* text = source.c_str();
     const auto program = built(created(cl().from_source, context_, 1, &text, nullptr));
     size_t size = 0;
-    checked(cl().program_info, program.get(), CL_PROGRAM_BINARY_SIZES, sizeof size, &size, nullptr);
+    cl_checked(cl().program_info, program.get(), CL_PROGRAM_BINARY_SIZES, sizeof size, &size, nullptr);
     std::string binary(size, '\0');
     char* place = binary.data();
-    checked(cl().program_info, program.get(), CL_PROGRAM_BINARIES, sizeof place,
+    cl_checked(cl().program_info, program.get(), CL_PROGRAM_BINARIES, sizeof place,
             static_cast<void*>(&place), nullptr);
     return binary;
   }
@@ -179,12 +178,12 @@ class OpenClDriver final : public Driver {
   void launch(Kernel kernel, int64_t groups, std::span<const Argument> arguments) override {
     auto* const handle = static_cast<cl_kernel>(kernel);
     for (cl_uint i = 0; i < arguments.size(); ++i)
-      checked(cl().set_argument, handle, i, arguments[i].size(), arguments[i].data());
+      cl_checked(cl().set_argument, handle, i, arguments[i].size(), arguments[i].data());
     const size_t group = group_size;
     const size_t threads = groups * group;
-    checked(cl().enqueue, queue_, handle, 1, nullptr, &threads, &group, 0, nullptr, nullptr);
+    cl_checked(cl().enqueue, queue_, handle, 1, nullptr, &threads, &group, 0, nullptr, nullptr);
     // Some drivers start nothing until they are told to.
-    if (++launches_ % 16 == 0) checked(cl().flush, queue_);
+    if (++launches_ % 16 == 0) cl_checked(cl().flush, queue_);
   }
 
   void multiply(const BlasProduct& product) override {
@@ -194,7 +193,7 @@ class OpenClDriver final : public Driver {
     };
     const auto memory = [](const BlasMatrix& x) { return static_cast<cl_mem>(x.buffer); };
     const auto gemm = [&](const auto& function) {
-      checked(function, CLBlastLayoutColMajor, turn(a), turn(b), m, n, k, 1, memory(a), a.offset,
+      cl_checked(function, CLBlastLayoutColMajor, turn(a), turn(b), m, n, k, 1, memory(a), a.offset,
               a.leading, a.step, memory(b), b.offset, b.leading, b.step, adds ? 1 : 0, memory(c),
               c.offset, c.leading, c.step, count, &queue_, nullptr);
     };
@@ -203,7 +202,7 @@ class OpenClDriver final : public Driver {
     });
   }
 
-  void wait() override { checked(cl().finish, queue_); }
+  void wait() override { cl_checked(cl().finish, queue_); }
 
   double time(FunctionRef<void()> enqueue) override {
     const Owned<cl_event> before = mark();
@@ -227,13 +226,13 @@ class OpenClDriver final : public Driver {
 
   Owned<cl_event> mark() {
     cl_event event = nullptr;
-    checked(cl().mark, queue_, 0, nullptr, &event);
+    cl_checked(cl().mark, queue_, 0, nullptr, &event);
     return {event, cl().release_event.call};
   }
 
   static int64_t nanoseconds_at(cl_event event) {
     cl_ulong nanoseconds = 0;
-    checked(cl().event_time, event, CL_PROFILING_COMMAND_END, sizeof nanoseconds, &nanoseconds,
+    cl_checked(cl().event_time, event, CL_PROFILING_COMMAND_END, sizeof nanoseconds, &nanoseconds,
             nullptr);
     return static_cast<int64_t>(nanoseconds);
   }
@@ -253,14 +252,17 @@ std::vector<Item> listed(const Import<Function>& function, Args... arguments) {
   cl_uint count = 0;
   if (function.call(arguments..., 0, nullptr, &count) != CL_SUCCESS || count == 0) return {};
   std::vector<Item> items(count);
-  checked(function, arguments..., count, items.data(), nullptr);
+  cl_checked(function, arguments..., count, items.data(), nullptr);
   return items;
 }
 
 }  // namespace
 
 // The GPUs come first.
+}  // namespace gpu
+
 std::vector<DeviceOffer> find_opencl_devices() {
+  using namespace gpu;
   std::vector<DeviceOffer> offers;
   for (cl_platform_id platform : listed<cl_platform_id>(cl().platform_ids)) {
     for (cl_device_id device :
@@ -285,15 +287,4 @@ std::vector<DeviceOffer> find_opencl_devices() {
   return offers;
 }
 
-}  // namespace spool::detail::kernels::gpu
-
-#else
-
-std::vector<spool::detail::kernels::DeviceOffer>
-spool::detail::kernels::gpu::find_opencl_devices() {
-  throw DeviceError(
-      "spool was built without OpenCL. Install its headers and CLBlast's (libclblast-dev on "
-      "Debian), and run CMake again");
-}
-
-#endif
+}  // namespace spool::detail::kernels

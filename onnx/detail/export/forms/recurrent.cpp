@@ -1,17 +1,17 @@
 #include <spool/onnx/detail/export/forms.h>
 #include <spool/onnx/detail/export/ragged.h>
-#include <spool/ops/detail/recurrent.h>
+#include <spool/ops/sequences/detail/recurrent.h>
 
 namespace spool::detail::exporting {
 namespace {
 
-struct Swept {
+struct SweepResult {
   Term output, state;
 };
 
 // One direction of one layer over x, which is [time, batch, features]. The call's other inputs are
 // the state, which for an LSTM is the hidden and the cell state side by side, and the weights.
-Swept sweep(Call& call, const Term& x, const Term& lengths, bool is_reversed) {
+SweepResult sweep(Call& call, const Term& x, const Term& lengths, bool is_reversed) {
   const auto cell = static_cast<Cell>(call.whole(0));
   const int64_t hidden = call.fixed_size(3, 1);
   Attributes attributes = {{"hidden_size", hidden},

@@ -1,6 +1,6 @@
 #include <spool/onnx/detail/export/forms.h>
 #include <spool/onnx/detail/export/ragged.h>
-#include <spool/ops/sequence_pool.h>
+#include <spool/ops/sequences/sequence_pool.h>
 
 namespace spool::detail::exporting {
 namespace {

@@ -1,6 +1,6 @@
 #include <spool/onnx/detail/export/forms.h>
 #include <spool/onnx/detail/export/ragged.h>
-#include <spool/ops/joins.h>
+#include <spool/ops/shapes/joins.h>
 
 #include <algorithm>
 #include <numeric>

@@ -1,0 +1,68 @@
+# How all the code of the libraries is compiled. Nothing here reaches a program that uses them.
+
+add_library(spool_settings INTERFACE)
+target_compile_features(spool_settings INTERFACE cxx_std_20)
+target_include_directories(spool_settings INTERFACE ${SPOOL_INCLUDE_DIR})
+# A product and a sum fuse only where the code says so, which gives a shortcut the bits of the long way.
+target_compile_options(spool_settings INTERFACE -fno-semantic-interposition -ffp-contract=off)
+target_compile_definitions(spool_settings INTERFACE
+  SPOOL_SANITIZED=$<BOOL:${sanitizers}>
+  # Every target costs build time and size, and the ones left out would gain little.
+  "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR))")
+
+# Every aarch64 processor has NEON, so there is nothing to choose at run time. Highway's way of
+# choosing would compile the kernels for AES as well, and this is its switch for that.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  target_compile_definitions(spool_settings INTERFACE TOOLCHAIN_MISS_SYS_AUXV_H)
+endif()
+
+set(is_optimized $<CONFIG:Release>)
+set(in_units ${CMAKE_UNITY_BUILD})
+if(NOT PROJECT_IS_TOP_LEVEL)
+  option(SPOOL_ALWAYS_OPTIMIZE "Optimize spool in every build type, and where there is none" ON)
+  if(SPOOL_ALWAYS_OPTIMIZE)
+    set(is_optimized 1)
+    target_compile_definitions(spool_settings INTERFACE NDEBUG)
+  endif()
+  # The other project's flags arrive here too. Its warnings are meant for its own code, and
+  # -ffast-math would remove the kernels' care for NaN and for the order of sums.
+  target_compile_options(spool_settings INTERFACE -w -fno-fast-math)
+  # It is built once and not edited, which suits a few large units.
+  if(NOT DEFINED CMAKE_UNITY_BUILD)
+    set(in_units ON)
+  endif()
+endif()
+
+# spool_part(NAME HOT|COLD PATTERN... [EXCEPT REGEX]): an object library, which a unity build
+# compiles as one unit. Hot code runs for each op or each element. Its loops are written in vectors
+# already, so -O3 would only add build time and size. Cold code is worth less of both still.
+function(spool_part name heat)
+  cmake_parse_arguments(PARSE_ARGV 2 part "" EXCEPT "")
+  list(TRANSFORM part_UNPARSED_ARGUMENTS PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${patterns})
+  if(part_EXCEPT)
+    list(FILTER sources EXCLUDE REGEX ${part_EXCEPT})
+  endif()
+  add_library(spool_${name} OBJECT EXCLUDE_FROM_ALL ${sources})
+  set_target_properties(spool_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON
+    CXX_SCAN_FOR_MODULES OFF UNITY_BUILD "${in_units}" UNITY_BUILD_BATCH_SIZE 0)
+  target_link_libraries(spool_${name} PRIVATE spool_settings)
+  set(HOT -O2 -ftree-vectorize -falign-loops=32)
+  set(COLD -O1)
+  target_compile_options(spool_${name} PRIVATE "$<${is_optimized}:${${heat}}>")
+endfunction()
+
+# spool_library(TARGET [STATIC] PARTS NAME...): spool_x is known to programs as spool::x.
+function(spool_library target)
+  cmake_parse_arguments(PARSE_ARGV 1 library "" "" PARTS)
+  list(TRANSFORM library_PARTS REPLACE .+ "$<TARGET_OBJECTS:spool_\\0>" OUTPUT_VARIABLE objects)
+  add_library(${target} ${library_UNPARSED_ARGUMENTS} ${objects})
+  string(REPLACE spool_ "" name ${target})
+  add_library(spool::${name} ALIAS ${target})
+  # Programs compile the layout of a Tensor into their own code, and a minor release may change it.
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} LINKER_LANGUAGE CXX
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+    INSTALL_RPATH "$ORIGIN;${CMAKE_INSTALL_RPATH}")
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${SPOOL_INCLUDE_DIR}>)
+endfunction()

@@ -1,0 +1,16 @@
+#pragma once
+
+// The elementwise kernels that vectors.h does not have.
+#include <spool/core/kernels/cpu/loop/slab.h>
+#include <spool/core/kernels/primitives/map.h>
+
+namespace spool::detail::kernels::cpu {
+
+/// Copies plane 1 to plane 0, with a conversion if the dtypes differ.
+SlabKernel copy_kernel(DType to, DType from);
+
+/// For comparisons, `where`, and the formulas that keep integers whole. The dtype is the inputs'.
+/// It takes any strides.
+SlabKernel plain_kernel(Formula formula, DType dtype);
+
+}  // namespace spool::detail::kernels::cpu

@@ -1,0 +1,174 @@
+// Products that are too thin or too small to repay packing.
+#pragma once
+
+#include <spool/core/kernels/cpu/loop/simd-inl.h>
+#include <spool/core/kernels/cpu/vectors.h>
+#include <spool/core/parallel.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace spool::detail::kernels::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr int lines_at_once = 8;
+
+template <class T, class B>
+HWY_INLINE Vector<T> load_as(const B* from) {
+  if constexpr (std::same_as<B, BFloat16>) {
+    const auto bits = hn::LoadU(hn::Rebind<uint16_t, Tag<T>>(), &from->bits);
+    return hn::BitCast(Tag<T>(), hn::ShiftLeft<16>(hn::PromoteTo(Tag<uint32_t>(), bits)));
+  } else if constexpr (std::same_as<B, Float16> &&
+                       (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3 ||
+                        HWY_TARGET == HWY_NEON)) {
+    const hn::Rebind<hwy::float16_t, Tag<T>> half;
+    return hn::PromoteTo(Tag<T>(), hn::LoadU(half, reinterpret_cast<const hwy::float16_t*>(from)));
+  } else if constexpr (std::same_as<B, Float16>) {
+    std::array<T, lanes<T>> wide;
+    std::ranges::transform(from, from + lanes<T>, wide.begin(), &Float16::widened);
+    return load(wide.data());
+  } else {
+    return load(from);
+  }
+}
+
+template <class T, class B>
+HWY_INLINE Vector<T> load_first_as(const B* from, int64_t count) {
+  if constexpr (std::same_as<T, B>) {
+    return load_first(from, count);
+  } else {
+    std::array<B, lanes<T>> padded{};
+    std::copy_n(from, count, padded.begin());
+    return load_as<T>(padded.data());
+  }
+}
+
+// The dot products of several lines with one vector, which is loaded once for them all. The lines
+// that come next lie `ahead`.
+template <class T, class B>
+HWY_INLINE void add_dots(T* totals, const B* const* lines, int64_t ahead, const T* vector,
+                         int64_t begin, int64_t end) {
+  Vector<T> sums[lines_at_once];
+#pragma GCC unroll 8
+  for (Vector<T>& sum : sums) sum = hn::Zero(Tag<T>());
+  int64_t k = begin;
+  for (; k + lanes<T> <= end; k += lanes<T>) {
+#pragma GCC unroll 8
+    for (int i = 0; i < lines_at_once; ++i) {
+      sums[i] = hn::MulAdd(load_as<T>(lines[i] + k), load(vector + k), sums[i]);
+      __builtin_prefetch(lines[i] + k + ahead, 0, 2);
+    }
+  }
+#pragma GCC unroll 8
+  for (int i = 0; i < lines_at_once; ++i) {
+    if (k < end) {
+      sums[i] = hn::MulAdd(load_first_as<T>(lines[i] + k, end - k), load_first(vector + k, end - k),
+                           sums[i]);
+    }
+    totals[i] += hn::GetLane(hn::SumOfLanes(Tag<T>(), sums[i]));
+  }
+}
+
+template <class T, class B>
+void dot_with_columns(const Product<T, B>& p) {
+  for (int64_t first = 0; first < p.columns; first += lines_at_once) {
+    const B* lines[lines_at_once];
+    T totals[lines_at_once] = {};
+    // Spare lines read the last one again.
+    for (int i = 0; i < lines_at_once; ++i)
+      lines[i] = p.b.at(0, std::min(first + i, p.columns - 1));
+    const int64_t ahead =
+        first + 2 * lines_at_once <= p.columns ? lines_at_once * p.b.column_stride : 0;
+    for (int64_t k = 0; k < p.depth; k += block_depth * lanes<T>)
+      add_dots(totals, lines, ahead, p.a.data, k, std::min(p.depth, k + block_depth * lanes<T>));
+    for (int64_t i = first; i < std::min(first + lines_at_once, p.columns); ++i) {
+      T& out = *p.out.at(0, i);
+      const T total = totals[i - first] + (p.bias ? p.bias[i] : 0);
+      out = p.adds ? out + total : total;
+    }
+  }
+}
+
+// sums += Count rows of b, each times its element of a.
+template <int Count, class T, class B>
+HWY_INLINE void add_rows(T* sums, const Product<T, B>& p, int64_t first) {
+  const B* lines[Count];
+  Vector<T> factors[Count];
+#pragma GCC unroll 8
+  for (int i = 0; i < Count; ++i) {
+    lines[i] = p.b.at(first + i);
+    factors[i] = hn::Set(Tag<T>(), p.a.data[first + i]);
+  }
+  const int64_t ahead = first + 2 * Count <= p.depth ? Count * p.b.row_stride : 0;
+  int64_t column = 0;
+  for (; column + lanes<T> <= p.columns; column += lanes<T>) {
+    Vector<T> sum = load(sums + column);
+#pragma GCC unroll 8
+    for (int i = 0; i < Count; ++i) {
+      sum = hn::MulAdd(factors[i], load_as<T>(lines[i] + column), sum);
+      __builtin_prefetch(lines[i] + column + ahead, 0, 2);
+    }
+    store(sum, sums + column);
+  }
+  for (int i = 0; column < p.columns && i < Count; ++i) {
+    const Vector<T> rest = load_first_as<T>(lines[i] + column, p.columns - column);
+    store(hn::MulAdd(factors[i], rest, load(sums + column)), sums + column);
+  }
+}
+
+template <class T, class B>
+void add_up_rows(const Product<T, B>& whole) {
+  constexpr int64_t widest = 4096;
+  T sums[widest];
+  for (int64_t column = 0; column < whole.columns; column += widest) {
+    const Product<T, B> p = whole.part(0, 1, column, widest);
+    for (int64_t start = 0; start < p.depth; start += block_depth) {
+      std::fill_n(sums, divide_up(p.columns, lanes<T>) * lanes<T>, 0);
+      if (start == 0 && p.bias) std::copy_n(p.bias, p.columns, sums);
+      const int64_t end = std::min(start + block_depth, p.depth);
+      int64_t k = start;
+      for (; k + lines_at_once <= end; k += lines_at_once) add_rows<lines_at_once>(sums, p, k);
+      for (; k < end; ++k) add_rows<1>(sums, p, k);
+      const bool adds = p.adds || start > 0;
+      for (int64_t i = 0; i < p.columns; ++i)
+        *p.out.at(0, i) = adds ? *p.out.at(0, i) + sums[i] : sums[i];
+    }
+  }
+}
+
+template <class T, class B>
+void one_row(const Product<T, B>& p) {
+  p.b.row_stride == 1 ? dot_with_columns(p) : add_up_rows(p);
+}
+
+// A strip of b's columns is copied into vectors, so it may have any strides.
+template <class T>
+void tiny(Product<T> p, ProductRun run) {
+  for (int64_t column = 0; column < p.columns; column += lanes<T>) {
+    const int64_t width = std::min(lanes<T>, p.columns - column);
+    const Vector<T> bias = p.bias ? load_first(p.bias + column, width) : hn::Zero(Tag<T>());
+    T strip[tiny_side][lanes<T>] = {};
+    for (int64_t index = 0; index < run.count; ++index) {
+      const T* b = p.b.at(0, column) + index * run.b;
+      int64_t b_stride = p.b.row_stride;
+      if (p.b.column_stride != 1) {
+        for (int64_t k = 0; k < p.depth; ++k) {
+          for (int64_t j = 0; j < width; ++j) strip[k][j] = b[k * b_stride + j * p.b.column_stride];
+        }
+        b = strip[0];
+        b_stride = lanes<T>;
+      }
+      for (int64_t row = 0; row < p.rows; ++row) {
+        const T* a = p.a.at(row) + index * run.a;
+        T* out = p.out.at(row, column) + index * run.out;
+        Vector<T> sum = bias;
+        for (int64_t k = 0; k < p.depth; ++k)
+          sum = hn::MulAdd(hn::Set(Tag<T>(), a[k * p.a.column_stride]),
+                           load_first(b + k * b_stride, width), sum);
+        store_first(p.adds ? sum + load_first(out, width) : sum, out, width);
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace spool::detail::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <spool/nn/module.h>
+#include <spool/ops/layers/convolution.h>
+
+namespace spool::nn {
+
+// The weights and the biases start uniform within 1 / sqrt(the elements in one weight[i]). Each
+// layer takes its op's options, or a list of them that may end in `.bias = false`.
+
+struct Conv1dLayerOptions {
+  int64_t stride = 1, padding = 0, dilation = 1, groups = 1;
+  bool bias = true;
+};
+
+/// [batch, in, length] to [batch, out, length'].
+class Conv1d : public Layer {
+ public:
+  Conv1d(int64_t in, int64_t out, int64_t kernel, Conv1dLayerOptions options = {});
+  Conv1d(int64_t in, int64_t out, int64_t kernel, const std::same_as<Conv1dOptions> auto& options)
+      : Conv1d(in, out, kernel,
+               {options.stride, options.padding, options.dilation, options.groups}) {}
+
+  Tensor forward(const Tensor& x) override {
+    require_not_moved();
+    return conv1d(x, value_of(weight), value_of(bias), options_);
+  }
+
+  Tensor weight;  ///< [out, in / groups, kernel]
+  Tensor bias;    ///< [out], or undefined
+
+ private:
+  Conv1dOptions options_;
+};
+
+struct Conv2dLayerOptions {
+  Pair stride = 1, padding = 0, dilation = 1;
+  int64_t groups = 1;
+  bool bias = true;
+};
+
+/// [batch, in, height, width] to [batch, out, height', width'].
+class Conv2d : public Layer {
+ public:
+  Conv2d(int64_t in, int64_t out, Pair kernel, Conv2dLayerOptions options = {});
+  Conv2d(int64_t in, int64_t out, Pair kernel, const std::same_as<Conv2dOptions> auto& options)
+      : Conv2d(in, out, kernel,
+               {options.stride, options.padding, options.dilation, options.groups}) {}
+
+  Tensor forward(const Tensor& x) override;
+
+  Tensor weight;  ///< [out, in / groups, kernel height, kernel width]
+  Tensor bias;    ///< [out], or undefined
+
+ private:
+  Conv2dOptions options_;
+};
+
+struct ConvTranspose1dLayerOptions {
+  int64_t stride = 1, padding = 0, output_padding = 0, dilation = 1, groups = 1;
+  bool bias = true;
+};
+
+/// [batch, in, length] to [batch, out, length'], which a stride makes longer.
+class ConvTranspose1d : public Layer {
+ public:
+  ConvTranspose1d(int64_t in, int64_t out, int64_t kernel,
+                  ConvTranspose1dLayerOptions options = {});
+  ConvTranspose1d(int64_t in, int64_t out, int64_t kernel,
+                  const std::same_as<ConvTranspose1dOptions> auto& options)
+      : ConvTranspose1d(in, out, kernel,
+                        {options.stride, options.padding, options.output_padding, options.dilation,
+                         options.groups}) {}
+
+  Tensor forward(const Tensor& x) override {
+    require_not_moved();
+    return conv_transpose1d(x, value_of(weight), value_of(bias), options_);
+  }
+
+  Tensor weight;  ///< [in, out / groups, kernel]
+  Tensor bias;    ///< [out], or undefined
+
+ private:
+  ConvTranspose1dOptions options_;
+};
+
+struct ConvTranspose2dLayerOptions {
+  Pair stride = 1, padding = 0, output_padding = 0, dilation = 1;
+  int64_t groups = 1;
+  bool bias = true;
+};
+
+/// [batch, in, height, width] to [batch, out, height', width'], which a stride makes larger.
+class ConvTranspose2d : public Layer {
+ public:
+  ConvTranspose2d(int64_t in, int64_t out, Pair kernel, ConvTranspose2dLayerOptions options = {});
+  ConvTranspose2d(int64_t in, int64_t out, Pair kernel,
+                  const std::same_as<ConvTranspose2dOptions> auto& options)
+      : ConvTranspose2d(in, out, kernel,
+                        {options.stride, options.padding, options.output_padding, options.dilation,
+                         options.groups}) {}
+
+  Tensor forward(const Tensor& x) override {
+    require_not_moved();
+    return conv_transpose2d(x, value_of(weight), value_of(bias), options_);
+  }
+
+  Tensor weight;  ///< [in, out / groups, kernel height, kernel width]
+  Tensor bias;    ///< [out], or undefined
+
+ private:
+  ConvTranspose2dOptions options_;
+};
+
+}  // namespace spool::nn

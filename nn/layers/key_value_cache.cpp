@@ -1,0 +1,117 @@
+#include <spool/autograd/detail/capture.h>
+#include <spool/autograd/guards.h>
+#include <spool/nn/detail/options.h>
+#include <spool/nn/layers/key_value_cache.h>
+#include <spool/ops/binary.h>
+#include <spool/ops/detail/rules.h>
+#include <spool/ops/sequence_expand.h>
+#include <spool/ops/sequences/sequence_edit.h>
+#include <spool/ops/shapes/factories.h>
+#include <spool/ops/shapes/joins.h>
+#include <spool/ops/shapes/views.h>
+
+#include <algorithm>
+
+namespace spool::nn {
+
+KeyValueCache::KeyValueCache(int64_t capacity) : capacity_(capacity) {
+  detail::check_count("KeyValueCache", "capacity", capacity, 0);
+}
+
+std::vector<int64_t> KeyValueCache::lengths_after(const std::vector<int64_t>& steps) const {
+  detail::note_unrepeatable("uses a KeyValueCache");
+  if (!lengths_.empty() && steps.size() != lengths_.size()) {
+    throw ShapeError("KeyValueCache: it holds {} sequences, but is given {}", lengths_.size(),
+                     steps.size());
+  }
+  std::vector<int64_t> after = steps;
+  for (size_t i = 0; i < lengths_.size(); ++i) after[i] += lengths_[i];
+  if (!after.empty() && std::ranges::max(after) > capacity_) {
+    throw ValueError("KeyValueCache: a sequence would have {} steps, but the capacity is {}",
+                     std::ranges::max(after), capacity_);
+  }
+  return after;
+}
+
+void KeyValueCache::truncate(int64_t length) {
+  detail::check_count("KeyValueCache", "length", length, 0);
+  for (int64_t& own : lengths_) own = std::min(own, length);
+}
+
+Tensor KeyValueCache::positions(const Tensor& x) const {
+  Tensor own = sequence_positions(x);
+  lengths_after(x.lod().lengths().back());
+  if (lengths_.empty()) return own;
+  const UseDevice here(x.device());
+  return own + sequence_expand(from_vector(lengths_), x);
+}
+
+// It is left as the system gives it, so the CPU spends no memory on steps that never come.
+void KeyValueCache::make_room(const Tensor& k, const Tensor& v, int64_t sequences) {
+  const detail::Aside once;
+  for (const auto& [kept, given] : {std::pair(&keys_, &k), std::pair(&values_, &v)}) {
+    const Shape shape = {sequences, given->size(1), capacity_, given->size(-1)};
+    if (lengths_.empty()) *kept = Tensor(detail::Array(shape, given->dtype(), given->device()));
+    if (kept->shape() != shape) {
+      throw ShapeError("KeyValueCache: it holds {} heads of {} features, but is given {}",
+                       kept->size(1), kept->size(3), given->shape());
+    }
+  }
+}
+
+Tensor KeyValueCache::attend(const Tensor& q, const Tensor& k, const Tensor& v,
+                             std::optional<double> scale) {
+  constexpr std::string_view op = "KeyValueCache";
+  if (is_grad_enabled() && (k.requires_grad() || v.requires_grad()))
+    throw TapeError("{}: no gradient can pass through it. Decode under NoGrad.", op);
+  const bool is_ragged = q.rank() == 3 && !q.lod().empty();
+  const auto fits = [&](const Tensor& x) {
+    return x.rank() == (is_ragged ? 3 : 4) && x.size(0) == q.size(0) &&
+           (is_ragged || x.size(2) == q.size(2));
+  };
+  if (!fits(q) || !fits(k) || !fits(v)) {
+    throw ShapeError(
+        "{}: q {}, k {} and v {} must all be [batch, heads, steps, features], or [rows, heads, "
+        "features] with a LoD",
+        op, q.shape(), k.shape(), v.shape());
+  }
+  detail::paired_lod(op, q.lod(), detail::paired_lod(op, k.lod(), v.lod()));
+  const std::vector<int64_t> steps =
+      is_ragged ? q.lod().lengths().back() : std::vector(q.size(0), q.size(2));
+  const std::vector<int64_t> after = lengths_after(steps);
+  make_room(k, v, std::ssize(steps));
+
+  // Some sequences of one length, from the `first` on, as [sequences, heads, steps, features].
+  const auto extend = [&](int64_t first, const Tensor& queries, const Tensor& keys,
+                          const Tensor& values) {
+    const auto with = [&](const Tensor& kept, const Tensor& added) {
+      const Tensor all = slice(slice(kept, 0, first, first + added.size(0)), 2, 0, after[first]);
+      slice(all, 2, after[first] - steps[first], after[first]).assign(added);
+      return all;
+    };
+    return attention(queries, with(keys_, keys), with(values_, values),
+                     {.causal = true, .scale = scale, .from_end = true});
+  };
+  Inputs results;
+  if (!is_ragged && !after.empty() && std::ranges::min(after) == std::ranges::max(after)) {
+    results.push_back(extend(0, q, k, v));
+  } else {
+    for (int64_t i = 0, row = 0; i < std::ssize(steps); row += steps[i++]) {
+      const auto own = [&](const Tensor& x) {
+        return is_ragged ? transpose(reshape(slice(x, 0, row, row + steps[i]),
+                                             {1, steps[i], x.size(1), x.size(2)}),
+                                     1, 2)
+                         : slice(x, 0, i, i + 1);
+      };
+      const Tensor y = extend(i, own(q), own(k), own(v));
+      results.push_back(is_ragged ? transpose(select(y, 0, 0), 0, 1) : y);
+    }
+  }
+  // In a compiled call, the writes must have happened before they are counted.
+  for (const Tensor* kept : {&keys_, &values_}) kept->array().reached(detail::Access::read);
+  lengths_ = after;
+  if (results.empty()) return slice(q, -1, 0, v.size(-1));
+  return detail::as_result(with_lod(results.size() == 1 ? results[0] : concat(results), q.lod()));
+}
+
+}  // namespace spool::nn
