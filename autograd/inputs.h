@@ -27,9 +27,9 @@ class TensorList : public SmallVector<Tensor, 4> {
   TensorList(std::initializer_list<Movable> tensors) {
     for (const Movable& entry : tensors) emplace_back(std::move(entry.tensor));
   }
-  TensorList(const std::vector<Tensor>& tensors) { append(tensors); }
+  TensorList(const std::vector<Tensor>& tensors);
 
-  operator std::vector<Tensor>() const { return {begin(), end()}; }
+  operator std::vector<Tensor>() const;
 
   const Tensor& operator[](size_t index) const { return data()[checked(index)]; }
   Tensor& operator[](size_t index) { return data()[checked(index)]; }

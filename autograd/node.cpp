@@ -1,4 +1,5 @@
 #include <spool/autograd/node.h>
+#include <spool/autograd/operator.h>
 
 #include <atomic>
 
@@ -12,6 +13,21 @@ constinit std::atomic<uint64_t> tape_clock = 0;
 
 Node::Node() = default;
 [[gnu::flatten]] Node::~Node() = default;
+
+TensorList Node::forward(const Inputs& inputs) {
+  TensorList results;
+  if (is_multi_) {
+    results = static_cast<MultiOperator&>(op()).forward(inputs);
+  } else {
+    results.emplace_back(static_cast<Operator&>(op()).forward(inputs));
+  }
+  return results;
+}
+
+Gradients Node::backward(const TensorList& grad_outputs) {
+  if (is_multi_) return static_cast<MultiOperator&>(op()).backward(grad_outputs);
+  return static_cast<Operator&>(op()).backward(grad_outputs[0]);
+}
 
 void Node::stamp() { sequence = tick(); }
 

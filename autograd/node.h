@@ -49,11 +49,11 @@ class Node : public Counted {
   Node();
   ~Node() override;
 
-  virtual OperatorBase& op() = 0;
+  OperatorBase& op() { return *op_; }
   /// A node with a copy of the Operator, and nothing else.
   virtual Ref<Node> copy() const = 0;
-  virtual TensorList forward(const Inputs& inputs) = 0;
-  virtual Gradients backward(const TensorList& grad_outputs) = 0;
+  TensorList forward(const Inputs& inputs);
+  Gradients backward(const TensorList& grad_outputs);
 
   /// Puts the node on the tape, once `edges` is filled: after every node that it depends on.
   void stamp();
@@ -80,9 +80,17 @@ class Node : public Counted {
   static constexpr int taken = -1;  ///< by a pass that is about to free it
   static constexpr int freed = -2;
 
+ protected:
+  void hold(OperatorBase& op, bool is_multi) {
+    op_ = &op;
+    is_multi_ = is_multi;
+  }
+
  private:
   void dispose() final;
 
+  bool is_multi_ = false;
+  OperatorBase* op_ = nullptr;
   Node* next_to_delete_ = nullptr;
 };
 

@@ -85,36 +85,16 @@ namespace detail {
 /// A node and its Operator, in one allocation.
 template <class Op>
 class NodeOf final : public Node {
-  static constexpr bool single = std::derived_from<Op, Operator>;
-  using Base = std::conditional_t<single, Operator, MultiOperator>;
-
  public:
   template <class... Args>
-  explicit NodeOf(Args&&... arguments) : op_(std::forward<Args>(arguments)...) {}
-
-  Base& op() override { return op_; }
-  Ref<Node> copy() const override { return Ref<Node>(new NodeOf(op_)); }
-
-  TensorList forward(const Inputs& inputs) override {
-    TensorList results;
-    if constexpr (single) {
-      results.emplace_back(op().forward(inputs));
-    } else {
-      results = op().forward(inputs);
-    }
-    return results;
+  explicit NodeOf(Args&&... arguments) : operator_(std::forward<Args>(arguments)...) {
+    hold(operator_, std::derived_from<Op, MultiOperator>);
   }
 
-  Gradients backward(const TensorList& grad_outputs) override {
-    if constexpr (single) {
-      return op().backward(grad_outputs[0]);
-    } else {
-      return op().backward(grad_outputs);
-    }
-  }
+  Ref<Node> copy() const override { return Ref<Node>(new NodeOf(operator_)); }
 
  private:
-  Op op_;
+  Op operator_;
 };
 
 }  // namespace detail

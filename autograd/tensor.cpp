@@ -40,15 +40,6 @@ void require_tape(std::string_view op, const Tensor& tensor) {
 
 }  // namespace
 
-// Under create_graph the gradient leads back to its node, so it must not outlive the handles.
-void detail::TensorImpl::forget_retained_grad() const {
-  Notes& kept = *notes_slot(edge);
-  Tensor dropped;
-  const std::scoped_lock lock(kept.grad_mutex);
-  std::swap(kept.grad, dropped);
-  kept.retains_grad = false;
-}
-
 void Tensor::refuse_undefined() {
   throw ValueError(
       "the tensor is undefined: it was never given a value, or it is the grad() of a "

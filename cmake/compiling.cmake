@@ -33,9 +33,21 @@ if(NOT PROJECT_IS_TOP_LEVEL)
   endif()
 endif()
 
-# spool_part(NAME HOT|COLD PATTERN... [EXCEPT REGEX]): an object library, which a unity build
-# compiles as one unit. Hot code runs for each op or each element. Its loops are written in vectors
-# already, so -O3 would only add build time and size. Cold code is worth less of both still.
+# How hard a part is optimized. A HOT one has loops over elements. They are written in vectors already,
+# so -O3 would only add build time and size. A WARM one runs for each op: it is mostly calls and tests,
+# for which these passes of GCC's take a quarter of the build time and gain nothing. The rest is COLD.
+set(flags_HOT -O2 -ftree-vectorize -falign-loops=32)
+set(flags_WARM -O2)
+set(flags_COLD -O1)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  list(APPEND flags_WARM -fno-tree-pta -fno-tree-pre -fno-code-hoisting -fno-gcse -fno-ipa-modref
+    -fno-ipa-icf -fno-devirtualize-speculatively -fno-tree-vectorize -fno-expensive-optimizations
+    -fno-schedule-insns2 -fno-reorder-blocks-and-partition)
+  list(APPEND flags_COLD -fno-tree-pta -fno-ipa-modref)
+endif()
+
+# spool_part(NAME HOT|WARM|COLD PATTERN... [EXCEPT REGEX]): an object library, which a unity build
+# compiles as one unit.
 function(spool_part name heat)
   cmake_parse_arguments(PARSE_ARGV 2 part "" EXCEPT "")
   list(TRANSFORM part_UNPARSED_ARGUMENTS PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE patterns)
@@ -47,9 +59,7 @@ function(spool_part name heat)
   set_target_properties(spool_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON
     CXX_SCAN_FOR_MODULES OFF UNITY_BUILD "${in_units}" UNITY_BUILD_BATCH_SIZE 0)
   target_link_libraries(spool_${name} PRIVATE spool_settings)
-  set(HOT -O2 -ftree-vectorize -falign-loops=32)
-  set(COLD -O1)
-  target_compile_options(spool_${name} PRIVATE "$<${is_optimized}:${${heat}}>")
+  target_compile_options(spool_${name} PRIVATE "$<${is_optimized}:${flags_${heat}}>")
 endfunction()
 
 # spool_library(TARGET [STATIC] PARTS NAME...): spool_x is known to programs as spool::x.

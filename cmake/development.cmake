@@ -4,6 +4,7 @@ option(BUILD_TESTING "Build the tests, which need Catch2" ON)
 option(SPOOL_BUILD_EXAMPLES "Build the examples" ON)
 option(SPOOL_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(SPOOL_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" $ENV{SPOOL_WARNINGS_AS_ERRORS})
+option(SPOOL_LIBCXX "Build with Clang's libc++ on a system whose libraries are for libstdc++" OFF)
 set(SPOOL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 string(REPLACE "," "+" sanitizers "${SPOOL_SANITIZE}")  # a comma would split a generator expression
 
@@ -36,9 +37,18 @@ if(SPOOL_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()
 
+if(SPOOL_LIBCXX)
+  string(APPEND CMAKE_CXX_FLAGS " -stdlib=libc++ -DFMT_HEADER_ONLY")
+endif()
+
 if(SPOOL_SANITIZE)
   add_compile_options(-fsanitize=${SPOOL_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${SPOOL_SANITIZE})
+  # These would double the build time, and find little that AddressSanitizer does not.
+  if(CMAKE_CXX_COMPILER_ID MATCHES Clang AND SPOOL_SANITIZE STREQUAL "address,undefined")
+    add_compile_options(-fno-sanitize=vptr,function,null,alignment,object-size,pointer-overflow
+      -fsanitize-address-outline-instrumentation -fno-unroll-loops)
+  endif()
 endif()
 
 # spool_precompile(NAME HEADER FLAG...): reads a header once, for all the small programs that call

@@ -69,6 +69,18 @@ if(has_onnx)
     FILES_MATCHING PATTERN *.h PATTERN detail EXCLUDE)
 endif()
 
+# A tenth of an archive is the names of its local functions. The gdb printer reads what is kept.
+if(is_static AND CMAKE_STRIP)
+  install(CODE "
+    set(archives \${CMAKE_INSTALL_MANIFEST_FILES})
+    list(FILTER archives INCLUDE REGEX libspool[a-z_]*[.]a$)
+    list(TRANSFORM archives PREPEND \"\$ENV{DESTDIR}\")
+    if(CMAKE_INSTALL_CONFIG_NAME STREQUAL Release)
+      execute_process(COMMAND \"${CMAKE_STRIP}\" --discard-all --keep-section=*.debug_*
+        --wildcard --keep-symbol=_ZTV* \${archives})
+    endif()")
+endif()
+
 # For pkg-config. An archive cannot be linked without its libraries, so they do not wait for
 # --static. A shared library lists none of them, since pkg-config would ask for their headers.
 set(pc_requires "fmt >= ${fmt_major}, fmt < ${next_fmt_major}")

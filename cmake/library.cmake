@@ -1,21 +1,19 @@
 # The library spool::spool, and a smaller one for a first run on this machine.
 
-spool_part(core HOT core/*.cpp EXCEPT "kernels/(cpu/|gpu/|built_in)|graph/")
+spool_part(core WARM core/*.cpp EXCEPT "kernels/(cpu/|gpu/|built_in)")
 spool_part(cpu HOT core/kernels/cpu/*.cpp EXCEPT vector_kernels)
-spool_part(graph HOT core/graph/*.cpp)
-spool_part(tape HOT autograd/*.cpp transforms/*.cpp)
-spool_part(ops HOT ops/*.cpp)
-spool_part(nn HOT nn/*.cpp EXCEPT mpi/)
-spool_part(csv HOT io/csv/*.cpp)
+spool_part(tape WARM autograd/*.cpp transforms/*.cpp)
+spool_part(ops WARM ops/*.cpp)
+spool_part(nn WARM nn/*.cpp io/csv/*.cpp EXCEPT mpi/)
 spool_part(tools COLD debug/*.cpp io/*.cpp train/*.cpp EXCEPT "csv/|mpi/")
-set(common_parts core cpu graph tape ops nn csv tools)
+set(common_parts core cpu tape ops nn tools)
 
-# The gdb printer needs the layout of a Tensor, which the compiler describes beside its code only.
-# In a library that has no other debug information, it is kept small, and names no local folder.
-set(sparing -gz $<$<CXX_COMPILER_ID:GNU>:-fno-var-tracking>
-  -ffile-prefix-map=${PROJECT_SOURCE_DIR}=. -ffile-prefix-map=${PROJECT_BINARY_DIR}=.)
-set_source_files_properties(autograd/tensor.cpp PROPERTIES
-  COMPILE_OPTIONS "-g;$<$<NOT:$<CONFIG:Debug,RelWithDebInfo>>:${sparing}>")
+# The gdb printer needs the layout of a Tensor. In a library that has no other debug information, that
+# is kept small, and names no local folder.
+set(describing -g $<IF:$<CXX_COMPILER_ID:GNU>,-femit-class-debug-always,-fstandalone-debug>)
+set(sparing -gz -ffile-prefix-map=${PROJECT_SOURCE_DIR}=. -ffile-prefix-map=${PROJECT_BINARY_DIR}=.)
+set_source_files_properties(autograd/tensor_impl.cpp PROPERTIES
+  COMPILE_OPTIONS "${describing};$<$<NOT:$<CONFIG:Debug,RelWithDebInfo>>:${sparing}>")
 
 # The vector kernels, once for each instruction set.
 set(instruction_sets baseline)
@@ -25,7 +23,11 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   list(PREPEND highway_targets HWY_AVX3 HWY_AVX2)
 endif()
 foreach(name target IN ZIP_LISTS instruction_sets highway_targets)
-  spool_part(${name} HOT core/kernels/cpu/vector_kernels.cpp)
+  set(heat HOT)
+  if(name STREQUAL baseline AND avx2 IN_LIST instruction_sets)
+    set(heat WARM)  # it has no vectors there
+  endif()
+  spool_part(${name} ${heat} core/kernels/cpu/vector_kernels.cpp)
   target_compile_definitions(spool_${name} PRIVATE SPOOL_KERNELS=${name} SPOOL_TARGET=${target})
 endforeach()
 
@@ -42,20 +44,26 @@ function(library_with target sets drivers)
   target_link_libraries(${target} PUBLIC fmt::fmt PRIVATE ${private_libraries} ${CMAKE_DL_LIBS})
 endfunction()
 
+if(NOT PROJECT_IS_TOP_LEVEL)
+  library_with(spool "${instruction_sets}" "${SPOOL_DRIVERS}")
+  return()
+endif()
+
+set(best baseline)
+if(avx2 IN_LIST instruction_sets AND NOT CMAKE_CROSSCOMPILING)
+  include(CheckSourceRuns)
+  check_source_runs(CXX "int main() { return !__builtin_cpu_supports(\"avx2\"); }" SPOOL_RUNS_AVX2)
+  check_source_runs(CXX "int main() { return !__builtin_cpu_supports(\"avx512bw\"); }" SPOOL_RUNS_AVX512)
+  if(SPOOL_RUNS_AVX512)
+    set(best avx512)
+  elseif(SPOOL_RUNS_AVX2)
+    set(best avx2)
+  endif()
+endif()
+if(SPOOL_SANITIZE)
+  set(instruction_sets ${best})  # each takes minutes there
+endif()
 library_with(spool "${instruction_sets}" "${SPOOL_DRIVERS}")
 
 # spool::here has only this processor's instruction set, and no GPU. It is never installed.
-if(PROJECT_IS_TOP_LEVEL)
-  set(best baseline)
-  if(avx2 IN_LIST instruction_sets AND NOT CMAKE_CROSSCOMPILING)
-    include(CheckSourceRuns)
-    check_source_runs(CXX "int main() { return !__builtin_cpu_supports(\"avx2\"); }" SPOOL_RUNS_AVX2)
-    check_source_runs(CXX "int main() { return !__builtin_cpu_supports(\"avx512bw\"); }" SPOOL_RUNS_AVX512)
-    if(SPOOL_RUNS_AVX512)
-      set(best avx512)
-    elseif(SPOOL_RUNS_AVX2)
-      set(best avx2)
-    endif()
-  endif()
-  library_with(spool_here ${best} "" STATIC EXCLUDE_FROM_ALL)
-endif()
+library_with(spool_here ${best} "" STATIC EXCLUDE_FROM_ALL)

@@ -30,6 +30,16 @@ void check_level(size_t index, const std::vector<int64_t>& level) {
 
 }  // namespace
 
+struct Lod::Shared final : detail::Counted {
+  Levels levels;
+};
+
+int Lod::count_levels() const { return static_cast<int>(shared_->levels.size()); }
+
+bool Lod::equals(const Lod& other) const {
+  return shared_ && other.shared_ && shared_->levels == other.shared_->levels;
+}
+
 Lod Lod::from_offsets(Levels offsets) {
   for (size_t i = 0; i < offsets.size(); ++i) {
     check_level(i, offsets[i]);

@@ -31,7 +31,7 @@ class Lod {
   Levels lengths() const;
 
   bool empty() const { return !shared_; }
-  int levels() const { return shared_ ? static_cast<int>(shared_->levels.size()) : 0; }
+  int levels() const { return shared_ ? count_levels() : 0; }
 
   /// The offsets of one level, valid as long as a copy of this Lod lives.
   std::span<const int64_t> level(int index) const;
@@ -40,15 +40,13 @@ class Lod {
   /// The count of rows that the last level covers.
   int64_t rows() const { return level(-1).back(); }
 
-  bool operator==(const Lod& other) const {
-    return shared_ == other.shared_ ||
-           (shared_ && other.shared_ && shared_->levels == other.shared_->levels);
-  }
+  bool operator==(const Lod& other) const { return shared_ == other.shared_ || equals(other); }
 
  private:
-  struct Shared final : detail::Counted {
-    Levels levels;
-  };
+  struct Shared;
+
+  int count_levels() const;
+  bool equals(const Lod& other) const;
 
   detail::Ref<Shared> shared_;
 };

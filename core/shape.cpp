@@ -20,6 +20,8 @@ void detail::refuse_size(uint64_t size) {
   throw ShapeError("the size {} does not fit in a signed 64-bit integer", size);
 }
 
+Shape::Shape(const std::vector<int64_t>& sizes) { assign(sizes); }
+
 int64_t Shape::numel() const {
   // The other axes of an empty shape must fit too: their product is a stride.
   int64_t product = 1;

@@ -41,7 +41,7 @@ class Shape {
 
   Shape() = default;
   Shape(std::initializer_list<detail::Size> sizes) { assign(sizes); }
-  Shape(const std::vector<int64_t>& sizes) { assign(sizes); }
+  Shape(const std::vector<int64_t>& sizes);
   template <detail::Integer T>
   Shape(const std::vector<T>& sizes) {
     assign(sizes);

@@ -43,6 +43,10 @@ TensorMap read_safetensors(const std::string& path, const SafetensorsOptions& op
 
 }  // namespace
 
+void save_safetensors(const std::string& path, const TensorMap& tensors) {
+  save_safetensors(path, tensors, {});
+}
+
 void save_safetensors(const std::string& path, const TensorMap& tensors, const Metadata& metadata) {
   for (const auto& [name, tensor] : tensors) {
     if (!tensor.defined())

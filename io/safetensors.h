@@ -17,8 +17,8 @@ using Metadata = std::map<std::string, std::string>;
 ///
 /// A ValueError refuses an undefined tensor, text that is not UTF-8, the name "__metadata__", and
 /// metadata keys that start with "spool.lod.", under which the LoDs are kept.
-void save_safetensors(const std::string& path, const TensorMap& tensors,
-                      const Metadata& metadata = {});
+void save_safetensors(const std::string& path, const TensorMap& tensors, const Metadata& metadata);
+void save_safetensors(const std::string& path, const TensorMap& tensors);
 
 /// Reads every tensor. float16 and bfloat16 are widened to float32, int8, int16 and uint16 to
 /// int32, and uint32 to int64. A file that is missing, cut short or corrupt, or that has any other

@@ -91,7 +91,7 @@ class Checkpoint {
                         std::function<void(const Tensor&)> set);
   Checkpoint& add_generator(const std::string& name, const std::function<Generator&()>& generator);
 
-  std::vector<Part> parts_;
+  detail::SmallVector<Part, 1> parts_;
 };
 
 }  // namespace spool::nn

@@ -32,7 +32,7 @@ configure release -B "$work/build" -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROC
   -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ -DCMAKE_SYSROOT="$sysroot" \
   -DCMAKE_FIND_ROOT_PATH_MODE_{INCLUDE,LIBRARY,PACKAGE}=ONLY -DCMAKE_FIND_ROOT_PATH_MODE_PROGRAM=NEVER \
   -DSPOOL_{BUILD_EXAMPLES,CUDA,INSTALL,MPI,OPENCL}=OFF \
-  -DSPOOL_TESTS="${1:-tests/(core/kernels/(kernels|fast_paths)|ops/(attention|convolution|linalg|pooling|ranges|registry|sampling))_test}"
+  -DSPOOL_TESTS="${1:-tests/(core/kernels/(kernels|fast_paths)|ops/(.*/)?(attention|convolution|linalg|decompositions|pooling|ranges|registry|sampling))_test}"
 ninja -C "$work/build" -j "$(nproc)" -k 0 spool_tests
 tests=$work/build/tests/spool_tests
 

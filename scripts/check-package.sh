@@ -118,4 +118,4 @@ int main() { fmt::print("{}\n", 1); }
 END
 )
 echo "compile time: $with_spool ms with spool, $without ms with standard headers and fmt"
-((with_spool <= 3 * without)) || fail "that is more than three times as long"
+((2 * with_spool <= 3 * without)) || fail "that is more than half as long again"

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Fuzzes the file readers under ASan and UBSan: scripts/fuzz.sh [SECONDS EACH] [READER]...
-# An input that breaks one is kept in build/fuzz, and build/fuzz/fuzz_READER FILE replays it.
+# An input that breaks one is kept in build/fuzz. `build/fuzz/tests/fuzz/fuzz_READER FILE` replays it.
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
@@ -14,18 +14,14 @@ if [[ ! $seconds =~ ^[1-9][0-9]*$ ]]; then
   exit 2
 fi
 
-install_packages build models onnx fuzz
-# The fuzzers replace some of the library's objects, so it is built file by file.
-configure release -B build/fuzz-library -DBUILD_TESTING=OFF -DCMAKE_UNITY_BUILD=OFF
-build fuzz-library spool
-cmake -S tests/fuzz -B build/fuzz -G Ninja -DCMAKE_CXX_COMPILER=clang++-19 \
-  -DSPOOL_BUILD_DIR="$root/build/fuzz-library" >/dev/null
+install_packages build test models onnx sanitizers
+configure fuzz
 
 for reader in "${readers[@]}"; do
   build fuzz "fuzz_$reader"
   mkdir -p "build/fuzz/corpus/$reader"
   # No input this small has a right to a large allocation, or to much time.
-  "build/fuzz/fuzz_$reader" -max_total_time="$seconds" -max_len=4096 -malloc_limit_mb=64 \
+  "build/fuzz/tests/fuzz/fuzz_$reader" -max_total_time="$seconds" -max_len=4096 -malloc_limit_mb=64 \
     -timeout=10 -verbosity=0 -print_funcs=0 -print_final_stats=1 \
     -artifact_prefix="build/fuzz/$reader-" \
     "build/fuzz/corpus/$reader" "tests/fuzz/seeds/$reader"

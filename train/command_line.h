@@ -1,8 +1,8 @@
 #pragma once
 
 #include <spool/core/base/error.h>
+#include <spool/core/system/from_chars.h>
 
-#include <charconv>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -28,7 +28,8 @@ class CommandLine {
     return add(
         {name, "N", help,
          [&value, name, least](std::string_view text) {
-           const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+           const auto [end, error] =
+               detail::from_chars(text.data(), text.data() + text.size(), value);
            if (error != std::errc() || end != text.data() + text.size() || !(value >= least)) {
              throw ValueError("{} takes a {} of at least {}, not {:?}", name,
                               std::is_integral_v<Number> ? "whole number" : "number", least, text);

@@ -6,7 +6,9 @@
 #include <spool/autograd/inputs.h>
 #include <spool/core/base/function_ref.h>
 #include <spool/core/detail/interception.h>
+#include <spool/core/kernels/primitives/formula.h>
 
+#include <optional>
 #include <type_traits>
 #include <vector>
 
@@ -23,6 +25,8 @@ class Settings {
 
   std::vector<Scalar> numbers;
   std::vector<Lod> lods;
+  /// The op is this function of its one input.
+  std::optional<kernels::Formula> formula;
   /// If not, the op is known only by the ops that it runs, as a user's Operator is.
   bool are_shown = true;
 

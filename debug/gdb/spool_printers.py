@@ -18,6 +18,8 @@ DTYPES = [
     ("int64", "long"),
     ("uint8", "unsigned char"),
     ("bool", "bool"),
+    ("float16", "unsigned short"),
+    ("bfloat16", "unsigned short"),
 ]
 
 
@@ -56,6 +58,8 @@ def describe_tensor(tensor: gdb.Value) -> str:
     dtype, element = DTYPES[int(array["dtype_"])]
     if int(array["device_"]["id_"]):
         values = ["on a device"]
+    elif element == "unsigned short":
+        values = ["..."]
     else:
         values = first_values(array, shape, element) + ["..."] * (int(array["numel_"]) > SHOWN)
     text = f"Tensor({shape}, {dtype}, {{{', '.join(values)}}}"

@@ -116,6 +116,11 @@ CsvTable read_table(const Sheet& sheet, const CsvOptions& options) {
 }  // namespace
 }  // namespace detail::csv
 
+bool CsvColumn::operator==(const CsvColumn&) const = default;
+bool CsvColumns::operator==(const CsvColumns&) const = default;
+
+CsvTable load_csv(const std::string& path) { return load_csv(path, {}); }
+
 CsvTable load_csv(const std::string& path, const CsvOptions& options) try {
   detail::csv::check_options(options);
   return detail::csv::read_table(detail::csv::Sheet(path, options), options);

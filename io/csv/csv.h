@@ -13,7 +13,7 @@ struct CsvColumn {
   /// A text column's labels, sorted: class i is classes[i]. Empty for a column of numbers.
   std::vector<std::string> classes = {};
 
-  bool operator==(const CsvColumn&) const = default;
+  bool operator==(const CsvColumn&) const;
 };
 
 /// What a table's numbers stand for.
@@ -21,7 +21,7 @@ struct CsvColumns {
   std::vector<CsvColumn> features;
   std::optional<CsvColumn> target = {};
 
-  bool operator==(const CsvColumns&) const = default;
+  bool operator==(const CsvColumns&) const;
 };
 
 struct CsvTable {
@@ -70,6 +70,7 @@ struct CsvOptions {
 ///
 /// What is wrong or ambiguous throws a FileError that names the line, the column, and the option
 /// that settles it.
-CsvTable load_csv(const std::string& path, const CsvOptions& options = {});
+CsvTable load_csv(const std::string& path, const CsvOptions& options);
+CsvTable load_csv(const std::string& path);
 
 }  // namespace spool

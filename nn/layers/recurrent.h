@@ -63,7 +63,7 @@ class Recurrent : public Layer {
   int64_t in_;
   int64_t hidden_;
   RecurrentOptions options_;
-  std::vector<Weights> weights_;  ///< for each layer and direction
+  detail::SmallVector<Weights, 1> weights_;  ///< for each layer and direction
 };
 
 enum class Nonlinearity : uint8_t { tanh, relu };

@@ -21,7 +21,7 @@ class Adagrad : public Optimizer {
  private:
   void update(const Update& update) override;
 
-  std::vector<AdagradOptions> options_;
+  detail::SmallVector<AdagradOptions, 1> options_;
 };
 
 }  // namespace spool::optim

@@ -22,7 +22,7 @@ class Adam : public Optimizer {
  private:
   void update(const Update& update) override;
 
-  std::vector<AdamOptions> options_;
+  detail::SmallVector<AdamOptions, 1> options_;
 };
 
 struct AdamWOptions {
@@ -43,7 +43,7 @@ class AdamW : public Optimizer {
  private:
   void update(const Update& update) override;
 
-  std::vector<AdamWOptions> options_;
+  detail::SmallVector<AdamWOptions, 1> options_;
 };
 
 }  // namespace spool::optim

@@ -253,7 +253,7 @@ void Optimizer::load_state_dict(const TensorMap& state) {
   require_not_moved();
   detail::StateReader reader(state);
   const auto new_steps = static_cast<int64_t>(reader.number("step"));
-  std::vector<Group> new_groups = groups_;
+  auto new_groups = groups_;
   for (size_t group = 0; group < groups(); ++group)
     new_groups[group].lr = reader.number(rate_key(group));
 

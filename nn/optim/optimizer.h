@@ -104,7 +104,7 @@ class Optimizer {
   void prepare_state(Slot& slot) const;
 
   std::string name_;
-  std::vector<Group> groups_;
+  detail::SmallVector<Group, 1> groups_;
   std::vector<Slot> slots_;
   Schedule schedule_;
   int64_t steps_ = 0;

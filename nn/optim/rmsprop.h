@@ -22,7 +22,7 @@ class RMSprop : public Optimizer {
  private:
   void update(const Update& update) override;
 
-  std::vector<RMSpropOptions> options_;
+  detail::SmallVector<RMSpropOptions, 1> options_;
 };
 
 }  // namespace spool::optim

@@ -20,7 +20,7 @@ class SGD : public Optimizer {
  private:
   void update(const Update& update) override;
 
-  std::vector<SGDOptions> options_;
+  detail::SmallVector<SGDOptions, 1> options_;
 };
 
 }  // namespace spool::optim

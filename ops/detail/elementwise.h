@@ -18,7 +18,11 @@ class Unary : public Operator {
     return y;
   }
 
-  Settings shown_settings() const override { return {}; }
+  Settings shown_settings() const override {
+    Settings settings;
+    settings.formula = Function;
+    return settings;
+  }
 };
 
 /// A backward formula in one pass. It is off the tape, so only for when no graph is being created.

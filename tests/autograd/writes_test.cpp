@@ -5,7 +5,7 @@
 
 namespace {
 
-auto count_warnings(const std::function<void()>& call) {
+auto count_warnings(FunctionRef<void()> call) {
   return std::ranges::count(warnings_of(call), '\n');
 }
 
@@ -60,7 +60,7 @@ TEST_CASE("assigning values that require a gradient warns, once for each place")
   });
   CHECK(std::ranges::count(text, '\n') == 1);
   for (const std::string& part :
-       {fmt::format("writes_test.cpp:{}", line), std::string("detach"), std::string("put")})
+       {site(fmt::format("writes_test.cpp:{}", line)), std::string("detach"), std::string("put")})
     CHECK(contains(text, part));
   CHECK(same(out, tensor({3, 0})));
   CHECK(count_warnings([&] { slice(out, 0, 1, 2).assign(w); }) == 1);

@@ -279,7 +279,7 @@ TEST_CASE("a thread hears of its bad index though another has waited first", "[d
   CHECK(refuses<IndexError>(
       [] {
         const Tensor hot = one_hot(arange(3), 2);
-        std::thread([] { refuses<IndexError>(synchronize); }).join();
+        std::thread([] { refuses<IndexError>(&synchronize); }).join();
         (void)(hot + 1);
       },
       {"one_hot", "index 2"}));

@@ -7,7 +7,10 @@
 
 namespace {
 
-std::string this_file_at(int line) { return fmt::format("debugger_test.cpp:{}", line); }
+std::string this_file_at(int line) {
+  return SPOOL_WITH_LIBDW ? fmt::format("at debugger_test.cpp:{}", line)
+                          : "(build spool with libdw to see its line)";
+}
 
 std::string console_session(const Tensor& y, const std::string& script) {
   std::istringstream input(script);
@@ -40,7 +43,7 @@ TEST_CASE("the first NaN of a forward pass throws, with the op, the line and the
     const auto attempt = [&] { exp(sqrt(x)); };
     const std::string line = this_file_at(__LINE__ - 1);
     CHECK(refuses<NanError>(
-        attempt, {"Sqrt at " + line, "forward", "\"x\": float32 [3], from -1 to 4, 1 zero"}));
+        attempt, {"Sqrt " + line, "forward", "\"x\": float32 [3], from -1 to 4, 1 zero"}));
   }
   CHECK(any(isnan(sqrt(x))).item<bool>());
 }
@@ -50,7 +53,7 @@ TEST_CASE("the first NaN of a backward pass throws, with the forward line") {
   const DebugMode debug;
   const std::string line = this_file_at(__LINE__ + 1);
   const Tensor y = sum(sqrt(x) * 0);
-  CHECK(refuses<NanError>([&] { y.backward(); }, {"Sqrt at " + line, "backward", "1 NaN"}));
+  CHECK(refuses<NanError>([&] { y.backward(); }, {"Sqrt " + line, "backward", "1 NaN"}));
   CHECK_FALSE(x.grad().defined());
 }
 
@@ -58,14 +61,16 @@ TEST_CASE(
     "DebugMode warns once for a line that stretches both operands, and of a NaN from outside") {
   std::vector<std::string> warnings;
   const DebugMode debug({.on_warning = [&](const std::string& text) { warnings.push_back(text); }});
+  // Where lines are not known, a place is known by its shapes.
+  const std::array sizes = SPOOL_WITH_LIBDW ? std::array{3, 4, 5} : std::array{3, 3, 3};
   const int line = __LINE__ + 1;
-  for (int64_t rows = 3; rows < 6; ++rows) ones({rows, 1}) - ones({rows});
+  for (const int64_t rows : sizes) ones({rows, 1}) - ones({rows});
   ones({3, 1}) * ones({1, 3});
   ones({3, 2}) + ones({2});
   matmul(ones({2, 3, 1}), ones({1, 3}));
   REQUIRE(warnings.size() == 1);
   CHECK(contains(warnings[0],
-                 "Sub at " + this_file_at(line) + " stretches both [3, 1] and [3], to [3, 3]"));
+                 "Sub " + this_file_at(line) + " stretches both [3, 1] and [3], to [3, 3]"));
 
   exp(exp(tensor({NAN})));
   REQUIRE(warnings.size() == 2);
@@ -90,13 +95,13 @@ TEST_CASE("the console steps, breaks, prints and checks") {
   const std::string text = console_session(sum(h * h),
                                            "help\nlist\ngrad h\n\nbreak add\nbreak x\nc\nprint "
                                            "in1\ngrad my bias\np h\ncheck 2\ncontinue\nc\nquit\n");
-  for (const char* part :
-       {"check [all] [2]",
-        "3  Add \"h\" [2, 2]  debugger_test.cpp:", "has no complete gradient yet", "step 1/4: Sum",
-        "Stopped at Add.\nstep 3/4: Add at debugger_test.cpp:", "rule  da = sum_to(g, a)",
-        "summed over axes [0]  (leaf complete)", "tensor([10., 20.])", "tensor([ 56., 104.])",
-        "[[12., 24.]", "gradcheck passed, to second order.", "Stopped at \"x\"",
-        "The pass is over"}) {
+  for (const std::string& part : std::vector<std::string>{
+           "check [all] [2]", site("3  Add \"h\" [2, 2]  debugger_test.cpp:"),
+           "has no complete gradient yet", "step 1/4: Sum",
+           site("Stopped at Add.\nstep 3/4: Add at debugger_test.cpp:"), "rule  da = sum_to(g, a)",
+           "summed over axes [0]  (leaf complete)", "tensor([10., 20.])", "tensor([ 56., 104.])",
+           "[[12., 24.]", "gradcheck passed, to second order.", "Stopped at \"x\"",
+           "The pass is over"}) {
     CHECK(contains(text, part));
   }
   CHECK(same(x.grad(), 4 * h.detach()));
@@ -142,7 +147,7 @@ TEST_CASE("DebugMode also watches writes in place, sums of gradients and compari
   CHECK(refuses<NanError>([&] { sum(sqrt(x) - sqrt(x)).backward(); }, {"Accumulate", "backward"}));
   equal(ones({3, 1}), ones({3}));
   REQUIRE(warnings.size() == 1);
-  CHECK(contains(warnings[0], "equal at debugger_test.cpp"));
+  CHECK(contains(warnings[0], "equal " + site("at debugger_test.cpp")));
 }
 
 TEST_CASE("check all marks the wrong step and goes to it") {

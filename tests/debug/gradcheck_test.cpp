@@ -126,7 +126,7 @@ TEST_CASE("gradcheck names the Operator, its line and its mistake in the middle 
   INFO(report);
   CHECK_FALSE(report);
   CHECK(report.culprit == "Planted");
-  CHECK(report.where == fmt::format("gradcheck_test.cpp:{}", suspect.planted_line));
+  CHECK(report.where == site(fmt::format("gradcheck_test.cpp:{}", suspect.planted_line)));
   CHECK(report.input == input);
   CHECK(contains(report.diagnosis, diagnosis));
 }
@@ -262,7 +262,7 @@ TEST_CASE("the matchers pass what is right, and describe what is not") {
   Suspect suspect(Fault::wrong_sign);
   const auto right = has_right_gradients({suspect.gain});
   CHECK_FALSE(right.match([&] { return suspect.loss(); }));
-  CHECK(contains(right.describe(), "Planted at gradcheck_test.cpp"));
+  CHECK(contains(right.describe(), "Planted " + site("at gradcheck_test.cpp")));
 }
 
 TEST_CASE("a result that cancels raises no alarm, and is not called a kink") {
@@ -393,7 +393,8 @@ TEST_CASE("a deliberate detach() is told from any other way off the tape") {
   const auto halved = [](const Inputs& in) { return in[0] * in[0].detach(); };
   const GradcheckReport cut = gradcheck(halved, {x});
   CHECK(cut.culprit.empty());
-  CHECK(contains(cut.diagnosis, fmt::format("from detach() at gradcheck_test.cpp:{},", line)));
+  CHECK(
+      contains(cut.diagnosis, site(fmt::format("from detach() at gradcheck_test.cpp:{},", line))));
   const auto straight_through = [](const Inputs& in) {
     return in[0] + (round(in[0]) - in[0]).detach();
   };

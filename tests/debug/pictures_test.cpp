@@ -47,7 +47,8 @@ std::string page_after(std::string html, const std::string& keys) {
 
 TEST_CASE("to_dot draws each op and leaf, and names stay text") {
   const std::string dot = to_dot(small_pictured_loss());
-  CHECK(contains(dot, R"(n1 [label="Tanh\nhidden [5, 3]\nlod [[0, 2, 5]]\npictures_test.cpp:)"));
+  CHECK(contains(dot,
+                 site(R"(n1 [label="Tanh\nhidden [5, 3]\nlod [[0, 2, 5]]\npictures_test.cpp:)")));
   CHECK(contains(dot, R"(n3 -> n2 [label=" 1"])"));
   CHECK(contains(dot, R"(onerror=\"document.title='owned'\"> \\N &amp;lt; {{story}}\\n\\xff [3])"));
   CHECK(refuses<TapeError>([] { to_dot(ones({})); }, {"to_dot", "no tape"}));
@@ -88,9 +89,9 @@ TEST_CASE("in a browser, the arrow keys step through the pass, and names stay te
           "[.chromium]") {
   const std::string page =
       page_after(to_html(small_pictured_loss()), "'ArrowRight', 'End', 'ArrowLeft'");
-  for (const char* part :
-       {"step 3 of 3", "<h2 class=\"\">Add", "pictures_test.cpp:", "da = sum_to(g, a)",
-        "over axis 0", "LoD [[0, 2, 5]]", "&lt;/script&gt;&lt;img src=x", "<title>spool"}) {
+  for (const std::string& part : std::vector<std::string>{
+           "step 3 of 3", "<h2 class=\"\">Add", site("pictures_test.cpp:"), "da = sum_to(g, a)",
+           "over axis 0", "LoD [[0, 2, 5]]", "&lt;/script&gt;&lt;img src=x", "<title>spool"}) {
     CHECK(contains(page, part));
   }
   CHECK(page.find("<img") == std::string::npos);

@@ -21,6 +21,7 @@ inline std::set<std::filesystem::path> folders_with(const std::string& file) {
   for (const auto& entry : std::filesystem::directory_iterator(other ? other : tiny_models)) {
     if (exists(entry.path() / file)) folders.insert(entry.path());
   }
+  CHECK((other || !folders.empty()));
   return folders;
 }
 

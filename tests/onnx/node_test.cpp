@@ -13,11 +13,8 @@ std::vector<fs::path> node_cases() {
   const char* chosen = std::getenv("SPOOL_ONNX_NODE_TESTS");
   const fs::path folder = chosen ? chosen : "/usr/share/libonnx-testdata/data/node";
   std::vector<fs::path> cases;
-  if (!fs::is_directory(folder)) {
-    WARN(folder << " is not there. Debian's package libonnx-testdata has it.");
-    return cases;
-  }
   for (const auto& entry : fs::directory_iterator(folder)) cases.push_back(entry.path());
+  REQUIRE(!cases.empty());
   std::ranges::sort(cases);
   return cases;
 }
@@ -84,7 +81,7 @@ TEST_CASE("each of ONNX's node tests passes, or is refused by name", "[onnx-node
       [](NodeCase& each) { check_node_outputs(each.model.run(each.inputs), each); });
   const size_t all = node_cases().size();
   if (std::getenv("SPOOL_ONNX_NODE_TESTS")) fmt::print("{} of {} node tests ran\n", passed, all);
-  CHECK((passed >= 680 || all == 0));
+  CHECK(passed >= 680);
 }
 
 TEST_CASE("ONNX's node tests pass when compiled", "[onnx-nodes]") {

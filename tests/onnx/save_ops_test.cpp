@@ -1,4 +1,6 @@
 // Each op's ONNX form.
+#include <spool/ops/detail/elementwise.h>
+
 #include <set>
 
 #include "onnx/exports.h"
@@ -24,7 +26,7 @@ onnx::SaveOptions freeing(const Sample& sample, int64_t size) {
   return options;
 }
 
-std::string refusal_of(const std::function<void()>& call) {
+std::string refusal_of(FunctionRef<void()> call) {
   try {
     call();
     return {};
@@ -57,15 +59,13 @@ bool check_with_free_size(const std::string& name, const Sample& sample, int64_t
   return refusal.empty();
 }
 
-template <class F>
-void check_on_matrices(const std::string& name, const F& f) {
+void check_on_matrices(const std::string& name, FunctionRef<Tensor(const Tensor&)> f) {
   check_export(name, [&](Inputs x) { return f(x[0]); },
                {{randn({4, 6})}, {randn({9, 11})}, {randn({1, 5})}, {randn({2, 300})}},
                {.free_axes = {{"rows", "columns"}}});
 }
 
-template <class F>
-void check_on_sequences(const std::string& name, const F& f) {
+void check_on_sequences(const std::string& name, FunctionRef<Tensor(const Tensor&)> f) {
   check_export(name, [&](Inputs x) { return f(x[0]); },
                {{ragged_rows({2, 4, 1}, 3)},
                 {ragged_rows({0, 7, 0, 0, 1, 12, 3, 0}, 3)},
@@ -106,10 +106,32 @@ TEST_CASE("each registered Operator is exported, or refused by name", "[onnx-exp
   CHECK(freed > samples);
 }
 
+namespace {
+
+// An op that the exporter has never heard of, as a new one in the library is.
+template <detail::kernels::Formula Function>
+struct Newcomer final : detail::Unary<Function, detail::Keep::nothing> {
+  std::string_view name() const override { return "Newcomer"; }
+  Gradients backward(const Tensor& grad) override { return {grad}; }
+};
+
+template <detail::kernels::Formula... Functions>
+void check_newcomers() {
+  const auto check = [](const auto& f) { CHECK_NOTHROW(check_on_matrices("newcomer", f)); };
+  (check([](const Tensor& x) { return record<Newcomer<Functions>>({tanh(x) * 0.9}); }), ...);
+}
+
+}  // namespace
+
+TEST_CASE("a function of each element is exported by its formula alone", "[onnx-exports]") {
+  using enum detail::kernels::Formula;
+  check_newcomers<sign, sinh, asinh, atanh, gelu, gelu_tanh, log_sigmoid, hardswish>();
+}
+
 #define CHECK_FORM(check, ...) check(#__VA_ARGS__, [](const Tensor& x) { return __VA_ARGS__; })
 
 TEST_CASE("ops without a gradient are exported", "[onnx-exports]") {
-  const auto check = [](const std::string& text, const auto& f) {
+  const auto check = [](const std::string& text, FunctionRef<Tensor(const Tensor&)> f) {
     CHECK_NOTHROW(check_on_matrices(text.substr(0, text.find('/')), f));
   };
   CHECK_FORM(check, where(not_equal(x > 0, x <= 0.5), x, -1));
@@ -137,7 +159,7 @@ TEST_CASE("ops without a gradient are exported", "[onnx-exports]") {
 }
 
 TEST_CASE("numbers that follow a free axis are exported as formulas", "[onnx-exports]") {
-  const auto check = [](const std::string& text, const auto& f) {
+  const auto check = [](const std::string& text, FunctionRef<Tensor(const Tensor&)> f) {
     CHECK_NOTHROW(check_on_matrices(text.substr(0, text.find('/')), f));
   };
   CHECK_FORM(check, reshape(x, {x.size(1), -1}));
@@ -167,7 +189,7 @@ TEST_CASE("numbers that follow a free axis are exported as formulas", "[onnx-exp
 }
 
 TEST_CASE("ops on ragged tensors are exported with their offsets", "[onnx-exports]") {
-  const auto check = [](const std::string& text, const auto& f) {
+  const auto check = [](const std::string& text, FunctionRef<Tensor(const Tensor&)> f) {
     CHECK_NOTHROW(check_on_sequences(text.substr(0, text.find('/')), f));
   };
   for (const Pool pool : {Pool::sum, Pool::mean, Pool::sqrt, Pool::max, Pool::first, Pool::last})

@@ -15,8 +15,7 @@ std::string ports_text(const std::vector<onnx::Port>& ports) {
   return text;
 }
 
-template <class F>
-bool is_not_saved(const F& f, const std::vector<std::string>& parts,
+bool is_not_saved(FunctionRef<Tensor(const Tensor&)> f, const std::vector<std::string>& parts,
                   const onnx::SaveOptions& options = {}) {
   const TemporaryFolder folder;
   const std::string path = folder.write("model.onnx", "the old one");
@@ -177,15 +176,15 @@ TEST_CASE("random numbers are drawn by the saved graph, and saving draws none") 
 TEST_CASE("what ONNX cannot express is refused with the op and the line") {
   using X = const Tensor&;
   constexpr int64_t held_back = 21;  // the last size that is tried, from an example of 4
-  const std::string line = fmt::format("save_test.cpp:{}", __LINE__ + 1);
+  const std::string line = site(fmt::format("save_test.cpp:{}", __LINE__ + 1));
   CHECK(is_not_saved([](X x) { return x * sum(x).item<double>(); }, {line, "on the host"}));
   CHECK(is_not_saved([](X x) { return record<NegateByHand>({x}); },
-                     {"NegateByHand", "save_test.cpp:", "data()"}));
-  CHECK(is_not_saved([](X x) { return nonzero(x > 0); }, {"save_test.cpp:"}));
-  CHECK(is_not_saved([](X x) { return x[x > 0]; }, {"save_test.cpp:"}));
+                     {"NegateByHand", site("save_test.cpp:"), "data()"}));
+  CHECK(is_not_saved([](X x) { return nonzero(x > 0); }, {site("save_test.cpp:")}));
+  CHECK(is_not_saved([](X x) { return x[x > 0]; }, {site("save_test.cpp:")}));
   CHECK(is_not_saved([](X x) { return dropout(x, 0.5); }, {"eval()"}));
   CHECK(is_not_saved([](X x) { return x * (x.size(0) * 37 % 11); },
-                     {"Mul", "save_test.cpp:", "follows no axis", "batch = 4"}));
+                     {"Mul", site("save_test.cpp:"), "follows no axis", "batch = 4"}));
   CHECK(is_not_saved([](X x) { return zeros({x.size(0) * 37 % 11 + 1}) + sum(x); },
                      {"follows no axis"}));
   const auto wavy = [](X x) {

@@ -1,8 +1,6 @@
 # The tests that are tagged with a program's name need that program.
 foreach(tool chromium dot)
-  add_test(NAME debug/${tool}
-    COMMAND sh -c [[command -v "$1" || exit 77; exec "$2" "[$1]" ]] sh ${tool} $<TARGET_FILE:spool_tests>)
-  set_tests_properties(debug/${tool} PROPERTIES SKIP_RETURN_CODE 77)
+  catch_test(debug/${tool} [${tool}] ${needs} ${tool})
 endforeach()
 
 find_program(GDB gdb)
@@ -19,6 +17,6 @@ if(GDB AND NOT SPOOL_SANITIZE)
     -x ${PROJECT_SOURCE_DIR}/debug/gdb/spool_printers.py
     -ex run -ex "frame function main" -ex "info locals" $<TARGET_FILE:gdb_subject>)
 elseif(NOT GDB)
-  add_test(NAME debug/gdb COMMAND sh -c "exit 77")
+  add_test(NAME debug/gdb COMMAND ${needs} gdb false)
   set_tests_properties(debug/gdb PROPERTIES SKIP_RETURN_CODE 77)
 endif()

@@ -3,15 +3,18 @@ set(SPOOL_TEST_DEVICES "" CACHE STRING "Devices to run the device tests on, such
 
 foreach(device ${SPOOL_TEST_DEVICES})
   # In two halves, which run side by side. PoCL is told to compile each kernel once, not twice.
-  add_test(NAME ${device}/instructions COMMAND spool_tests --filenames-as-tags "[device][#instructions_test]~[slow]")
-  add_test(NAME ${device}/use COMMAND spool_tests --filenames-as-tags "[device]~[#instructions_test]~[slow]")
+  catch_test(${device}/instructions "[device][#instructions_test]~[slow]")
+  catch_test(${device}/use "[device]~[#instructions_test]~[slow]")
   set_tests_properties(${device}/instructions ${device}/use PROPERTIES COST 1000
     ENVIRONMENT "SPOOL_TEST_DEVICE=${device};POCL_WORK_GROUP_SPECIALIZATION=0;SPOOL_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/kernels")
 endforeach()
 
-if(CUDA IN_LIST SPOOL_DRIVERS AND NOT SPOOL_SANITIZE)
+option(SPOOL_TEST_NVRTC "Compile every GPU kernel for CUDA, where there is a toolkit" OFF)
+if(CUDA IN_LIST SPOOL_DRIVERS)
   target_compile_definitions(spool_tests PRIVATE SPOOL_WITH_CUDA)
-  add_test(NAME cuda/nvrtc COMMAND spool_tests [nvrtc])
+endif()
+if(CUDA IN_LIST SPOOL_DRIVERS AND SPOOL_TEST_NVRTC)
+  catch_test(cuda/nvrtc [nvrtc])
   cmake_path(GET SPOOL_CUDA_INCLUDE_DIR PARENT_PATH toolkit)
   set_tests_properties(cuda/nvrtc PROPERTIES COST 500
     ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_append:${toolkit}/lib64)

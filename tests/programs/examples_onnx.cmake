@@ -2,14 +2,12 @@ if(NOT SPOOL_BUILD_EXAMPLES)
   return()
 endif()
 
+# The refusal comes before the data is looked for.
 set(without_onnx fashion_mlp)
 if(TARGET spool::onnx)
   set(without_onnx fashion_mlp_without_onnx)
-  add_executable(${without_onnx} ${PROJECT_SOURCE_DIR}/examples/fashion_mlp.cpp)
-  target_link_libraries(${without_onnx} PRIVATE spool::spool)
-  target_compile_options(${without_onnx} PRIVATE -O0)
+  subject(${without_onnx} ${PROJECT_SOURCE_DIR}/examples/fashion_mlp.cpp)
 endif()
-# It comes before the data is looked for.
 example_refusal(onnx_not_built "--onnx needs the component spool::onnx"
   ${without_onnx} --data nowhere --onnx net.onnx)
 
@@ -22,9 +20,7 @@ example_test(onnx_lab "opset +13\ninput +\"x\": float32 .3, 4, 5.\n.* 1  Softmax
 example_refusal(onnx_lab_no_file "name an ONNX file" onnx_lab --check)
 example_refusal(onnx_lab_no_model "no ONNX file" onnx_lab ${CMAKE_CURRENT_LIST_FILE})
 
-add_executable(onnx_subject ${CMAKE_CURRENT_LIST_DIR}/onnx_subject.cpp)
-target_link_libraries(onnx_subject PRIVATE spool::onnx)
-target_compile_options(onnx_subject PRIVATE -O0)
+subject(onnx_subject programs/onnx_subject.cpp spool::onnx)
 add_test(NAME examples/onnx_lab_odd_names
   COMMAND sh ${CMAKE_CURRENT_LIST_DIR}/onnx_lab.sh $<TARGET_FILE:onnx_subject> $<TARGET_FILE:onnx_lab>)
 

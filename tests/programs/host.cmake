@@ -5,7 +5,7 @@ endif()
 
 find_package(OpenMP COMPONENTS CXX)
 if(NOT OpenMP_FOUND)
-  add_test(NAME host/needs_openmp COMMAND sh -c "exit 77")
+  add_test(NAME host/needs_openmp COMMAND ${needs} OpenMP false)
   set_tests_properties(host/needs_openmp PROPERTIES SKIP_RETURN_CODE 77)
   return()
 endif()

@@ -10,9 +10,7 @@ function(manual_program name page)
   endwhile()
   file(CONFIGURE OUTPUT manual_${name}.cpp CONTENT "@code@" @ONLY)
 
-  add_executable(manual_${name} ${CMAKE_CURRENT_BINARY_DIR}/manual_${name}.cpp)
-  target_link_libraries(manual_${name} PRIVATE spool::spool)
-  target_compile_options(manual_${name} PRIVATE -O0)
+  subject(manual_${name} ${CMAKE_CURRENT_BINARY_DIR}/manual_${name}.cpp)
   set_target_properties(manual_${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endfunction()
 

@@ -8,6 +8,7 @@ endif()
 file(CONFIGURE OUTPUT package_settings.cmake CONTENT [[
 set(source_dir "@PROJECT_SOURCE_DIR@")
 set(build_dir "@PROJECT_BINARY_DIR@")
+set(build_type "@CMAKE_BUILD_TYPE@")
 set(libdir "@CMAKE_INSTALL_LIBDIR@")
 set(version "@PROJECT_VERSION@")
 set(is_static "@is_static@")

@@ -26,7 +26,7 @@ inline void check_same_with_gradients(const Tensor& actual, const Tensor& expect
 }
 
 /// `each` on the rows of every sequence of x's last level, with the results joined.
-inline Tensor map_sequences(const Tensor& x, const std::function<Tensor(const Tensor&)>& each) {
+inline Tensor map_sequences(const Tensor& x, FunctionRef<Tensor(const Tensor&)> each) {
   Inputs results;
   for (const Tensor& rows : split(with_lod(x, {}), x.lod().lengths().back()))
     results.push_back(each(rows));

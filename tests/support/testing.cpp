@@ -83,7 +83,7 @@ Tensor relaid(const Tensor& x, Layout layout) {
   return with_lod(result, x.lod()).detach().set_requires_grad(x.requires_grad());
 }
 
-void on_every_instruction_set(const std::function<void()>& body) {
+void on_every_instruction_set(FunctionRef<void()> body) {
   struct Restore {
     std::string best = instruction_set();
     ~Restore() { set_instruction_set(best); }  // NOLINT(bugprone-exception-escape)
@@ -95,7 +95,7 @@ void on_every_instruction_set(const std::function<void()>& body) {
   }
 }
 
-bool same_on_any_threads(const std::function<std::vector<Tensor>()>& compute) {
+bool same_on_any_threads(FunctionRef<std::vector<Tensor>()> compute) {
   const int usual = num_threads();
   std::vector<std::vector<Tensor>> runs;
   for (const int threads : {1, 2, 3}) {
@@ -113,7 +113,7 @@ int64_t live_bytes() {
   return memory_use().in_use;
 }
 
-std::string warnings_of(const std::function<void()>& call) {
+std::string warnings_of(FunctionRef<void()> call) {
   const TemporaryFolder folder;
   {
     struct Restore {

@@ -2,6 +2,7 @@
 
 // What every test file includes: spool, Catch2 in either version, and a few helpers.
 
+#include <spool/core/base/function_ref.h>
 #include <spool/spool.h>
 
 #if __has_include(<catch2/catch_test_macros.hpp>)
@@ -22,6 +23,9 @@ using namespace spool;  // NOLINT(google-global-names-in-headers)
 
 namespace testing {
 
+/// For a callable that is only called. A std::function takes ten times as long to compile.
+using detail::FunctionRef;
+
 /// Whether the shapes and dtypes are the same, and the values within `tolerance` times the largest
 /// expected value, however small that is. A NaN matches a NaN. A mismatch is printed with the
 /// failure.
@@ -32,7 +36,7 @@ bool same(const Tensor& actual, const Tensor& expected);
 
 /// Whether the call throws an E whose message has all the `parts`.
 template <class E = Error>
-bool refuses(const std::function<void()>& call, const std::vector<std::string>& parts = {}) {
+bool refuses(FunctionRef<void()> call, const std::vector<std::string>& parts = {}) {
   try {
     call();
   } catch (const E& error) {
@@ -44,6 +48,9 @@ bool refuses(const std::function<void()>& call, const std::vector<std::string>& 
   UNSCOPED_INFO("nothing was thrown");
   return false;
 }
+
+/// A part of a message that names a line, which a build without libdw leaves out.
+inline std::string site(const std::string& part) { return SPOOL_WITH_LIBDW ? part : ""; }
 
 inline bool contains(const std::string& text, const std::string& part) {
   if (text.find(part) != std::string::npos) return true;
@@ -64,16 +71,16 @@ enum class Layout : uint8_t { dense, column_major, strided };
 Tensor relaid(const Tensor& x, Layout layout);
 
 /// Calls `body` on each instruction set that the processor has, then goes back to the best.
-void on_every_instruction_set(const std::function<void()>& body);
+void on_every_instruction_set(FunctionRef<void()> body);
 
 /// Whether `compute` gives the same bits on 1, 2 and 3 threads, from the same seed.
-bool same_on_any_threads(const std::function<std::vector<Tensor>()>& compute);
+bool same_on_any_threads(FunctionRef<std::vector<Tensor>()> compute);
 
 /// The bytes that spool holds for live tensors and tapes, with the caches emptied.
 int64_t live_bytes();
 
 /// What the call writes to the standard error stream.
-std::string warnings_of(const std::function<void()>& call);
+std::string warnings_of(FunctionRef<void()> call);
 
 /// A new folder that is removed with all its files.
 class TemporaryFolder {

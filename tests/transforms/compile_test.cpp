@@ -138,7 +138,7 @@ TEST_CASE("a number that changes outside the arguments is caught, with its line"
   Tensor before;
   CHECK(calls_until_refusal(
             [&] { before = clone(total), call(); },
-            {"the number 2 has become 0.5", fmt::format("compile_test.cpp:{}", line)}) < 256);
+            {"the number 2 has become 0.5", site(fmt::format("compile_test.cpp:{}", line))}) < 256);
   CHECK(same(total, before));
 
   for (scale = 1; scale < 3; scale += 1) {
@@ -220,7 +220,7 @@ TEST_CASE("a function that needs the host is recorded at each call, and says why
   hooked.register_hook([&](const Tensor& /*grad*/) { ++hook_calls; });
   using Body = std::function<Tensor(const Tensor&)>;
   const std::vector<std::pair<std::string, Body>> cases = {
-      {"reads a value on the host at compile_test.cpp",
+      {"reads a value on the host" + site(" at compile_test.cpp"),
        [](const Tensor& x) { return sum(x).item<double>() > 0 ? x * 2 : exp(x); }},
       {"reads a value", [](const Tensor& x) { return x * to_string(x + 1).size(); }},
       {"hands elements", [](const Tensor& x) { return record<DoubledByHand>({x + 1}) * x; }},

@@ -1,10 +1,10 @@
+#include <spool/core/system/from_chars.h>
 #include <spool/io/csv/detail/cell.h>
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <utility>
 
@@ -46,7 +46,7 @@ bool move_thousands(std::string_view& text, std::string& plain, char decimal) {
 
 std::optional<double> parse_plain(std::string_view plain) {
   double value = 0;
-  const auto [end, error] = std::from_chars(plain.begin(), plain.end(), value);
+  const auto [end, error] = from_chars(plain.begin(), plain.end(), value);
   if (error == std::errc::invalid_argument || end != plain.end() || std::isnan(value)) return {};
   return error == std::errc::result_out_of_range ? NAN : value;
 }

@@ -2,7 +2,7 @@
 
 namespace spool::detail::exporting {
 
-const Form* find_form(std::string_view op) {
+const Form* find_form(std::string_view op, const Settings& settings) {
   static const std::map<std::string_view, Form> forms = [] {
     std::map<std::string_view, Form> all;
     for (const auto family : {elementwise_forms, shape_forms, reduction_forms, layer_forms,
@@ -13,8 +13,10 @@ const Form* find_form(std::string_view op) {
     }
     return all;
   }();
-  const auto found = forms.find(op);
-  return found == forms.end() ? nullptr : &found->second;
+  static const Form of_formula(
+      {}, [](Call& call) { return by_formula(call.formula(), {call.in(0, call.dtype())}); });
+  if (const auto found = forms.find(op); found != forms.end()) return &found->second;
+  return settings.formula ? &of_formula : nullptr;
 }
 
 }  // namespace spool::detail::exporting

@@ -23,8 +23,8 @@ class Form {
   std::function<std::vector<Term>(Call&)> write_;
 };
 
-/// Null for an op that has none.
-const Form* find_form(std::string_view op);
+/// The form of that name, or else that of the op's formula. Null for an op that has neither.
+const Form* find_form(std::string_view op, const Settings& settings);
 /// Whether the op's results are random.
 inline bool is_draw(std::string_view op) { return op == "rand" || op == "randn"; }
 
@@ -35,6 +35,8 @@ std::vector<Form> layer_forms();
 std::vector<Form> recurrent_forms();
 std::vector<Form> sequence_forms();
 
+/// An entry of the formula table, in ONNX's ops.
+Term by_formula(kernels::Formula formula, const std::vector<Term>& inputs);
 /// Softmax as spool has it: where every entry is -inf, it gives zeros.
 Term guarded_softmax(const Term& x, int64_t axis);
 

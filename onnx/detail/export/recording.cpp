@@ -94,7 +94,7 @@ class CallListener final : public Transcriber {
     const Inside inside(*this, op, false);
     TensorList outputs = run();
     for (const Tensor& output : outputs) memory_of(output.array()).from_data |= from_data;
-    if (!find_form(op)) step.obstacle = no_form;
+    if (!find_form(op, settings)) step.obstacle = no_form;
     if (from_data || step.obstacle.empty()) add_step(std::move(step), outputs);
     return outputs;
   }

@@ -93,7 +93,7 @@ void Call::take_step() {
       builder_.set_prefix(name.substr(0, dot));
     learn_sizes(input);
   }
-  const std::vector<Term> results = (*find_form(op()))(*this);
+  const std::vector<Term> results = (*find_form(op(), step().settings))(*this);
   for (size_t i = 0; const size_t output : step().outputs) {
     terms_[output] = as(results[i++], value(output).dtype);
     learn_sizes(output);

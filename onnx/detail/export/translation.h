@@ -50,6 +50,8 @@ class Call {
   /// The input axes, counted from the end, that are longer than in the first result.
   Ints shrunk_axes() const;
 
+  kernels::Formula formula() const { return step().settings.formula.value(); }
+
   // The numbers among the settings, by their index.
   size_t settings() const { return step().settings.numbers.size(); }
   bool is_real(size_t index) const;

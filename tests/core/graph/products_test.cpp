@@ -4,7 +4,7 @@
 namespace {
 
 // Recorded and replayed, it has the bits of the eager function, in so many kernels.
-void check_finished(const std::function<Tensor(const Tensor&)>& f, const Shape& shape,
+void check_finished(FunctionRef<Tensor(const Tensor&)> f, const Shape& shape,
                     const std::string& kernel) {
   const NoGrad no_grad;
   const auto compiled = compile(f);

@@ -23,6 +23,20 @@ file(REMOVE_RECURSE ${work})
 run(${CMAKE_COMMAND} --install ${build_dir} --prefix ${work}/installed)
 file(RENAME ${work}/installed ${prefix})
 
+# All of it, with every component, is within the budget.
+file(GLOB_RECURSE files ${prefix}/*)
+set(bytes 0)
+foreach(file ${files})
+  if(NOT IS_SYMLINK ${file})
+    file(SIZE ${file} size)
+    math(EXPR bytes "${bytes} + ${size}")
+  endif()
+endforeach()
+message(STATUS "The install has ${bytes} bytes")
+if(build_type STREQUAL Release AND bytes GREATER 15000000)
+  message(FATAL_ERROR "That is over 15 MB")
+endif()
+
 # The package files name no folder of this machine.
 file(GLOB_RECURSE package_files ${prefix}/*.cmake ${prefix}/*.pc)
 foreach(file ${package_files})

@@ -175,7 +175,7 @@ void Interpreter::add_node(const Fused::Node& node, std::span<const Place> place
     const bool in_vectors = is_floating(node.dtype) && is_in_table(map->formula);
     const SlabKernel kernel =
         in_vectors ? vectors().map_kernel(map->formula, from) : plain_kernel(map->formula, from);
-    calls.push_back(make_call(kernel, vectors, node.over, places));
+    calls.push_back(make_call(kernel, in_vectors, node.over, places));
   } else {
     calls.push_back(make_call(copy_kernel(node.dtype, from), false, node.over, places));
   }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <spool/core/kernels/cpu/run.h>
 #include <spool/core/kernels/cpu/loop/simd-inl.h>
+#include <spool/core/kernels/cpu/run.h>
 #include <spool/core/kernels/cpu/vectors.h>
 #include <spool/core/parallel.h>
 

@@ -1,5 +1,4 @@
 // Chooses the kernel for a product, and shares the work out among the threads.
-#include <spool/core/system/processor.h>
 #include <spool/core/kernels/cpu/product/blas.h>
 #include <spool/core/kernels/cpu/product/finisher.h>
 #include <spool/core/kernels/cpu/product/float16_product.h>
@@ -8,6 +7,7 @@
 #include <spool/core/kernels/cpu/vectors.h>
 #include <spool/core/kernels/kept_forms.h>
 #include <spool/core/parallel.h>
+#include <spool/core/system/processor.h>
 
 #include <algorithm>
 #include <bit>

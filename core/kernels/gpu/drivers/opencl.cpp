@@ -134,17 +134,18 @@ class OpenClDriver final : public Driver {
     auto* const target = static_cast<cl_mem>(to);
     if (from.size() > most_staged)
       return cl_checked(cl().write, queue_, target, CL_TRUE, offset, from.size(), from.data(), 0,
-                     nullptr, nullptr);
+                        nullptr, nullptr);
     const Owned<cl_mem> staged(
         created(cl().create_buffer, context_, CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR, from.size(),
                 const_cast<std::byte*>(from.data())),
         cl().release_buffer.call);
-    cl_checked(cl().copy, queue_, staged.get(), target, 0, offset, from.size(), 0, nullptr, nullptr);
+    cl_checked(cl().copy, queue_, staged.get(), target, 0, offset, from.size(), 0, nullptr,
+               nullptr);
   }
 
   void download(std::span<std::byte> to, Buffer from, size_t offset) override {
-    cl_checked(cl().read, queue_, static_cast<cl_mem>(from), CL_TRUE, offset, to.size(), to.data(), 0,
-            nullptr, nullptr);
+    cl_checked(cl().read, queue_, static_cast<cl_mem>(from), CL_TRUE, offset, to.size(), to.data(),
+               0, nullptr, nullptr);
   }
 
   std::string identity() const override {
@@ -159,11 +160,12 @@ class OpenClDriver final : public Driver {
     const char* text = source.c_str();
     const auto program = built(created(cl().from_source, context_, 1, &text, nullptr));
     size_t size = 0;
-    cl_checked(cl().program_info, program.get(), CL_PROGRAM_BINARY_SIZES, sizeof size, &size, nullptr);
+    cl_checked(cl().program_info, program.get(), CL_PROGRAM_BINARY_SIZES, sizeof size, &size,
+               nullptr);
     std::string binary(size, '\0');
     char* place = binary.data();
     cl_checked(cl().program_info, program.get(), CL_PROGRAM_BINARIES, sizeof place,
-            static_cast<void*>(&place), nullptr);
+               static_cast<void*>(&place), nullptr);
     return binary;
   }
 
@@ -194,8 +196,8 @@ class OpenClDriver final : public Driver {
     const auto memory = [](const BlasMatrix& x) { return static_cast<cl_mem>(x.buffer); };
     const auto gemm = [&](const auto& function) {
       cl_checked(function, CLBlastLayoutColMajor, turn(a), turn(b), m, n, k, 1, memory(a), a.offset,
-              a.leading, a.step, memory(b), b.offset, b.leading, b.step, adds ? 1 : 0, memory(c),
-              c.offset, c.leading, c.step, count, &queue_, nullptr);
+                 a.leading, a.step, memory(b), b.offset, b.leading, b.step, adds ? 1 : 0, memory(c),
+                 c.offset, c.leading, c.step, count, &queue_, nullptr);
     };
     dispatch_floating(dtype, [&]<class T>() {
       sizeof(T) == 4 ? gemm(clblast().floats) : gemm(clblast().doubles);
@@ -233,7 +235,7 @@ class OpenClDriver final : public Driver {
   static int64_t nanoseconds_at(cl_event event) {
     cl_ulong nanoseconds = 0;
     cl_checked(cl().event_time, event, CL_PROFILING_COMMAND_END, sizeof nanoseconds, &nanoseconds,
-            nullptr);
+               nullptr);
     return static_cast<int64_t>(nanoseconds);
   }
 

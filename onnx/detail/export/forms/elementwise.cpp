@@ -30,22 +30,7 @@ Term namesake(Call& call) {
 
 Term magnitude(const Term& x) { return node("Abs", {x}); }
 
-// The quotient undoes the rounding of 1 + x.
-Term log_of_one_plus(const Term& x) {
-  const Term sum = x + 1;
-  const Term plain = node("Log", {sum});
-  return choice(is_equal(sum, 1), x, choice(x > 1, plain, plain * x / (sum - 1)));
-}
-
 Term soft_plus(const Term& x) { return node("Softplus", {x}); }
-
-Term angle_of(const Term& y, const Term& x) {
-  // This tells -0 from 0.
-  const auto is_negative = [](const Term& value) { return value + 1 / value < 0; };
-  const Term slope = choice(is_equal(y, 0), y, y / x);
-  const Term half_turn = choice(is_negative(y), beside(x, -pi), pi);
-  return node("Atan", {slope}) + choice(is_negative(x), half_turn, 0);
-}
 
 // With the sign of the divisor.
 Term remainder_of(const Term& a, const Term& b) {
@@ -111,11 +96,6 @@ std::vector<Form> elementwise_forms() {
        namesake},
       {{"Floor", "Ceil", "Round"},
        [](Call& call) { return is_floating(call.dtype()) ? namesake(call) : call.in(0); }},
-      unary({"Rsqrt"}, [](X x) { return node("Reciprocal", {node("Sqrt", {x})}); }),
-      unary({"Expm1"}, [](X x) { return node("Tanh", {x * 0.5}) * (node("Exp", {x}) + 1); }),
-      unary({"Log1p"}, log_of_one_plus),
-      unary({"Log2"}, [](X x) { return node("Log", {x}) / std::numbers::ln2; }),
-      unary({"Log10"}, [](X x) { return node("Log", {x}) / std::numbers::ln10; }),
 
       unary({"Relu"},
             [](X x) { return is_floating(x.dtype) ? node("Relu", {x}) : node("Max", {x, 0}); }),
@@ -125,7 +105,6 @@ std::vector<Form> elementwise_forms() {
               const Term inner = (x + x * x * x * 0.044715) * std::sqrt(2 / pi);
               return x * (node("Tanh", {inner}) + 1) * 0.5;
             }),
-      unary({"Silu"}, [](X x) { return x * node("Sigmoid", {x}); }),
       unary({"LogSigmoid"}, [](X x) { return node("Neg", {soft_plus(node("Neg", {x}))}); }),
       unary({"Hardsigmoid"}, [](X x) { return node("HardSigmoid", {x}, {{"alpha", 1.0F / 6}}); }),
       unary({"Hardswish"}, [](X x) { return node("HardSwish", {x}); }),
@@ -138,7 +117,7 @@ std::vector<Form> elementwise_forms() {
       binary({"Accumulate"}, [](X a, X b) { return a + b; }),
       binary({"Maximum", "ClampMin"}, [](X a, X b) { return node("Max", {a, b}); }),
       binary({"Minimum", "ClampMax"}, [](X a, X b) { return node("Min", {a, b}); }),
-      binary({"Atan2"}, angle_of),
+      binary({"Atan2"}, [](X y, X x) { return by_formula(kernels::Formula::atan2, {y, x}); }),
       binary({"Remainder"}, remainder_of),
       binary({"FloorDivide"}, floored_quotient),
       binary({"LogAddExp"}, log_of_exps),
