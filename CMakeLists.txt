@@ -16,8 +16,8 @@ foreach(entry ${SPOOL_FOLDERS} models onnx spool.h models.h mpi.h onnx.h train.h
 endforeach()
 configure_file(cmake/version.h.in ${SPOOL_INCLUDE_DIR}/spool/version.h @ONLY)
 
-include(cmake/compiling.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/compiling.cmake)
 include(cmake/gpu.cmake)
 include(cmake/library.cmake)
 include(cmake/viewer.cmake)

@@ -1,6 +1,5 @@
 # How all the code of the libraries is compiled. Nothing here reaches a program that uses them.
 
-add_library(spool_settings INTERFACE)
 target_compile_features(spool_settings INTERFACE cxx_std_20)
 target_include_directories(spool_settings INTERFACE ${SPOOL_INCLUDE_DIR})
 # A product and a sum fuse only where the code says so, which gives a shortcut the bits of the long way.
@@ -34,16 +33,37 @@ if(NOT PROJECT_IS_TOP_LEVEL)
 endif()
 
 # How hard a part is optimized. A HOT one has loops over elements. They are written in vectors already,
-# so -O3 would only add build time and size. A WARM one runs for each op: it is mostly calls and tests,
-# for which these passes of GCC's take a quarter of the build time and gain nothing. The rest is COLD.
+# so -O3 would only add build time and size. A WARM one runs for each op, and is mostly calls and tests.
+# The rest is COLD. The passes of GCC's that are left out take a quarter of its time, and gain nothing.
 set(flags_HOT -O2 -ftree-vectorize -falign-loops=32)
 set(flags_WARM -O2)
 set(flags_COLD -O1)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  list(APPEND flags_WARM -fno-tree-pta -fno-tree-pre -fno-code-hoisting -fno-gcse -fno-ipa-modref
-    -fno-ipa-icf -fno-devirtualize-speculatively -fno-tree-vectorize -fno-expensive-optimizations
-    -fno-schedule-insns2 -fno-reorder-blocks-and-partition)
-  list(APPEND flags_COLD -fno-tree-pta -fno-ipa-modref)
+  set(needless -fno-code-hoisting -fno-gcse -fno-ipa-modref -fno-ipa-icf -fno-expensive-optimizations
+    -fno-schedule-insns2 -fno-devirtualize-speculatively -fno-reorder-blocks-and-partition
+    --param=ggc-min-heapsize=700000)  # nor does collecting its garbage early
+  set(for_loops -fno-tree-pta -fno-tree-pre -fno-tree-vrp -fno-tree-vectorize -fno-tree-loop-optimize
+    -fno-rerun-cse-after-loop -fno-move-loop-invariants -fno-forward-propagate -fno-dse)
+  list(APPEND flags_HOT ${needless})
+  list(APPEND flags_WARM ${needless} ${for_loops})
+  list(APPEND flags_COLD ${needless} ${for_loops})
+endif()
+
+# The builds for debugging check the format strings, which takes fmt a second in each part.
+if(fmt_VERSION VERSION_LESS 11 AND fmt_VERSION)
+  target_compile_definitions(spool_settings INTERFACE $<${is_optimized}:FMT_CONSTEVAL=>)
+endif()
+
+# The headers that nearly every part has, read once.
+if(in_units)
+  file(CONFIGURE OUTPUT common_headers.cpp CONTENT "")
+  add_library(spool_common_headers OBJECT EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/common_headers.cpp)
+  set_target_properties(spool_common_headers PROPERTIES POSITION_INDEPENDENT_CODE ON
+    CXX_SCAN_FOR_MODULES OFF EXPORT_COMPILE_COMMANDS OFF)
+  target_link_libraries(spool_common_headers PRIVATE spool_settings)
+  target_compile_options(spool_common_headers PRIVATE $<${is_optimized}:-O2>)
+  target_precompile_headers(spool_common_headers PRIVATE <algorithm> <cmath> <filesystem> <functional>
+    <map> <mutex> <set> <fmt/ranges.h> <spool/core/kernels/launch.h>)
 endif()
 
 # spool_part(NAME HOT|WARM|COLD PATTERN... [EXCEPT REGEX]): an object library, which a unity build
@@ -59,6 +79,9 @@ function(spool_part name heat)
   set_target_properties(spool_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON
     CXX_SCAN_FOR_MODULES OFF UNITY_BUILD "${in_units}" UNITY_BUILD_BATCH_SIZE 0)
   target_link_libraries(spool_${name} PRIVATE spool_settings)
+  if(in_units)
+    target_precompile_headers(spool_${name} REUSE_FROM spool_common_headers)
+  endif()
   target_compile_options(spool_${name} PRIVATE "$<${is_optimized}:${flags_${heat}}>")
 endfunction()
 

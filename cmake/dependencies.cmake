@@ -28,6 +28,8 @@ if(missing)
     "See ${PROJECT_SOURCE_DIR}/docs/installing.md")
 endif()
 
+add_library(spool_settings INTERFACE)
+
 # OpenBLAS is loaded at run time, so only its header is needed here.
 pkg_check_modules(spool_openblas REQUIRED openblas)
 target_include_directories(spool_settings SYSTEM INTERFACE ${spool_openblas_INCLUDE_DIRS})

@@ -12,7 +12,7 @@ set(common_parts core cpu tape ops nn tools)
 # is kept small, and names no local folder.
 set(describing -g $<IF:$<CXX_COMPILER_ID:GNU>,-femit-class-debug-always,-fstandalone-debug>)
 set(sparing -gz -ffile-prefix-map=${PROJECT_SOURCE_DIR}=. -ffile-prefix-map=${PROJECT_BINARY_DIR}=.)
-set_source_files_properties(autograd/tensor_impl.cpp PROPERTIES
+set_source_files_properties(autograd/tensor_impl.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
   COMPILE_OPTIONS "${describing};$<$<NOT:$<CONFIG:Debug,RelWithDebInfo>>:${sparing}>")
 
 # The vector kernels, once for each instruction set.

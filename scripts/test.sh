@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Builds the tests and runs them: scripts/test.sh [release | debug | sanitizers | threads] [CTEST OPTIONS]
+# Builds the library's tests and runs them. With --all it also tries whole programs, such as the examples.
+#   scripts/test.sh [release | debug | sanitizers | threads] [--all] [CTEST OPTIONS]
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
@@ -10,8 +11,16 @@ if (($#)) && [[ $1 != -* ]]; then
   shift
 fi
 
+target=library_tests
+chosen=(--label-regex library)
+if [[ ${1-} == --all ]]; then
+  target=all
+  chosen=()
+  shift
+fi
+
 install_packages build test models onnx "$preset"
 configure "$preset" -DBUILD_TESTING=ON
-build "$preset"
+build "$preset" "$target"
 cd "$root"
-ctest --preset "$preset" --parallel "$(nproc)" --no-tests=error "$@"
+ctest --preset "$preset" --parallel "$(nproc)" --no-tests=error "${chosen[@]}" "$@"

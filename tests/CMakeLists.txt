@@ -36,13 +36,18 @@ else()
 endif()
 # The time goes into the library, so optimizing the tests would only slow the build. The line
 # tables are for the tests of call sites.
-target_compile_options(spool_test_support PUBLIC -O0 -g1)
+target_compile_options(spool_test_support PUBLIC -O0 -g1
+  $<$<AND:$<CXX_COMPILER_ID:GNU>,$<CONFIG:Release>>:--param=ggc-min-heapsize=700000>)
 set_source_files_properties(support/testing.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_executable(spool_tests ${sources})
 target_link_libraries(spool_tests PRIVATE spool_test_support
   $<TARGET_NAME_IF_EXISTS:spool::models> $<TARGET_NAME_IF_EXISTS:spool::onnx>)
 target_precompile_headers(spool_tests PRIVATE support/testing.h)
+
+# What the tests with the label "library" need. The others run whole programs.
+add_custom_target(library_tests)
+add_dependencies(library_tests spool_tests)
 
 # Put before a command, with the name of a program or a path that the command needs.
 set(needs sh ${CMAKE_CURRENT_SOURCE_DIR}/programs/needs.sh)
@@ -54,7 +59,7 @@ function(catch_test name tags)
     COMMAND ${ARGN} $<TARGET_FILE:spool_tests> --filenames-as-tags ${tags} --warn NoAssertions)
   # Some tests ask for more memory than there is, and expect an error.
   set_tests_properties(${name} PROPERTIES ENVIRONMENT ASAN_OPTIONS=allocator_may_return_null=1
-    SKIP_RETURN_CODE 77 FAIL_REGULAR_EXPRESSION "No tests ran")
+    LABELS library SKIP_RETURN_CODE 77 FAIL_REGULAR_EXPRESSION "No tests ran")
 endfunction()
 
 # One CTest entry for each file, such as core/values. scripts/check-onnx.sh runs the one left out.

@@ -31,8 +31,8 @@ TEST_CASE("in DebugMode each step knows the user's line, through operators and m
   const Tensor y = sum(net(product));
 
   Stepper stepper(y);
-  CHECK(stepper.run_to_op("Linear").where == this_file_at(line + 2));
-  CHECK(stepper.run_to_op("Mul").where == this_file_at(line + 1));
+  CHECK(stepper.run_to_op("Linear").where == site(fmt::format("debugger_test.cpp:{}", line + 2)));
+  CHECK(stepper.run_to_op("Mul").where == site(fmt::format("debugger_test.cpp:{}", line + 1)));
   CHECK(stepper.run_to_op("Mul").where.empty());
 }
 

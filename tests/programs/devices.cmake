@@ -9,14 +9,13 @@ foreach(device ${SPOOL_TEST_DEVICES})
     ENVIRONMENT "SPOOL_TEST_DEVICE=${device};POCL_WORK_GROUP_SPECIALIZATION=0;SPOOL_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/kernels")
 endforeach()
 
-option(SPOOL_TEST_NVRTC "Compile every GPU kernel for CUDA, where there is a toolkit" OFF)
 if(CUDA IN_LIST SPOOL_DRIVERS)
   target_compile_definitions(spool_tests PRIVATE SPOOL_WITH_CUDA)
 endif()
-if(CUDA IN_LIST SPOOL_DRIVERS AND SPOOL_TEST_NVRTC)
+if(CUDA IN_LIST SPOOL_DRIVERS AND NOT SPOOL_SANITIZE)
   catch_test(cuda/nvrtc [nvrtc])
   cmake_path(GET SPOOL_CUDA_INCLUDE_DIR PARENT_PATH toolkit)
-  set_tests_properties(cuda/nvrtc PROPERTIES COST 500
+  set_tests_properties(cuda/nvrtc PROPERTIES COST 500 LABELS ""
     ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_append:${toolkit}/lib64)
 endif()
 

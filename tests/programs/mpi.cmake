@@ -26,6 +26,8 @@ ranks_test(without_launcher 1 spool_mpi_tests)
 foreach(ranks 2 3 4)
   ranks_test(${ranks}_ranks ${ranks} ${mpirun} ${ranks} $<TARGET_FILE:spool_mpi_tests>)
 endforeach()
+add_dependencies(library_tests spool_mpi_tests)
+set_tests_properties(mpi/without_launcher mpi/2_ranks mpi/3_ranks PROPERTIES LABELS library)
 
 subject(rank_subject programs/rank_subject.cpp spool::mpi)
 set(subject ${mpirun} 3 $<TARGET_FILE:rank_subject>)
