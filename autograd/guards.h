@@ -1,16 +1,15 @@
 #pragma once
 
+#include <spool/core/base/pinned.h>
 namespace spool {
 
 /// Whether ops on this thread are recorded. Inside a backward, this is `create_graph`.
 bool is_grad_enabled();
 
 /// Switches recording on or off on this thread, for as long as it lives.
-class GradMode {
+class GradMode : detail::Pinned {
  public:
   [[nodiscard]] explicit GradMode(bool enabled);
-  GradMode(const GradMode&) = delete;
-  GradMode& operator=(const GradMode&) = delete;
   ~GradMode();
 
  private:

@@ -28,14 +28,12 @@ enum class Phase : uint8_t { forward, backward, update };
 
 /// The one seam through which tools watch the tape. While it lives, an Observer sees the ops of
 /// its thread, but not those that an Operator runs inside itself, unless they make a graph.
-class Observer {
+class Observer : Pinned {
  public:
   struct Link;
 
   /// One that reads no values gets only begin() and end(), and has the devices' kernels timed.
   explicit Observer(bool reads_values = true);
-  Observer(const Observer&) = delete;
-  Observer& operator=(const Observer&) = delete;
   virtual ~Observer();
 
   /// `in_backward` marks the ops of a backward pass that creates a graph.
@@ -73,7 +71,7 @@ inline bool values_are_watched() {
 }
 
 /// Tells the observers, if there are any, when some work begins and ends.
-class Activity {
+class Activity : Pinned {
  public:
   Activity(std::string_view name, Phase phase) {
     if (tape_state().observers) begin(name, phase);
@@ -81,8 +79,6 @@ class Activity {
   Activity(Node& node, Phase phase) {
     if (tape_state().observers) begin(node, phase);
   }
-  Activity(const Activity&) = delete;
-  Activity& operator=(const Activity&) = delete;
   ~Activity() {
     if (begun_) end();
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spool/core/base/pinned.h>
 #include <spool/core/small_vector.h>
 
 #include <utility>
@@ -40,23 +41,19 @@ inline TapeState& tape_state() { return thread_tape_state; }
 
 /// While one lives, its thread is repeating a computation, for the checker or for recompute().
 /// Side effects such as running statistics are then left out.
-class Replaying {
+class Replaying : detail::Pinned {
  public:
   Replaying();
-  Replaying(const Replaying&) = delete;
-  Replaying& operator=(const Replaying&) = delete;
   ~Replaying();
 
   static bool active();
 };
 
 /// Replaces the thread's state for as long as it lives.
-class StateScope {
+class StateScope : detail::Pinned {
  public:
   explicit StateScope(TapeState inner)
       : state_(tape_state()), outer_(std::exchange(state_, inner)) {}
-  StateScope(const StateScope&) = delete;
-  StateScope& operator=(const StateScope&) = delete;
   ~StateScope() { state_ = outer_; }
 
  private:

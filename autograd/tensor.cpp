@@ -40,6 +40,14 @@ void require_tape(std::string_view op, const Tensor& tensor) {
 
 }  // namespace
 
+detail::TensorList::TensorList(const std::vector<Tensor>& tensors) { append(tensors); }
+
+detail::TensorList::operator std::vector<Tensor>() const { return {begin(), end()}; }
+
+void detail::TensorList::refuse(size_t index) const {
+  throw IndexError("there is no tensor {} in a list of {}", index, size());
+}
+
 void Tensor::refuse_undefined() {
   throw ValueError(
       "the tensor is undefined: it was never given a value, or it is the grad() of a "

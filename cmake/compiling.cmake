@@ -34,19 +34,19 @@ endif()
 
 # How hard a part is optimized. A HOT one has loops over elements. They are written in vectors already,
 # so -O3 would only add build time and size. A WARM one runs for each op, and is mostly calls and tests.
-# The rest is COLD. The passes of GCC's that are left out take a quarter of its time, and gain nothing.
+# The rest is COLD. Those two do without GCC's passes for loops, which take a third of its time.
 set(flags_HOT -O2 -ftree-vectorize -falign-loops=32)
 set(flags_WARM -O2)
 set(flags_COLD -O1)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  set(needless -fno-code-hoisting -fno-gcse -fno-ipa-modref -fno-ipa-icf -fno-expensive-optimizations
+  set(needless -fno-code-hoisting -fno-gcse -fno-ipa-modref -fno-expensive-optimizations
     -fno-schedule-insns2 -fno-devirtualize-speculatively -fno-reorder-blocks-and-partition
-    --param=ggc-min-heapsize=700000)  # nor does collecting its garbage early
-  set(for_loops -fno-tree-pta -fno-tree-pre -fno-tree-vrp -fno-tree-vectorize -fno-tree-loop-optimize
+    -fno-tree-pta -fno-tree-pre -fno-tree-vrp -fno-tree-vectorize -fno-tree-loop-optimize
     -fno-rerun-cse-after-loop -fno-move-loop-invariants -fno-forward-propagate -fno-dse)
-  list(APPEND flags_HOT ${needless})
-  list(APPEND flags_WARM ${needless} ${for_loops})
-  list(APPEND flags_COLD ${needless} ${for_loops})
+  set(quicker -fno-ipa-icf --param=ggc-min-heapsize=700000)
+  list(APPEND flags_HOT ${quicker})
+  list(APPEND flags_WARM ${quicker} ${needless})
+  list(APPEND flags_COLD ${quicker} ${needless})
 endif()
 
 # The builds for debugging check the format strings, which takes fmt a second in each part.
@@ -54,14 +54,15 @@ if(fmt_VERSION VERSION_LESS 11 AND fmt_VERSION)
   target_compile_definitions(spool_settings INTERFACE $<${is_optimized}:FMT_CONSTEVAL=>)
 endif()
 
-# The headers that nearly every part has, read once.
+# The headers that nearly every part has, read once. GCC takes its way of optimizing from them too,
+# which would slow a HOT part.
 if(in_units)
   file(CONFIGURE OUTPUT common_headers.cpp CONTENT "")
   add_library(spool_common_headers OBJECT EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/common_headers.cpp)
   set_target_properties(spool_common_headers PROPERTIES POSITION_INDEPENDENT_CODE ON
     CXX_SCAN_FOR_MODULES OFF EXPORT_COMPILE_COMMANDS OFF)
   target_link_libraries(spool_common_headers PRIVATE spool_settings)
-  target_compile_options(spool_common_headers PRIVATE $<${is_optimized}:-O2>)
+  target_compile_options(spool_common_headers PRIVATE "$<${is_optimized}:${flags_WARM}>")
   target_precompile_headers(spool_common_headers PRIVATE <algorithm> <cmath> <filesystem> <functional>
     <map> <mutex> <set> <fmt/ranges.h> <spool/core/kernels/launch.h>)
 endif()
@@ -79,7 +80,7 @@ function(spool_part name heat)
   set_target_properties(spool_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON
     CXX_SCAN_FOR_MODULES OFF UNITY_BUILD "${in_units}" UNITY_BUILD_BATCH_SIZE 0)
   target_link_libraries(spool_${name} PRIVATE spool_settings)
-  if(in_units)
+  if(in_units AND NOT heat STREQUAL HOT)
     target_precompile_headers(spool_${name} REUSE_FROM spool_common_headers)
   endif()
   target_compile_options(spool_${name} PRIVATE "$<${is_optimized}:${flags_${heat}}>")

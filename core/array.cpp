@@ -1,10 +1,8 @@
 #include <spool/core/array.h>
-#include <spool/core/base/error.h>
 #include <spool/core/detail/interception.h>
 
 #include <algorithm>
 #include <cstdlib>
-#include <utility>
 
 namespace spool::detail {
 namespace {

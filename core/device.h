@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spool/core/base/formatter.h>
+#include <spool/core/base/pinned.h>
 #include <spool/core/system/memory.h>
 
 #include <cstdint>
@@ -62,13 +63,11 @@ extern constinit thread_local int16_t chosen_device;
 }  // namespace detail
 
 /// While this lives, the device is the calling thread's default.
-class UseDevice {
+class UseDevice : detail::Pinned {
  public:
   [[nodiscard]] explicit UseDevice(Device device) : previous_(detail::chosen_device) {
     detail::chosen_device = static_cast<int16_t>(device.id());
   }
-  UseDevice(const UseDevice&) = delete;
-  UseDevice& operator=(const UseDevice&) = delete;
   ~UseDevice() { detail::chosen_device = previous_; }
 
  private:

@@ -6,13 +6,11 @@
 #include <spool/core/system/detail/thread_pool.h>
 
 #include <algorithm>
-#include <atomic>
 #include <charconv>
 #include <cstdlib>
 #include <exception>
 #include <memory>
 #include <mutex>
-#include <string_view>
 #include <utility>
 
 namespace spool {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spool/core/base/function_ref.h>
+#include <spool/core/base/pinned.h>
 
 #include <cstdint>
 
@@ -16,11 +17,9 @@ int num_threads();
 
 /// While this lives, the calling thread's ops use at most `count` threads. Other threads' do not
 /// change. With 1, they all run on the calling thread.
-class ThreadLimit {
+class ThreadLimit : detail::Pinned {
  public:
   [[nodiscard]] explicit ThreadLimit(int count);
-  ThreadLimit(const ThreadLimit&) = delete;
-  ThreadLimit& operator=(const ThreadLimit&) = delete;
   ~ThreadLimit();
 
  private:

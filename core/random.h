@@ -1,5 +1,7 @@
 #pragma once
 
+#include <spool/core/base/pinned.h>
+
 #include <array>
 #include <atomic>
 #include <cstdint>
@@ -34,11 +36,9 @@ class Generator {
 };
 
 /// While this lives, the calling thread draws from the given generator instead of the global one.
-class UseGenerator {
+class UseGenerator : detail::Pinned {
  public:
   [[nodiscard]] explicit UseGenerator(Generator& generator);
-  UseGenerator(const UseGenerator&) = delete;
-  UseGenerator& operator=(const UseGenerator&) = delete;
   ~UseGenerator();
 
  private:

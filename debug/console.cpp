@@ -13,7 +13,6 @@
 #include <array>
 #include <charconv>
 #include <iostream>
-#include <map>
 #include <set>
 
 namespace spool {

@@ -30,12 +30,10 @@ struct DebugOptions {
 /// - The first NaN that a forward or backward pass makes throws a NanError.
 /// - A line that stretches both operands across a change of rank, as `[N, 1] - [N]` does, gets a
 ///   warning, once in the program's life. So does the first NaN that comes in from outside.
-class DebugMode {
+class DebugMode : detail::Pinned {
  public:
   [[nodiscard]] DebugMode();
   [[nodiscard]] explicit DebugMode(DebugOptions options);
-  DebugMode(const DebugMode&) = delete;
-  DebugMode& operator=(const DebugMode&) = delete;
   ~DebugMode();
 
  private:

@@ -2,7 +2,7 @@
 #include <spool/autograd/detail/substitution.h>
 #include <spool/core/system/detail/call_site.h>
 #include <spool/debug/detail/check.h>
-#include <spool/debug/detail/detaching.h>
+#include <spool/debug/detail/diagnosis.h>
 #include <spool/debug/detail/recording.h>
 #include <spool/debug/detail/summary.h>
 #include <spool/debug/gradcheck.h>

@@ -39,12 +39,10 @@ struct OpProfile {
 ///
 /// What an Operator runs inside itself counts as its own, except for the ops of a backward pass
 /// that creates a graph. On a device it waits for each kernel, to have that timed there.
-class Profiler {
+class Profiler : detail::Pinned {
  public:
   [[nodiscard]] Profiler();
   [[nodiscard]] explicit Profiler(ProfilerOptions options);
-  Profiler(const Profiler&) = delete;
-  Profiler& operator=(const Profiler&) = delete;
   ~Profiler();
 
   void stop();

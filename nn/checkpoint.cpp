@@ -1,4 +1,3 @@
-#include <spool/io/safetensors.h>
 #include <spool/nn/checkpoint.h>
 #include <spool/nn/detail/state_reader.h>
 #include <spool/nn/move_mark.h>

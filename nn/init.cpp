@@ -12,7 +12,6 @@
 #include <spool/ops/shapes/factories.h>
 #include <spool/ops/shapes/views.h>
 
-#include <algorithm>
 #include <cmath>
 #include <numbers>
 

@@ -9,7 +9,6 @@
 #include <spool/ops/shapes/factories.h>
 #include <spool/ops/shapes/views.h>
 
-#include <algorithm>
 #include <cmath>
 
 namespace spool::nn {

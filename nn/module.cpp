@@ -9,9 +9,7 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <cmath>
-#include <unordered_set>
 
 namespace spool::nn {
 namespace {

@@ -35,11 +35,9 @@ struct LoadOptions {
 
 /// While it lives, the layers that this thread makes draw no weights, and take no memory for them.
 /// Those weights are NaN until load_state_dict gives them values.
-class WithoutWeights {
+class WithoutWeights : spool::detail::Pinned {
  public:
   [[nodiscard]] WithoutWeights();
-  WithoutWeights(const WithoutWeights&) = delete;
-  WithoutWeights& operator=(const WithoutWeights&) = delete;
   ~WithoutWeights();
 };
 

@@ -1,4 +1,3 @@
-#include <spool/autograd/detail/placement.h>
 #include <spool/core/base/names.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/random/random.h>
@@ -29,45 +28,17 @@ Entries engine_ops() {
 
 // Listed by hand: a static link would drop a file that only registered itself.
 Entries built_in_ops() {
+  using namespace detail;
   Entries all;
-  for (const auto family : {
-           engine_ops,
-           detail::activation_ops,
-           detail::attention_ops,
-           detail::binary_ops,
-           detail::blend_ops,
-           detail::convolution_ops,
-           detail::copy_ops,
-           detail::decomposition_ops,
-           detail::distance_ops,
-           detail::division_ops,
-           detail::dropout_ops,
-           detail::elementwise_loss_ops,
-           detail::embedding_ops,
-           detail::expand_ops,
-           detail::index_ops,
-           detail::join_ops,
-           detail::linalg_ops,
-           detail::loss_ops,
-           detail::matmul_ops,
-           detail::normalization_ops,
-           detail::pooling_ops,
-           detail::recompute_ops,
-           detail::recurrent_ops,
-           detail::reduction_ops,
-           detail::scan_ops,
-           detail::sequence_edit_ops,
-           detail::sequence_ops,
-           detail::sequence_pool_ops,
-           detail::softmax_ops,
-           detail::sorting_ops,
-           detail::subscript_ops,
-           detail::triangle_ops,
-           detail::trigonometry_ops,
-           detail::unary_ops,
-           detail::view_ops,
-           detail::vmap_ops,
-       }) {
+  for (Family* family : {engine_ops,    activation_ops,    attention_ops, binary_ops,
+                         blend_ops,     convolution_ops,   copy_ops,      decomposition_ops,
+                         distance_ops,  division_ops,      dropout_ops,   elementwise_loss_ops,
+                         embedding_ops, expand_ops,        index_ops,     join_ops,
+                         linalg_ops,    loss_ops,          matmul_ops,    normalization_ops,
+                         pooling_ops,   recompute_ops,     recurrent_ops, reduction_ops,
+                         scan_ops,      sequence_edit_ops, sequence_ops,  sequence_pool_ops,
+                         softmax_ops,   sorting_ops,       subscript_ops, triangle_ops,
+                         unary_ops,     view_ops,          vmap_ops}) {
     std::ranges::move(family(), std::back_inserter(all));
   }
   std::ranges::sort(all, {}, &OpEntry::name);

@@ -6,7 +6,6 @@
 #include <spool/train/run.h>
 
 #include <atomic>
-#include <chrono>
 #include <csignal>
 #include <filesystem>
 
@@ -14,15 +13,13 @@ namespace spool {
 namespace {
 
 // While it lives, SIGINT and SIGTERM are only noted.
-class StopSignals {
+class StopSignals : detail::Pinned {
  public:
   StopSignals() {
     noted = 0;
     const auto note = [](int signal) { noted = signal; };
     earlier_ = {std::signal(SIGINT, note), std::signal(SIGTERM, note)};
   }
-  StopSignals(const StopSignals&) = delete;
-  StopSignals& operator=(const StopSignals&) = delete;
   ~StopSignals() {
     std::signal(SIGINT, earlier_[0]);
     std::signal(SIGTERM, earlier_[1]);

@@ -23,14 +23,12 @@ namespace spool {
 ///         if (run.done()) break;
 ///       }
 ///     }
-class Run {
+class Run : detail::Pinned {
  public:
   /// Reads the program's own options, and --steps, --seed, --device, --threads, --checkpoint,
   /// --log, --profile and --eager. It sets the threads and the seed, and while it lives the default
   /// device.
   Run(int argc, char** argv, CommandLine options);
-  Run(const Run&) = delete;
-  Run& operator=(const Run&) = delete;
   ~Run();
 
   /// The arguments that are no options.

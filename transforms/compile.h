@@ -17,11 +17,9 @@ struct CompileStats {
 namespace detail {
 
 /// The programs of one function.
-class Compilation {
+class Compilation : detail::Pinned {
  public:
   Compilation();
-  Compilation(const Compilation&) = delete;
-  Compilation& operator=(const Compilation&) = delete;
   ~Compilation();
 
   TensorList call(const Inputs& arguments, FunctionRef<TensorList(const Inputs&)> f);

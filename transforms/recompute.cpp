@@ -8,7 +8,6 @@
 #include <spool/transforms/recompute.h>
 
 #include <optional>
-#include <unordered_set>
 
 namespace spool {
 namespace {

@@ -1,18 +1,10 @@
 #include <spool/autograd/detail/notes.h>
 #include <spool/autograd/detail/pass.h>
-#include <spool/autograd/detail/transcriber.h>
-#include <spool/autograd/engine.h>
 #include <spool/autograd/observer.h>
 #include <spool/core/graph/vectorizer.h>
-#include <spool/core/kernels/primitives/copy.h>
-#include <spool/ops/binary.h>
-#include <spool/ops/detail/families.h>
 #include <spool/ops/detail/family.h>
-#include <spool/ops/elementwise/unary.h>
-#include <spool/ops/reducing/reductions.h>
 #include <spool/ops/sequence_expand.h>
 #include <spool/ops/shapes/joins.h>
-#include <spool/ops/shapes/views.h>
 #include <spool/transforms/vmap.h>
 
 #include <set>

@@ -94,13 +94,11 @@ inline Capture* capture() { return any_interception() ? threads_capture() : null
 /// Counts up one of the calling thread's Capture's counters, if it has one, for as long as it
 /// lives.
 template <int graph::Recorder::* Counter>
-class CaptureMode {
+class CaptureMode : Pinned {
  public:
   CaptureMode() {
     if (capture_) ++(capture_->*Counter);
   }
-  CaptureMode(const CaptureMode&) = delete;
-  CaptureMode& operator=(const CaptureMode&) = delete;
   ~CaptureMode() {
     if (capture_) --(capture_->*Counter);
   }

@@ -100,7 +100,7 @@ std::string explain_misfit(const Node& node, size_t input, const Gradients& grad
 }
 
 // A pass's right to a node's saved values while it runs the node. To free them, it must be alone.
-class Claim {
+class Claim : Pinned {
  public:
   Claim(Node& node, bool frees) : node_(node), frees_(frees) {
     if (!node.saves) return;
@@ -109,8 +109,6 @@ class Claim {
       if (frees || seen < 0) refuse_freed("backward", node);
     }
   }
-  Claim(const Claim&) = delete;
-  Claim& operator=(const Claim&) = delete;
 
   ~Claim() {
     if (!node_.saves) return;

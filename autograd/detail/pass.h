@@ -10,13 +10,11 @@ namespace spool::detail {
 Edge root_of(std::string_view caller, const Tensor& y);
 
 /// The engine: one backward pass, which can stop after any node.
-class Pass {
+class Pass : Pinned {
  public:
   /// With `targets`, their gradients are kept for gradient_of() and no grad() is touched.
   Pass(std::string_view caller, const Tensor& y, const BackwardOptions& options,
        const Targets* targets = nullptr);
-  Pass(const Pass&) = delete;
-  Pass& operator=(const Pass&) = delete;
 
   /// Runs the next node, and describes it in `step` if there is one. False when none was left.
   bool advance(Step* step = nullptr);

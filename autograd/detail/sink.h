@@ -7,11 +7,9 @@ namespace spool::detail {
 
 /// Takes the gradients of the leaves whose Notes point at it, in place of their grad(). Only the
 /// passes that would fill a grad() call it, and only if they reach one of those leaves.
-class GradientSink {
+class GradientSink : Pinned {
  public:
   explicit GradientSink(int64_t number) : number_(number) {}
-  GradientSink(const GradientSink&) = delete;
-  GradientSink& operator=(const GradientSink&) = delete;
   virtual ~GradientSink() = default;
 
   /// The sinks of one pass begin and end in the order of their numbers.

@@ -9,7 +9,7 @@ namespace spool::detail {
 /// While it lives, every handle of some tensors stands for other tensors: it has their values, and
 /// its gradient goes to them. That turns code which reaches its parameters by itself into a
 /// function of them. No other thread may use the tensors meanwhile.
-class Substitution {
+class Substitution : Pinned {
  public:
   explicit Substitution(const Inputs& tensors) : tensors_(tensors) {
     for (const Tensor& tensor : tensors) {
@@ -17,8 +17,6 @@ class Substitution {
       originals_.push_back({impl.array, impl.edge, impl.requires_grad, impl.substituted});
     }
   }
-  Substitution(const Substitution&) = delete;
-  Substitution& operator=(const Substitution&) = delete;
 
   ~Substitution() {
     for (size_t i = 0; i < originals_.size(); ++i) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spool/core/array.h>
+#include <spool/core/base/pinned.h>
 
 #include <atomic>
 #include <string_view>
@@ -14,11 +15,9 @@ struct Operands;
 
 /// Stands between a thread's ops and the back ends, and sees all that they do to elements.
 /// compile() records through one, and vmap() batches through one.
-class Interceptor {
+class Interceptor : Pinned {
  public:
   Interceptor() = default;
-  Interceptor(const Interceptor&) = delete;
-  Interceptor& operator=(const Interceptor&) = delete;
   virtual ~Interceptor() = default;
 
   /// For each new Array.
@@ -46,11 +45,9 @@ inline kernels::Interceptor* interceptor() {
 }
 
 /// Gives the calling thread an Interceptor, or with null none, for as long as it lives.
-class Interception {
+class Interception : Pinned {
  public:
   explicit Interception(kernels::Interceptor* inner);
-  Interception(const Interception&) = delete;
-  Interception& operator=(const Interception&) = delete;
   ~Interception();
 
  private:

@@ -1,4 +1,3 @@
-#include <spool/core/detail/interception.h>
 #include <spool/core/graph/attributes.h>
 #include <spool/core/graph/draft.h>
 #include <spool/core/graph/program.h>

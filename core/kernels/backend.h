@@ -1,7 +1,6 @@
 #pragma once
 
 // What a device other than the CPU has to give.
-#include <spool/core/base/function_ref.h>
 #include <spool/core/kernels/instruction.h>
 
 #include <atomic>

@@ -1,12 +1,10 @@
 // What an instruction goes through on its way to an Interceptor or a device.
-#include <spool/core/detail/interception.h>
 #include <spool/core/kernels/attachment.h>
 #include <spool/core/kernels/device_storage.h>
 #include <spool/core/kernels/launch.h>
 #include <spool/core/kernels/widening.h>
 
 #include <algorithm>
-#include <vector>
 
 namespace spool::detail::kernels {
 namespace {

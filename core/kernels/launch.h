@@ -2,7 +2,6 @@
 
 #include <spool/core/detail/interception.h>
 #include <spool/core/kernels/cpu/run.h>
-#include <spool/core/kernels/instruction.h>
 
 namespace spool::detail::kernels {
 

@@ -2,7 +2,7 @@
 #include <spool/core/kernels/primitives/copy.h>
 #include <spool/core/system/detail/call_site.h>
 #include <spool/debug/detail/check.h>
-#include <spool/debug/detail/detaching.h>
+#include <spool/debug/detail/diagnosis.h>
 
 #include <fmt/ranges.h>
 

@@ -1,7 +1,5 @@
 #include <spool/models/detail/architectures.h>
 
-#include <algorithm>
-
 namespace spool::detail {
 
 Tensor Tokens::attend(size_t layer, const Tensor& q, const Tensor& k, const Tensor& v,

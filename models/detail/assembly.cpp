@@ -1,5 +1,4 @@
 #include <spool/io/detail/input_file.h>
-#include <spool/io/safetensors.h>
 #include <spool/models/detail/assembly.h>
 
 #include <fmt/ranges.h>

@@ -9,7 +9,6 @@
 #include <spool/ops/random/sampling.h>
 #include <spool/ops/sequences/sequence_edit.h>
 #include <spool/ops/shapes/copies.h>
-#include <spool/ops/shapes/factories.h>
 #include <spool/ops/shapes/indexing.h>
 #include <spool/ops/shapes/views.h>
 

@@ -6,68 +6,51 @@
 #include <spool/ops/shapes/factories.h>
 #include <spool/ops/shapes/views.h>
 
+namespace spool::detail {
+
+template <Tensor (*Op)(const Tensor&)>
+struct OpLayer : nn::Layer {
+  Tensor forward(const Tensor& x) override { return Op(x); }
+};
+
+/// For an op that takes one setting.
+template <class Setting, Tensor (*Op)(const Tensor&, Setting)>
+class OpLayerWith : public nn::Layer {
+ public:
+  explicit OpLayerWith(Setting setting) : setting_(setting) {}
+  Tensor forward(const Tensor& x) override { return Op(x, setting_); }
+
+ private:
+  Setting setting_;
+};
+
+}  // namespace spool::detail
+
 namespace spool::nn {
 
 // Ops as layers for a Sequential.
 
-struct ReLU : Layer {
-  Tensor forward(const Tensor& x) override { return relu(x); }
+struct ReLU : detail::OpLayer<relu> {};
+struct Tanh : detail::OpLayer<tanh> {};
+struct Sigmoid : detail::OpLayer<sigmoid> {};
+struct GELU : detail::OpLayer<gelu> {};
+struct SiLU : detail::OpLayer<silu> {};
+struct Softplus : detail::OpLayer<softplus> {};
+
+struct LeakyReLU : detail::OpLayerWith<double, leaky_relu> {
+  explicit LeakyReLU(double slope = 0.01) : OpLayerWith(slope) {}
 };
 
-struct Tanh : Layer {
-  Tensor forward(const Tensor& x) override { return tanh(x); }
+struct ELU : detail::OpLayerWith<double, elu> {
+  explicit ELU(double alpha = 1) : OpLayerWith(alpha) {}
 };
 
-struct Sigmoid : Layer {
-  Tensor forward(const Tensor& x) override { return sigmoid(x); }
+struct Softmax : detail::OpLayerWith<int, softmax> {
+  explicit Softmax(int axis) : OpLayerWith(axis) {}
 };
 
-struct GELU : Layer {
-  Tensor forward(const Tensor& x) override { return gelu(x); }
-};
-
-struct SiLU : Layer {
-  Tensor forward(const Tensor& x) override { return silu(x); }
-};
-
-struct Softplus : Layer {
-  Tensor forward(const Tensor& x) override { return softplus(x); }
-};
-
-class LeakyReLU : public Layer {
- public:
-  explicit LeakyReLU(double slope = 0.01) : slope_(slope) {}
-  Tensor forward(const Tensor& x) override { return leaky_relu(x, slope_); }
-
- private:
-  double slope_;
-};
-
-class ELU : public Layer {
- public:
-  explicit ELU(double alpha = 1) : alpha_(alpha) {}
-  Tensor forward(const Tensor& x) override { return elu(x, alpha_); }
-
- private:
-  double alpha_;
-};
-
-class Softmax : public Layer {
- public:
-  explicit Softmax(int axis) : axis_(axis) {}
-  Tensor forward(const Tensor& x) override { return softmax(x, axis_); }
-
- private:
-  int axis_;
-};
-
-class LogSoftmax : public Layer {
- public:
-  explicit LogSoftmax(int axis) : axis_(axis) {}
-  Tensor forward(const Tensor& x) override { return log_softmax(x, axis_); }
-
- private:
-  int axis_;
+struct LogSoftmax : detail::OpLayerWith<int, log_softmax> {
+  explicit LogSoftmax(int axis) : OpLayerWith(axis) {}
 };
 
 /// prelu() with one slope, or one for each channel.

@@ -9,44 +9,36 @@
 #include <cmath>
 
 namespace spool::nn {
-namespace {
 
-void check_conv_layer(std::string_view layer, int64_t in, int64_t out, Pair kernel,
-                      const ConvTranspose2dOptions& options) {
-  spool::detail::check_convolution(layer, kernel, options);
-  if (in < 0 || out < 0) {
-    throw ShapeError("{}: the counts of channels, {} and {}, must not be negative", layer, in, out);
-  }
+Convolution::Convolution(std::string_view name, int64_t in, int64_t out, const Shape& kernel,
+                         const ConvTranspose2dOptions& options, bool has_bias, bool is_transposed) {
+  spool::detail::check_convolution(name, {kernel[0], kernel[-1]}, options);
+  if (in < 0 || out < 0)
+    throw ShapeError("{}: the counts of channels, {} and {}, must not be negative", name, in, out);
   if (in % options.groups != 0 || out % options.groups != 0) {
-    throw ShapeError("{}: {} channels in and {} out do not both split into {} groups", layer, in,
+    throw ShapeError("{}: {} channels in and {} out do not both split into {} groups", name, in,
                      out, options.groups);
   }
+  const Shape filter = kernel.with_axis(0, (is_transposed ? out : in) / options.groups);
+  const auto add_drawn = [&](const std::string& key, const Shape& shape) {
+    const double bound = filter.numel() > 0 ? 1 / std::sqrt(filter.numel()) : 0;
+    return parameter(key, shape, [&] { return (2 * rand(shape) - 1) * bound; });
+  };
+  weight = add_drawn("weight", filter.with_axis(0, is_transposed ? in : out));
+  if (has_bias) bias = add_drawn("bias", {out});
 }
-
-Tensor draw_for_filters(const Shape& shape, const Shape& weight) {
-  const int64_t fan_in = weight.without_axis(0).numel();
-  return (2 * rand(shape) - 1) * (fan_in > 0 ? 1 / std::sqrt(fan_in) : 0);
-}
-
-}  // namespace
 
 Conv1d::Conv1d(int64_t in, int64_t out, int64_t kernel, Conv1dLayerOptions options)
-    : options_{options.stride, options.padding, options.dilation, options.groups} {
-  check_conv_layer("Conv1d", in, out, kernel,
-                   {options.stride, options.padding, 0, options.dilation, options.groups});
-  const Shape shape = {out, in / options.groups, kernel};
-  weight = parameter("weight", shape, [&] { return draw_for_filters(shape, shape); });
-  if (options.bias) bias = parameter("bias", {out}, [&] { return draw_for_filters({out}, shape); });
-}
+    : Convolution("Conv1d", in, out, {kernel},
+                  {options.stride, options.padding, 0, options.dilation, options.groups},
+                  options.bias, false),
+      options_{options.stride, options.padding, options.dilation, options.groups} {}
 
 Conv2d::Conv2d(int64_t in, int64_t out, Pair kernel, Conv2dLayerOptions options)
-    : options_{options.stride, options.padding, options.dilation, options.groups} {
-  check_conv_layer("Conv2d", in, out, kernel,
-                   {options.stride, options.padding, 0, options.dilation, options.groups});
-  const Shape shape = {out, in / options.groups, kernel.height, kernel.width};
-  weight = parameter("weight", shape, [&] { return draw_for_filters(shape, shape); });
-  if (options.bias) bias = parameter("bias", {out}, [&] { return draw_for_filters({out}, shape); });
-}
+    : Convolution("Conv2d", in, out, {kernel.height, kernel.width},
+                  {options.stride, options.padding, 0, options.dilation, options.groups},
+                  options.bias, false),
+      options_{options.stride, options.padding, options.dilation, options.groups} {}
 
 Tensor Conv2d::forward(const Tensor& x) {
   require_not_moved();
@@ -59,24 +51,20 @@ Tensor Conv2d::forward(const Tensor& x) {
 
 ConvTranspose1d::ConvTranspose1d(int64_t in, int64_t out, int64_t kernel,
                                  ConvTranspose1dLayerOptions options)
-    : options_{options.stride, options.padding, options.output_padding, options.dilation,
-               options.groups} {
-  check_conv_layer(
-      "ConvTranspose1d", in, out, kernel,
-      {options.stride, options.padding, options.output_padding, options.dilation, options.groups});
-  const Shape shape = {in, out / options.groups, kernel};
-  weight = parameter("weight", shape, [&] { return draw_for_filters(shape, shape); });
-  if (options.bias) bias = parameter("bias", {out}, [&] { return draw_for_filters({out}, shape); });
-}
+    : Convolution("ConvTranspose1d", in, out, {kernel},
+                  {options.stride, options.padding, options.output_padding, options.dilation,
+                   options.groups},
+                  options.bias, true),
+      options_{options.stride, options.padding, options.output_padding, options.dilation,
+               options.groups} {}
 
 ConvTranspose2d::ConvTranspose2d(int64_t in, int64_t out, Pair kernel,
                                  ConvTranspose2dLayerOptions options)
-    : options_{options.stride, options.padding, options.output_padding, options.dilation,
-               options.groups} {
-  check_conv_layer("ConvTranspose2d", in, out, kernel, options_);
-  const Shape shape = {in, out / options.groups, kernel.height, kernel.width};
-  weight = parameter("weight", shape, [&] { return draw_for_filters(shape, shape); });
-  if (options.bias) bias = parameter("bias", {out}, [&] { return draw_for_filters({out}, shape); });
-}
+    : Convolution("ConvTranspose2d", in, out, {kernel.height, kernel.width},
+                  {options.stride, options.padding, options.output_padding, options.dilation,
+                   options.groups},
+                  options.bias, true),
+      options_{options.stride, options.padding, options.output_padding, options.dilation,
+               options.groups} {}
 
 }  // namespace spool::nn

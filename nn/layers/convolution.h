@@ -8,13 +8,25 @@ namespace spool::nn {
 // The weights and the biases start uniform within 1 / sqrt(the elements in one weight[i]). Each
 // layer takes its op's options, or a list of them that may end in `.bias = false`.
 
+/// What the four layers share.
+class Convolution : public Layer {
+ public:
+  Tensor
+      weight;   ///< [out, in / groups, kernel...]; a transposed layer's is [in, out / groups, ...]
+  Tensor bias;  ///< [out], or undefined
+
+ protected:
+  Convolution(std::string_view name, int64_t in, int64_t out, const Shape& kernel,
+              const ConvTranspose2dOptions& options, bool has_bias, bool is_transposed);
+};
+
 struct Conv1dLayerOptions {
   int64_t stride = 1, padding = 0, dilation = 1, groups = 1;
   bool bias = true;
 };
 
 /// [batch, in, length] to [batch, out, length'].
-class Conv1d : public Layer {
+class Conv1d : public Convolution {
  public:
   Conv1d(int64_t in, int64_t out, int64_t kernel, Conv1dLayerOptions options = {});
   Conv1d(int64_t in, int64_t out, int64_t kernel, const std::same_as<Conv1dOptions> auto& options)
@@ -25,9 +37,6 @@ class Conv1d : public Layer {
     require_not_moved();
     return conv1d(x, value_of(weight), value_of(bias), options_);
   }
-
-  Tensor weight;  ///< [out, in / groups, kernel]
-  Tensor bias;    ///< [out], or undefined
 
  private:
   Conv1dOptions options_;
@@ -40,7 +49,7 @@ struct Conv2dLayerOptions {
 };
 
 /// [batch, in, height, width] to [batch, out, height', width'].
-class Conv2d : public Layer {
+class Conv2d : public Convolution {
  public:
   Conv2d(int64_t in, int64_t out, Pair kernel, Conv2dLayerOptions options = {});
   Conv2d(int64_t in, int64_t out, Pair kernel, const std::same_as<Conv2dOptions> auto& options)
@@ -48,9 +57,6 @@ class Conv2d : public Layer {
                {options.stride, options.padding, options.dilation, options.groups}) {}
 
   Tensor forward(const Tensor& x) override;
-
-  Tensor weight;  ///< [out, in / groups, kernel height, kernel width]
-  Tensor bias;    ///< [out], or undefined
 
  private:
   Conv2dOptions options_;
@@ -62,7 +68,7 @@ struct ConvTranspose1dLayerOptions {
 };
 
 /// [batch, in, length] to [batch, out, length'], which a stride makes longer.
-class ConvTranspose1d : public Layer {
+class ConvTranspose1d : public Convolution {
  public:
   ConvTranspose1d(int64_t in, int64_t out, int64_t kernel,
                   ConvTranspose1dLayerOptions options = {});
@@ -77,9 +83,6 @@ class ConvTranspose1d : public Layer {
     return conv_transpose1d(x, value_of(weight), value_of(bias), options_);
   }
 
-  Tensor weight;  ///< [in, out / groups, kernel]
-  Tensor bias;    ///< [out], or undefined
-
  private:
   ConvTranspose1dOptions options_;
 };
@@ -91,7 +94,7 @@ struct ConvTranspose2dLayerOptions {
 };
 
 /// [batch, in, height, width] to [batch, out, height', width'], which a stride makes larger.
-class ConvTranspose2d : public Layer {
+class ConvTranspose2d : public Convolution {
  public:
   ConvTranspose2d(int64_t in, int64_t out, Pair kernel, ConvTranspose2dLayerOptions options = {});
   ConvTranspose2d(int64_t in, int64_t out, Pair kernel,
@@ -104,9 +107,6 @@ class ConvTranspose2d : public Layer {
     require_not_moved();
     return conv_transpose2d(x, value_of(weight), value_of(bias), options_);
   }
-
-  Tensor weight;  ///< [in, out / groups, kernel height, kernel width]
-  Tensor bias;    ///< [out], or undefined
 
  private:
   ConvTranspose2dOptions options_;

@@ -10,8 +10,6 @@
 #include <spool/ops/shapes/joins.h>
 #include <spool/ops/shapes/views.h>
 
-#include <algorithm>
-
 namespace spool::nn {
 
 KeyValueCache::KeyValueCache(int64_t capacity) : capacity_(capacity) {

@@ -6,7 +6,6 @@
 #include <spool/ops/shapes/copies.h>
 #include <spool/ops/shapes/factories.h>
 
-#include <algorithm>
 #include <limits>
 
 namespace spool::nn {

@@ -1,81 +1,54 @@
 #pragma once
 
-#include <spool/nn/module.h>
+#include <spool/nn/layers/activations.h>
 #include <spool/ops/layers/pooling.h>
 #include <spool/ops/layers/resampling.h>
+
+namespace spool::detail {
+
+template <class Kernel, class Options, Tensor (*Op)(const Tensor&, Kernel, Options)>
+class PoolLayer : public nn::Layer {
+ public:
+  PoolLayer(Kernel kernel, Options options) : kernel_(kernel), options_(options) {}
+  Tensor forward(const Tensor& x) override { return Op(x, kernel_, options_); }
+
+ private:
+  Kernel kernel_;
+  Options options_;
+};
+
+}  // namespace spool::detail
 
 namespace spool::nn {
 
 // The ops that pool or enlarge, as layers for a Sequential.
 
-class MaxPool1d : public Layer {
- public:
-  explicit MaxPool1d(int64_t kernel, Pool1dOptions options = {})
-      : kernel_(kernel), options_(options) {}
-  Tensor forward(const Tensor& x) override { return max_pool1d(x, kernel_, options_); }
-
- private:
-  int64_t kernel_;
-  Pool1dOptions options_;
+struct MaxPool1d : detail::PoolLayer<int64_t, Pool1dOptions, max_pool1d> {
+  explicit MaxPool1d(int64_t kernel, Pool1dOptions options = {}) : PoolLayer(kernel, options) {}
 };
 
-class MaxPool2d : public Layer {
- public:
-  MaxPool2d(Pair kernel, Pool2dOptions options = {}) : kernel_(kernel), options_(options) {}
-  Tensor forward(const Tensor& x) override { return max_pool2d(x, kernel_, options_); }
-
- private:
-  Pair kernel_;
-  Pool2dOptions options_;
+struct MaxPool2d : detail::PoolLayer<Pair, Pool2dOptions, max_pool2d> {
+  MaxPool2d(Pair kernel, Pool2dOptions options = {}) : PoolLayer(kernel, options) {}
 };
 
-class AvgPool1d : public Layer {
- public:
-  explicit AvgPool1d(int64_t kernel, Pool1dOptions options = {})
-      : kernel_(kernel), options_(options) {}
-  Tensor forward(const Tensor& x) override { return avg_pool1d(x, kernel_, options_); }
-
- private:
-  int64_t kernel_;
-  Pool1dOptions options_;
+struct AvgPool1d : detail::PoolLayer<int64_t, Pool1dOptions, avg_pool1d> {
+  explicit AvgPool1d(int64_t kernel, Pool1dOptions options = {}) : PoolLayer(kernel, options) {}
 };
 
-class AvgPool2d : public Layer {
- public:
-  explicit AvgPool2d(Pair kernel, Pool2dOptions options = {})
-      : kernel_(kernel), options_(options) {}
-  Tensor forward(const Tensor& x) override { return avg_pool2d(x, kernel_, options_); }
-
- private:
-  Pair kernel_;
-  Pool2dOptions options_;
+struct AvgPool2d : detail::PoolLayer<Pair, Pool2dOptions, avg_pool2d> {
+  explicit AvgPool2d(Pair kernel, Pool2dOptions options = {}) : PoolLayer(kernel, options) {}
 };
 
-class AdaptiveAvgPool1d : public Layer {
- public:
-  explicit AdaptiveAvgPool1d(int64_t size) : size_(size) {}
-  Tensor forward(const Tensor& x) override { return adaptive_avg_pool1d(x, size_); }
-
- private:
-  int64_t size_;
+struct AdaptiveAvgPool1d : detail::OpLayerWith<int64_t, adaptive_avg_pool1d> {
+  explicit AdaptiveAvgPool1d(int64_t size) : OpLayerWith(size) {}
 };
 
-class AdaptiveAvgPool2d : public Layer {
- public:
-  explicit AdaptiveAvgPool2d(Pair size) : size_(size) {}
-  Tensor forward(const Tensor& x) override { return adaptive_avg_pool2d(x, size_); }
-
- private:
-  Pair size_;
+struct AdaptiveAvgPool2d : detail::OpLayerWith<Pair, adaptive_avg_pool2d> {
+  explicit AdaptiveAvgPool2d(Pair size) : OpLayerWith(size) {}
 };
 
-struct GlobalAvgPool1d : Layer {
-  Tensor forward(const Tensor& x) override { return global_avg_pool1d(x); }
-};
-
-struct GlobalAvgPool2d : Layer {
-  Tensor forward(const Tensor& x) override { return global_avg_pool2d(x); }
-};
+struct GlobalAvgPool1d : detail::OpLayer<global_avg_pool1d> {};
+struct GlobalAvgPool2d : detail::OpLayer<global_avg_pool2d> {};
 
 /// interpolate() to a whole multiple of the height and the width.
 class Upsample : public Layer {

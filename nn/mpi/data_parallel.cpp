@@ -1,5 +1,4 @@
 #include <spool/autograd/detail/notes.h>
-#include <spool/io/safetensors.h>
 #include <spool/nn/mpi/data_parallel.h>
 #include <spool/nn/mpi/detail/agreement.h>
 #include <spool/nn/mpi/detail/averager.h>

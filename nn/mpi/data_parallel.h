@@ -30,7 +30,7 @@ struct DataParallelOptions {
 /// calls below together.
 ///
 /// The group, the module and the loader must stay where they are for as long as it is used.
-class DataParallel {
+class DataParallel : detail::Pinned {
  public:
   /// Refuses modules whose parameters or buffers differ in name, shape, dtype or being frozen.
   /// Copies rank 0's values to the other ranks, and gives each of those a random stream of its own.
@@ -39,8 +39,6 @@ class DataParallel {
   /// Also shards the loader. A rank weighs as much as it has samples of the latest batch.
   DataParallel(const Group& group, nn::Module& module, nn::Batcher& loader,
                DataParallelOptions options = {});
-  DataParallel(const DataParallel&) = delete;
-  DataParallel& operator=(const DataParallel&) = delete;
   ~DataParallel();
 
   /// Sets this rank's weight, until the next call: the count that its loss is a mean over, such as

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spool/core/base/pinned.h>
 #include <spool/nn/data/data_loader.h>
 
 #include <vector>
@@ -28,13 +29,11 @@ struct GroupOptions {
 /// every rank. A rank that ends while the others go on ends the job, with a non-zero status.
 ///
 /// Tensors travel through the CPU, and a result lies on the device of what this rank gave.
-class Group {
+class Group : detail::Pinned {
  public:
   /// Starts MPI, which then ends with the program, or joins it if the program has started it. Ranks
   /// on one machine share its cores, unless a count of threads has been chosen.
   explicit Group(GroupOptions options = {});
-  Group(const Group&) = delete;
-  Group& operator=(const Group&) = delete;
   ~Group();
 
   int rank() const;

@@ -4,15 +4,13 @@
 namespace spool::optim {
 namespace {
 
-void check_adam_options(std::string_view name, const auto& options) {
+// The names of the state, for options that are good.
+std::vector<std::string> check_adam_options(std::string_view name, const auto& options) {
   detail::check_option(name, "beta1", options.beta1, 1);
   detail::check_option(name, "beta2", options.beta2, 1);
   detail::check_option(name, "eps", options.eps);
   detail::check_option(name, "weight_decay", options.weight_decay);
-}
-
-std::vector<std::string> adam_state_names(bool amsgrad) {
-  if (amsgrad) return {"exp_avg", "exp_avg_sq", "max_exp_avg_sq"};
+  if (options.amsgrad) return {"exp_avg", "exp_avg_sq", "max_exp_avg_sq"};
   return {"exp_avg", "exp_avg_sq"};
 }
 
@@ -23,8 +21,7 @@ Adam::Adam(std::vector<Tensor> parameters, AdamOptions options) : Optimizer("Ada
 }
 
 void Adam::add_group(std::vector<Tensor> parameters, AdamOptions options) {
-  check_adam_options("Adam", options);
-  add_parameters(std::move(parameters), options.lr, adam_state_names(options.amsgrad));
+  add_parameters(std::move(parameters), options.lr, check_adam_options("Adam", options));
   options_.push_back(options);
 }
 
@@ -40,8 +37,7 @@ AdamW::AdamW(std::vector<Tensor> parameters, AdamWOptions options) : Optimizer("
 }
 
 void AdamW::add_group(std::vector<Tensor> parameters, AdamWOptions options) {
-  check_adam_options("AdamW", options);
-  add_parameters(std::move(parameters), options.lr, adam_state_names(options.amsgrad));
+  add_parameters(std::move(parameters), options.lr, check_adam_options("AdamW", options));
   options_.push_back(options);
 }
 

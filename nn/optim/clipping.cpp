@@ -10,7 +10,6 @@
 #include <spool/ops/shapes/joins.h>
 #include <spool/ops/shapes/views.h>
 
-#include <cmath>
 #include <unordered_set>
 
 namespace spool::optim {

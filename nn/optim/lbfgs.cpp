@@ -13,7 +13,6 @@
 #include <spool/ops/shapes/joins.h>
 #include <spool/ops/shapes/views.h>
 
-#include <algorithm>
 #include <cmath>
 
 namespace spool::optim {

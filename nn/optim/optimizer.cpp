@@ -11,9 +11,6 @@
 #include <spool/ops/shapes/copies.h>
 #include <spool/ops/shapes/factories.h>
 
-#include <algorithm>
-#include <unordered_set>
-
 namespace spool::optim {
 namespace {
 

@@ -3,7 +3,6 @@
 #include <spool/nn/optim/plateau.h>
 #include <spool/ops/shapes/factories.h>
 
-#include <algorithm>
 #include <cmath>
 
 namespace spool::optim {

@@ -8,10 +8,20 @@ namespace spool::detail {
 /// What an elementwise Operator saves for its backward.
 enum class Keep : uint8_t { nothing, input, output };
 
-/// y = formula(x). A subclass adds its name and its backward.
-template <Formula Function, Keep Kept>
+/// A string literal as a template's argument.
+struct OpName {
+  constexpr OpName(const char* name) {
+    std::char_traits<char>::copy(text, name, std::string_view(name).size());
+  }
+  char text[16] = {};
+};
+
+/// y = formula(x). A subclass adds its backward.
+template <OpName Name, Formula Function, Keep Kept>
 class Unary : public Operator {
  public:
+  std::string_view name() const override { return Name.text; }
+
   Tensor forward(Inputs in) final {
     Tensor y(kernels::map(Function, in[0].array()), in[0].lod());
     if constexpr (Kept != Keep::nothing) save(Kept == Keep::input ? in[0] : y);
@@ -46,3 +56,7 @@ inline std::vector<Sample> unary_samples(Tensor (*op)(const Tensor&),
 }
 
 }  // namespace spool::detail
+
+namespace spool {
+using detail::fused, detail::Keep, detail::to_floating, detail::Unary;
+}

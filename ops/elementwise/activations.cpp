@@ -7,11 +7,6 @@
 namespace spool {
 namespace {
 
-using detail::fused;
-using detail::Keep;
-using detail::to_floating;
-using detail::Unary;
-
 // g * (1 - y^2). As one Operator, it halves the work of the higher derivatives through a tanh.
 struct TanhGradient final : Operator {
   std::string_view name() const override { return "TanhGradient"; }
@@ -31,9 +26,7 @@ struct TanhGradient final : Operator {
   }
 };
 
-struct Tanh final : Unary<Formula::tanh, Keep::output> {
-  std::string_view name() const override { return "Tanh"; }
-
+struct Tanh final : Unary<"Tanh", Formula::tanh, Keep::output> {
   Gradients backward(const Tensor& grad) override {
     const Tensor y = saved(0);
     if (!is_grad_enabled()) return {fused(Formula::tanh_backward, grad, y)};
@@ -42,9 +35,7 @@ struct Tanh final : Unary<Formula::tanh, Keep::output> {
 };
 
 // y = 1 / (1 + e^-x)
-struct Sigmoid final : Unary<Formula::sigmoid, Keep::output> {
-  std::string_view name() const override { return "Sigmoid"; }
-
+struct Sigmoid final : Unary<"Sigmoid", Formula::sigmoid, Keep::output> {
   Gradients backward(const Tensor& grad) override {
     const Tensor y = saved(0);
     if (!is_grad_enabled()) return {fused(Formula::sigmoid_backward, grad, y)};
@@ -52,9 +43,7 @@ struct Sigmoid final : Unary<Formula::sigmoid, Keep::output> {
   }
 };
 
-struct Relu final : Unary<Formula::relu, Keep::output> {
-  std::string_view name() const override { return "Relu"; }
-
+struct Relu final : Unary<"Relu", Formula::relu, Keep::output> {
   Gradients backward(const Tensor& grad) override {
     const Tensor y = saved(0);
     if (!is_grad_enabled()) return {fused(Formula::relu_backward, grad, y)};
@@ -63,9 +52,7 @@ struct Relu final : Unary<Formula::relu, Keep::output> {
 };
 
 // y = x * P(X <= x), for a standard normal X
-struct Gelu final : Unary<Formula::gelu, Keep::input> {
-  std::string_view name() const override { return "Gelu"; }
-
+struct Gelu final : Unary<"Gelu", Formula::gelu, Keep::input> {
   Gradients backward(const Tensor& grad) override {
     using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
     const Tensor x = saved(0);
@@ -76,9 +63,7 @@ struct Gelu final : Unary<Formula::gelu, Keep::input> {
   }
 };
 
-struct GeluTanh final : Unary<Formula::gelu_tanh, Keep::input> {
-  std::string_view name() const override { return "GeluTanh"; }
-
+struct GeluTanh final : Unary<"GeluTanh", Formula::gelu_tanh, Keep::input> {
   Gradients backward(const Tensor& grad) override {
     using kernels::gelu_cubic, kernels::gelu_linear;
     const Tensor x = saved(0);
@@ -89,9 +74,7 @@ struct GeluTanh final : Unary<Formula::gelu_tanh, Keep::input> {
 };
 
 // y = x * sigmoid(x)
-struct Silu final : Unary<Formula::silu, Keep::input> {
-  std::string_view name() const override { return "Silu"; }
-
+struct Silu final : Unary<"Silu", Formula::silu, Keep::input> {
   Gradients backward(const Tensor& grad) override {
     const Tensor x = saved(0);
     if (!is_grad_enabled()) return {fused(Formula::silu_backward, grad, x)};
@@ -100,28 +83,22 @@ struct Silu final : Unary<Formula::silu, Keep::input> {
   }
 };
 
-struct Softplus final : Unary<Formula::softplus, Keep::input> {
-  std::string_view name() const override { return "Softplus"; }
+struct Softplus final : Unary<"Softplus", Formula::softplus, Keep::input> {
   Gradients backward(const Tensor& grad) override { return {grad * sigmoid(saved(0))}; }
 };
 
-struct LogSigmoid final : Unary<Formula::log_sigmoid, Keep::input> {
-  std::string_view name() const override { return "LogSigmoid"; }
+struct LogSigmoid final : Unary<"LogSigmoid", Formula::log_sigmoid, Keep::input> {
   Gradients backward(const Tensor& grad) override { return {grad * sigmoid(-saved(0))}; }
 };
 
-struct Hardsigmoid final : Unary<Formula::hardsigmoid, Keep::input> {
-  std::string_view name() const override { return "Hardsigmoid"; }
-
+struct Hardsigmoid final : Unary<"Hardsigmoid", Formula::hardsigmoid, Keep::input> {
   Gradients backward(const Tensor& grad) override {
     if (!is_grad_enabled()) return {fused(Formula::hardsigmoid_backward, grad, saved(0))};
     return {where(abs(saved(0).detach()) < 3, grad / 6, 0)};
   }
 };
 
-struct Hardswish final : Unary<Formula::hardswish, Keep::input> {
-  std::string_view name() const override { return "Hardswish"; }
-
+struct Hardswish final : Unary<"Hardswish", Formula::hardswish, Keep::input> {
   Gradients backward(const Tensor& grad) override {
     const Tensor x = saved(0);
     if (!is_grad_enabled()) return {fused(Formula::hardswish_backward, grad, x)};

@@ -5,85 +5,114 @@
 namespace spool {
 namespace {
 
-using detail::Keep;
-using detail::to_floating;
-using detail::Unary;
-
-struct Neg final : Unary<Formula::negate, Keep::nothing> {
-  std::string_view name() const override { return "Neg"; }
+struct Neg final : Unary<"Neg", Formula::negate, Keep::nothing> {
   Gradients backward(const Tensor& grad) override { return {-grad}; }
 };
 
-struct Abs final : Unary<Formula::abs, Keep::input> {
-  std::string_view name() const override { return "Abs"; }
+struct Abs final : Unary<"Abs", Formula::abs, Keep::input> {
   Gradients backward(const Tensor& grad) override { return {grad * sign(saved(0).detach())}; }
 };
 
-struct Exp final : Unary<Formula::exp, Keep::output> {
-  std::string_view name() const override { return "Exp"; }
+struct Exp final : Unary<"Exp", Formula::exp, Keep::output> {
   Gradients backward(const Tensor& grad) override { return {grad * saved(0)}; }
 };
 
-struct Expm1 final : Unary<Formula::expm1, Keep::input> {
-  std::string_view name() const override { return "Expm1"; }
+struct Expm1 final : Unary<"Expm1", Formula::expm1, Keep::input> {
   Gradients backward(const Tensor& grad) override { return {grad * exp(saved(0))}; }
 };
 
-struct Log final : Unary<Formula::log, Keep::input> {
-  std::string_view name() const override { return "Log"; }
+struct Log final : Unary<"Log", Formula::log, Keep::input> {
   Gradients backward(const Tensor& grad) override { return {grad / saved(0)}; }
 };
 
-struct Log1p final : Unary<Formula::log1p, Keep::input> {
-  std::string_view name() const override { return "Log1p"; }
+struct Log1p final : Unary<"Log1p", Formula::log1p, Keep::input> {
   Gradients backward(const Tensor& grad) override { return {grad / (1 + saved(0))}; }
 };
 
-struct Log2 final : Unary<Formula::log2, Keep::input> {
-  std::string_view name() const override { return "Log2"; }
+struct Log2 final : Unary<"Log2", Formula::log2, Keep::input> {
   Gradients backward(const Tensor& grad) override {
     return {grad / (saved(0) * std::numbers::ln2)};
   }
 };
 
-struct Log10 final : Unary<Formula::log10, Keep::input> {
-  std::string_view name() const override { return "Log10"; }
+struct Log10 final : Unary<"Log10", Formula::log10, Keep::input> {
   Gradients backward(const Tensor& grad) override {
     return {grad / (saved(0) * std::numbers::ln10)};
   }
 };
 
-struct Sqrt final : Unary<Formula::sqrt, Keep::output> {
-  std::string_view name() const override { return "Sqrt"; }
+struct Sqrt final : Unary<"Sqrt", Formula::sqrt, Keep::output> {
   Gradients backward(const Tensor& grad) override { return {grad / (2 * saved(0))}; }
 };
 
-struct Rsqrt final : Unary<Formula::rsqrt, Keep::output> {
-  std::string_view name() const override { return "Rsqrt"; }
+struct Rsqrt final : Unary<"Rsqrt", Formula::rsqrt, Keep::output> {
   Gradients backward(const Tensor& grad) override {
     const Tensor y = saved(0);
     return {-0.5 * grad * y * y * y};
   }
 };
 
-struct Erf final : Unary<Formula::erf, Keep::input> {
-  std::string_view name() const override { return "Erf"; }
+struct Erf final : Unary<"Erf", Formula::erf, Keep::input> {
   Gradients backward(const Tensor& grad) override {
     return {grad * (2 * std::numbers::inv_sqrtpi) * exp(-square(saved(0)))};
   }
 };
 
+// 1 - x^2, with its digits near both zeros.
+Tensor one_less_square(const Tensor& x) { return (1 - x) * (1 + x); }
+
+struct Sin final : Unary<"Sin", Formula::sin, Keep::input> {
+  Gradients backward(const Tensor& grad) override { return {grad * cos(saved(0))}; }
+};
+
+struct Cos final : Unary<"Cos", Formula::cos, Keep::input> {
+  Gradients backward(const Tensor& grad) override { return {-grad * sin(saved(0))}; }
+};
+
+struct Tan final : Unary<"Tan", Formula::tan, Keep::output> {
+  Gradients backward(const Tensor& grad) override { return {grad * (1 + square(saved(0)))}; }
+};
+
+struct Asin final : Unary<"Asin", Formula::asin, Keep::input> {
+  Gradients backward(const Tensor& grad) override {
+    return {grad * rsqrt(one_less_square(saved(0)))};
+  }
+};
+
+struct Acos final : Unary<"Acos", Formula::acos, Keep::input> {
+  Gradients backward(const Tensor& grad) override {
+    return {-grad * rsqrt(one_less_square(saved(0)))};
+  }
+};
+
+struct Atan final : Unary<"Atan", Formula::atan, Keep::input> {
+  Gradients backward(const Tensor& grad) override { return {grad / (1 + square(saved(0)))}; }
+};
+
+struct Sinh final : Unary<"Sinh", Formula::sinh, Keep::input> {
+  Gradients backward(const Tensor& grad) override { return {grad * cosh(saved(0))}; }
+};
+
+struct Cosh final : Unary<"Cosh", Formula::cosh, Keep::input> {
+  Gradients backward(const Tensor& grad) override { return {grad * sinh(saved(0))}; }
+};
+
+struct Asinh final : Unary<"Asinh", Formula::asinh, Keep::output> {
+  Gradients backward(const Tensor& grad) override { return {grad / cosh(saved(0))}; }
+};
+
+struct Acosh final : Unary<"Acosh", Formula::acosh, Keep::output> {
+  Gradients backward(const Tensor& grad) override { return {grad / sinh(saved(0))}; }
+};
+
+struct Atanh final : Unary<"Atanh", Formula::atanh, Keep::input> {
+  Gradients backward(const Tensor& grad) override { return {grad / one_less_square(saved(0))}; }
+};
+
 // A function that is flat between its jumps.
-template <Formula Function>
-class Staircase final : public Unary<Function, Keep::nothing> {
- public:
-  explicit Staircase(std::string_view name) : name_(name) {}
-
-  std::string_view name() const override { return name_; }
+template <detail::OpName Name, Formula Function>
+struct Staircase final : Unary<Name, Function, Keep::nothing> {
   Gradients backward(const Tensor& grad) override { return {zeros_like(grad)}; }
-
- private:
-  std::string_view name_;
 };
 
 class Clamp final : public Operator {
@@ -121,10 +150,10 @@ Tensor operator-(const Tensor& x) {
 
 Tensor abs(const Tensor& x) { return record<Abs>({x}); }
 Tensor square(const Tensor& x) { return pow(x, 2); }
-Tensor sign(const Tensor& x) { return record<Staircase<Formula::sign>>({x}, "Sign"); }
-Tensor floor(const Tensor& x) { return record<Staircase<Formula::floor>>({x}, "Floor"); }
-Tensor ceil(const Tensor& x) { return record<Staircase<Formula::ceil>>({x}, "Ceil"); }
-Tensor round(const Tensor& x) { return record<Staircase<Formula::round>>({x}, "Round"); }
+Tensor sign(const Tensor& x) { return record<Staircase<"Sign", Formula::sign>>({x}); }
+Tensor floor(const Tensor& x) { return record<Staircase<"Floor", Formula::floor>>({x}); }
+Tensor ceil(const Tensor& x) { return record<Staircase<"Ceil", Formula::ceil>>({x}); }
+Tensor round(const Tensor& x) { return record<Staircase<"Round", Formula::round>>({x}); }
 
 Tensor clamp(const Tensor& x, Scalar low, Scalar high) {
   const DType dtype = promote(detail::common_dtype(x, low), detail::common_dtype(x, high));
@@ -142,11 +171,34 @@ Tensor log10(const Tensor& x) { return record<Log10>({to_floating(x)}); }
 Tensor sqrt(const Tensor& x) { return record<Sqrt>({to_floating(x)}); }
 Tensor rsqrt(const Tensor& x) { return record<Rsqrt>({to_floating(x)}); }
 Tensor erf(const Tensor& x) { return record<Erf>({to_floating(x)}); }
+Tensor sin(const Tensor& x) { return record<Sin>({to_floating(x)}); }
+Tensor cos(const Tensor& x) { return record<Cos>({to_floating(x)}); }
+Tensor tan(const Tensor& x) { return record<Tan>({to_floating(x)}); }
+Tensor asin(const Tensor& x) { return record<Asin>({to_floating(x)}); }
+Tensor acos(const Tensor& x) { return record<Acos>({to_floating(x)}); }
+Tensor atan(const Tensor& x) { return record<Atan>({to_floating(x)}); }
+Tensor sinh(const Tensor& x) { return record<Sinh>({to_floating(x)}); }
+Tensor cosh(const Tensor& x) { return record<Cosh>({to_floating(x)}); }
+Tensor asinh(const Tensor& x) { return record<Asinh>({to_floating(x)}); }
+Tensor acosh(const Tensor& x) { return record<Acosh>({to_floating(x)}); }
+Tensor atanh(const Tensor& x) { return record<Atanh>({to_floating(x)}); }
 
 detail::Entries detail::unary_ops() {
+  constexpr Sample::Range within_one = {-0.8, 0.8};
   constexpr Sample::Range positive = {0.3, 3};
   return {
       {"Abs", "dx = g * sign(x)", unary_samples(abs)},
+      {"Acos", "dx = -g / sqrt(1 - x^2)", unary_samples(acos, within_one)},
+      {"Acosh", "dx = g / sinh(y)", unary_samples(acosh, {1.3, 3})},
+      {"Asin", "dx = g / sqrt(1 - x^2)", unary_samples(asin, within_one)},
+      {"Asinh", "dx = g / cosh(y)", unary_samples(asinh)},
+      {"Atan", "dx = g / (1 + x^2)", unary_samples(atan)},
+      {"Atanh", "dx = g / (1 - x^2)", unary_samples(atanh, within_one)},
+      {"Cos", "dx = -g * sin(x)", unary_samples(cos)},
+      {"Cosh", "dx = g * sinh(x)", unary_samples(cosh)},
+      {"Sin", "dx = g * cos(x)", unary_samples(sin)},
+      {"Sinh", "dx = g * cosh(x)", unary_samples(sinh)},
+      {"Tan", "dx = g * (1 + y^2)", unary_samples(tan, within_one)},
       {"Ceil", "dx = 0", unary_samples(ceil)},
       {"Clamp", "dx = where(low <= x <= high, g, 0)",
        unary_samples([](const Inputs& in) { return clamp(in[0], -1.5, 1); })},

@@ -3,7 +3,6 @@
 #include <spool/ops/layers/pooling.h>
 #include <spool/ops/shapes/indexing.h>
 
-#include <algorithm>
 #include <limits>
 
 namespace spool {

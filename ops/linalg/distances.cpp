@@ -6,7 +6,6 @@
 #include <spool/ops/shapes/joins.h>
 
 #include <cmath>
-#include <limits>
 
 namespace spool {
 namespace {

@@ -5,7 +5,6 @@
 #include <spool/ops/linalg/matmul.h>
 #include <spool/ops/sequence_expand.h>
 
-#include <algorithm>
 #include <limits>
 
 namespace spool {

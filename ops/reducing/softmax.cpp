@@ -6,7 +6,6 @@
 namespace spool {
 namespace {
 
-using detail::fused;
 using kernels::Reducer;
 
 using detail::Reducing;

@@ -110,8 +110,7 @@ namespace {
 
 // An op that the exporter has never heard of, as a new one in the library is.
 template <detail::kernels::Formula Function>
-struct Newcomer final : detail::Unary<Function, detail::Keep::nothing> {
-  std::string_view name() const override { return "Newcomer"; }
+struct Newcomer final : detail::Unary<"Newcomer", Function, detail::Keep::nothing> {
   Gradients backward(const Tensor& grad) override { return {grad}; }
 };
 

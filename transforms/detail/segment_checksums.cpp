@@ -6,7 +6,6 @@
 #include <spool/transforms/detail/segment_checksums.h>
 
 #include <algorithm>
-#include <map>
 
 namespace spool::detail {
 namespace {

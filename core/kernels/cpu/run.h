@@ -2,7 +2,6 @@
 
 // The CPU's back end. It is called directly, so it is a set of functions and no Backend.
 #include <spool/core/kernels/cpu/vectors.h>
-#include <spool/core/kernels/instruction.h>
 
 namespace spool::detail::kernels::cpu {
 
@@ -44,9 +43,9 @@ void run(const Orthogonalize& instruction, Operands inputs, Operands outputs);
 void run(const Eigenvalues& instruction, Operands inputs, Operands outputs);
 
 template <class I>
-  requires requires(const I& instruction, Operands any) { vectors().run(instruction, any, any); }
+  requires std::constructible_from<VectorInstruction, const I*>
 void run(const I& instruction, Operands inputs, Operands outputs) {
-  vectors().run(instruction, inputs, outputs);
+  vectors().run(&instruction, inputs, outputs);
 }
 
 template <class I>

@@ -31,44 +31,8 @@ class Kernels final : public VectorKernels {
  public:
   int64_t target() const override { return HWY_TARGET; }
 
-  void run(const Attention& work, Operands in, Operands out) const override {
-    run_attention(work, in, *out[0]);
-  }
-  void run(const AttentionBackward& work, Operands in, Operands out) const override {
-    run_attention_backward(work.forward, in, out);
-  }
-  void run(const Pooling& work, Operands in, Operands out) const override {
-    run_pool(*in[0], *out[0], out.optional(1), work);
-  }
-  void run(const Unpooling& work, Operands in, Operands out) const override {
-    run_unpool(*out[0], *in[0], in.optional(1), {work.rows, work.columns});
-  }
-  void run(const RowNorm& work, Operands in, Operands out) const override {
-    run_row_norm(work, in, out);
-  }
-  void run(const RowNormBackward& work, Operands in, Operands out) const override {
-    run_row_norm_backward(work.centred, in, out);
-  }
-  void run(const ProductGradients& work, Operands in, Operands out) const override {
-    run_product_gradients(work, in, out);
-  }
-  void run(const SgdStep& work, Operands in, Operands out) const override {
-    run_sgd(work, *in[0], out);
-  }
-  void run(const AdamStep& work, Operands in, Operands out) const override {
-    run_adam(work, *in[0], out);
-  }
-  void run(const RmspropStep& work, Operands in, Operands out) const override {
-    run_rmsprop(work, *in[0], out);
-  }
-  void run(const AdagradStep& work, Operands in, Operands out) const override {
-    run_adagrad(work, *in[0], out);
-  }
-  void run(const Random& work, Operands /*in*/, Operands out) const override {
-    run_random(work, *out[0]);
-  }
-  void run(const Shuffle& work, Operands /*in*/, Operands out) const override {
-    run_shuffle(work, *out[0]);
+  void run(VectorInstruction instruction, Operands inputs, Operands outputs) const override {
+    std::visit([&](const auto* each) { run_in_vectors(*each, inputs, outputs); }, instruction);
   }
 
   SlabKernel copy_kernel(int64_t width) const override { return find_copier(width); }

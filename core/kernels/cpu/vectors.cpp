@@ -1,5 +1,4 @@
 // Which instruction set the vector kernels use.
-#include <spool/core/base/error.h>
 #include <spool/core/kernels/cpu/vectors.h>
 #include <spool/core/parallel.h>
 #include <spool/core/system/processor.h>

@@ -11,25 +11,19 @@
 
 namespace spool::detail::kernels::cpu {
 
+using VectorInstruction =
+    std::variant<const Attention*, const AttentionBackward*, const Pooling*, const Unpooling*,
+                 const RowNorm*, const RowNormBackward*, const ProductGradients*, const SgdStep*,
+                 const AdamStep*, const RmspropStep*, const AdagradStep*, const Random*,
+                 const Shuffle*>;
+
 /// Unless it says otherwise, a kernel takes float32 and float64.
 class VectorKernels {
  public:
   /// Highway's bit for the instruction set, on which lower is better.
   virtual int64_t target() const = 0;
 
-  virtual void run(const Attention& work, Operands in, Operands out) const = 0;
-  virtual void run(const AttentionBackward& work, Operands in, Operands out) const = 0;
-  virtual void run(const Pooling& work, Operands in, Operands out) const = 0;
-  virtual void run(const Unpooling& work, Operands in, Operands out) const = 0;
-  virtual void run(const RowNorm& work, Operands in, Operands out) const = 0;
-  virtual void run(const RowNormBackward& work, Operands in, Operands out) const = 0;
-  virtual void run(const ProductGradients& work, Operands in, Operands out) const = 0;
-  virtual void run(const SgdStep& work, Operands in, Operands out) const = 0;
-  virtual void run(const AdamStep& work, Operands in, Operands out) const = 0;
-  virtual void run(const RmspropStep& work, Operands in, Operands out) const = 0;
-  virtual void run(const AdagradStep& work, Operands in, Operands out) const = 0;
-  virtual void run(const Random& work, Operands in, Operands out) const = 0;
-  virtual void run(const Shuffle& work, Operands in, Operands out) const = 0;
+  virtual void run(VectorInstruction instruction, Operands inputs, Operands outputs) const = 0;
 
   /// Copies plane 1 to plane 0, for any elements of `width` bytes.
   virtual SlabKernel copy_kernel(int64_t width) const = 0;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <spool/core/base/function_ref.h>
 #include <spool/core/kernels/backend.h>
 
 #include <vector>

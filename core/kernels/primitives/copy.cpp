@@ -1,4 +1,3 @@
-#include <spool/core/detail/float16.h>
 #include <spool/core/kernels/launch.h>
 
 #include <algorithm>

@@ -9,83 +9,28 @@
 
 namespace spool::detail::kernels {
 
-/// A new one takes a name here, and a function and a case below.
+// Those of one argument come first. Each back end has its own function for a WORD. The others are
+// in the table below, so a new formula takes a name here and a function there.
+// clang-format off
+#define SPOOL_FORMULAS(WORD, TABLE)                                                               \
+  WORD(negate) WORD(abs) TABLE(sign) WORD(floor) WORD(ceil) WORD(round) WORD(exp) WORD(expm1)     \
+  WORD(log) WORD(log1p) WORD(sqrt) TABLE(rsqrt) WORD(sin) WORD(cos) WORD(tanh) WORD(erf)          \
+  WORD(sigmoid) TABLE(relu) TABLE(gelu) TABLE(silu) TABLE(softplus) WORD(log2) WORD(log10)        \
+  TABLE(tan) WORD(asin) WORD(acos) WORD(atan) TABLE(sinh) TABLE(cosh) TABLE(asinh) TABLE(acosh)   \
+  TABLE(atanh) TABLE(log_sigmoid) TABLE(gelu_tanh) TABLE(hardsigmoid) TABLE(hardswish)            \
+  TABLE(add) TABLE(subtract) TABLE(multiply) TABLE(divide) WORD(pow) WORD(atan2) WORD(maximum)    \
+  WORD(minimum) TABLE(floor_divide) TABLE(remainder) TABLE(logaddexp)                             \
+  TABLE(elu) TABLE(leaky_relu) TABLE(huber) TABLE(clamp) TABLE(lerp) TABLE(add_product)           \
+  TABLE(tanh_backward) TABLE(sigmoid_backward) TABLE(relu_backward) TABLE(gelu_backward)          \
+  TABLE(silu_backward) TABLE(leaky_relu_backward) TABLE(elu_backward) TABLE(gelu_tanh_backward)   \
+  TABLE(hardsigmoid_backward) TABLE(hardswish_backward) TABLE(logaddexp_backward)                 \
+  TABLE(shifted_exp) TABLE(shifted_log) TABLE(divide_or_zero) TABLE(multiply_or_zero)             \
+  TABLE(weigh) TABLE(log_softmax) TABLE(softmax_backward) TABLE(log_softmax_backward)
+// clang-format on
+
+#define SPOOL_NAME(name) name,
 enum class Formula : uint8_t {
-  // (x)
-  negate,
-  abs,
-  sign,
-  floor,
-  ceil,
-  round,
-  exp,
-  expm1,
-  log,
-  log1p,
-  sqrt,
-  rsqrt,
-  sin,
-  cos,
-  tanh,
-  erf,
-  sigmoid,
-  relu,
-  gelu,
-  silu,
-  softplus,
-  log2,
-  log10,
-  tan,
-  asin,
-  acos,
-  atan,
-  sinh,
-  cosh,
-  asinh,
-  acosh,
-  atanh,
-  log_sigmoid,
-  gelu_tanh,
-  hardsigmoid,
-  hardswish,
-  // (a, b)
-  add,
-  subtract,
-  multiply,
-  divide,
-  pow,
-  atan2,
-  maximum,
-  minimum,
-  floor_divide,
-  remainder,
-  logaddexp,
-  // The arguments of the others are in the table.
-  elu,
-  leaky_relu,
-  huber,
-  clamp,
-  lerp,
-  add_product,
-  tanh_backward,
-  sigmoid_backward,
-  relu_backward,
-  gelu_backward,
-  silu_backward,
-  leaky_relu_backward,
-  elu_backward,
-  gelu_tanh_backward,
-  hardsigmoid_backward,
-  hardswish_backward,
-  logaddexp_backward,
-  shifted_exp,
-  shifted_log,
-  divide_or_zero,
-  multiply_or_zero,
-  weigh,
-  log_softmax,
-  softmax_backward,
-  log_softmax_backward,
+  SPOOL_FORMULAS(SPOOL_NAME, SPOOL_NAME)
   // These take any dtype and do no arithmetic, so they have no entry in the table.
   equal,
   not_equal,
@@ -93,6 +38,7 @@ enum class Formula : uint8_t {
   less_equal,
   where,  ///< (a, b, condition)
 };
+#undef SPOOL_NAME
 
 /// gelu_tanh(x) is x * sigmoid(gelu_linear * x + gelu_cubic * x^3).
 inline constexpr double gelu_linear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
@@ -262,95 +208,13 @@ struct Entry {
 /// Calls `visit` with the formula's Entry.
 template <class V>
 auto visit_formula(Formula formula, const auto& visit) {
-  using F = Formulas<V>;
-  switch (formula) {
-    case Formula::negate: return visit(Entry<Formula::negate, negate<V>>());
-    case Formula::abs: return visit(Entry<Formula::abs, abs<V>>());
-    case Formula::sign: return visit(Entry<Formula::sign, F::sign>());
-    case Formula::floor: return visit(Entry<Formula::floor, floor<V>>());
-    case Formula::ceil: return visit(Entry<Formula::ceil, ceil<V>>());
-    case Formula::round: return visit(Entry<Formula::round, round<V>>());
-    case Formula::exp: return visit(Entry<Formula::exp, exp<V>>());
-    case Formula::expm1: return visit(Entry<Formula::expm1, expm1<V>>());
-    case Formula::log: return visit(Entry<Formula::log, log<V>>());
-    case Formula::log1p: return visit(Entry<Formula::log1p, log1p<V>>());
-    case Formula::sqrt: return visit(Entry<Formula::sqrt, sqrt<V>>());
-    case Formula::rsqrt: return visit(Entry<Formula::rsqrt, F::rsqrt>());
-    case Formula::sin: return visit(Entry<Formula::sin, sin<V>>());
-    case Formula::cos: return visit(Entry<Formula::cos, cos<V>>());
-    case Formula::tanh: return visit(Entry<Formula::tanh, tanh<V>>());
-    case Formula::erf: return visit(Entry<Formula::erf, erf<V>>());
-    case Formula::sigmoid: return visit(Entry<Formula::sigmoid, sigmoid<V>>());
-    case Formula::relu: return visit(Entry<Formula::relu, F::relu>());
-    case Formula::gelu: return visit(Entry<Formula::gelu, F::gelu>());
-    case Formula::silu: return visit(Entry<Formula::silu, F::silu>());
-    case Formula::softplus: return visit(Entry<Formula::softplus, F::softplus>());
-    case Formula::log2: return visit(Entry<Formula::log2, log2<V>>());
-    case Formula::log10: return visit(Entry<Formula::log10, log10<V>>());
-    case Formula::tan: return visit(Entry<Formula::tan, F::tan>());
-    case Formula::asin: return visit(Entry<Formula::asin, asin<V>>());
-    case Formula::acos: return visit(Entry<Formula::acos, acos<V>>());
-    case Formula::atan: return visit(Entry<Formula::atan, atan<V>>());
-    case Formula::sinh: return visit(Entry<Formula::sinh, F::sinh>());
-    case Formula::cosh: return visit(Entry<Formula::cosh, F::cosh>());
-    case Formula::asinh: return visit(Entry<Formula::asinh, F::asinh>());
-    case Formula::acosh: return visit(Entry<Formula::acosh, F::acosh>());
-    case Formula::atanh: return visit(Entry<Formula::atanh, F::atanh>());
-    case Formula::log_sigmoid: return visit(Entry<Formula::log_sigmoid, F::log_sigmoid>());
-    case Formula::gelu_tanh: return visit(Entry<Formula::gelu_tanh, F::gelu_tanh>());
-    case Formula::hardsigmoid: return visit(Entry<Formula::hardsigmoid, F::hardsigmoid>());
-    case Formula::hardswish: return visit(Entry<Formula::hardswish, F::hardswish>());
-    case Formula::add: return visit(Entry<Formula::add, F::add>());
-    case Formula::subtract: return visit(Entry<Formula::subtract, F::subtract>());
-    case Formula::multiply: return visit(Entry<Formula::multiply, F::multiply>());
-    case Formula::divide: return visit(Entry<Formula::divide, F::divide>());
-    case Formula::pow: return visit(Entry<Formula::pow, pow<V>>());
-    case Formula::atan2: return visit(Entry<Formula::atan2, atan2<V>>());
-    case Formula::maximum: return visit(Entry<Formula::maximum, maximum<V>>());
-    case Formula::minimum: return visit(Entry<Formula::minimum, minimum<V>>());
-    case Formula::floor_divide: return visit(Entry<Formula::floor_divide, F::floor_divide>());
-    case Formula::remainder: return visit(Entry<Formula::remainder, F::remainder>());
-    case Formula::logaddexp: return visit(Entry<Formula::logaddexp, F::logaddexp>());
-    case Formula::elu: return visit(Entry<Formula::elu, F::elu>());
-    case Formula::leaky_relu: return visit(Entry<Formula::leaky_relu, F::leaky_relu>());
-    case Formula::huber: return visit(Entry<Formula::huber, F::huber>());
-    case Formula::clamp: return visit(Entry<Formula::clamp, F::clamp>());
-    case Formula::lerp: return visit(Entry<Formula::lerp, F::lerp>());
-    case Formula::add_product: return visit(Entry<Formula::add_product, F::add_product>());
-    case Formula::tanh_backward: return visit(Entry<Formula::tanh_backward, F::tanh_backward>());
-    case Formula::sigmoid_backward:
-      return visit(Entry<Formula::sigmoid_backward, F::sigmoid_backward>());
-    case Formula::relu_backward: return visit(Entry<Formula::relu_backward, F::relu_backward>());
-    case Formula::gelu_backward: return visit(Entry<Formula::gelu_backward, F::gelu_backward>());
-    case Formula::silu_backward: return visit(Entry<Formula::silu_backward, F::silu_backward>());
-    case Formula::leaky_relu_backward:
-      return visit(Entry<Formula::leaky_relu_backward, F::leaky_relu_backward>());
-    case Formula::elu_backward: return visit(Entry<Formula::elu_backward, F::elu_backward>());
-    case Formula::gelu_tanh_backward:
-      return visit(Entry<Formula::gelu_tanh_backward, F::gelu_tanh_backward>());
-    case Formula::hardsigmoid_backward:
-      return visit(Entry<Formula::hardsigmoid_backward, F::hardsigmoid_backward>());
-    case Formula::logaddexp_backward:
-      return visit(Entry<Formula::logaddexp_backward, F::logaddexp_backward>());
-    case Formula::hardswish_backward:
-      return visit(Entry<Formula::hardswish_backward, F::hardswish_backward>());
-    case Formula::weigh: return visit(Entry<Formula::weigh, F::weigh>());
-    case Formula::shifted_exp: return visit(Entry<Formula::shifted_exp, F::shifted_exp>());
-    case Formula::shifted_log: return visit(Entry<Formula::shifted_log, F::shifted_log>());
-    case Formula::divide_or_zero: return visit(Entry<Formula::divide_or_zero, F::divide_or_zero>());
-    case Formula::multiply_or_zero:
-      return visit(Entry<Formula::multiply_or_zero, F::multiply_or_zero>());
-    case Formula::log_softmax: return visit(Entry<Formula::log_softmax, F::log_softmax>());
-    case Formula::softmax_backward:
-      return visit(Entry<Formula::softmax_backward, F::softmax_backward>());
-    case Formula::log_softmax_backward:
-      return visit(Entry<Formula::log_softmax_backward, F::log_softmax_backward>());
-    case Formula::equal:
-    case Formula::not_equal:
-    case Formula::less:
-    case Formula::less_equal:
-    case Formula::where: break;
-  }
+#define SPOOL_WORD(name) \
+  if (formula == Formula::name) return visit(Entry<Formula::name, name<V>>());
+#define SPOOL_TABLE(name) \
+  if (formula == Formula::name) return visit(Entry<Formula::name, Formulas<V>::name>());
+  SPOOL_FORMULAS(SPOOL_WORD, SPOOL_TABLE)
+#undef SPOOL_WORD
+#undef SPOOL_TABLE
   throw ValueError("formula {} has no entry in the table", static_cast<int>(formula));
 }
 

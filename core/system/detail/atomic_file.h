@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spool/core/base/pinned.h>
 #include <spool/core/system/detail/file.h>
 
 #include <sys/stat.h>
@@ -18,11 +19,9 @@ namespace spool::detail {
 ///
 /// A target has one temporary name, and its writer holds a lock on that file. So writers take
 /// turns, and each clears away what a killed one left.
-class AtomicFile {
+class AtomicFile : Pinned {
  public:
   AtomicFile(std::string_view op, std::string path);
-  AtomicFile(const AtomicFile&) = delete;
-  AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();
 
   void write(std::span<const std::byte> bytes);

@@ -9,7 +9,6 @@
 #include <filesystem>
 #include <fstream>
 #include <thread>
-#include <vector>
 
 // These are null unless the program uses OpenMP itself.
 extern "C" {

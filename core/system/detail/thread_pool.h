@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spool/core/base/function_ref.h>
+#include <spool/core/base/pinned.h>
 
 #include <atomic>
 #include <cstdint>
@@ -14,11 +15,9 @@ namespace spool::detail {
 /// Each member starts on its own share of the list, so the same data meets the same core from one
 /// op to the next. Then it takes what the others have left. So the owner never waits for a worker
 /// that has not begun, as when another process has its core.
-class ThreadPool {
+class ThreadPool : Pinned {
  public:
   ThreadPool() = default;
-  ThreadPool(const ThreadPool&) = delete;
-  ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
 
   /// Calls task(0) up to task(count - 1), which must not throw, on at most `threads` threads.

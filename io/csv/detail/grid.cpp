@@ -3,7 +3,6 @@
 #include <spool/io/detail/input_file.h>
 
 #include <algorithm>
-#include <cstring>
 #include <unordered_set>
 
 namespace spool::detail::csv {

@@ -29,14 +29,12 @@ void refuse_lost_data(j_common_ptr state, int level) {
 }
 
 template <class State>
-struct Jpeg : State {
+struct Jpeg : State, Pinned {
   Jpeg() : State() {
     this->err = jpeg_std_error(&errors);
     errors.error_exit = refuse_jpeg;
     errors.emit_message = refuse_lost_data;
   }
-  Jpeg(const Jpeg&) = delete;
-  Jpeg& operator=(const Jpeg&) = delete;
   ~Jpeg() { jpeg_destroy(reinterpret_cast<j_common_ptr>(static_cast<State*>(this))); }
 
   jpeg_error_mgr errors{};

@@ -21,12 +21,10 @@ void take_bytes(png_struct* state, uint8_t* to, size_t count) {
   rest = rest.subspan(count);
 }
 
-struct PngReader {
+struct PngReader : Pinned {
   PngReader() {
     if (!info) throw std::bad_alloc();
   }
-  PngReader(const PngReader&) = delete;
-  PngReader& operator=(const PngReader&) = delete;
   ~PngReader() { png_destroy_read_struct(&state, &info, nullptr); }
 
   png_struct* state =

@@ -7,11 +7,9 @@
 namespace spool::detail {
 
 /// The "model" of tokenizer.json: its tokens, and how BPE or WordPiece cuts a word into them.
-class Vocabulary {
+class Vocabulary : Pinned {
  public:
   explicit Vocabulary(const JsonValue& model);
-  Vocabulary(const Vocabulary&) = delete;
-  Vocabulary& operator=(const Vocabulary&) = delete;
   ~Vocabulary() = default;
 
   void encode(std::string_view word, std::vector<int64_t>& ids) const;

@@ -15,14 +15,12 @@ namespace spool::detail {
 
 /// Makes the batches from `first` up to `end` on worker threads, and hands them out in order. No
 /// more than `depth` are begun and not yet taken.
-class Prefetcher {
+class Prefetcher : Pinned {
  public:
   using Batch = std::vector<Tensor>;
   using Make = std::function<Batch(int64_t number, const std::atomic<bool>& unwanted)>;
 
   Prefetcher(Make make, int64_t first, int64_t end, int workers, int64_t depth);
-  Prefetcher(const Prefetcher&) = delete;
-  Prefetcher& operator=(const Prefetcher&) = delete;
   ~Prefetcher() { stop(); }
 
   /// Waits for the next batch, or throws what its making threw.

@@ -2,7 +2,6 @@
 #include <spool/nn/mpi/detail/agreement.h>
 #include <spool/nn/mpi/detail/connection.h>
 #include <spool/ops/shapes/copies.h>
-#include <spool/ops/shapes/factories.h>
 
 #include <algorithm>
 #include <cstring>

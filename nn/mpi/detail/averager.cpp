@@ -1,5 +1,4 @@
 #include <spool/autograd/detail/notes.h>
-#include <spool/autograd/guards.h>
 #include <spool/autograd/state.h>
 #include <spool/nn/mpi/detail/agreement.h>
 #include <spool/nn/mpi/detail/averager.h>
@@ -8,7 +7,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
 #include <set>
 
 namespace spool::detail {

@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <vector>
 
 namespace spool::detail {
 namespace {

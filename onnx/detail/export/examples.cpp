@@ -7,8 +7,6 @@
 
 #include <fmt/ranges.h>
 
-#include <algorithm>
-
 namespace spool::detail::exporting {
 namespace {
 

@@ -2,6 +2,13 @@
 
 namespace spool::detail::exporting {
 
+std::vector<Part> operands(Call& call) {
+  std::vector<Part> all;
+  all.reserve(call.inputs());
+  for (size_t i = 0; i < call.inputs(); ++i) all.emplace_back(numeric(call.in(i, call.dtype())));
+  return all;
+}
+
 const Form* find_form(std::string_view op, const Settings& settings) {
   static const std::map<std::string_view, Form> forms = [] {
     std::map<std::string_view, Form> all;
@@ -14,7 +21,7 @@ const Form* find_form(std::string_view op, const Settings& settings) {
     return all;
   }();
   static const Form of_formula(
-      {}, [](Call& call) { return by_formula(call.formula(), {call.in(0, call.dtype())}); });
+      {}, [](Call& call) { return by_formula(call.formula(), operands(call)); });
   if (const auto found = forms.find(op); found != forms.end()) return &found->second;
   return settings.formula ? &of_formula : nullptr;
 }

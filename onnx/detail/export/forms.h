@@ -35,8 +35,10 @@ std::vector<Form> layer_forms();
 std::vector<Form> recurrent_forms();
 std::vector<Form> sequence_forms();
 
+/// The inputs in the dtype of the result, or in the nearest that ONNX has arithmetic for.
+std::vector<Part> operands(Call& call);
 /// An entry of the formula table, in ONNX's ops.
-Term by_formula(kernels::Formula formula, const std::vector<Term>& inputs);
+Term by_formula(kernels::Formula formula, const std::vector<Part>& inputs);
 /// Softmax as spool has it: where every entry is -inf, it gives zeros.
 Term guarded_softmax(const Term& x, int64_t axis);
 

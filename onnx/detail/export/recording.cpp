@@ -141,14 +141,12 @@ class CallListener final : public Transcriber {
   void note_unrepeatable(std::string_view /*action*/) override {}
 
  private:
-  class Inside {
+  class Inside : detail::Pinned {
    public:
     Inside(CallListener& listener, std::string_view op, bool listening)
         : listener_(listener), outer_(std::exchange(listener.op_, op)) {
       listener.listening_ = listening;
     }
-    Inside(const Inside&) = delete;
-    Inside& operator=(const Inside&) = delete;
     ~Inside() {
       listener_.op_ = outer_;
       listener_.listening_ = true;

@@ -1,12 +1,9 @@
-#include <spool/core/device.h>
 #include <spool/onnx/detail/export/terms.h>
 #include <spool/onnx/detail/wire/element_type.h>
 #include <spool/ops/shapes/copies.h>
 #include <spool/ops/shapes/factories.h>
 
 #include <fmt/ranges.h>
-
-#include <algorithm>
 
 namespace spool::detail::exporting {
 namespace {

@@ -2,8 +2,6 @@
 #include <spool/ops/shapes/copies.h>
 #include <spool/ops/shapes/factories.h>
 
-#include <algorithm>
-
 namespace spool::detail::exporting {
 namespace {
 

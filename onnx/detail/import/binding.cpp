@@ -2,8 +2,6 @@
 #include <spool/onnx/detail/wire/element_type.h>
 #include <spool/ops/shapes/factories.h>
 
-#include <algorithm>
-
 namespace spool::detail::onnx::importing {
 
 Binding::Binding(const GraphNode& node, int opset) : node_(node), opset_(opset) {

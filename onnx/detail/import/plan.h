@@ -1,6 +1,5 @@
 #pragma once
 
-#include <spool/core/base/error.h>
 #include <spool/onnx/detail/import/table.h>
 
 #include <list>

@@ -1,4 +1,3 @@
-#include <spool/core/base/error.h>
 #include <spool/onnx/detail/import/ports.h>
 #include <spool/ops/shapes/copies.h>
 

@@ -1,7 +1,6 @@
 // The inner loops of a copy. Elements are only moved, so one loop serves all types of a width.
 #pragma once
 
-#include <spool/core/base/error.h>
 #include <spool/core/kernels/cpu/loop/simd-inl.h>
 #include <spool/core/kernels/cpu/vectors.h>
 

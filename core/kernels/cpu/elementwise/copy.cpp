@@ -1,9 +1,7 @@
-#include <spool/core/detail/float16.h>
 #include <spool/core/kernels/cpu/elementwise/slab_kernels.h>
 #include <spool/core/kernels/cpu/loop/loop.h>
 #include <spool/core/kernels/cpu/loop/plain.h>
 #include <spool/core/kernels/cpu/run.h>
-#include <spool/core/kernels/cpu/vectors.h>
 
 namespace spool::detail::kernels::cpu {
 namespace {

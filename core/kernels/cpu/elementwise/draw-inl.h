@@ -107,7 +107,8 @@ uint64_t below(uint64_t bits, uint64_t range) {
   return static_cast<uint64_t>(static_cast<__uint128_t>(bits) * range >> 64);
 }
 
-void run_random(const Random& instruction, const Array& out) {
+void run_in_vectors(const Random& instruction, Operands /*inputs*/, Operands outputs) {
+  const Array& out = *outputs[0];
   draw_elements(out, instruction);
   if (instruction.distribution != Distribution::integers) return;
   const auto base = static_cast<uint64_t>(instruction.low);
@@ -117,7 +118,8 @@ void run_random(const Random& instruction, const Array& out) {
 }
 
 // By the Fisher-Yates shuffle, in place: an element's random bits are read before it is written.
-void run_shuffle(const Shuffle& instruction, const Array& out) {
+void run_in_vectors(const Shuffle& instruction, Operands /*inputs*/, Operands outputs) {
+  const Array& out = *outputs[0];
   draw_elements(out, {Distribution::integers, instruction.start});
   const std::span<int64_t> order = out.elements<int64_t>();
   for (int64_t i = 0; i < std::ssize(order); ++i) {

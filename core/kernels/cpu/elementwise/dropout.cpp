@@ -1,4 +1,4 @@
-#include <spool/core/kernels/cpu/elementwise/dropout.h>
+#include <spool/core/kernels/cpu/elementwise/slab_kernels.h>
 #include <spool/core/kernels/cpu/run.h>
 #include <spool/core/parallel.h>
 

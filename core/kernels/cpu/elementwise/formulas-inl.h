@@ -12,50 +12,19 @@ namespace spool::detail::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
 // The table's words that math-inl.h lacks.
-template <class V>
-V negate(V x) {
-  return hn::Neg(x);
-}
-template <class V>
-V abs(V x) {
-  return hn::Abs(x);
-}
-template <class V>
-V floor(V x) {
-  return hn::Floor(x);
-}
-template <class V>
-V ceil(V x) {
-  return hn::Ceil(x);
-}
-template <class V>
-V sqrt(V x) {
-  return hn::Sqrt(x);
-}
-template <class V>
-V copy_sign(V size, V sign) {
-  return hn::CopySign(size, sign);
-}
-template <class V>
-V mul_add(V a, V b, V c) {
-  return hn::MulAdd(a, b, c);
-}
-template <class V>
-V neg_mul_add(V a, V b, V c) {
-  return hn::NegMulAdd(a, b, c);
-}
-template <class Mask, class V>
-V choose(Mask holds, V a, V b) {
-  return hn::IfThenElse(holds, a, b);
-}
-template <class Mask, class V>
-V only_where(Mask holds, V x) {
-  return hn::IfThenElseZero(holds, x);
-}
-template <class Mask, class V>
-V zero_where(Mask holds, V x) {
-  return hn::IfThenZeroElse(holds, x);
-}
+// clang-format off
+template <class V> V negate(V x) { return hn::Neg(x); }
+template <class V> V abs(V x) { return hn::Abs(x); }
+template <class V> V floor(V x) { return hn::Floor(x); }
+template <class V> V ceil(V x) { return hn::Ceil(x); }
+template <class V> V sqrt(V x) { return hn::Sqrt(x); }
+template <class V> V copy_sign(V size, V sign) { return hn::CopySign(size, sign); }
+template <class V> V mul_add(V a, V b, V c) { return hn::MulAdd(a, b, c); }
+template <class V> V neg_mul_add(V a, V b, V c) { return hn::NegMulAdd(a, b, c); }
+template <class Mask, class V> V choose(Mask holds, V a, V b) { return hn::IfThenElse(holds, a, b); }
+template <class Mask, class V> V only_where(Mask holds, V x) { return hn::IfThenElseZero(holds, x); }
+template <class Mask, class V> V zero_where(Mask holds, V x) { return hn::IfThenZeroElse(holds, x); }
+// clang-format on
 
 template <class V>
 V round(V x) {

@@ -1,10 +1,7 @@
 #include <spool/core/kernels/cpu/elementwise/slab_kernels.h>
 #include <spool/core/kernels/cpu/loop/feed.h>
 #include <spool/core/kernels/cpu/run.h>
-#include <spool/core/kernels/cpu/vectors.h>
 #include <spool/core/parallel.h>
-
-#include <algorithm>
 
 namespace spool::detail::kernels::cpu {
 namespace {

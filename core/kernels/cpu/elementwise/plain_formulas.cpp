@@ -1,7 +1,6 @@
 #include <spool/core/kernels/cpu/elementwise/slab_kernels.h>
 #include <spool/core/kernels/cpu/loop/plain.h>
 
-#include <algorithm>
 #include <bit>
 #include <functional>
 

@@ -2,6 +2,7 @@
 
 // The elementwise kernels that vectors.h does not have.
 #include <spool/core/kernels/cpu/loop/slab.h>
+#include <spool/core/kernels/primitives/generate.h>
 #include <spool/core/kernels/primitives/map.h>
 
 namespace spool::detail::kernels::cpu {
@@ -12,5 +13,9 @@ SlabKernel copy_kernel(DType to, DType from);
 /// For comparisons, `where`, and the formulas that keep integers whole. The dtype is the inputs'.
 /// It takes any strides.
 SlabKernel plain_kernel(Formula formula, DType dtype);
+
+/// Writes the first `count` factors, `stride` elements apart. For float and double.
+template <class T>
+void write_factors(const DropoutFactors& factors, int64_t count, T* out, int64_t stride);
 
 }  // namespace spool::detail::kernels::cpu

@@ -2,7 +2,6 @@
 #include <spool/core/kernels/cpu/fused/interpreter.h>
 #include <spool/core/kernels/cpu/loop/feed.h>
 #include <spool/core/kernels/cpu/run.h>
-#include <spool/core/kernels/cpu/vectors.h>
 #include <spool/core/parallel.h>
 
 #include <cstring>

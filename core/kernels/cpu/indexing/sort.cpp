@@ -5,7 +5,6 @@
 #include <bit>
 #include <cmath>
 #include <numeric>
-#include <vector>
 
 namespace spool::detail::kernels::cpu {
 namespace {

@@ -2,8 +2,8 @@
 // runs down the rows and never across a vector, and the memory grows with the keys alone.
 #pragma once
 
-#include <spool/core/kernels/cpu/elementwise/dropout.h>
 #include <spool/core/kernels/cpu/elementwise/math-inl.h>
+#include <spool/core/kernels/cpu/elementwise/slab_kernels.h>
 #include <spool/core/kernels/cpu/product/register_block-inl.h>
 #include <spool/core/kernels/cpu/vectors.h>
 #include <spool/core/parallel.h>
@@ -354,7 +354,8 @@ class AttentionWorker {
   int64_t visible_ = 0;  // the count of keys up to the last that one of them may see
 };
 
-void run_attention(const Attention& instruction, Operands inputs, const Array& y) {
+void run_in_vectors(const Attention& instruction, Operands inputs, Operands outputs) {
+  const Array& y = *outputs[0];
   const AttentionProblem problem(instruction, inputs);
   const Tasks tasks(problem);
   parallel_for(tasks.size(), tasks.grain, [&](int64_t begin, int64_t end) {
@@ -365,9 +366,9 @@ void run_attention(const Attention& instruction, Operands inputs, const Array& y
   });
 }
 
-void run_attention_backward(const Attention& instruction, Operands inputs, Operands outputs) {
+void run_in_vectors(const AttentionBackward& instruction, Operands inputs, Operands outputs) {
   const Array& grad = *inputs[0];
-  const AttentionProblem problem(instruction, inputs.subspan(1));
+  const AttentionProblem problem(instruction.forward, inputs.subspan(1));
   const Tasks tasks(problem);
   // Parts have different queries, but each adds to the gradients of all the keys and values.
   const Array& dq = *outputs[0];

@@ -2,7 +2,6 @@
 // unless it suits Winograd's method.
 #include <spool/core/kernels/cpu/product/finisher.h>
 #include <spool/core/kernels/cpu/run.h>
-#include <spool/core/kernels/cpu/vectors.h>
 #include <spool/core/kernels/kept_forms.h>
 #include <spool/core/parallel.h>
 

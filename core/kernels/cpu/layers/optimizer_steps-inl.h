@@ -133,24 +133,24 @@ void apply(const Rule& rule, const Array& grad, Operands arrays) {
   if (!arrays[0]->is_row_major()) copy(*arrays[0], weights);
 }
 
-void run_sgd(const SgdStep& step, const Array& grad, Operands arrays) {
-  if (arrays.size() == 2) return apply<1>(Sgd{step}, grad, arrays);
-  apply<0>(Sgd{step}, grad, arrays);
+void run_in_vectors(const SgdStep& step, Operands inputs, Operands arrays) {
+  if (arrays.size() == 2) return apply<1>(Sgd{step}, *inputs[0], arrays);
+  apply<0>(Sgd{step}, *inputs[0], arrays);
 }
 
-void run_adam(const AdamStep& step, const Array& grad, Operands arrays) {
-  if (arrays.size() == 4) return apply<3>(Adam{step}, grad, arrays);
-  apply<2>(Adam{step}, grad, arrays);
+void run_in_vectors(const AdamStep& step, Operands inputs, Operands arrays) {
+  if (arrays.size() == 4) return apply<3>(Adam{step}, *inputs[0], arrays);
+  apply<2>(Adam{step}, *inputs[0], arrays);
 }
 
-void run_rmsprop(const RmspropStep& step, const Array& grad, Operands arrays) {
-  if (arrays.size() == 4) return apply<3>(Rmsprop{step}, grad, arrays);
-  if (arrays.size() == 3) return apply<2>(Rmsprop{step}, grad, arrays);
-  apply<1>(Rmsprop{step}, grad, arrays);
+void run_in_vectors(const RmspropStep& step, Operands inputs, Operands arrays) {
+  if (arrays.size() == 4) return apply<3>(Rmsprop{step}, *inputs[0], arrays);
+  if (arrays.size() == 3) return apply<2>(Rmsprop{step}, *inputs[0], arrays);
+  apply<1>(Rmsprop{step}, *inputs[0], arrays);
 }
 
-void run_adagrad(const AdagradStep& step, const Array& grad, Operands arrays) {
-  apply<1>(Adagrad{step}, grad, arrays);
+void run_in_vectors(const AdagradStep& step, Operands inputs, Operands arrays) {
+  apply<1>(Adagrad{step}, *inputs[0], arrays);
 }
 
 }  // namespace

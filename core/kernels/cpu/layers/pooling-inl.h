@@ -184,14 +184,15 @@ void pool(const Pixels& pixels, const Pooling& geometry) {
   });
 }
 
-void run_pool(const Array& images, const Array& pooled, const Array* winners,
-              const Pooling& geometry) {
-  (winners ? pool<MaxRule> : pool<AverageRule>)({images, pooled, winners}, geometry);
+void run_in_vectors(const Pooling& geometry, Operands inputs, Operands outputs) {
+  const Array* winners = outputs.optional(1);
+  (winners ? pool<MaxRule> : pool<AverageRule>)({*inputs[0], *outputs[0], winners}, geometry);
 }
 
-void run_unpool(const Array& images, const Array& pooled, const Array* winners,
-                const Pooling& geometry) {
-  (winners ? pool<MaxSpreadRule> : pool<AverageSpreadRule>)({images, pooled, winners}, geometry);
+void run_in_vectors(const Unpooling& geometry, Operands inputs, Operands outputs) {
+  const Array* winners = inputs.optional(1);
+  (winners ? pool<MaxSpreadRule> : pool<AverageSpreadRule>)({*outputs[0], *inputs[0], winners},
+                                                            {geometry.rows, geometry.columns});
 }
 
 }  // namespace

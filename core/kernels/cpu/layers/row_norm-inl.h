@@ -2,7 +2,6 @@
 
 #include <spool/core/kernels/cpu/loop/simd-inl.h>
 #include <spool/core/kernels/cpu/run.h>
-#include <spool/core/kernels/cpu/vectors.h>
 #include <spool/core/parallel.h>
 
 #include <algorithm>
@@ -112,7 +111,7 @@ void differentiate_row(T* dx, T* dweight, T* dbias, const T* grad, const T* x, c
   write_row(dbias, n, [=](auto at) HWY_ATTR { return at(grad) + at(dbias); });
 }
 
-void run_row_norm(const RowNorm& instruction, Operands inputs, Operands outputs) {
+void run_in_vectors(const RowNorm& instruction, Operands inputs, Operands outputs) {
   const int64_t n = inputs[0]->size(1);
   share_out(outputs[1]->size(0), 2 * n, [&](int64_t begin, int64_t end) {
     dispatch_floating(inputs[0]->dtype(), [&]<class T>() {
@@ -130,7 +129,8 @@ void run_row_norm(const RowNorm& instruction, Operands inputs, Operands outputs)
   });
 }
 
-void run_row_norm_backward(bool centred, Operands inputs, Operands outputs) {
+void run_in_vectors(const RowNormBackward& instruction, Operands inputs, Operands outputs) {
+  const bool centred = instruction.centred;
   const Array& grad = *inputs[0];
   const Array& x = *inputs[1];
   const Array& statistics = *inputs[3];

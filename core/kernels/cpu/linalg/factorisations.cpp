@@ -1,7 +1,6 @@
 // Factorisations by halves, which leaves nearly all of their work to the register blocks' products.
 #include <spool/core/kernels/cpu/linalg/matrix_stack.h>
 #include <spool/core/kernels/cpu/run.h>
-#include <spool/core/kernels/cpu/vectors.h>
 
 #include <cmath>
 #include <limits>

@@ -1,6 +1,5 @@
 #include <spool/core/kernels/cpu/product/finisher.h>
 #include <spool/core/kernels/cpu/run.h>
-#include <spool/core/kernels/cpu/vectors.h>
 #include <spool/core/parallel.h>
 
 #include <bit>

@@ -1,5 +1,5 @@
 #include <spool/core/kernels/cpu/elementwise/slab_kernels.h>
-#include <spool/core/kernels/cpu/product/float16_product.h>
+#include <spool/core/kernels/cpu/product/product.h>
 #include <spool/core/kernels/cpu/vectors.h>
 #include <spool/core/parallel.h>
 

@@ -1,10 +1,8 @@
 // Chooses the kernel for a product, and shares the work out among the threads.
 #include <spool/core/kernels/cpu/product/blas.h>
 #include <spool/core/kernels/cpu/product/finisher.h>
-#include <spool/core/kernels/cpu/product/float16_product.h>
 #include <spool/core/kernels/cpu/product/product.h>
 #include <spool/core/kernels/cpu/run.h>
-#include <spool/core/kernels/cpu/vectors.h>
 #include <spool/core/kernels/kept_forms.h>
 #include <spool/core/parallel.h>
 #include <spool/core/system/processor.h>

@@ -4,8 +4,6 @@
 #include <spool/core/kernels/cpu/product/register_block-inl.h>
 #include <spool/core/kernels/cpu/vectors.h>
 #include <spool/core/kernels/kept_forms.h>
-#include <spool/core/kernels/primitives/copy.h>
-#include <spool/core/kernels/primitives/reduce.h>
 #include <spool/core/parallel.h>
 
 #include <algorithm>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spool/core/array.h>
 #include <spool/core/kernels/cpu/product/matrix.h>
 
 #include <algorithm>
@@ -61,5 +62,9 @@ struct ProductRun {
 struct Padding {
   int64_t top, left;
 };
+
+/// A Matmul of float32 matrices, but for b, which has 16 bits. It is widened a piece at a time.
+void multiply_by_16_bits(const Array& out, const Array& a, const Array& b, const float* bias,
+                         bool adds);
 
 }  // namespace spool::detail::kernels::cpu

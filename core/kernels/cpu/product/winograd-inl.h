@@ -7,13 +7,8 @@
 #pragma once
 
 #include <spool/core/kernels/cpu/loop/simd-inl.h>
-#include <spool/core/kernels/cpu/product/product.h>
 #include <spool/core/kernels/cpu/vectors.h>
 #include <spool/core/kernels/kept_forms.h>
-#include <spool/core/kernels/primitives/copy.h>
-#include <spool/core/kernels/primitives/map.h>
-#include <spool/core/kernels/primitives/matmul.h>
-#include <spool/core/kernels/primitives/reduce.h>
 #include <spool/core/parallel.h>
 
 #include <algorithm>

@@ -4,7 +4,6 @@
 #include <spool/core/kernels/cpu/loop/loop.h>
 #include <spool/core/kernels/cpu/loop/simd-inl.h>
 #include <spool/core/kernels/cpu/run.h>
-#include <spool/core/kernels/cpu/vectors.h>
 #include <spool/core/parallel.h>
 
 #include <algorithm>
@@ -168,7 +167,7 @@ bool suits_one_pass(const Loop& loop) {
 // It is 0 along an axis of the loop if an operand was stretched there.
 int64_t moves(const Loop::Axis& axis, size_t operand) { return axis.strides[operand] != 0 ? 1 : 0; }
 
-void run_product_gradients(const ProductGradients& instruction, Operands inputs, Operands outputs) {
+void run_in_vectors(const ProductGradients& instruction, Operands inputs, Operands outputs) {
   const Array& grad = *inputs[0];
   const Array& a = *inputs[1];
   const Array& b = *inputs[2];

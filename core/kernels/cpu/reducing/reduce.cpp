@@ -1,10 +1,8 @@
 #include <spool/core/kernels/cpu/loop/feed.h>
 #include <spool/core/kernels/cpu/loop/plain.h>
 #include <spool/core/kernels/cpu/run.h>
-#include <spool/core/kernels/cpu/vectors.h>
 #include <spool/core/parallel.h>
 
-#include <algorithm>
 #include <cmath>
 #include <cstring>
 

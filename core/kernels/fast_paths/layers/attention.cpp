@@ -1,10 +1,8 @@
-#include <spool/core/base/function_ref.h>
 #include <spool/core/broadcast.h>
 #include <spool/core/kernels/launch.h>
 
 #include <algorithm>
 #include <limits>
-#include <vector>
 
 namespace spool::detail::kernels {
 namespace {

@@ -10,7 +10,6 @@
 #include <array>
 #include <bit>
 #include <map>
-#include <memory>
 #include <utility>
 
 namespace spool::detail::kernels {
@@ -107,11 +106,9 @@ struct Cublas {
 
 // A context is current for one thread, and the program may have its own there, so each call brings
 // this one in and takes it out again.
-class InContext {
+class InContext : Pinned {
  public:
   explicit InContext(CUcontext context) { checked(cu().push_context, context); }
-  InContext(const InContext&) = delete;
-  InContext& operator=(const InContext&) = delete;
   ~InContext() {
     CUcontext popped = nullptr;
     cu().pop_context.call(&popped);

@@ -1,36 +1,24 @@
 #include <spool/onnx/detail/export/forms.h>
 
-#include <numbers>
-
 namespace spool::detail::exporting {
 namespace {
 
-using std::numbers::pi;
+using kernels::Formula;
 
-// An input in the dtype of the result, or in the nearest that ONNX has arithmetic for.
 Term operand(Call& call, size_t input) { return numeric(call.in(input, call.dtype())); }
 
-template <class Formula>
-Form unary(Form::Ops ops, Formula formula) {
+template <class Write>
+Form unary(Form::Ops ops, Write formula) {
   return {std::move(ops), [=](Call& call) { return formula(operand(call, 0)); }};
 }
 
-template <class Formula>
-Form binary(Form::Ops ops, Formula formula) {
+template <class Write>
+Form binary(Form::Ops ops, Write formula) {
   return {std::move(ops), [=](Call& call) { return formula(operand(call, 0), operand(call, 1)); }};
 }
 
 // spool's op has ONNX's name and meaning.
-Term namesake(Call& call) {
-  std::vector<Part> inputs;
-  inputs.reserve(call.inputs());
-  for (size_t i = 0; i < call.inputs(); ++i) inputs.emplace_back(operand(call, i));
-  return node(call.op(), inputs);
-}
-
-Term magnitude(const Term& x) { return node("Abs", {x}); }
-
-Term soft_plus(const Term& x) { return node("Softplus", {x}); }
+Term namesake(Call& call) { return node(call.op(), operands(call)); }
 
 // With the sign of the divisor.
 Term remainder_of(const Term& a, const Term& b) {
@@ -42,11 +30,6 @@ Term remainder_of(const Term& a, const Term& b) {
 Term floored_quotient(const Term& a, const Term& b) {
   const Term quotient = (a - remainder_of(a, b)) / b;
   return is_floating(a.dtype) ? choice(is_equal(b, 0), a / b, node("Round", {quotient})) : quotient;
-}
-
-Term log_of_exps(const Term& a, const Term& b) {
-  const Term gap = choice(is_equal(a, b), 0, magnitude(a - b));  // inf - inf is NaN
-  return node("Max", {a, b}) + soft_plus(0 - gap);
 }
 
 Term product(Call& call) {
@@ -61,10 +44,12 @@ Term clamped(Call& call) {
 }
 
 Term huber_of(Call& call) {
-  const Term error =
-      magnitude(call.inputs() == 1 ? operand(call, 0) : operand(call, 0) - operand(call, 1));
-  const Term delta = call.number(0, error.dtype);
-  return choice(error < delta, error * error * 0.5, delta * (error - delta * 0.5));
+  const Term error = call.inputs() == 1 ? operand(call, 0) : operand(call, 0) - operand(call, 1);
+  return by_formula(Formula::huber, {error, call.number(0, error.dtype)});
+}
+
+Form from_table(std::string_view op, Formula formula) {
+  return {{op}, [=](Call& call) { return by_formula(formula, operands(call)); }};
 }
 
 Form comparison(std::string_view op, std::string_view onnx_op, bool is_negated = false) {
@@ -99,34 +84,24 @@ std::vector<Form> elementwise_forms() {
 
       unary({"Relu"},
             [](X x) { return is_floating(x.dtype) ? node("Relu", {x}) : node("Max", {x, 0}); }),
-      unary({"Gelu"}, [](X x) { return x * (node("Erf", {x / std::numbers::sqrt2}) + 1) * 0.5; }),
-      unary({"GeluTanh"},
-            [](X x) {
-              const Term inner = (x + x * x * x * 0.044715) * std::sqrt(2 / pi);
-              return x * (node("Tanh", {inner}) + 1) * 0.5;
-            }),
-      unary({"LogSigmoid"}, [](X x) { return node("Neg", {soft_plus(node("Neg", {x}))}); }),
       unary({"Hardsigmoid"}, [](X x) { return node("HardSigmoid", {x}, {{"alpha", 1.0F / 6}}); }),
       unary({"Hardswish"}, [](X x) { return node("HardSwish", {x}); }),
       {{"LeakyRelu", "Elu"},
        [](Call& call) { return node(call.op(), {operand(call, 0)}, {{"alpha", call.real(0)}}); }},
-      binary({"Prelu"}, [](X x, X slope) { return choice(x > 0, x, x * slope); }),
-      binary({"TanhGradient"}, [](X gradient, X y) { return gradient * (1 - y * y); }),
+      from_table("Prelu", Formula::leaky_relu),
+      from_table("TanhGradient", Formula::tanh_backward),
 
       {{"Mul"}, product},
       binary({"Accumulate"}, [](X a, X b) { return a + b; }),
       binary({"Maximum", "ClampMin"}, [](X a, X b) { return node("Max", {a, b}); }),
       binary({"Minimum", "ClampMax"}, [](X a, X b) { return node("Min", {a, b}); }),
-      binary({"Atan2"}, [](X y, X x) { return by_formula(kernels::Formula::atan2, {y, x}); }),
+      from_table("Atan2", Formula::atan2),
       binary({"Remainder"}, remainder_of),
       binary({"FloorDivide"}, floored_quotient),
-      binary({"LogAddExp"}, log_of_exps),
+      from_table("LogAddExp", Formula::logaddexp),
       {{"Clamp"}, clamped},
       {{"Huber"}, huber_of},
-      {{"Lerp"},
-       [](Call& call) {
-         return operand(call, 0) + operand(call, 2) * (operand(call, 1) - operand(call, 0));
-       }},
+      from_table("Lerp", Formula::lerp),
       {{"Where"},
        [](Call& call) {
          return choice(call.in(0, DType::boolean), operand(call, 1), operand(call, 2));

@@ -2,7 +2,6 @@
 #include <spool/onnx/detail/export/forms.h>
 
 #include <limits>
-#include <numbers>
 
 namespace spool::detail::exporting {
 namespace {
@@ -89,16 +88,15 @@ auto normal(In x) {
 
 template <Formula Name, auto Function, size_t... I>
 Term write_entry(Entry<Name, Function> /*entry*/, std::index_sequence<I...> /*indices*/,
-                 const std::vector<Term>& inputs) {
-  if constexpr (sizeof...(I) == 1 || Name == Formula::atan2) return Function(inputs.at(I)...);
-  throw ValueError("formula {} is not exported from the table", static_cast<int>(Name));
+                 const std::vector<Part>& inputs) {
+  return Function(std::get<Term>(inputs.at(I).value)...);
 }
 
 }  // namespace words
 }  // namespace
 
-Term by_formula(kernels::Formula formula, const std::vector<Term>& inputs) {
-  words::first_input = inputs.data();
+Term by_formula(kernels::Formula formula, const std::vector<Part>& inputs) {
+  words::first_input = &std::get<Term>(inputs.at(0).value);
   return words::visit_formula<Term>(
       formula, [&]<class E>(E entry) { return write_entry(entry, typename E::Indices(), inputs); });
 }

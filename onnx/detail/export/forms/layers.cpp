@@ -9,13 +9,6 @@ namespace {
 
 constexpr double lowest_real = -std::numeric_limits<double>::infinity();
 
-std::vector<Part> operands(Call& call) {
-  std::vector<Part> all;
-  all.reserve(call.inputs());
-  for (size_t i = 0; i < call.inputs(); ++i) all.emplace_back(numeric(call.in(i, call.dtype())));
-  return all;
-}
-
 Ints axes_between(int first, int end) {
   Ints axes(end - first);
   std::iota(axes.begin(), axes.end(), first);
