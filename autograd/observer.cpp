@@ -75,6 +75,12 @@ bool an_observer_reads_values() {
   return std::ranges::any_of(watching_links(), [](const auto& link) { return link->reads_values; });
 }
 
+bool an_observer_looks_inside() {
+  bool found = false;
+  notify_observers([&](const Observer& each) { found |= each.looks_inside(); });
+  return found;
+}
+
 void Activity::begin(std::string_view name, Phase phase) {
   notify_observers([&](Observer& each) { each.begin(name, phase); });
   begun_ = true;

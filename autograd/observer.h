@@ -41,6 +41,10 @@ class Observer : Pinned {
   virtual void after_backward(Node& /*node*/, const TensorList& /*grad_outputs*/,
                               const Gradients& /*grad_inputs*/) {}
 
+  /// While one does, vmap loops over its samples and recompute keeps its tape, so that the ops in
+  /// their functions are seen like any others.
+  virtual bool looks_inside() const { return false; }
+
   /// Comparisons have no gradient and are no Operators, but they broadcast too.
   virtual void after_comparison(std::string_view /*op*/, const Shape& /*a*/, const Shape& /*b*/) {}
 
@@ -64,6 +68,7 @@ class Observer : Pinned {
 void notify_observers(FunctionRef<void(Observer&)> visit);
 
 bool an_observer_reads_values();
+bool an_observer_looks_inside();
 
 /// If not, all runs as it would without observers.
 inline bool values_are_watched() {

@@ -124,7 +124,7 @@ int make_fresh(Tensor& output, const Inputs& inputs) {
 
 }  // namespace
 
-TensorList run(Ref<Node> node, const Inputs& inputs) {
+TensorList run(Ref<Node> node, const Inputs& inputs) try {
   for (const Tensor& input : inputs) {
     if (input.defined() && is_16_bit(input.dtype()) && !node->op().takes_16_bits()) [[unlikely]]
       return run_in_float32(std::move(node), inputs);
@@ -134,6 +134,8 @@ TensorList run(Ref<Node> node, const Inputs& inputs) {
   if (transcribing()) return run_transcribed(*node, inputs, state.recording);
   if (state.observers) return run_observed(*node, inputs, state);
   return run_forward(std::move(node), inputs, state.recording);
+} catch (const std::bad_alloc&) {
+  detail::refuse_for_memory("an op");
 }
 
 TensorList Call::replay(const Inputs& others) const {

@@ -167,11 +167,12 @@ void Tensor::set_grad(const Tensor& grad) {
     throw ShapeError("set_grad: the gradient has shape {}, but the tensor has {}", grad.shape(),
                      shape());
   }
-  if (grad.dtype() != dtype()) {
+  const DType wide = detail::arithmetic_dtype(dtype());
+  if (grad.dtype() != dtype() && grad.dtype() != wide) {
     throw DTypeError("set_grad: the gradient is {}, but the tensor is {}", grad.dtype(), dtype());
   }
   note_grad(*this, false);
-  Tensor own(Array(shape(), dtype(), device()), lod());
+  Tensor own(Array(shape(), wide, device()), lod());
   kernels::copy(own.array(), grad.array());
   detail::Notes& notes = notes_of(*this);
   const std::scoped_lock lock(notes.grad_mutex);
@@ -218,7 +219,7 @@ void Tensor::remove_hook(int number) const {
     throw IndexError("remove_hook: the tensor has no hook {}", number);
 }
 
-std::string to_string(const Tensor& tensor, int precision) {
+std::string to_string(const Tensor& tensor, int precision) try {
   if (precision < 0 || precision > 30) {
     throw ValueError("to_string: the precision is {}; it must be in 0 .. 30", precision);
   }
@@ -241,6 +242,8 @@ std::string to_string(const Tensor& tensor, int precision) {
     text += ", requires_grad=true";
   }
   return text + ")";
+} catch (const std::bad_alloc&) {
+  detail::refuse_for_memory("to_string");
 }
 
 std::ostream& operator<<(std::ostream& stream, const Tensor& tensor) {

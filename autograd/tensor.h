@@ -110,11 +110,13 @@ class Tensor {
 
   /// The elements in row-major order, converted to T.
   template <class T>
-  std::vector<T> to_vector() const {
+  std::vector<T> to_vector() const try {
     using Stored = detail::ElementFor<T>;
     const detail::Array values = converted(dtype_of<Stored>);
     const std::span<Stored> elements = values.reached(detail::Access::read).elements<Stored>();
     return std::vector<T>(elements.begin(), elements.end());
+  } catch (const std::bad_alloc&) {
+    detail::refuse_for_memory("to_vector");
   }
 
   /// The elements in place. Refuses another dtype, and a tensor that is not contiguous. On a device

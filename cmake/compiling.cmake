@@ -37,12 +37,14 @@ endif()
 # The rest is COLD. Those two do without GCC's passes for loops, which take a third of its time.
 set(flags_HOT -O2 -ftree-vectorize -falign-loops=32)
 set(flags_WARM -O2)
-set(flags_COLD -O1)
+set(flags_COLD -Os)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   set(needless -fno-code-hoisting -fno-gcse -fno-ipa-modref -fno-expensive-optimizations
     -fno-schedule-insns2 -fno-devirtualize-speculatively -fno-reorder-blocks-and-partition
     -fno-tree-pta -fno-tree-pre -fno-tree-vrp -fno-tree-vectorize -fno-tree-loop-optimize
     -fno-rerun-cse-after-loop -fno-move-loop-invariants -fno-forward-propagate -fno-dse)
+  # A unique symbol would keep a plug-in from being unloaded.
+  target_compile_options(spool_settings INTERFACE $<$<CONFIG:Release>:-fno-gnu-unique>)
   set(quicker -fno-ipa-icf --param=ggc-min-heapsize=700000)
   list(APPEND flags_HOT ${quicker})
   list(APPEND flags_WARM ${quicker} ${needless})
@@ -54,8 +56,8 @@ if(fmt_VERSION VERSION_LESS 11 AND fmt_VERSION)
   target_compile_definitions(spool_settings INTERFACE $<${is_optimized}:FMT_CONSTEVAL=>)
 endif()
 
-# The headers that nearly every part has, read once. GCC takes its way of optimizing from them too,
-# which would slow a HOT part.
+# The common headers, read once for the WARM parts. GCC takes its way of optimizing from them too,
+# so the others cannot share them.
 if(in_units)
   file(CONFIGURE OUTPUT common_headers.cpp CONTENT "")
   add_library(spool_common_headers OBJECT EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/common_headers.cpp)
@@ -80,7 +82,7 @@ function(spool_part name heat)
   set_target_properties(spool_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON
     CXX_SCAN_FOR_MODULES OFF UNITY_BUILD "${in_units}" UNITY_BUILD_BATCH_SIZE 0)
   target_link_libraries(spool_${name} PRIVATE spool_settings)
-  if(in_units AND NOT heat STREQUAL HOT)
+  if(in_units AND heat STREQUAL WARM)
     target_precompile_headers(spool_${name} REUSE_FROM spool_common_headers)
   endif()
   target_compile_options(spool_${name} PRIVATE "$<${is_optimized}:${flags_${heat}}>")

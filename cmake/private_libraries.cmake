@@ -8,10 +8,11 @@ function(spool_find_private_libraries targets_variable missing_variable with_lib
   find_package(PkgConfig ${ARGN})
   if(PKG_CONFIG_FOUND)
     pkg_check_modules(spool_libhwy ${ARGN} IMPORTED_TARGET libhwy>=1.0)
+    pkg_check_modules(spool_libutf8proc ${ARGN} IMPORTED_TARGET libutf8proc)
   endif()
 
-  set(targets PkgConfig::spool_libhwy Threads::Threads ZLIB::ZLIB)
-  set(names "Highway 1.0 or newer (by pkg-config)" threads zlib)
+  set(targets PkgConfig::spool_libhwy Threads::Threads ZLIB::ZLIB PkgConfig::spool_libutf8proc)
+  set(names "Highway 1.0 or newer (by pkg-config)" threads zlib "utf8proc (by pkg-config)")
   if(with_libdw)
     if(PKG_CONFIG_FOUND)
       pkg_check_modules(spool_libdw ${ARGN} IMPORTED_TARGET libdw)

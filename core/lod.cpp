@@ -55,7 +55,7 @@ Lod Lod::from_offsets(Levels offsets) {
   return lod;
 }
 
-Lod Lod::from_lengths(Levels lengths) {
+Lod Lod::from_lengths(Levels lengths) try {
   for (size_t i = 0; i < lengths.size(); ++i) {
     int64_t total = 0;
     for (int64_t& entry : lengths[i]) {
@@ -68,17 +68,21 @@ Lod Lod::from_lengths(Levels lengths) {
     lengths[i].insert(lengths[i].begin(), 0);
   }
   return from_offsets(std::move(lengths));
+} catch (const std::bad_alloc&) {
+  detail::refuse_for_memory("Lod");
 }
 
 Lod::Levels Lod::offsets() const { return shared_ ? shared_->levels : Levels(); }
 
-Lod::Levels Lod::lengths() const {
+Lod::Levels Lod::lengths() const try {
   Levels result = offsets();
   for (auto& level : result) {
     std::adjacent_difference(level.begin(), level.end(), level.begin());
     level.erase(level.begin());
   }
   return result;
+} catch (const std::bad_alloc&) {
+  detail::refuse_for_memory("Lod");
 }
 
 std::span<const int64_t> Lod::level(int index) const {

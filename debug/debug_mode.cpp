@@ -57,6 +57,8 @@ class Watch final : public detail::Recorder {
  public:
   explicit Watch(DebugOptions options) : options_(std::move(options)) {}
 
+  bool looks_inside() const override { return true; }
+
   void after_forward(Node& node, const Call& call, bool in_backward) override {
     Recorder::after_forward(node, call, in_backward);
     if (in_backward) return;  // a backward may make a NaN and select it away: its results count

@@ -25,14 +25,14 @@ using Verdict = GradcheckReport::Verdict;
 // One run of the function, with every recorded Operator kept.
 class RecordedRun {
  public:
-  explicit RecordedRun(const Problem& problem) {
+  explicit RecordedRun(const Problem& problem, bool looks_inside = false) {
     const detail::StateScope apart({});
     detail::Targets checked;
     const Inputs leaves = problem.leaves();
     for (const Tensor& leaf : leaves) {
       if (leaf.requires_grad()) checked.tensors.push_back(leaf);
     }
-    Collector collector(nodes_);
+    Collector collector(nodes_, looks_inside);
     outputs_ = problem.evaluate(leaves);
     if (outputs_.empty() || !outputs_[0].requires_grad()) return;
 
@@ -74,7 +74,9 @@ class RecordedRun {
  private:
   class Collector final : public detail::Recorder {
    public:
-    explicit Collector(std::vector<Ref<Node>>& nodes) : nodes_(nodes) {}
+    Collector(std::vector<Ref<Node>>& nodes, bool inside) : nodes_(nodes), inside_(inside) {}
+
+    bool looks_inside() const override { return inside_; }
 
     void after_forward(Node& node, const detail::Call& call, bool in_backward) override {
       Recorder::after_forward(node, call, in_backward);
@@ -83,6 +85,7 @@ class RecordedRun {
 
    private:
     std::vector<Ref<Node>>& nodes_;
+    bool inside_;
   };
 
   std::vector<Ref<Node>> nodes_;
@@ -109,12 +112,12 @@ bool is_repeatable(const Problem& problem, const RecordedRun& recorded_run) {
 // and whether a kink is treated rightly.
 GradcheckReport examine(Problem problem, const RecordedRun& recorded_run, detail::Finding whole,
                         const GradcheckOptions& options) {
-  const std::vector<Ref<Node>>& suspects = recorded_run.suspects();
+  const RecordedRun opened(problem, true);
+  const std::vector<Ref<Node>>& suspects = opened.suspects();
   bool all_checked = !suspects.empty();
   // A fault that shows only in a recorded backward comes to light in the checks of order 2.
   GradcheckOptions each = options;
-  for (each.order = 1; each.order <= (recorded_run.creates_graph() ? 2 : options.order);
-       ++each.order) {
+  for (each.order = 1; each.order <= (opened.creates_graph() ? 2 : options.order); ++each.order) {
     for (const Ref<Node>& node : suspects) {
       GradcheckReport alone = detail::check_alone(*node, each);
       if (alone.verdict == Verdict::failed) return alone;
@@ -127,7 +130,7 @@ GradcheckReport examine(Problem problem, const RecordedRun& recorded_run, detail
   if (whole.verdict == Verdict::failed || whole.at_kink)
     whole = detail::check_whole(problem, options);
   GradcheckReport report = whole;
-  if (report.verdict == Verdict::failed && report.input >= 0) {
+  if (report.verdict == Verdict::failed && report.input >= 0 && !whole.is_near_miss) {
     report.diagnosis = detail::explain_off_the_tape(problem, options);
     report.notes.push_back(
         fmt::format("Each of the {} recorded Operators is right alone.", suspects.size()));

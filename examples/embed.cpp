@@ -39,7 +39,8 @@ int main(int argc, char** argv) try {
     Inputs parts;
     for (size_t first = 0; first < texts.size(); first += 64) {
       const auto batch = texts.subspan(first, std::min<size_t>(64, texts.size() - first));
-      const Tensor ids = tokenizer.encode_batch(batch, {.max_length = model.context()});
+      const Tensor ids =
+          tokenizer.encode_batch(batch, {.max_length = model.context(), .plain_text = true});
       parts.push_back(sequence_pool(model(ids), Pool::mean));
     }
     return normalize(concat(parts), 1);

@@ -60,7 +60,7 @@ int main(int argc, char** argv) try {
   const std::string text = models::read_text(data);
   auto model = models::load_language_model(folder);
   const auto tokenizer = models::Tokenizer::load(folder + "/tokenizer.json");
-  const Tensor ids = from_vector(tokenizer.encode(text));
+  const Tensor ids = from_vector(tokenizer.encode(text, {.plain_text = true}));
   const int64_t window = std::min<int64_t>(length, model.context()) + 1;
   const int64_t count = ids.numel() / window;
   if (count < 2) {
@@ -71,8 +71,9 @@ int main(int argc, char** argv) try {
   const Tensor windows = reshape(ids[Slice{0, count * window}], {count, window})[randperm(count)];
   const int64_t held = std::clamp<int64_t>(count / 10, 1, 16);
   const Tensor held_out = windows[Slice{0, held}];
-  const std::vector<int64_t> start =
-      prompt.empty() ? held_out[{0, Slice{0, 4}}].to_vector<int64_t>() : tokenizer.encode(prompt);
+  const std::vector<int64_t> start = prompt.empty()
+                                         ? held_out[{0, Slice{0, 4}}].to_vector<int64_t>()
+                                         : tokenizer.encode(prompt, {.plain_text = true});
   report("before", model, tokenizer, held_out, start);
 
   // Those of the attention.

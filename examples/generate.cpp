@@ -10,7 +10,7 @@ namespace {
 
 // Prints the new text as it comes, and returns it without its end token.
 std::string write_on(models::LanguageModel& model, const models::Tokenizer& tokenizer,
-                     const std::string& prompt, models::GenerateOptions options) {
+                     const std::vector<int64_t>& prompt, models::GenerateOptions options) {
   models::TextStream stream(tokenizer);
   std::string all;
   const auto show = [&](const std::string& piece) {
@@ -21,15 +21,37 @@ std::string write_on(models::LanguageModel& model, const models::Tokenizer& toke
     if (std::ranges::count(model.end_tokens, id) == 0) show(stream.push(id));
     return true;
   };
-  model.generate(tokenizer.encode(prompt), options);
+  model.generate(prompt, options);
   show(stream.finish());
   std::cout << '\n';
   return all;
 }
 
-std::string chat_turn(std::string_view role, std::string_view text) {
-  return fmt::format("<|im_start|>{}\n{}<|im_end|>\n", role, text);
-}
+// Only the template's own marks are special tokens. What people type stays text.
+class Chat {
+ public:
+  explicit Chat(const models::Tokenizer& tokenizer) : tokenizer_(tokenizer) {}
+
+  void begin_turn(const std::string& role, const std::string& text = "") {
+    ids.push_back(*tokenizer_.find("<|im_start|>"));
+    add(role + "\n" + text);
+  }
+  void end_turn(const std::string& text = "") {
+    add(text);
+    ids.push_back(*tokenizer_.find("<|im_end|>"));
+    add("\n");
+  }
+
+  std::vector<int64_t> ids;
+
+ private:
+  void add(const std::string& text) {
+    for (const int64_t id : tokenizer_.encode(text, {.special_tokens = false, .plain_text = true}))
+      ids.push_back(id);
+  }
+
+  const models::Tokenizer& tokenizer_;
+};
 
 }  // namespace
 
@@ -64,18 +86,21 @@ int main(int argc, char** argv) try {
   if (!chats) {
     if (text.empty()) text = "Once upon a time";
     std::cout << printable(text);
-    write_on(model, tokenizer, text, options);
+    write_on(model, tokenizer, tokenizer.encode(text, {.plain_text = true}), options);
     return 0;
   }
 
   if (!tokenizer.find("<|im_start|>") || !tokenizer.find("<|im_end|>"))
     throw ValueError("--chat needs a model with ChatML's tokens, <|im_start|> and <|im_end|>");
   model.end_tokens.push_back(*tokenizer.find("<|im_end|>"));
-  std::string history = chat_turn("system", system);
+  Chat chat(tokenizer);
+  chat.begin_turn("system", system);
+  chat.end_turn();
   while (!words.empty() || (std::cerr << "> " && std::getline(std::cin, text))) {
-    history += chat_turn("user", text);
-    history += chat_turn("assistant",
-                         write_on(model, tokenizer, history + "<|im_start|>assistant\n", options));
+    chat.begin_turn("user", text);
+    chat.end_turn();
+    chat.begin_turn("assistant");
+    chat.end_turn(write_on(model, tokenizer, chat.ids, options));
     if (!words.empty()) break;
   }
 } catch (const std::exception& error) {

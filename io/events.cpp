@@ -4,10 +4,12 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <bit>
 #include <cerrno>
 #include <chrono>
 #include <filesystem>
+#include <fstream>
 
 namespace spool {
 namespace {
@@ -70,15 +72,40 @@ double seconds_since_1970() {
   throw FileError("EventWriter: cannot write {:?}: {}", path, cause.message());
 }
 
+constexpr const char* run_name_file = "spool-run.txt";
+
+bool has_curves(const std::filesystem::path& folder) {
+  std::error_code absent;
+  return std::ranges::any_of(std::filesystem::directory_iterator(folder, absent), [](auto& entry) {
+    return entry.path().filename().string().find("tfevents") != std::string::npos;
+  });
+}
+
+// Where no run has the name, it may be one that had none yet.
+std::filesystem::path folder_of_run(const std::filesystem::path& top, bool resumes,
+                                    const std::string& name) {
+  std::filesystem::path folder = top, named, nameless;
+  for (int number = 2; has_curves(folder); folder = top / fmt::format("run-{}", number++)) {
+    std::string own;
+    std::getline(std::ifstream(folder / run_name_file), own, '\0');
+    if (own == name) named = folder;
+    if (own.empty()) nameless = folder;
+  }
+  return !resumes || (named.empty() && nameless.empty()) ? folder
+         : named.empty()                                 ? nameless
+                                                         : named;
+}
+
 }  // namespace
 
-EventWriter::EventWriter(const std::string& folder, int64_t first_step) {
+EventWriter::EventWriter(const std::string& folder, int64_t first_step, const std::string& name) {
+  const std::filesystem::path own = folder_of_run(folder, first_step > 1, name);
   std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error) refuse_event_file(folder, error);
+  std::filesystem::create_directories(own, error);
+  if (error) refuse_event_file(own, error);
+  if (!name.empty()) std::ofstream(own / run_name_file) << name;
   // TensorBoard reads a folder's files in the order of their names.
-  path_ = std::filesystem::path(folder) /
-          fmt::format("events.out.tfevents.{:.6f}.spool", seconds_since_1970());
+  path_ = own / fmt::format("events.out.tfevents.{:.6f}.spool", seconds_since_1970());
   std::FILE* const opened = std::fopen(path_.c_str(), "wbx");
   if (opened == nullptr) refuse_event_file(path_, {errno, std::generic_category()});
   file_.reset(opened, [](std::FILE* file) { std::fclose(file); });

@@ -13,12 +13,17 @@ namespace spool {
 ///     EventWriter curves("runs/first");
 ///     curves.scalar("loss", loss.item<double>(), adam.steps());
 ///
-/// A folder holds one run, and has one writer at a time.
+/// A folder has one writer at a time.
 class EventWriter {
  public:
-  /// Makes the folder if need be, and a new file in it. TensorBoard drops the points that earlier
-  /// files have from `first_step` on, so a resumed run passes the first step that it will write.
-  explicit EventWriter(const std::string& folder, int64_t first_step = 0);
+  /// Makes the folder if need be, and a new file in it. A fresh run, whose `first_step` is 0 or 1,
+  /// goes into "run-2", "run-3" and so on inside a folder that has curves already.
+  ///
+  /// A resumed run passes the first step that it will write, and TensorBoard drops its earlier
+  /// points from there on. It goes on in the latest run of that `name`, which only tells runs
+  /// apart.
+  explicit EventWriter(const std::string& folder, int64_t first_step = 0,
+                       const std::string& name = "");
   EventWriter(EventWriter&&) = default;
   EventWriter& operator=(EventWriter&&) = default;
   ~EventWriter() = default;

@@ -72,7 +72,7 @@ class IdxStream {
 
 }  // namespace
 
-Tensor load_idx(const std::string& path) {
+Tensor load_idx(const std::string& path) try {
   const detail::InputFile file("load_idx", path);
   IdxStream stream(file);
   if (stream.number(2) != 0)
@@ -94,6 +94,8 @@ Tensor load_idx(const std::string& path) {
                         [&](std::span<std::byte> bytes) { stream.read(bytes, "data"); });
   if (stream.skip_byte()) file.refuse("there is more data than the header describes");
   return detail::loaded(values);
+} catch (const std::bad_alloc&) {
+  detail::refuse_for_memory("load_idx");
 }
 
 }  // namespace spool

@@ -151,7 +151,7 @@ std::string_view foreign_npy_name(std::string_view code) {
 
 }  // namespace
 
-Tensor load_npy(const std::string& path) {
+Tensor load_npy(const std::string& path) try {
   detail::InputFile file("load_npy", path);
   const std::string text = read_npy_header(file);
   const auto [descr, fortran_order, shape] = NpyHeaderParser(file, text).parse();
@@ -171,6 +171,8 @@ Tensor load_npy(const std::string& path) {
                         descr->starts_with('>') ? std::endian::big : std::endian::little,
                         [&](std::span<std::byte> bytes) { file.read(bytes, "data"); });
   return detail::loaded(values);
+} catch (const std::bad_alloc&) {
+  detail::refuse_for_memory("load_npy");
 }
 
 void save_npy(const std::string& path, const Tensor& tensor) {

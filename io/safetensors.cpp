@@ -80,7 +80,7 @@ void save_safetensors(const std::string& path, const TensorMap& tensors, const M
 
 TensorMap load_safetensors(const std::string& path) { return load_safetensors_with(path, {}); }
 
-TensorMap load_safetensors_with(const std::string& path, const SafetensorsOptions& options) {
+TensorMap load_safetensors_with(const std::string& path, const SafetensorsOptions& options) try {
   if (options.floating && !is_floating(*options.floating))
     throw DTypeError("load_safetensors: .floating is {}, which is not", *options.floating);
   const auto is_wanted = [&](const std::string& key) {
@@ -99,11 +99,15 @@ TensorMap load_safetensors_with(const std::string& path, const SafetensorsOption
     }
   }
   return tensors;
+} catch (const std::bad_alloc&) {
+  detail::refuse_for_memory("load_safetensors");
 }
 
-Metadata load_safetensors_metadata(const std::string& path) {
+Metadata load_safetensors_metadata(const std::string& path) try {
   detail::InputFile file("load_safetensors_metadata", path);
   return detail::read_safetensors_header(file).metadata;
+} catch (const std::bad_alloc&) {
+  detail::refuse_for_memory("load_safetensors");
 }
 
 }  // namespace spool

@@ -1,5 +1,7 @@
 #include <spool/autograd/guards.h>
 #include <spool/models/detail/architectures.h>
+#include <spool/models/detail/harmless_keys.h>
+#include <spool/models/detail/token_rules.h>
 #include <spool/models/language_model.h>
 #include <spool/nn/detail/eval_mode.h>
 
@@ -59,10 +61,12 @@ std::vector<int64_t> LanguageModel::generate(std::span<const int64_t> prompt,
   const UseDevice here(architecture().embedding->weight.device());
   const int64_t most = std::min(options.max_tokens, context() - std::ssize(prompt));
   Cache cache = make_cache(std::ssize(prompt) + most);
-  std::vector<int64_t> made;
+  std::vector<int64_t> made, all;
   for (std::vector<int64_t> unseen(prompt.begin(), prompt.end()); std::ssize(made) < most;
        unseen = {made.back()}) {
-    const Tensor logits = next_logits(from_vector(unseen), cache);
+    all.insert(all.end(), unseen.begin(), unseen.end());
+    const Tensor logits = detail::apply_token_rules(*this, next_logits(from_vector(unseen), cache),
+                                                    all, std::ssize(made));
     made.push_back(
         sample_logits(logits, {options.temperature, options.top_k, options.top_p}).item<int64_t>());
     if ((options.on_token && !options.on_token(made.back())) ||
@@ -78,14 +82,16 @@ LanguageModel load_language_model(const std::filesystem::path& folder, ModelOpti
   detail::Assembly assembly(op, folder, options, model, {"gpt2", "llama"});
   model.architecture_ =
       assembly.config()["model_type"].text() == "gpt2" ? make_gpt2(assembly) : make_llama(assembly);
-  assembly.finish();
-
-  detail::JsonValue ends = assembly.config()["eos_token_id"];
-  if (const auto path = folder / "generation_config.json"; std::filesystem::exists(path)) {
-    if (const detail::JsonValue own = detail::JsonValue(op, path)["eos_token_id"]) ends = own;
-  }
+  const std::filesystem::path own = folder / "generation_config.json";
+  const bool has_own = std::filesystem::exists(own);
+  const detail::JsonValue settings = has_own ? detail::JsonValue(op, own) : assembly.config();
+  const detail::JsonValue ends = assembly.config()["eos_token_id"];
   for (const detail::JsonValue& id : ends.json().is_number() ? std::vector{ends} : ends.list())
     model.end_tokens.push_back(id.integer({}, 0));
+  read_generation(settings, model);
+  // max_length only bounds the output, as GenerateOptions::max_tokens does here.
+  if (has_own) settings.refuse_unread(fmt::format("{}max_length", detail::harmless::in_generation));
+  assembly.finish();
   return model;
 }
 

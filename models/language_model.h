@@ -20,6 +20,16 @@ struct GenerateOptions {
   std::function<bool(int64_t)> on_token = {};  ///< sees each at once; false stops
 };
 
+/// What generate() keeps to, whatever its options are. The names are those of transformers.
+struct TokenRules {
+  double repetition_penalty = 1;     ///< makes the tokens so far less likely
+  int64_t no_repeat_ngram_size = 0;  ///< no run of so many tokens comes twice
+  int64_t min_length = 0,
+          min_new_tokens = 0;  ///< before an end token: with the prompt, and without
+  std::vector<std::vector<int64_t>> banned = {};  ///< runs of tokens that it never completes
+  std::vector<int64_t> never_first = {};
+};
+
 /// GPT-2 or Llama. It takes ids, [rows], with a LoD or as one sequence, and gives the logits of
 /// each row's next token, [rows, vocabulary]. It refuses a sequence that is longer than its
 /// context.
@@ -38,15 +48,19 @@ class LanguageModel : public Pretrained {
   Tensor next_logits(const Tensor& ids, Cache& cache);
 
   /// The new ids, with the end token if one came. It runs in eval mode, whatever the model's is.
-  std::vector<int64_t> generate(std::span<const int64_t> prompt,
-                                const GenerateOptions& options = {});
+  std::vector<int64_t> generate(std::span<const int64_t> prompt, const GenerateOptions& options);
+  std::vector<int64_t> generate(std::span<const int64_t> prompt) {
+    return generate(prompt, usual_options);
+  }
 
   /// The most tokens in a sequence.
   int64_t context() const;
   int64_t vocabulary() const;
 
-  /// Those at which generate() stops, from the folder's generation_config.json or config.json.
-  std::vector<int64_t> end_tokens;
+  // These are from the folder's generation_config.json, or else its config.json.
+  std::vector<int64_t> end_tokens;  ///< those at which generate() stops
+  TokenRules rules;
+  GenerateOptions usual_options;
 
  private:
   friend LanguageModel load_language_model(const std::filesystem::path& folder,

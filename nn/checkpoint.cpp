@@ -1,8 +1,10 @@
 #include <spool/nn/checkpoint.h>
 #include <spool/nn/detail/state_reader.h>
 #include <spool/nn/move_mark.h>
+#include <spool/ops/shapes/copies.h>
 
 #include <fmt/format.h>
+#include <zlib.h>
 
 #include <algorithm>
 #include <charconv>
@@ -12,8 +14,31 @@ namespace {
 
 constexpr const char* checkpoint_version_key = "spool.checkpoint";
 
-void check_checkpoint_version(const std::string& path) {
-  const Metadata metadata = load_safetensors_metadata(path);
+constexpr const char* checksum_key = "spool.crc32";
+
+// Of all that the file says, but for this itself.
+std::string checksum_of(const TensorMap& tensors, const Metadata& metadata) {
+  uLong sum = 0;
+  const auto add = [&](const void* bytes, size_t count) {
+    if (count > 0) sum = crc32_z(sum, static_cast<const Bytef*>(bytes), count);
+  };
+  std::string described;
+  for (const auto& [key, tensor] : tensors) {
+    described += fmt::format("{} {} {}", key, tensor.dtype(), tensor.shape());
+    for (const std::vector<int64_t>& level : tensor.lod().offsets())
+      add(level.data(), level.size() * sizeof(int64_t));
+    const Tensor dense = contiguous(to(tensor.detach(), Device()));
+    add(dense.array().reached(detail::Access::read).bytes(),
+        dense.numel() * size_of(dense.dtype()));
+  }
+  for (const auto& [key, text] : metadata) {
+    if (key.starts_with("spool.") && key != checksum_key) described += key + text;
+  }
+  add(described.data(), described.size());
+  return fmt::format("{:08x}", sum);
+}
+
+void check_checkpoint_version(const std::string& path, const Metadata& metadata) {
   const auto found = metadata.find(checkpoint_version_key);
   if (found == metadata.end()) {
     throw FileError(
@@ -35,9 +60,13 @@ void check_checkpoint_version(const std::string& path) {
 
 // "model.0.weight" is the entry "0.weight" of the part "model". "epoch" is "epoch" of "epoch".
 std::map<std::string, TensorMap> read_checkpoint_parts(const std::string& path) {
-  check_checkpoint_version(path);
+  const Metadata metadata = load_safetensors_metadata(path);
+  check_checkpoint_version(path, metadata);
+  const TensorMap all = load_safetensors_with(path, {.keep_16_bits = true});
+  if (metadata.contains(checksum_key) && metadata.at(checksum_key) != checksum_of(all, metadata))
+    throw FileError("Checkpoint: {:?} is damaged: its values do not fit its checksum", path);
   std::map<std::string, TensorMap> parts;
-  for (const auto& [key, tensor] : load_safetensors_with(path, {.keep_16_bits = true})) {
+  for (const auto& [key, tensor] : all) {
     const size_t dot = key.find('.');
     parts[key.substr(0, dot)][dot == std::string::npos ? key : key.substr(dot + 1)] = tensor;
   }
@@ -105,13 +134,28 @@ Checkpoint& Checkpoint::add_generator(const std::string& name,
 
 void Checkpoint::save(const std::string& path) const { write(path, {}); }
 
-void Checkpoint::write(const std::string& path, Metadata metadata) const {
+TensorMap Checkpoint::entries() const {
   if (parts_.empty()) detail::refuse_moved("Checkpoint");
   TensorMap all;
   for (const Part& part : parts_) {
-    for (const auto& [key, tensor] : part.state()) all.emplace(part.prefix + key, tensor);
+    for (const auto& [key, tensor] : part.state()) {
+      if (!tensor.defined()) throw ValueError("Checkpoint: {:?} is undefined", part.prefix + key);
+      all.emplace(part.prefix + key, tensor);
+    }
   }
+  return all;
+}
+
+Checkpoint Checkpoint::of_entries(const TensorMap& entries) {
+  Checkpoint fixed;
+  fixed.parts_[0] = {"", "", [entries] { return entries; }, {}};
+  return fixed;
+}
+
+void Checkpoint::write(const std::string& path, Metadata metadata) const {
+  const TensorMap all = entries();
   metadata[checkpoint_version_key] = std::to_string(format_version);
+  metadata[checksum_key] = checksum_of(all, metadata);
   save_safetensors(path, all, metadata);
 }
 

@@ -10,6 +10,10 @@
 #include <type_traits>
 #include <vector>
 
+namespace spool::detail {
+class Saver;
+}
+
 namespace spool::mpi {
 class DataParallel;
 }
@@ -74,6 +78,7 @@ class Checkpoint {
 
  private:
   friend mpi::DataParallel;
+  friend detail::Saver;
 
   using Undo = std::function<void()>;
 
@@ -85,6 +90,10 @@ class Checkpoint {
     std::function<Undo()> remember = {};  ///< where loading its old state would not undo a load
   };
 
+  /// All the parts' live state, under its keys in the file.
+  TensorMap entries() const;
+  /// One that only saves those.
+  static Checkpoint of_entries(const TensorMap& entries);
   void write(const std::string& path, Metadata metadata) const;
   Checkpoint& add(Part part);
   Checkpoint& add_value(const std::string& name, const std::function<Tensor()>& get,

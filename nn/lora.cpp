@@ -22,6 +22,11 @@ LowRank low_rank_for(Module& module, const std::string& path, LoraOptions option
   return {module.get_parameter(path).shape(), options, inputs_first};
 }
 
+void train_updates_alone(Module& module) {
+  module.freeze();
+  module.apply<LowRank>([](LowRank& each) { each.unfreeze(); });
+}
+
 bool picks_path(const std::string& name, const std::string& path) {
   return ("." + path).ends_with("." + name) || ("." + path).ends_with("." + name + ".weight");
 }
@@ -80,8 +85,7 @@ std::vector<std::string> add_lora(Module& module, const std::vector<std::string>
     while (attached > 0) module.merge(paths[--attached]);  // they are zero so far
     throw;
   }
-  module.freeze();
-  module.apply<LowRank>([](LowRank& each) { each.unfreeze(); });
+  train_updates_alone(module);
   return paths;
 }
 
@@ -110,6 +114,7 @@ void load_lora(Module& module, const TensorMap& state) {
   reader.finish();
   for (auto& [path, update] : missing) module.attach(path, std::move(update));
   module.load_state_dict(state, {.strict = false});
+  if (!missing.empty()) train_updates_alone(module);
 }
 
 void merge_lora(Module& module) {

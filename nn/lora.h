@@ -41,10 +41,12 @@ std::vector<std::string> add_lora(Module& module, const std::vector<std::string>
 
 /// The live state of the LowRanks alone, under its keys in state_dict().
 TensorMap lora_state_dict(Module& module);
-/// Loads that into a module, after attaching the LowRanks that it lacks.
+/// Loads that into a module, after attaching the LowRanks that it lacks. If it lacked any, the
+/// rest of it is frozen, as by add_lora.
 void load_lora(Module& module, const TensorMap& state);
 
-/// Adds each update to its weight, and drops it. The weights stay frozen.
+/// Adds each update to its weight, and drops it. The weights stay frozen, and 16-bit ones
+/// become float32.
 void merge_lora(Module& module);
 
 }  // namespace spool::nn

@@ -20,8 +20,10 @@ constinit thread_local int guards_without_weights = 0;
 void convert_in_place(const auto& named, const auto& convert) {
   std::vector<std::pair<Tensor, Tensor>> changes;
   for (const auto& [name, tensor] : named) {
-    for (const Tensor& old : {tensor, tensor.grad()}) {
-      if (old.defined()) changes.emplace_back(old, convert(old));
+    changes.emplace_back(tensor, convert(tensor));
+    if (const Tensor old = tensor.grad(); old.defined()) {
+      const Tensor grad = convert(old);
+      changes.emplace_back(old, cast(grad, detail::arithmetic_dtype(grad.dtype())));
     }
   }
   for (const auto& [old, converted] : changes) old.impl().array = converted.array();

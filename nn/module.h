@@ -150,7 +150,8 @@ class Module {
     return attached;
   }
   /// Writes what the transform gives in eval mode into the parameter, and drops the transform. The
-  /// path is the one that attach() was given.
+  /// path is the one that attach() was given. A 16-bit parameter that would lose by it becomes
+  /// float32.
   void merge(const std::string& path);
 
   /// A hook runs in each call of the module through operator(), as `hook(x)` before forward or as

@@ -5,7 +5,9 @@
 #include <spool/nn/detail/module_settings.h>
 #include <spool/nn/module.h>
 #include <spool/ops/binary.h>
+#include <spool/ops/elementwise/compare.h>
 #include <spool/ops/linalg/matmul.h>
+#include <spool/ops/reducing/reductions.h>
 #include <spool/ops/shapes/copies.h>
 #include <spool/ops/shapes/views.h>
 
@@ -116,7 +118,15 @@ void Module::merge(const std::string& path) {
   Tensor parameter = owner->parameters_[child->parameter].second;
   require_untied("merge", path, parameter);
   child->module->eval();
-  parameter.assign(owner->value_of(parameter));
+  Tensor merged = owner->value_of(parameter);
+  if (detail::is_16_bit(parameter.dtype())) {
+    merged = static_cast<Layer&>(*child->module)(cast(parameter, DType::f32));
+    if (!all(equal(cast(merged, parameter.dtype()), merged)).item<bool>()) {
+      parameter.array().storage().begin_write();
+      parameter.impl().array = cast(parameter, DType::f32).array();
+    }
+  }
+  parameter.assign(merged);
   owner->rename_parameter(child->parameter, name);
   owner->children_.erase(child);
   --owner->transforms_;

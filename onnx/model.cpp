@@ -1,6 +1,7 @@
 #include <spool/onnx/detail/import/paths.h>
 #include <spool/onnx/detail/import/plan.h>
 #include <spool/onnx/detail/import/ports.h>
+#include <spool/onnx/detail/import/weights.h>
 #include <spool/onnx/detail/wire/wire.h>
 #include <spool/onnx/model.h>
 #include <spool/ops/shapes/copies.h>
@@ -79,6 +80,8 @@ Model::Model(const detail::onnx::Graph& graph) {
   for (const auto& entry : state) names.push_back(entry.name);
   const std::vector<importing::Path> paths = importing::paths_for(names);
 
+  const std::set<std::string> weights = importing::find_weights(graph);
+
   using Scope = Contents::Scope;
   std::map<std::pair<Scope*, std::string>, Scope*> scopes;
   for (size_t i = 0; i < state.size(); ++i) {
@@ -91,6 +94,7 @@ Model::Model(const detail::onnx::Graph& graph) {
     const Tensor value = spool::to(state[i].value.detach(), default_device()).set_name(names[i]);
     const auto put_in = [&](auto& module) {
       return state[i].is_parameter ? module.parameter(paths[i].leaf, value)
+                                         .set_requires_grad(weights.contains(names[i]))
                                    : module.buffer(paths[i].leaf, value);
     };
     contents->members.push_back({owner, owner ? put_in(*owner) : put_in(*this), value.dtype()});
@@ -103,7 +107,7 @@ const Model::Contents& Model::contents() const {
   return *contents_;
 }
 
-std::vector<Tensor> Model::run(const Inputs& inputs) {
+std::vector<Tensor> Model::run(const Inputs& inputs) try {
   const Contents& own = contents();
   importing::check_inputs(own.inputs, inputs);
   const importing::Mode mode = {own.device(inputs), own.precision(inputs), is_training()};
@@ -120,6 +124,8 @@ std::vector<Tensor> Model::run(const Inputs& inputs) {
     state.push_back(detail::is_16_bit(value.dtype()) ? value : mode.converted(value));
   }
   return own.plan.run(given, state, mode);
+} catch (const std::bad_alloc&) {
+  detail::refuse_for_memory("onnx::Model");
 }
 
 const std::vector<Port>& Model::inputs() const { return contents().inputs; }
@@ -127,12 +133,14 @@ const std::vector<Port>& Model::outputs() const { return contents().outputs; }
 std::vector<std::pair<std::string, int>> Model::op_counts() const { return contents().op_counts; }
 int Model::opset() const { return contents().opset; }
 
-Model load(const std::filesystem::path& path) {
+Model load(const std::filesystem::path& path) try {
   try {
     return Model(detail::onnx::read_graph(path));
   } catch (const importing::Unsupported& error) {
     throw FileError("{}: {}", path.string(), error.what());
   }
+} catch (const std::bad_alloc&) {
+  detail::refuse_for_memory("onnx::Model");
 }
 
 }  // namespace spool::onnx

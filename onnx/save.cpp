@@ -99,7 +99,7 @@ void compare(const detail::onnx::Graph& graph, const Trials& trials, const Input
 }
 
 void save_function(const std::filesystem::path& path, const ListFunction& f, const Inputs& examples,
-                   const SaveOptions& options, State state) {
+                   const SaveOptions& options, State state) try {
   const NoGrad untracked;
   Naming naming{.inputs = port_names(options.input_names, "input", examples.size()),
                 .outputs = {},
@@ -112,6 +112,8 @@ void save_function(const std::filesystem::path& path, const ListFunction& f, con
   const detail::onnx::Graph graph = translate(trials.recorded, naming);
   compare(graph, trials, examples);
   detail::onnx::write_graph(path, graph);
+} catch (const std::bad_alloc&) {
+  detail::refuse_for_memory("onnx::save");
 }
 
 }  // namespace

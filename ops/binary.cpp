@@ -44,7 +44,9 @@ template <Formula Product>
 class Mul final : public detail::ProductRule {
  public:
   std::string_view name() const override { return "Mul"; }
-  Settings shown_settings() const override { return {Product == Formula::weigh}; }
+  Settings shown_settings() const override {
+    return {Product == Formula::weigh, Product == Formula::chain};
+  }
 
   Tensor forward(Inputs in) override {
     save(needs_grad(1) ? in[0] : Tensor());
@@ -55,22 +57,25 @@ class Mul final : public detail::ProductRule {
   Gradients backward(const Tensor& grad) override { return product_rule(grad, saved(0), saved(1)); }
 };
 
+template <Formula Quotient>
 class Div final : public BroadcastOperator {
  public:
   std::string_view name() const override { return "Div"; }
-  Settings shown_settings() const override { return {}; }
+  Settings shown_settings() const override { return {Quotient == Formula::chain_divide}; }
 
   Tensor forward(Inputs in) override {
     save(needs_grad(1) ? in[0] : Tensor());
     save(in[1]);
-    return combine("div", Formula::divide, in);
+    return combine("div", Quotient, in);
   }
 
   Gradients backward(const Tensor& grad) override {
-    const Tensor a = saved(0);
     const Tensor b = saved(1);
-    const Tensor scaled = grad / b;
-    return {unbroadcast(0, scaled), needs_grad(1) ? -unbroadcast(1, scaled, a / b) : Tensor()};
+    const Tensor scaled = chain_divide(grad, b);
+    if (!needs_grad(1)) return {unbroadcast(0, scaled), {}};
+    const Tensor y = record<Div>({saved(0), b});
+    if (Quotient == Formula::divide) return {unbroadcast(0, scaled), -unbroadcast(1, scaled, y)};
+    return {unbroadcast(0, scaled), -unbroadcast(1, chain_divide(chain(grad, y), b))};
   }
 };
 
@@ -93,16 +98,19 @@ class Pow final : public BroadcastOperator {
     const Tensor b = saved(1);
     if (plain_exponent_) {
       const double power = *plain_exponent_;
-      return {unbroadcast(0, power == 0 ? zeros_like(grad) : grad * (power * pow(a, power - 1))),
-              {}};
+      return {
+          unbroadcast(0, power == 0 ? zeros_like(grad) : chain(grad, power * pow(a, power - 1))),
+          {}};
     }
     const Tensor at_zero = equal(a, 0);
-    return {
-        unbroadcast(
-            0,
-            [&] { return grad * b * pow(where(logical_and(at_zero, equal(b, 0)), 1, a), b - 1); }),
-        unbroadcast(
-            1, [&] { return grad * pow(a, b) * log(where(logical_and(at_zero, b >= 0), 1, a)); })};
+    return {unbroadcast(0,
+                        [&] {
+                          return chain(chain(grad, b),
+                                       pow(where(logical_and(at_zero, equal(b, 0)), 1, a), b - 1));
+                        }),
+            unbroadcast(1, [&] {
+              return chain(chain(grad, pow(a, b)), log(where(logical_and(at_zero, b >= 0), 1, a)));
+            })};
   }
 
  private:
@@ -127,7 +135,8 @@ class Atan2 final : public BroadcastOperator {
     const Tensor unit = where(logical_or(at_origin, isinf(larger)), 1, larger);
     const Tensor y = saved(0) / unit;
     const Tensor x = saved(1) / unit;
-    const Tensor scaled = grad / where(at_origin, 1, x * x + y * y) / unit;
+    const Tensor scaled =
+        chain_divide(chain_divide(grad, where(at_origin, 1, x * x + y * y)), unit);
     return {unbroadcast(0, scaled, x), unbroadcast(1, scaled, -y)};
   }
 };
@@ -189,7 +198,14 @@ Tensor operator*(Operand a, Operand b) {
   return record<Mul<Formula::multiply>>(operands("mul", a, b));
 }
 Tensor operator/(Operand a, Operand b) {
-  return record<Div>(operands("div", a, b, ResultKind::floating));
+  return record<Div<Formula::divide>>(operands("div", a, b, ResultKind::floating));
+}
+
+Tensor detail::chain(const Tensor& grad, const Tensor& slope) {
+  return record<Mul<Formula::chain>>(operands("mul", grad, slope));
+}
+Tensor detail::chain_divide(const Tensor& grad, const Tensor& by) {
+  return record<Div<Formula::chain_divide>>(operands("div", grad, by));
 }
 
 Tensor detail::weigh(const Tensor& terms, const Tensor& weights) {

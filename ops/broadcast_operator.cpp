@@ -14,15 +14,17 @@ Tensor BroadcastOperator::unbroadcast(size_t input, const Tensor& grad,
                                       const Tensor& factor) const {
   if (!needs_grad(input)) return {};
   const Shape& shape = input_shape(input);
-  if (is_grad_enabled() || grad.dtype() != factor.dtype()) return unbroadcast(input, grad * factor);
+  if (is_grad_enabled() || grad.dtype() != factor.dtype())
+    return unbroadcast(input, detail::chain(grad, factor));
   if (shape == grad.shape())
-    return Tensor(kernels::map(Formula::multiply, grad.array(), factor.array()), grad.lod());
+    return Tensor(kernels::map(Formula::chain, grad.array(), factor.array()), grad.lod());
 
   const Shape product = broadcast_shapes(grad.shape(), factor.shape());
   if (!detail::broadcasts_to(shape, product))
-    return unbroadcast(input, grad * factor);  // which refuses it
+    return unbroadcast(input, detail::chain(grad, factor));  // which refuses it
   report_reduction(input, product);
-  return Tensor(kernels::multiply_and_sum(grad.array(), factor.array(), shape));
+  return Tensor(
+      kernels::multiply_and_sum(grad.array(), factor.array(), shape, kernels::Reducer::chain));
 }
 
 }  // namespace spool

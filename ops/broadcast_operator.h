@@ -17,7 +17,7 @@ class BroadcastOperator : public Operator {
  protected:
   Tensor unbroadcast(size_t input, const Tensor& grad) const;
 
-  /// For `grad * factor`, in one pass and without the product.
+  /// For `grad * factor`, in one pass and without the product. Where grad is 0, so is that.
   Tensor unbroadcast(size_t input, const Tensor& grad, const Tensor& factor) const;
 
   /// For a gradient that is only worth computing if it is needed.

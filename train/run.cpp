@@ -3,39 +3,15 @@
 #include <spool/io/events.h>
 #include <spool/train/detail/progress.h>
 #include <spool/train/detail/ranks.h>
+#include <spool/train/detail/saver.h>
 #include <spool/train/run.h>
 
-#include <atomic>
-#include <csignal>
+#include <cmath>
 #include <filesystem>
 
 namespace spool {
-namespace {
-
-// While it lives, SIGINT and SIGTERM are only noted.
-class StopSignals : detail::Pinned {
- public:
-  StopSignals() {
-    noted = 0;
-    const auto note = [](int signal) { noted = signal; };
-    earlier_ = {std::signal(SIGINT, note), std::signal(SIGTERM, note)};
-  }
-  ~StopSignals() {
-    std::signal(SIGINT, earlier_[0]);
-    std::signal(SIGTERM, earlier_[1]);
-  }
-
-  static inline std::atomic<int> noted = 0;
-
- private:
-  std::array<void (*)(int), 2> earlier_{};
-};
-
-}  // namespace
 
 class Run::State {
-  using Clock = std::chrono::steady_clock;
-
  public:
   State(int argc, char** argv, CommandLine& options) {
     int threads = num_threads();
@@ -75,8 +51,13 @@ class Run::State {
     last_step = end;
     if (!path_.empty() && std::filesystem::exists(path_)) load();
     if (step >= last_step) return;
-    if (!log_folder_.empty() && ranks_->rank() == 0) curves_.emplace(log_folder_, step + 1);
-    if (!path_.empty()) signals_.emplace();
+    if (!log_folder_.empty() && ranks_->rank() == 0)
+      curves_.emplace(
+          log_folder_, step + 1,
+          path_.empty()
+              ? ""
+              : std::filesystem::weakly_canonical(std::filesystem::absolute(path_)).string());
+    if (!path_.empty()) saver_.emplace(checkpoint, path_, *ranks_);
     if (!trace_path_.empty() && ranks_->rank() == 0) {
       profiler_.emplace();
       profiler_->save_trace(trace_path_);  // so that a bad path shows now
@@ -88,15 +69,19 @@ class Run::State {
     if (!progress_ || step >= last_step)
       throw ValueError("Run: record() comes after resume(), and only while done() is false");
     const double batch_loss = ranks_->batch_loss(loss);
+    if (std::isnan(batch_loss)) {
+      progress_->finish("diverged");
+      throw ValueError("Run: training has diverged: the loss of step {} is NaN.{}", step + 1,
+                       saver_ ? fmt::format(" {:?} stays as it was.", path_) : "");
+    }
     const bool is_last = ++step == last_step;
     progress_->step(batch_loss);
     if (curves_) {
       plot("loss", batch_loss);
       plot("learning_rate", optimizer_->scheduled_lr());
     }
-    const int signal = path_.empty() ? 0 : ranks_->agree(StopSignals::noted);
+    const int signal = saver_ ? saver_->note_step(step, is_last) : 0;
     const bool ending = is_last || signal != 0;
-    if (!path_.empty() && (ending || ranks_->agree(Clock::now() >= next_save_) != 0)) save();
     if (ending || step % line_steps_ == 0) {
       progress_->finish(signal != 0 ? "interrupted" : "");
       start_line();
@@ -110,7 +95,7 @@ class Run::State {
       fmt::print("saved step {} to {:?}; the same command goes on from there\n", step, path_);
       std::exit(128 + signal);
     }
-    if (is_last) signals_.reset();
+    if (is_last) saver_.reset();
   }
 
   void plot(const std::string& name, double value) {
@@ -132,14 +117,6 @@ class Run::State {
       throw ValueError("{:?} is of a run with --seed {}, not {}", path_, seed_, asked);
     if (step < 0) throw FileError("{:?} has a count of {} steps", path_, step);
     fmt::print("resumed from {:?} at step {} of {}\n", path_, step, last_step);
-  }
-
-  // Once a second, or less often where saving would take over a fiftieth of the time.
-  void save() {
-    const Clock::time_point start = Clock::now();
-    ranks_->save(checkpoint, path_);
-    next_save_ =
-        start + std::max<Clock::duration>(std::chrono::seconds(1), 50 * (Clock::now() - start));
   }
 
   void start_line() {
@@ -167,8 +144,7 @@ class Run::State {
   std::optional<detail::ProgressBar> progress_;
   std::optional<EventWriter> curves_;
   std::optional<Profiler> profiler_;
-  std::optional<StopSignals> signals_;
-  Clock::time_point next_save_;  ///< at first past, so that a bad path shows after one step
+  std::optional<detail::Saver> saver_;
 };
 
 Run::Run(int argc, char** argv, CommandLine options)

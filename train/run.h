@@ -60,7 +60,8 @@ class Run : detail::Pinned {
   bool done() const { return step() >= last_step(); }
 
   /// Comes last in each step. It shows and logs the loss, and saves when that is due. With a
-  /// checkpoint, after Ctrl-C or SIGTERM it saves and ends the program.
+  /// checkpoint, after Ctrl-C or SIGTERM it saves and ends the program. It throws a ValueError for
+  /// a loss of NaN, and then the checkpoint stays as it was.
   void record(const Tensor& loss);
   /// Adds a point at this step to a further curve, if there is a --log.
   void plot(const std::string& name, double value);

@@ -121,7 +121,7 @@ class Recompute final : public Operator {
 
 Tensor recompute(Function segment, const Inputs& inputs) {
   if (!segment) throw ValueError("recompute: the function is empty");
-  if (!is_grad_enabled()) return segment(inputs);
+  if (!is_grad_enabled() || detail::an_observer_looks_inside()) return segment(inputs);
 
   const auto shared = std::make_shared<Segment>();
   // The tape must not hold the handle that a retained gradient is freed with.

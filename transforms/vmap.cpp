@@ -299,7 +299,8 @@ TensorList detail::map_samples(OnSamples f, const Inputs& inputs, const VmapOpti
   TensorList results;
   try {
     // An exporter has to hear ops, which a batch of instructions would hide.
-    results = transcribing() ? batch.run_one_by_one(f) : batch.run_at_once(f, true);
+    const bool loops = transcribing() || (batch.size > 0 && an_observer_looks_inside());
+    results = loops ? batch.run_one_by_one(f) : batch.run_at_once(f, true);
   } catch (const Unbatchable& refusal) {
     if (!refusal.loops) throw;
     results = batch.run_one_by_one(f);

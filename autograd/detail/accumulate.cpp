@@ -1,4 +1,5 @@
 #include <spool/autograd/detail/accumulate.h>
+#include <spool/autograd/detail/casting.h>
 #include <spool/autograd/detail/notes.h>
 #include <spool/autograd/detail/reuse.h>
 #include <spool/autograd/detail/transcriber.h>
@@ -38,9 +39,16 @@ class Accumulate final : public Operator {
   size_t count_ = 0;
 };
 
+// In 16 bits, a sum of some hundred terms would stop growing.
+void widen(Tensor& grad) {
+  if (is_16_bit(grad.dtype())) grad = record_cast(grad, DType::f32);
+}
+
 }  // namespace
 
 [[gnu::noinline]] void add_term(Tensor& total, Tensor term) {
+  widen(total);
+  widen(term);
   if (total.requires_grad() || term.requires_grad() || values_are_watched()) {
     total = record<Accumulate>({std::move(total), std::move(term)});
   } else if (is_private(total)) {
@@ -59,6 +67,7 @@ Tensor make_own(Tensor grad) {
 void deposit(Notes& notes, Tensor grad) {
   const std::scoped_lock lock(notes.grad_mutex);
   Tensor& total = notes.grad;
+  widen(grad);
   if (!total.defined()) {
     total = make_own(std::move(grad));
   } else if (total.requires_grad() || grad.requires_grad()) {

@@ -7,7 +7,7 @@ namespace spool::detail {
 // How the engine sums gradients. Each of these is recorded where a graph is being created, and
 // otherwise reuses a buffer that nobody else can see.
 
-/// total += term.
+/// total += term. A sum of 16-bit gradients is float32, and so is such a tensor's grad().
 void add_term(Tensor& total, Tensor term);
 
 /// The same, where `total` may still be undefined.

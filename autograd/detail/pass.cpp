@@ -1,5 +1,6 @@
 #include <spool/autograd/detail/accumulate.h>
 #include <spool/autograd/detail/capture.h>
+#include <spool/autograd/detail/casting.h>
 #include <spool/autograd/detail/notes.h>
 #include <spool/autograd/detail/pass.h>
 #include <spool/autograd/detail/placement.h>
@@ -129,6 +130,12 @@ class Claim : Pinned {
   grad = attach(grad.array(), lod_of(edge), on_the_tape ? edge_to(grad) : Edge());
 }
 
+// A sum may be wider than its tensor.
+inline void narrow(Tensor& grad, DType dtype) {
+  if (is_16_bit(dtype) && grad.dtype() != dtype) [[unlikely]]
+    grad = record_cast(grad, dtype);
+}
+
 [[gnu::noinline]] Tensor zeros_for(const Node::Output& output) {
   return Tensor(kernels::full(output.shape, 0, output.dtype, output.device), output.lod);
 }
@@ -238,7 +245,7 @@ Pass::Pass(std::string_view caller, const Tensor& y, const BackwardOptions& opti
   }
 }
 
-bool Pass::advance(Step* step) {
+bool Pass::advance(Step* step) try {
   if (broken_) throw TapeError("this backward pass cannot go on: an earlier step threw");
   const StateScope mode({.recording = create_graph_, .observers = tape_state().observers});
   broken_ = true;  // unless the end is reached
@@ -253,6 +260,8 @@ bool Pass::advance(Step* step) {
   }
   broken_ = false;
   return any_left;
+} catch (const std::bad_alloc&) {
+  detail::refuse_for_memory("backward");
 }
 
 [[gnu::flatten]] void Pass::run(const Vertex& vertex, Step* step) {
@@ -264,6 +273,7 @@ bool Pass::advance(Step* step) {
     const bool keep = !is_target_.empty() && is_target_[place];
     Tensor& grad = grad_outputs.emplace_back(keep ? grads_[place] : std::move(grads_[place]));
     if (!grad.defined()) grad = zeros_for(node.outputs[i]);
+    narrow(grad, node.outputs[i].dtype);
   }
 
   Gradients grad_inputs = [&] {
@@ -350,6 +360,7 @@ void Pass::send(uint32_t index, const Edge& edge, Tensor&& grad, Step* step) {
     if (stops_at_targets_ && is_target_[vertex.first_grad + output]) continue;
     if (!notes->hooks.empty()) {
       const Edge edge{node, leaf, output};
+      narrow(grad, dtype_at(edge));
       run_hooks(*notes, edge, grad);
       conform(grad, edge);
     }
@@ -391,6 +402,8 @@ Tensor Pass::gradient_of(const Tensor& target) {
                      : &grads_[schedule_.vertices()[index].first_grad + edge.output];
   if (!grad || !grad->defined())
     return Tensor(kernels::full(target.shape(), 0, target.dtype(), target.device()), target.lod());
+  const StateScope mode({.recording = create_graph_});
+  narrow(*grad, target.dtype());
   if (!create_graph_) *grad = make_own(std::move(*grad));
   return *grad;
 }

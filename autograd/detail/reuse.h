@@ -28,7 +28,8 @@ inline bool is_spent(const Tensor& grad) { return unwatched_frame() && is_privat
 [[gnu::always_inline]] inline Tensor take_total(size_t input) {
   const Frame* frame = unwatched_frame();
   Tensor* total = frame ? frame->totals[input] : nullptr;
-  if (!total || !total->defined() || !is_private(*total) || total->device() != frame->node->device)
+  if (!total || !total->defined() || !is_private(*total) ||
+      is_16_bit(dtype_at(frame->node->edges[input])) || total->device() != frame->node->device)
     return {};
   // Where two inputs are one tensor, their gradients have to be added in their order.
   return std::ranges::count(frame->totals, total) == 1 ? std::move(*total) : Tensor();

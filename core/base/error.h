@@ -75,6 +75,11 @@ struct MemoryError : detail::FormattedError {
   using FormattedError::FormattedError;
 };
 
+namespace detail {
+/// For a std::bad_alloc from a list or a string.
+[[noreturn]] void refuse_for_memory(const char* op);
+}  // namespace detail
+
 /// A file that cannot be read or written, or whose content is wrong.
 struct FileError : detail::FormattedError {
   using FormattedError::FormattedError;

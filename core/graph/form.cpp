@@ -99,7 +99,7 @@ std::optional<Form> form_of(const Step& step) {
   decltype(Form::work) work = reduce->reducer;
   if (reduce->shape.numel() == out.numel()) {
     work = kernels::Copy();
-    if (reduce->reducer == Reducer::dot) work = kernels::Map{Formula::multiply};
+    if (sums_products(reduce->reducer)) work = kernels::Map{product_in(reduce->reducer)};
   }
   return walk_form(step, work, reduce->shape, reduce->order);
 }

@@ -183,18 +183,21 @@ void Group::shorten() {
     Fused::Node& node = *value.node;
     const auto product_at = [&](size_t place) -> const Fused::Node* {
       const std::optional<Fused::Node>& maker = values_[node.arguments[place]].node;
-      const bool fits = maker && is_map(*maker, Formula::multiply) && maker->over == node.over;
+      const bool fits = maker &&
+                        (is_map(*maker, Formula::multiply) || is_map(*maker, Formula::chain)) &&
+                        maker->over == node.over;
       return fits && readers[node.arguments[place]] == 1 ? &*maker : nullptr;
     };
     if (const auto* reducer = std::get_if<Reducer>(&node.work);
         reducer && *reducer == Reducer::sum && product_at(0)) {
+      node.work = is_map(*product_at(0), Formula::chain) ? Reducer::chain : Reducer::dot;
       node.arguments = product_at(0)->arguments;
-      node.work = Reducer::dot;
     } else if (is_map(node, Formula::add) && (product_at(0) || product_at(1))) {
       const size_t place = product_at(1) ? 1 : 0;
+      const bool chains = is_map(*product_at(place), Formula::chain);
       const auto& factors = product_at(place)->arguments;
       node.arguments = {node.arguments[1 - place], factors[0], factors[1]};
-      node.work = kernels::Map{Formula::add_product};
+      node.work = kernels::Map{chains ? Formula::add_chain : Formula::add_product};
     }
   }
 }

@@ -53,15 +53,22 @@ const DeviceFamily& opencl_family() {
                     fmt::join(present, ", "));
 }
 
+// One that is there but cannot be used, as without its toolkit, is passed over.
 Device find_best_gpu() {
+  std::vector<std::string> reasons;
   for (const auto family : {cuda_family, opencl_family}) {
+    reasons.push_back(family().members.empty() ? family().why_none : "no device is a GPU");
     for (const Device device : family().members) {
-      if (is_gpu(device)) return device;
+      if (!is_gpu(device)) continue;
+      try {
+        kernels::attachment_of(device).backend();
+        return device;
+      } catch (const DeviceError& error) {
+        reasons.back() = error.what();
+      }
     }
   }
-  refuse_device("gpu", fmt::format("for CUDA, {}; for OpenCL, {}", cuda_family().why_none,
-                                   opencl_family().members.empty() ? opencl_family().why_none
-                                                                   : "no device is a GPU"));
+  refuse_device("gpu", fmt::format("for CUDA, {}; for OpenCL, {}", reasons[0], reasons[1]));
 }
 
 Device find_device(std::string_view name) {

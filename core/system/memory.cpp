@@ -74,13 +74,29 @@ constinit std::atomic<int64_t> peak_in_use = 0;
 [[maybe_unused]] const bool fork_handlers = detail::on_fork(
     [] { large_mutex.lock(); }, [] { large_mutex.unlock(); }, [] { large_mutex.unlock(); });
 
-// Opens a thread's cache on its first allocation, and closes it when the thread ends.
+// A plug-in that is unloaded leaves nothing behind. Blocks that are freed later go straight back.
+const struct CacheLease {
+  ~CacheLease() {
+    const std::scoped_lock lock(large_mutex);
+    large_blocks.limit = 0;
+    large_blocks.clear();
+  }
+} cache_lease;
+
+// Opens a thread's cache on its first allocation, and closes it when the thread ends. The last one
+// leaves nothing behind, also in a plug-in that the system will not unload.
 struct ThreadCacheLease {
-  ThreadCacheLease() { small_blocks.limit = thread_cache_limit; }
+  ThreadCacheLease() {
+    small_blocks.limit = thread_cache_limit;
+    ++count;
+  }
   ~ThreadCacheLease() {
     small_blocks.limit = 0;
     in_use -= small_blocks.clear();
+    if (--count == 0) release_cached_memory();
   }
+
+  static inline std::atomic<int> count = 0;
 };
 
 [[noreturn]] void refuse(size_t bytes) {

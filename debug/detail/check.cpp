@@ -49,9 +49,11 @@ Finding compare(const Problem& problem, const GradcheckOptions& options, Generat
 
     // In a reduction, the shares of tied elements must also add up.
     const bool reduces = comparison.outputs()[0].numel() < probe.direction.numel();
+    const auto [encloses, differ] = comparison.sides(input, probe.direction);
+    report.has_kink = differ || encloses;
     report.defensible =
-        comparison.is_between_slopes(input, probe.direction) &&
-        (!reduces || comparison.is_between_slopes(input, ones_like(probe.direction)));
+        encloses &&
+        (!reduces || comparison.sides(input, ones_like(probe.direction)).enclose_gradient);
     return report;
   }
   report.verdict = any_slope ? Verdict::passed : Verdict::nothing_to_check;
@@ -78,6 +80,13 @@ Finding compare_beside_kinks(const Problem& problem, const GradcheckOptions& opt
     here.diagnosis =
         "It is right nearby, but wrong at these very values: look at how it treats a zero, a bound "
         "or a tie.";
+    return here;
+  }
+  if (!here.has_kink) {
+    here.diagnosis =
+        "The function is smooth here, but one of its ops is on a kink, such as a distance or an "
+        "abs() of 0. Write it without that op: for square(cdist(a, b)), squared_cdist(a, b).";
+    here.is_near_miss = true;
     return here;
   }
   beside.at_kink = true;
@@ -134,7 +143,7 @@ Finding check_whole(const Problem& problem, const GradcheckOptions& options, boo
   second.at_kink |= first.at_kink;
   second.blurred |= first.blurred;
   if (second.verdict == Verdict::nothing_to_check) second.verdict = first.verdict;
-  if (second.verdict == Verdict::failed && second.input >= 0) {
+  if (second.verdict == Verdict::failed && second.input >= 0 && !second.is_near_miss) {
     second.diagnosis =
         "First derivatives are right, but backward itself is not differentiated rightly: look in "
         "it for a detach(), a save_constant() or a tensor kept in a member, where saved() is due.";
@@ -163,7 +172,7 @@ GradcheckReport check_alone(Node& node, const GradcheckOptions& options) {
   if (dynamic_cast<const Unrepeatable*>(&node.op())) {
     GradcheckReport report;
     report.verdict = Verdict::nothing_to_check;
-    report.diagnosis = "It stands for a whole function. Check that on one sample.";
+    report.diagnosis = "It stands for a whole function. Compute it in DebugMode to look inside.";
     return report;
   }
   const Recording& recording = *recording_of(node);

@@ -12,8 +12,10 @@ namespace spool::detail {
 void check_options(const GradcheckOptions& options);
 
 struct Finding : GradcheckReport {
-  bool blurred = false;    ///< rounding is large enough to hide a fault in some gradient
-  bool defensible = true;  ///< on a kink, the gradient lies between the two sides' slopes
+  bool blurred = false;       ///< rounding is large enough to hide a fault in some gradient
+  bool has_kink = true;       ///< the slopes on the two sides differ
+  bool is_near_miss = false;  ///< it is wrong here and right beside, though there is no kink
+  bool defensible = true;     ///< on a kink, the gradient lies between the two sides' slopes
 };
 
 /// Checks a problem as a whole, up to `options.order`. It names no culprit. For `one_op`, a

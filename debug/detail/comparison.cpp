@@ -161,7 +161,7 @@ std::pair<int64_t, Probe> Comparison::narrow_down(size_t input, const Probe& wro
   return {first, probe(input, part_of(ones_like(wrong.direction), first, last))};
 }
 
-bool Comparison::is_between_slopes(size_t input, const Tensor& direction) const {
+Comparison::Sides Comparison::sides(size_t input, const Tensor& direction) const {
   // Equal weights, since kinks with weights of both signs could cancel.
   TensorList weights;
   for (const Tensor& seed : seeds_) weights.push_back(cast(not_equal(seed, 0), seed.dtype()));
@@ -179,8 +179,9 @@ bool Comparison::is_between_slopes(size_t input, const Tensor& direction) const 
                        16 * precision_of(problem_).epsilon * output_size_ / step;
   const bool steady =
       std::abs(slope(-4 * step) - left) <= slack && std::abs(slope(4 * step) - right) <= slack;
-  return !steady ||
-         (analytic >= std::min(left, right) - slack && analytic <= std::max(left, right) + slack);
+  return {!steady || (analytic >= std::min(left, right) - slack &&
+                      analytic <= std::max(left, right) + slack),
+          !steady || std::abs(left - right) > slack};
 }
 
 bool Comparison::ignores_seed(size_t input) const {

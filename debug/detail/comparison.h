@@ -42,9 +42,14 @@ class Comparison {
   /// The element that is most to blame for a probe that disagrees, and the probe of it alone.
   std::pair<int64_t, Probe> narrow_down(size_t input, const Probe& wrong) const;
 
-  /// Whether the gradient of the outputs' sum lies between the slopes on the two sides, as it does
-  /// on a kink that is treated rightly. At a jump or the edge of the domain, anything does.
-  bool is_between_slopes(size_t input, const Tensor& direction) const;
+  /// The slopes of the outputs' sum on the two sides of the inputs.
+  struct Sides {
+    /// The gradient lies between them, as on a kink that is treated rightly. At a jump or the edge
+    /// of the domain, anything does.
+    bool enclose_gradient;
+    bool differ;
+  };
+  Sides sides(size_t input, const Tensor& direction) const;
 
   /// Whether the gradient stays the same when the outputs' gradients change.
   bool ignores_seed(size_t input) const;

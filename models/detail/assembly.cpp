@@ -1,5 +1,6 @@
 #include <spool/io/detail/input_file.h>
 #include <spool/models/detail/assembly.h>
+#include <spool/models/detail/harmless_keys.h>
 
 #include <fmt/ranges.h>
 
@@ -93,6 +94,9 @@ void Assembly::carry_along(std::string_view part) {
 }
 
 void Assembly::finish() {
+  config_["is_encoder_decoder"].expect(false);
+  config_.refuse_unread(fmt::format("{}{}{}{}", harmless::in_config, harmless::of_generation,
+                                    harmless::in_generation, harmless::in_preparation));
   try {
     model_.load_state_dict(state_, {.take_over = true});
   } catch (const ValueError& error) {

@@ -13,6 +13,7 @@ JsonValue JsonValue::operator[](const std::string& key) const {
   static const nlohmann::json none;
   if (*this && !value_->is_object()) refuse(fmt::format("is {}, but must be an object", shown()));
   const auto found = value_->find(key);
+  if (found != value_->end()) file_->looked_up.insert(&*found);
   return {*this, found == value_->end() ? none : *found, place_.empty() ? key : place_ + "." + key};
 }
 
@@ -58,6 +59,17 @@ int64_t JsonValue::integer(std::optional<int64_t> usual, int64_t least) const {
 
 void JsonValue::expect(const nlohmann::json& built) const {
   if (*this && *value_ != built) refuse_as_not_built();
+}
+
+void JsonValue::refuse_unread(std::string_view harmless) const {
+  const std::string listed = fmt::format(" {} ", harmless);
+  for (const std::string& key : keys()) {
+    const nlohmann::json& value = value_->at(key);
+    if (value.is_null() || file_->looked_up.contains(&value) || key.starts_with('_') ||
+        key.find('.') != std::string::npos || listed.find(" " + key + " ") != std::string::npos)
+      continue;
+    (*this)[key].refuse("is a setting that spool does not know. If it changes nothing, remove it");
+  }
 }
 
 std::string JsonValue::shown() const {

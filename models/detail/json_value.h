@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -33,6 +34,10 @@ class JsonValue {
 
   /// For a setting of which spool has built one value: refuses any but that and null.
   void expect(const nlohmann::json& built) const;
+  /// Refuses a key of this object that has a value, but has not been looked up and is not among the
+  /// `harmless`, which blanks separate. Names with a dot or a leading "_" are other programs'
+  /// notes.
+  void refuse_unread(std::string_view harmless) const;
   [[noreturn]] void refuse(std::string_view cause) const;
   [[noreturn]] void refuse_as_not_built() const;
 
@@ -41,6 +46,7 @@ class JsonValue {
     std::string_view op;
     std::string path;
     nlohmann::json all;
+    mutable std::set<const nlohmann::json*> looked_up = {};
   };
 
   JsonValue(const JsonValue& parent, const nlohmann::json& value, std::string place)

@@ -12,7 +12,12 @@ double rope_base(const JsonValue& config) {
   }
   config["partial_rotary_factor"].expect(1);
   config["rope_interleaved"].expect(false);
-  return config["rope_parameters"]["rope_theta"].number(config["rope_theta"].number(10000));
+  double base = config["rope_theta"].number(10000);
+  for (const char* group : {"rope_parameters", "rope_scaling"}) {
+    base = config[group]["rope_theta"].number(base);
+    config[group].refuse_unread("");
+  }
+  return base;
 }
 
 class Llama final : public LanguageArchitecture {
@@ -35,7 +40,11 @@ class Llama final : public LanguageArchitecture {
     const auto norm = [&](const std::string& path) -> nn::RMSNorm& {
       return assembly.put(path, nn::RMSNorm(width, {.eps = config["rms_norm_eps"].number(1e-6)}));
     };
-    nn::Embedding& words = assembly.put(root + "embed_tokens", nn::Embedding(vocabulary, width));
+    EmbeddingOptions padded;
+    if (const JsonValue pad = config["pad_token_id"])  // which may count from the end
+      padded.padding_idx = (pad.integer({}, -vocabulary) + vocabulary) % vocabulary;
+    nn::Embedding& words =
+        assembly.put(root + "embed_tokens", nn::Embedding(vocabulary, width, padded));
     for (int64_t i = 0; i < layers; ++i) {
       const std::string at = fmt::format("{}layers.{}.", root, i);
       const auto dense = [&](const std::string& path, int64_t in, int64_t out) -> nn::Linear& {

@@ -26,8 +26,9 @@ std::string detail::ending_of(const std::string& path) {
 namespace models {
 namespace {
 
-// From 1 to 8. A tag that is missing or broken leaves the picture as it is.
-int orientation_in(std::string_view exif) {
+// From 1 to 8, by Exif or else by XMP. A tag that is missing or broken leaves the picture as it is.
+int orientation_of(const detail::DecodedImage& image) {
+  const std::string& exif = image.exif;
   constexpr uint32_t orientation_tag = 0x112;
   const auto number = [&](size_t place, size_t width) {
     uint32_t value = 0;
@@ -40,7 +41,12 @@ int orientation_in(std::string_view exif) {
     const size_t entry = list + 2 + 12 * i;
     if (number(entry, 2) == orientation_tag) return static_cast<int>(number(entry + 8, 2));
   }
-  return 1;
+  // It is an attribute or an element.
+  constexpr std::string_view name = "tiff:Orientation";
+  const size_t tag = image.xmp.find(name);
+  if (tag == std::string::npos) return 1;
+  const size_t digit = image.xmp.find_first_not_of(" \t\r\n=\"'>", tag + name.size());
+  return digit == std::string::npos ? 1 : image.xmp[digit] - '0';
 }
 
 Tensor upright(Tensor image, int orientation) {
@@ -54,7 +60,7 @@ Tensor upright(Tensor image, int orientation) {
 
 }  // namespace
 
-Tensor load_image(const std::filesystem::path& path) {
+Tensor load_image(const std::filesystem::path& path) try {
   detail::InputFile file("load_image", path);
   std::vector<uint8_t> bytes(std::min<int64_t>(file.remaining(), 3));
   file.read(std::as_writable_bytes(std::span(bytes)), "header");
@@ -70,8 +76,10 @@ Tensor load_image(const std::filesystem::path& path) {
   } catch (const ValueError& error) {
     file.refuse("{}", error.what());
   }
-  const Tensor planes = upright(permute(image.pixels, {2, 0, 1}), orientation_in(image.exif));
+  const Tensor planes = upright(permute(image.pixels, {2, 0, 1}), orientation_of(image));
   return to(contiguous(planes).detach(), default_device());
+} catch (const std::bad_alloc&) {
+  detail::refuse_for_memory("load_image");
 }
 
 void save_image(const std::filesystem::path& path, const Tensor& image) {

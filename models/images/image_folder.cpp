@@ -11,15 +11,24 @@ namespace fs = std::filesystem;
 
 bool is_hidden(const fs::path& path) { return path.filename().string().starts_with('.'); }
 
+bool is_among(const std::string& ending, std::string_view endings) {
+  return endings.find(" " + ending + " ") != std::string_view::npos;
+}
+
 std::set<fs::path> pictures_below(const fs::path& folder) {
   std::set<fs::path> pictures;
   for (fs::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {
     const std::string ending = detail::ending_of(entry->path());
     if (is_hidden(entry->path())) {
       entry.disable_recursion_pending();
-    } else if ((ending == ".jpg" || ending == ".jpeg" || ending == ".png") &&
-               !entry->is_directory()) {
+    } else if (is_among(ending, " .jpg .jpeg .jpe .jfif .png ") && !entry->is_directory()) {
       pictures.insert(entry->path());
+    } else if (is_among(ending,
+                        " .webp .bmp .gif .tif .tiff .ppm .pgm .pbm .pnm .heic .heif .avif .jxl "
+                        ".jp2 .tga .dng ")) {
+      throw FileError(
+          "ImageFolder: {:?} is a picture, but no JPEG or PNG. Convert it, or remove it.",
+          entry->path().string());
     }
   }
   return pictures;

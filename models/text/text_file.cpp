@@ -1,12 +1,12 @@
 #include <spool/io/detail/input_file.h>
-#include <spool/models/text/detail/unicode.h>
+#include <spool/models/text/detail/pattern.h>
 #include <spool/models/text/text_file.h>
 
 #include <algorithm>
 
 namespace spool::models {
 
-std::string read_text(const std::filesystem::path& path) {
+std::string read_text(const std::filesystem::path& path) try {
   detail::InputFile file("read_text", path);
   const std::string text = file.read_rest();
   const size_t valid = std::min(detail::valid_length(text), text.find('\0'));
@@ -18,6 +18,8 @@ std::string read_text(const std::filesystem::path& path) {
   }
   return detail::Pattern(R"(\r\n?)")
       .replaced(detail::Pattern(R"(\A\x{FEFF}+)").replaced(text, ""), "\n");
+} catch (const std::bad_alloc&) {
+  detail::refuse_for_memory("reading a text");
 }
 
 }  // namespace spool::models

@@ -1,6 +1,6 @@
+#include <spool/io/detail/unicode.h>
 #include <spool/models/text/detail/added_tokens.h>
 #include <spool/models/text/detail/stages.h>
-#include <spool/models/text/detail/unicode.h>
 #include <spool/models/text/detail/vocabulary.h>
 #include <spool/models/text/tokenizer.h>
 #include <spool/nn/move_mark.h>
@@ -21,11 +21,15 @@ struct Tokenizer::Parts {
       const std::string content = each["content"].text();
       const detail::AddedTokens::Token token = {
           vocabulary.find(content).value_or(each["id"].integer({}, 0)),
-          each["single_word"].flag(false), each["lstrip"].flag(false), each["rstrip"].flag(false)};
+          each["single_word"].flag(false), each["lstrip"].flag(false), each["rstrip"].flag(false),
+          each["special"].flag(false)};
       const bool is_normalized = each["normalized"].flag(!each["special"].flag(false));
       (is_normalized ? in_normalized_text : in_raw_text)
           .add(is_normalized ? normalize(content) : content, token);
       added[token.id] = content;
+      // One that the vocabulary has is spelled there already.
+      const bool is_spelled = vocabulary.find(content) && !token.is_special;
+      to_decode[token.id] = is_spelled ? content : spelled_for(file["decoder"], content);
       size = std::max(size, token.id + 1);
     }
   }
@@ -36,7 +40,7 @@ struct Tokenizer::Parts {
   detail::Template around;
   detail::Decoder join;
   detail::AddedTokens in_raw_text, in_normalized_text;
-  std::map<int64_t, std::string> added;
+  std::map<int64_t, std::string> added, to_decode;
   int64_t size = 0;
 };
 
@@ -51,7 +55,8 @@ const Tokenizer::Parts& Tokenizer::parts() const {
   return *parts_;
 }
 
-std::vector<int64_t> Tokenizer::encode(std::string_view text, const EncodeOptions& options) const {
+std::vector<int64_t> Tokenizer::encode(std::string_view text, const EncodeOptions& options) const
+    try {
   if (const size_t valid = detail::valid_length(text); valid < text.size()) {
     throw ValueError("Tokenizer: the text is not UTF-8: it has the byte {:#04x} at offset {}",
                      static_cast<uint8_t>(text[valid]), valid);
@@ -59,10 +64,12 @@ std::vector<int64_t> Tokenizer::encode(std::string_view text, const EncodeOption
   const Parts& own = parts();
   const auto [before, after] = options.special_tokens ? own.around : detail::Template();
   std::vector<int64_t> ids = before;
-  own.in_raw_text.split(text, ids, [&](std::string_view raw) {
-    own.in_normalized_text.split(own.normalize(std::string(raw)), ids, [&](std::string_view plain) {
-      own.cut_into_words(plain, [&](std::string_view word) { own.vocabulary.encode(word, ids); });
-    });
+  own.in_raw_text.split(text, options.plain_text, ids, [&](std::string_view raw) {
+    own.in_normalized_text.split(
+        own.normalize(std::string(raw)), options.plain_text, ids, [&](std::string_view plain) {
+          own.cut_into_words(plain,
+                             [&](std::string_view word) { own.vocabulary.encode(word, ids); });
+        });
   });
   if (const std::optional<int64_t> most = options.max_length) {
     if (*most < std::ssize(before) + std::ssize(after)) {
@@ -73,10 +80,12 @@ std::vector<int64_t> Tokenizer::encode(std::string_view text, const EncodeOption
   }
   ids.insert(ids.end(), after.begin(), after.end());
   return ids;
+} catch (const std::bad_alloc&) {
+  detail::refuse_for_memory("Tokenizer");
 }
 
 Tensor Tokenizer::encode_batch(std::span<const std::string> texts,
-                               const EncodeOptions& options) const {
+                               const EncodeOptions& options) const try {
   std::vector<int64_t> all;
   std::vector<int64_t> offsets = {0};
   for (const std::string& text : texts) {
@@ -89,10 +98,14 @@ Tensor Tokenizer::encode_batch(std::span<const std::string> texts,
     offsets.push_back(std::ssize(all));
   }
   return with_lod(from_vector(all), Lod::from_offsets({offsets})).detach();
+} catch (const std::bad_alloc&) {
+  detail::refuse_for_memory("Tokenizer");
 }
 
-std::string Tokenizer::decode(std::span<const int64_t> ids) const {
+std::string Tokenizer::decode(std::span<const int64_t> ids) const try {
   return detail::made_valid(bytes_of(ids));
+} catch (const std::bad_alloc&) {
+  detail::refuse_for_memory("Tokenizer");
 }
 
 std::string Tokenizer::bytes_of(std::span<const int64_t> ids) const {
@@ -102,7 +115,7 @@ std::string Tokenizer::bytes_of(std::span<const int64_t> ids) const {
     const auto& known = own.vocabulary.tokens();
     if (!own.added.contains(id) && !known.contains(id))
       throw IndexError("Tokenizer: there is no token with the id {}, among {}", id, own.size);
-    tokens.emplace_back(own.added.contains(id) ? own.added.at(id) : known.at(id));
+    tokens.emplace_back(own.added.contains(id) ? own.to_decode.at(id) : known.at(id));
   }
   return own.join(tokens);
 }

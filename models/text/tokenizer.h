@@ -15,6 +15,8 @@ struct EncodeOptions {
   bool special_tokens = true;  ///< whether the file's template adds its own, such as [CLS]
   /// Cuts the text's ids short, so that there are no more than this with the template's.
   std::optional<int64_t> max_length = {};
+  /// What looks like a special token, such as <|im_end|>, stays text. It is for what users type.
+  bool plain_text = false;
 };
 
 /// Turns text into a model's ids, and back. Copies share their tables, and threads may share one.

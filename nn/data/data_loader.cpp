@@ -268,7 +268,8 @@ bool Batcher::next(std::span<Tensor> batch) {
 }
 
 std::vector<Tensor> Batcher::fetch_from_dataset() try {
-  if (prefetcher_.running) return prefetcher_.running->take();
+  if (prefetcher_.running && !prefetcher_.running->is_inherited())
+    return prefetcher_.running->take();
   const auto make = [data = dataset_, owner = order_, order = order_.data<int64_t>(),
                      options = options_,
                      seed = detail::seed_at({seed_, static_cast<uint64_t>(epoch_)}), rank = rank_,
@@ -281,8 +282,10 @@ std::vector<Tensor> Batcher::fetch_from_dataset() try {
   };
   if (options_.workers == 0) return make(batch_, false);
   const int64_t depth = std::min(options_.prefetch, size()) * options_.workers;
-  prefetcher_.running =
-      std::make_shared<detail::Prefetcher>(make, batch_, size(), options_.workers, depth);
+  prefetcher_.running.reset(new detail::Prefetcher(make, batch_, size(), options_.workers, depth),
+                            [](const detail::Prefetcher* own) {
+                              if (!own->is_inherited()) delete own;
+                            });
   return prefetcher_.running->take();
 } catch (...) {
   prefetcher_ = {};  // it has gone past the batch, which is not done

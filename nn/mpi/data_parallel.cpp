@@ -1,4 +1,5 @@
 #include <spool/autograd/detail/notes.h>
+#include <spool/core/system/processor.h>
 #include <spool/nn/mpi/data_parallel.h>
 #include <spool/nn/mpi/detail/agreement.h>
 #include <spool/nn/mpi/detail/averager.h>
@@ -29,6 +30,22 @@ void require_one_model(const Group& group, const nn::Module& module, DataParalle
   detail::require_agreement(group, "DataParallel: the ranks have different options",
                             {fmt::format("bucket_bytes = {}", options.bucket_bytes),
                              fmt::format("broadcast_buffers = {}", options.broadcast_buffers)});
+}
+
+// On another instruction set an optimizer's last bits differ, and the weights would drift apart. So
+// all take the best one that is no better than any rank's own.
+void share_instruction_set(const Group& group) {
+  const std::vector<std::string> own = instruction_sets();
+  const auto usable = std::ranges::find(own, instruction_set());
+  const UseDevice on_cpu{Device()};
+  for (size_t i = 0;; ++i) {
+    const std::string name = detail::broadcast_text(group, i < own.size() ? own[i] : "");
+    if (name.empty())
+      throw RankError("DataParallel: the ranks' processors share no instruction set");
+    const bool is_usable = std::find(usable, own.end(), name) != own.end();
+    if (group.all_reduce(tensor(is_usable ? 1 : 0), Reduce::min).item<int>() == 1)
+      return set_instruction_set(name);
+  }
 }
 
 void copy_first_model(const nn::Module& module) {
@@ -75,6 +92,7 @@ DataParallel::DataParallel(const Group& group, nn::Module& module, DataParallelO
   }
   if (group.size() == 1) return;
   require_one_model(group, module, options);
+  share_instruction_set(group);
   copy_first_model(module);
   split_generators(group);
   averager_ = std::make_unique<detail::Averager>(module, options, [this] { return share(); });

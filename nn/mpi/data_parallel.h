@@ -34,7 +34,7 @@ class DataParallel : detail::Pinned {
  public:
   /// Refuses modules whose parameters or buffers differ in name, shape, dtype or being frozen.
   /// Copies rank 0's values to the other ranks, and gives each of those a random stream of its own.
-  /// The ranks weigh the same.
+  /// All ranks go to one instruction set. They weigh the same.
   DataParallel(const Group& group, nn::Module& module, DataParallelOptions options = {});
   /// Also shards the loader. A rank weighs as much as it has samples of the latest batch.
   DataParallel(const Group& group, nn::Module& module, nn::Batcher& loader,

@@ -64,6 +64,10 @@ std::string_view reduction_name(Reduce how) {
 }  // namespace
 
 Group::Group(GroupOptions options) : connection_(Connection::open()) {
+  const char* asked = std::getenv("SPOOL_RANK_PATIENCE");
+  const double patience = options.patience.value_or(asked ? std::strtod(asked, nullptr) : 1800);
+  if (!(patience > 0)) throw ValueError("Group: the patience must be a number of seconds above 0");
+  connection_.patience = patience;
   if (options.quiet && rank() != 0) standard_output_ = detail::silence_output();
 }
 

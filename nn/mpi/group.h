@@ -3,6 +3,7 @@
 #include <spool/core/base/pinned.h>
 #include <spool/nn/data/data_loader.h>
 
+#include <optional>
 #include <vector>
 
 namespace spool::detail {
@@ -20,6 +21,9 @@ enum class Reduce { sum, mean, min, max };
 
 struct GroupOptions {
   bool quiet = false;  ///< while the group lives, only rank 0's standard output is shown
+  /// A rank that has waited so many seconds for others names them, and ends the job. By default it
+  /// is SPOOL_RANK_PATIENCE from the environment, or else half an hour.
+  std::optional<double> patience = {};
 };
 
 /// All the processes that mpirun started. A program started without it is a group of one.

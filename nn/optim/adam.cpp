@@ -17,10 +17,19 @@ std::vector<std::string> check_adam_options(std::string_view name, const auto& o
 }  // namespace
 
 Adam::Adam(std::vector<Tensor> parameters, AdamOptions options) : Optimizer("Adam") {
-  add_group(std::move(parameters), options);
+  add(std::move(parameters), options);
 }
 
-void Adam::add_group(std::vector<Tensor> parameters, AdamOptions options) {
+void Adam::add_group(std::vector<Tensor> parameters, AdamGroupOptions options) {
+  require_not_moved();
+  const AdamOptions first = options_[0];
+  add(std::move(parameters),
+      {options.lr.value_or(first.lr), options.beta1.value_or(first.beta1),
+       options.beta2.value_or(first.beta2), options.eps.value_or(first.eps),
+       options.weight_decay.value_or(first.weight_decay), options.amsgrad.value_or(first.amsgrad)});
+}
+
+void Adam::add(std::vector<Tensor> parameters, const AdamOptions& options) {
   add_parameters(std::move(parameters), options.lr, check_adam_options("Adam", options));
   options_.push_back(options);
 }
@@ -33,10 +42,19 @@ void Adam::update(const Update& update) {
 }
 
 AdamW::AdamW(std::vector<Tensor> parameters, AdamWOptions options) : Optimizer("AdamW") {
-  add_group(std::move(parameters), options);
+  add(std::move(parameters), options);
 }
 
-void AdamW::add_group(std::vector<Tensor> parameters, AdamWOptions options) {
+void AdamW::add_group(std::vector<Tensor> parameters, AdamWGroupOptions options) {
+  require_not_moved();
+  const AdamWOptions first = options_[0];
+  add(std::move(parameters),
+      {options.lr.value_or(first.lr), options.beta1.value_or(first.beta1),
+       options.beta2.value_or(first.beta2), options.eps.value_or(first.eps),
+       options.weight_decay.value_or(first.weight_decay), options.amsgrad.value_or(first.amsgrad)});
+}
+
+void AdamW::add(std::vector<Tensor> parameters, const AdamWOptions& options) {
   add_parameters(std::move(parameters), options.lr, check_adam_options("AdamW", options));
   options_.push_back(options);
 }

@@ -13,13 +13,23 @@ struct AdamOptions {
   bool amsgrad = false;     ///< divides by the largest mean square so far
 };
 
+/// For add_group. What it leaves out is as in group 0.
+struct AdamGroupOptions {
+  std::optional<double> lr = {}, beta1 = {}, beta2 = {}, eps = {}, weight_decay = {};
+  std::optional<bool> amsgrad = {};
+};
+
 /// Steps by the gradient's running mean over the root of its running mean square.
 class Adam : public Optimizer {
  public:
   explicit Adam(std::vector<Tensor> parameters, AdamOptions options = {});
-  void add_group(std::vector<Tensor> parameters, AdamOptions options);
+  void add_group(std::vector<Tensor> parameters, AdamGroupOptions options = {});
+  void add_group(std::vector<Tensor> parameters, const std::same_as<AdamOptions> auto& options) {
+    add(std::move(parameters), options);
+  }
 
  private:
+  void add(std::vector<Tensor> parameters, const AdamOptions& options);
   void update(const Update& update) override;
 
   detail::SmallVector<AdamOptions, 1> options_;
@@ -34,13 +44,23 @@ struct AdamWOptions {
   bool amsgrad = false;        ///< divides by the largest mean square so far
 };
 
+/// For add_group. What it leaves out is as in group 0.
+struct AdamWGroupOptions {
+  std::optional<double> lr = {}, beta1 = {}, beta2 = {}, eps = {}, weight_decay = {};
+  std::optional<bool> amsgrad = {};
+};
+
 /// Adam, with the weight decay kept out of the running means.
 class AdamW : public Optimizer {
  public:
   explicit AdamW(std::vector<Tensor> parameters, AdamWOptions options = {});
-  void add_group(std::vector<Tensor> parameters, AdamWOptions options);
+  void add_group(std::vector<Tensor> parameters, AdamWGroupOptions options = {});
+  void add_group(std::vector<Tensor> parameters, const std::same_as<AdamWOptions> auto& options) {
+    add(std::move(parameters), options);
+  }
 
  private:
+  void add(std::vector<Tensor> parameters, const AdamWOptions& options);
   void update(const Update& update) override;
 
   detail::SmallVector<AdamWOptions, 1> options_;

@@ -156,8 +156,17 @@ double Optimizer::schedule_factor() const {
 
 double Optimizer::scheduled_lr(size_t group) const { return lr(group) * schedule_factor(); }
 
-void Optimizer::zero_grad() {
+void Optimizer::require_may_change() const {
   require_not_moved();
+  if (!detail::Replaying::active()) return;
+  throw TapeError(
+      "{}: gradcheck and recompute call their function several times, so it cannot be a training "
+      "step. Give them the loss alone, without zero_grad(), backward() and step().",
+      name_);
+}
+
+void Optimizer::zero_grad() {
+  require_may_change();
   show_to_capture();
   for (Slot& slot : slots_) slot.parameter.zero_grad();
 }
@@ -183,7 +192,7 @@ void Optimizer::prepare_state(Slot& slot) const {
 }
 
 void Optimizer::step() {
-  require_not_moved();
+  require_may_change();
   const double factor = schedule_factor();
   const NoGrad no_grad;
   const detail::Activity activity(name_, detail::Phase::update);

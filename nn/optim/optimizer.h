@@ -5,6 +5,7 @@
 #include <spool/nn/optim/schedules.h>
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -65,6 +66,7 @@ class Optimizer {
 
  protected:
   explicit Optimizer(std::string name);
+  void require_not_moved() const;
 
   /// Starts a group, in which each parameter keeps a tensor like itself for each state name.
   /// Refuses an empty list, a parameter that is here already, and one that is no floating leaf.
@@ -97,7 +99,7 @@ class Optimizer {
 
   class Repetition;
 
-  void require_not_moved() const;
+  void require_may_change() const;
   void show_to_capture();
   size_t checked_group(size_t group) const;
   double schedule_factor() const;

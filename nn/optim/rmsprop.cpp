@@ -4,10 +4,19 @@
 namespace spool::optim {
 
 RMSprop::RMSprop(std::vector<Tensor> parameters, RMSpropOptions options) : Optimizer("RMSprop") {
-  add_group(std::move(parameters), options);
+  add(std::move(parameters), options);
 }
 
-void RMSprop::add_group(std::vector<Tensor> parameters, RMSpropOptions options) {
+void RMSprop::add_group(std::vector<Tensor> parameters, RMSpropGroupOptions options) {
+  require_not_moved();
+  const RMSpropOptions first = options_[0];
+  add(std::move(parameters),
+      {options.lr.value_or(first.lr), options.alpha.value_or(first.alpha),
+       options.eps.value_or(first.eps), options.weight_decay.value_or(first.weight_decay),
+       options.momentum.value_or(first.momentum), options.centered.value_or(first.centered)});
+}
+
+void RMSprop::add(std::vector<Tensor> parameters, const RMSpropOptions& options) {
   detail::check_option("RMSprop", "alpha", options.alpha, 1);
   detail::check_option("RMSprop", "eps", options.eps);
   detail::check_option("RMSprop", "weight_decay", options.weight_decay);

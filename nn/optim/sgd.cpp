@@ -4,10 +4,19 @@
 namespace spool::optim {
 
 SGD::SGD(std::vector<Tensor> parameters, SGDOptions options) : Optimizer("SGD") {
-  add_group(std::move(parameters), options);
+  add(std::move(parameters), options);
 }
 
-void SGD::add_group(std::vector<Tensor> parameters, SGDOptions options) {
+void SGD::add_group(std::vector<Tensor> parameters, SGDGroupOptions options) {
+  require_not_moved();
+  const SGDOptions first = options_[0];
+  add(std::move(parameters),
+      {options.lr.value_or(first.lr), options.momentum.value_or(first.momentum),
+       options.weight_decay.value_or(first.weight_decay),
+       options.nesterov.value_or(first.nesterov)});
+}
+
+void SGD::add(std::vector<Tensor> parameters, const SGDOptions& options) {
   detail::check_option("SGD", "momentum", options.momentum);
   detail::check_option("SGD", "weight_decay", options.weight_decay);
   if (options.nesterov && options.momentum == 0) throw ValueError("SGD: nesterov needs a momentum");

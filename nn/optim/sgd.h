@@ -11,13 +11,23 @@ struct SGDOptions {
   bool nesterov = false;    ///< needs a momentum
 };
 
+/// For add_group. What it leaves out is as in group 0.
+struct SGDGroupOptions {
+  std::optional<double> lr = {}, momentum = {}, weight_decay = {};
+  std::optional<bool> nesterov = {};
+};
+
 /// Steps down the gradient, or down a decaying sum of the gradients so far.
 class SGD : public Optimizer {
  public:
   explicit SGD(std::vector<Tensor> parameters, SGDOptions options = {});
-  void add_group(std::vector<Tensor> parameters, SGDOptions options);
+  void add_group(std::vector<Tensor> parameters, SGDGroupOptions options = {});
+  void add_group(std::vector<Tensor> parameters, const std::same_as<SGDOptions> auto& options) {
+    add(std::move(parameters), options);
+  }
 
  private:
+  void add(std::vector<Tensor> parameters, const SGDOptions& options);
   void update(const Update& update) override;
 
   detail::SmallVector<SGDOptions, 1> options_;

@@ -6,6 +6,7 @@
 #include <spool/onnx/port.h>
 
 #include <map>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -35,6 +36,7 @@ struct GraphNode {
 struct Initializer {
   std::string name;
   Tensor value;
+  std::optional<bool> trains = {};  ///< only spool's own files say
 };
 
 struct Graph {

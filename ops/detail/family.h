@@ -27,6 +27,7 @@ namespace spool {
 namespace kernels = detail::kernels;
 using detail::Array;
 using detail::as_result;
+using detail::chain, detail::chain_divide;
 using detail::Settings;
 using detail::transcribe;
 using detail::transcribing;

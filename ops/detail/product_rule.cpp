@@ -9,12 +9,12 @@ namespace {
 // The gradient of an input that has grad's shape.
 Tensor scaled(size_t input, const Tensor& grad, const Tensor& factor, bool last_use) {
   if (Tensor total = take_total(input); total.defined()) {
-    kernels::map_into(total.array(), Formula::add_product,
+    kernels::map_into(total.array(), Formula::add_chain,
                       std::array{&total.array(), &grad.array(), &factor.array()});
     return total;
   }
-  if (last_use) return fused(Formula::multiply, grad, factor);
-  return Tensor(kernels::map(Formula::multiply, grad.array(), factor.array()), grad.lod());
+  if (last_use) return fused(Formula::chain, grad, factor);
+  return Tensor(kernels::map(Formula::chain, grad.array(), factor.array()), grad.lod());
 }
 
 }  // namespace

@@ -42,6 +42,10 @@ Inputs promote_all(std::string_view op, const Inputs& tensors);
 
 void require_defined(std::string_view op, const Operand& operand);
 void require_floating(std::string_view op, const Tensor& x);
+/// grad * slope and grad / by, for the chain rule: a gradient of zero stays zero, even where the
+/// other is not finite. Their own derivatives are those of any product and quotient.
+Tensor chain(const Tensor& grad, const Tensor& slope);
+Tensor chain_divide(const Tensor& grad, const Tensor& by);
 /// Throws a ValueError with this literal if any element is true, and reads none on the host.
 void refuse_any(const Tensor& is_wrong, std::string_view message);
 

@@ -22,7 +22,7 @@ struct TanhGradient final : Operator {
   Gradients backward(const Tensor& grad) override {
     const Tensor y = saved(1);
     return {needs_grad(0) ? record<TanhGradient>({grad, y}) : Tensor(),
-            needs_grad(1) ? grad * saved(0) * (y * -2) : Tensor()};
+            needs_grad(1) ? chain(chain(grad, saved(0)), y * -2) : Tensor()};
   }
 };
 
@@ -39,7 +39,7 @@ struct Sigmoid final : Unary<"Sigmoid", Formula::sigmoid, Keep::output> {
   Gradients backward(const Tensor& grad) override {
     const Tensor y = saved(0);
     if (!is_grad_enabled()) return {fused(Formula::sigmoid_backward, grad, y)};
-    return {grad * y * (1 - y)};
+    return {chain(grad, y * (1 - y))};
   }
 };
 
@@ -59,7 +59,7 @@ struct Gelu final : Unary<"Gelu", Formula::gelu, Keep::input> {
     if (!is_grad_enabled()) return {fused(Formula::gelu_backward, grad, x)};
     const Tensor probability = (1 + erf(x / sqrt2)) / 2;
     const Tensor density = exp(-0.5 * x * x) * (inv_sqrtpi / sqrt2);
-    return {grad * (probability + x * density)};
+    return {chain(grad, probability + x * density)};
   }
 };
 
@@ -69,7 +69,7 @@ struct GeluTanh final : Unary<"GeluTanh", Formula::gelu_tanh, Keep::input> {
     const Tensor x = saved(0);
     if (!is_grad_enabled()) return {fused(Formula::gelu_tanh_backward, grad, x)};
     const Tensor gate = sigmoid(x * (gelu_linear + gelu_cubic * x * x));
-    return {grad * gate * (1 + (1 - gate) * x * (gelu_linear + 3 * gelu_cubic * x * x))};
+    return {chain(grad, gate * (1 + (1 - gate) * x * (gelu_linear + 3 * gelu_cubic * x * x)))};
   }
 };
 
@@ -79,16 +79,16 @@ struct Silu final : Unary<"Silu", Formula::silu, Keep::input> {
     const Tensor x = saved(0);
     if (!is_grad_enabled()) return {fused(Formula::silu_backward, grad, x)};
     const Tensor gate = sigmoid(x);
-    return {grad * gate * (1 + x * (1 - gate))};
+    return {chain(grad, gate * (1 + x * (1 - gate)))};
   }
 };
 
 struct Softplus final : Unary<"Softplus", Formula::softplus, Keep::input> {
-  Gradients backward(const Tensor& grad) override { return {grad * sigmoid(saved(0))}; }
+  Gradients backward(const Tensor& grad) override { return {chain(grad, sigmoid(saved(0)))}; }
 };
 
 struct LogSigmoid final : Unary<"LogSigmoid", Formula::log_sigmoid, Keep::input> {
-  Gradients backward(const Tensor& grad) override { return {grad * sigmoid(-saved(0))}; }
+  Gradients backward(const Tensor& grad) override { return {chain(grad, sigmoid(-saved(0)))}; }
 };
 
 struct Hardsigmoid final : Unary<"Hardsigmoid", Formula::hardsigmoid, Keep::input> {
@@ -102,7 +102,7 @@ struct Hardswish final : Unary<"Hardswish", Formula::hardswish, Keep::input> {
   Gradients backward(const Tensor& grad) override {
     const Tensor x = saved(0);
     if (!is_grad_enabled()) return {fused(Formula::hardswish_backward, grad, x)};
-    return {where(x <= -3, 0, where(x >= 3, grad, grad * (x / 3 + 0.5)))};
+    return {where(x <= -3, 0, where(x >= 3, grad, chain(grad, x / 3 + 0.5)))};
   }
 };
 
@@ -122,7 +122,7 @@ struct Prelu final : BroadcastOperator {
     const Tensor dslope = needs_grad(1) ? unbroadcast(1, grad, clamp_max(x, 0)) : Tensor();
     if (!needs_grad(0)) return {{}, dslope};
     if (!is_grad_enabled()) return {fused(Formula::leaky_relu_backward, grad, x, slope), dslope};
-    return {where(x > 0, grad, grad * slope), dslope};
+    return {where(x > 0, grad, chain(grad, slope)), dslope};
   }
 };
 
@@ -166,7 +166,7 @@ struct Elu final : Rectifier<Formula::elu> {
     const Tensor x = saved(0);
     const Tensor positive = x > 0;
     // The inner `where` keeps an overflow on the unused side out of the second derivative.
-    return {where(positive, grad, grad * scale_ * exp(where(positive, 0, x)))};
+    return {where(positive, grad, chain(grad * scale_, exp(where(positive, 0, x))))};
   }
 };
 

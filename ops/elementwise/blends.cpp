@@ -74,7 +74,7 @@ struct LogAddExp final : BroadcastOperator {
           grad.lod());
     }
     const Tensor tied = equal(own, other) & isinf(own);
-    return grad * sigmoid(where(tied, 0, own) - where(tied, 0, other));
+    return chain(grad, sigmoid(where(tied, 0, own) - where(tied, 0, other)));
   }
 };
 

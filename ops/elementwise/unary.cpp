@@ -10,51 +10,51 @@ struct Neg final : Unary<"Neg", Formula::negate, Keep::nothing> {
 };
 
 struct Abs final : Unary<"Abs", Formula::abs, Keep::input> {
-  Gradients backward(const Tensor& grad) override { return {grad * sign(saved(0).detach())}; }
+  Gradients backward(const Tensor& grad) override { return {chain(grad, sign(saved(0).detach()))}; }
 };
 
 struct Exp final : Unary<"Exp", Formula::exp, Keep::output> {
-  Gradients backward(const Tensor& grad) override { return {grad * saved(0)}; }
+  Gradients backward(const Tensor& grad) override { return {chain(grad, saved(0))}; }
 };
 
 struct Expm1 final : Unary<"Expm1", Formula::expm1, Keep::input> {
-  Gradients backward(const Tensor& grad) override { return {grad * exp(saved(0))}; }
+  Gradients backward(const Tensor& grad) override { return {chain(grad, exp(saved(0)))}; }
 };
 
 struct Log final : Unary<"Log", Formula::log, Keep::input> {
-  Gradients backward(const Tensor& grad) override { return {grad / saved(0)}; }
+  Gradients backward(const Tensor& grad) override { return {chain_divide(grad, saved(0))}; }
 };
 
 struct Log1p final : Unary<"Log1p", Formula::log1p, Keep::input> {
-  Gradients backward(const Tensor& grad) override { return {grad / (1 + saved(0))}; }
+  Gradients backward(const Tensor& grad) override { return {chain_divide(grad, 1 + saved(0))}; }
 };
 
 struct Log2 final : Unary<"Log2", Formula::log2, Keep::input> {
   Gradients backward(const Tensor& grad) override {
-    return {grad / (saved(0) * std::numbers::ln2)};
+    return {chain_divide(grad, saved(0) * std::numbers::ln2)};
   }
 };
 
 struct Log10 final : Unary<"Log10", Formula::log10, Keep::input> {
   Gradients backward(const Tensor& grad) override {
-    return {grad / (saved(0) * std::numbers::ln10)};
+    return {chain_divide(grad, saved(0) * std::numbers::ln10)};
   }
 };
 
 struct Sqrt final : Unary<"Sqrt", Formula::sqrt, Keep::output> {
-  Gradients backward(const Tensor& grad) override { return {grad / (2 * saved(0))}; }
+  Gradients backward(const Tensor& grad) override { return {chain_divide(grad, 2 * saved(0))}; }
 };
 
 struct Rsqrt final : Unary<"Rsqrt", Formula::rsqrt, Keep::output> {
   Gradients backward(const Tensor& grad) override {
     const Tensor y = saved(0);
-    return {-0.5 * grad * y * y * y};
+    return {chain(chain(chain(grad * -0.5, y), y), y)};
   }
 };
 
 struct Erf final : Unary<"Erf", Formula::erf, Keep::input> {
   Gradients backward(const Tensor& grad) override {
-    return {grad * (2 * std::numbers::inv_sqrtpi) * exp(-square(saved(0)))};
+    return {chain(grad * (2 * std::numbers::inv_sqrtpi), exp(-square(saved(0))))};
   }
 };
 
@@ -62,51 +62,55 @@ struct Erf final : Unary<"Erf", Formula::erf, Keep::input> {
 Tensor one_less_square(const Tensor& x) { return (1 - x) * (1 + x); }
 
 struct Sin final : Unary<"Sin", Formula::sin, Keep::input> {
-  Gradients backward(const Tensor& grad) override { return {grad * cos(saved(0))}; }
+  Gradients backward(const Tensor& grad) override { return {chain(grad, cos(saved(0)))}; }
 };
 
 struct Cos final : Unary<"Cos", Formula::cos, Keep::input> {
-  Gradients backward(const Tensor& grad) override { return {-grad * sin(saved(0))}; }
+  Gradients backward(const Tensor& grad) override { return {chain(-grad, sin(saved(0)))}; }
 };
 
 struct Tan final : Unary<"Tan", Formula::tan, Keep::output> {
-  Gradients backward(const Tensor& grad) override { return {grad * (1 + square(saved(0)))}; }
+  Gradients backward(const Tensor& grad) override { return {chain(grad, 1 + square(saved(0)))}; }
 };
 
 struct Asin final : Unary<"Asin", Formula::asin, Keep::input> {
   Gradients backward(const Tensor& grad) override {
-    return {grad * rsqrt(one_less_square(saved(0)))};
+    return {chain(grad, rsqrt(one_less_square(saved(0))))};
   }
 };
 
 struct Acos final : Unary<"Acos", Formula::acos, Keep::input> {
   Gradients backward(const Tensor& grad) override {
-    return {-grad * rsqrt(one_less_square(saved(0)))};
+    return {chain(-grad, rsqrt(one_less_square(saved(0))))};
   }
 };
 
 struct Atan final : Unary<"Atan", Formula::atan, Keep::input> {
-  Gradients backward(const Tensor& grad) override { return {grad / (1 + square(saved(0)))}; }
+  Gradients backward(const Tensor& grad) override {
+    return {chain_divide(grad, 1 + square(saved(0)))};
+  }
 };
 
 struct Sinh final : Unary<"Sinh", Formula::sinh, Keep::input> {
-  Gradients backward(const Tensor& grad) override { return {grad * cosh(saved(0))}; }
+  Gradients backward(const Tensor& grad) override { return {chain(grad, cosh(saved(0)))}; }
 };
 
 struct Cosh final : Unary<"Cosh", Formula::cosh, Keep::input> {
-  Gradients backward(const Tensor& grad) override { return {grad * sinh(saved(0))}; }
+  Gradients backward(const Tensor& grad) override { return {chain(grad, sinh(saved(0)))}; }
 };
 
 struct Asinh final : Unary<"Asinh", Formula::asinh, Keep::output> {
-  Gradients backward(const Tensor& grad) override { return {grad / cosh(saved(0))}; }
+  Gradients backward(const Tensor& grad) override { return {chain_divide(grad, cosh(saved(0)))}; }
 };
 
 struct Acosh final : Unary<"Acosh", Formula::acosh, Keep::output> {
-  Gradients backward(const Tensor& grad) override { return {grad / sinh(saved(0))}; }
+  Gradients backward(const Tensor& grad) override { return {chain_divide(grad, sinh(saved(0)))}; }
 };
 
 struct Atanh final : Unary<"Atanh", Formula::atanh, Keep::input> {
-  Gradients backward(const Tensor& grad) override { return {grad / one_less_square(saved(0))}; }
+  Gradients backward(const Tensor& grad) override {
+    return {chain_divide(grad, one_less_square(saved(0)))};
+  }
 };
 
 // A function that is flat between its jumps.

@@ -16,12 +16,28 @@ namespace {
 
 using kernels::AttentionSpan;
 
+Tensor finite_part(const Tensor& x) { return where(isfinite(x), x, 0); }
+
+// For each row of x, 0 if it is finite, and otherwise NaN.
+Tensor flaws_of(const Tensor& x) { return sum(x.detach() * 0, -1, true); }
+
+// The product, except that a value which is not finite reaches only the queries that weigh it.
+Tensor weigh_values(const Tensor& weights, const Tensor& v) {
+  const Tensor seen = matmul(weights.detach(), cast(isnan(flaws_of(v)), v.dtype())) > 0;
+  const Tensor y = matmul(weights, finite_part(v));
+  return y + where(seen, matmul(weights.detach(), v.detach()) - y.detach(), 0);
+}
+
 // The formula in plain ops. The scale is set.
 Tensor attention_weights(const Tensor& q, const Tensor& k, const AttentionOptions& options) {
   constexpr double hidden = -std::numeric_limits<double>::infinity();
   const UseDevice here(q.device());
-  Tensor scores = matmul(q, transpose(k, -1, -2)) * *options.scale;
-  if (options.bias.defined()) scores = scores + with_lod(options.bias, {});
+  Tensor scores = matmul(q, transpose(finite_part(k), -1, -2)) * *options.scale +
+                  transpose(flaws_of(k), -1, -2);
+  if (options.bias.defined()) {
+    const Tensor bias = with_lod(options.bias, {});
+    scores = where(equal(bias, hidden), hidden, scores + bias);
+  }
   if (options.mask.defined()) scores = where(with_lod(options.mask, {}), scores, hidden);
   if (options.causal) {
     const int64_t lead = options.from_end ? k.size(-2) - q.size(-2) : 0;
@@ -119,9 +135,10 @@ class Attention final : public BroadcastOperator {
                                                    grad.dtype(), grad.device()))
                                    : weights;
       first_weight += weights.numel();
-      const Tensor pull = kept * matmul(g[i], transpose(v[i], -1, -2));
+      const Tensor pull = kept * matmul(g[i], transpose(finite_part(v[i]), -1, -2)) +
+                          chain(kept.detach(), transpose(flaws_of(v[i]), -1, -2));
       const Tensor dscores = (pull - weights * sum(pull, -1, true)) * scale_;
-      dq.push_back(matmul(dscores, k[i]));
+      dq.push_back(matmul(dscores, finite_part(k[i])));
       dk.push_back(matmul(transpose(dscores, -1, -2), q[i]));
       dv.push_back(matmul(transpose(kept, -1, -2), g[i]));
     }
@@ -216,7 +233,7 @@ Tensor attention_with_bias(const Inputs& in, const Shape& leading,
   const Tensor q = broadcast_to(
       plain(in[0]), leading.with_axis(-1, in[0].size(-2)).with_axis(-1, in[0].size(-1)));
   const Tensor weights = dropout(attention_weights(q, plain(in[1]), options), options.dropout);
-  return cast(matmul(weights, plain(in[2])), dtype);
+  return cast(weigh_values(weights, plain(in[2])), dtype);
 }
 
 std::vector<AttentionSpan> pair_sequences(const Lod& queries, const Lod& keys) {

@@ -28,7 +28,9 @@ class Normalizing : public BroadcastOperator {
       return grads;
     }
 
-    const auto centre = [&](const Tensor& t) { return centred_ ? t - average(t, x) : t; };
+    const auto centre = [&](const Tensor& t) {
+      return centred_ ? t - sum_to(t / count_in(x), collapsed_) : t;
+    };
     const Tensor deviation = centre(centre(x));  // the second takes off what rounding left
     const Tensor unit(kernels::sum_squares(deviation.array(), collapsed_, collapsed_, eps_)[1]);
     const Tensor scale = scale_for(average(square(deviation / unit), x), unit);
@@ -45,13 +47,17 @@ class Normalizing : public BroadcastOperator {
 
   /// The mean of terms that stand for x's elements, or of sums of such terms.
   Tensor average(const Tensor& terms, const Tensor& x) const {
-    const int64_t count = x.numel() == 0 ? 1 : x.numel() / collapsed_.numel();
-    return sum_to(terms, collapsed_) / count;
+    return sum_to(terms, collapsed_) / count_in(x);
+  }
+  int64_t count_in(const Tensor& x) const {
+    return x.numel() == 0 ? 1 : x.numel() / collapsed_.numel();
   }
 
   /// 1 / sqrt(variance + eps), for the variance of x / unit.
   Tensor scale_for(const Tensor& variance, const Tensor& unit) const {
-    return rsqrt(variance + eps_ / unit / unit) / unit;
+    // In a large unit, eps underflows.
+    const Tensor flat = (variance <= 0) & (unit > 1);
+    return where(flat, 1 / std::sqrt(eps_), rsqrt(variance + eps_ / unit / unit) / unit);
   }
 
   Shape collapsed_;
@@ -115,9 +121,12 @@ class ChannelNormalizing final : public Normalizing {
     // Each pass over x works by channel. By group, its runs in a channels-last image would be
     // short.
     const Shape channels = broadcast_shapes(collapsed_, in[1].shape());
-    const Tensor mean = contiguous(broadcast_to(average(sum_to(x, channels), x), channels));
+    const auto mean_of = [&](const Tensor& t) {
+      return sum_to(Tensor(kernels::mean_in_range(t.array(), channels, count_in(x))), collapsed_);
+    };
+    const Tensor mean = contiguous(broadcast_to(mean_of(x), channels));
     Tensor y = x - mean;
-    const Tensor leftover = average(sum_to(y, channels), x);
+    const Tensor leftover = mean_of(y);
     const auto [squares, units] = kernels::sum_squares(y.array(), channels, collapsed_, eps_);
     const Tensor unit(units);
     const Tensor variance = maximum(average(Tensor(squares), x) - square(leftover / unit), 0);

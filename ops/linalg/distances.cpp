@@ -31,6 +31,21 @@ Tensor squared_distances(const Tensor& a, const Tensor& b) {
                 transpose(concat({b, pad(squares(b), -1, 1, 0, 1)}, -1), -1, -2));
 }
 
+Inputs rows_to_compare(std::string_view op, const Tensor& a, const Tensor& b) {
+  Inputs in = detail::promote_all(op, {a, b});
+  detail::require_floating(op, in[0]);
+  if (a.rank() < 2 || b.rank() < 2 || a.size(-1) != b.size(-1)) {
+    throw ShapeError("{}: the tensors are {} and {}, not [..., m, width] and [..., n, width]", op,
+                     a.shape(), b.shape());
+  }
+  detail::broadcast_shapes(op, a.shape().between(0, a.rank() - 2),
+                           b.shape().between(0, b.rank() - 2));
+  return in;
+}
+
+bool are_few(const Inputs& in) { return std::max(in[0].size(-2), in[1].size(-2)) <= 25; }
+Tensor differences(const Inputs& in) { return expand_dims(in[0], -2) - expand_dims(in[1], -3); }
+
 class Distances final : public BroadcastOperator {
  public:
   std::string_view name() const override { return "Distances"; }
@@ -112,18 +127,17 @@ Tensor cosine_similarity(const Tensor& a, const Tensor& b, int axis) {
 }
 
 Tensor cdist(const Tensor& a, const Tensor& b) {
-  const Inputs in = detail::promote_all("cdist", {a, b});
-  detail::require_floating("cdist", in[0]);
-  if (a.rank() < 2 || b.rank() < 2 || a.size(-1) != b.size(-1)) {
-    throw ShapeError("cdist: the tensors are {} and {}, not [..., m, width] and [..., n, width]",
-                     a.shape(), b.shape());
-  }
-  detail::broadcast_shapes("cdist", a.shape().between(0, a.rank() - 2),
-                           b.shape().between(0, b.rank() - 2));
-  constexpr int64_t most_direct_rows = 25;
-  if (std::max(a.size(-2), b.size(-2)) <= most_direct_rows)
-    return norm(expand_dims(in[0], -2) - expand_dims(in[1], -3), -1);
-  return record<Distances>(in);
+  const Inputs in = rows_to_compare("cdist", a, b);
+  return are_few(in) ? norm(differences(in), -1) : record<Distances>(in);
+}
+
+Tensor squared_cdist(const Tensor& a, const Tensor& b) {
+  const Inputs in = rows_to_compare("squared_cdist", a, b);
+  if (are_few(in)) return sum(square(differences(in)), -1);
+  const DType wide = detail::widest_on(in[0].device());
+  const Tensor squares = squared_distances(cast(in[0], wide), cast(in[1], wide));
+  // What rounding took below 0 is put back, without a kink.
+  return cast(squares + relu(-squares.detach()), in[0].dtype());
 }
 
 detail::Entries detail::distance_ops() {

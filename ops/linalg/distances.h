@@ -22,5 +22,8 @@ Tensor cosine_similarity(const Tensor& a, const Tensor& b, int axis);
 /// Past 25 rows it goes by a product in float64, and then a distance below about 1e-7 of the rows'
 /// lengths comes out as 0.
 Tensor cdist(const Tensor& a, const Tensor& b);
+/// Their squares. Unlike square(cdist(a, b)), it has no kink at 0, so all its derivatives are right
+/// where two rows are equal.
+Tensor squared_cdist(const Tensor& a, const Tensor& b);
 
 }  // namespace spool

@@ -49,8 +49,9 @@ struct BinaryCrossEntropy final : Operator {
 
   Gradients backward(const Tensor& grad) override {
     const Tensor p = saved(0);
-    return {needs_grad(0) ? grad * (p - saved(1)) / clamp_min(p * (1 - p), 1e-12) : Tensor(),
-            needs_grad(1) ? grad * (surprise(log(p)) - surprise(log1p(-p))) : Tensor()};
+    return {needs_grad(0) ? chain_divide(chain(grad, p - saved(1)), clamp_min(p * (1 - p), 1e-12))
+                          : Tensor(),
+            needs_grad(1) ? chain(grad, surprise(log(p)) - surprise(log1p(-p))) : Tensor()};
   }
 
   static Tensor surprise(const Tensor& logarithm) { return clamp_max(0 - logarithm, 100); }
@@ -71,7 +72,7 @@ class Huber final : public Operator {
   }
 
   Gradients backward(const Tensor& grad) override {
-    return {grad * clamp(saved(0), -delta_, delta_)};
+    return {chain(grad, clamp(saved(0), -delta_, delta_))};
   }
 
  private:

@@ -29,7 +29,7 @@ class NllLoss final : public Operator {
     save_constant(Tensor(classes));
     save_constant(factors);
     const Array picked = kernels::gather(in[0].array(), axis_, classes).select(axis_, 0);
-    return Tensor(kernels::map(Formula::multiply_or_zero, picked, factors.array()), factors.lod());
+    return Tensor(kernels::map(Formula::chain, factors.array(), picked), factors.lod());
   }
 
   Gradients backward(const Tensor& grad) override {
@@ -43,7 +43,7 @@ class NllLoss final : public Operator {
     const Array result = kernels::full(input_shape(0), 0, grad.dtype(), grad.device());
     kernels::scatter(
         result, axis_, classes.array(),
-        kernels::map(Formula::multiply_or_zero, grad.array(), factors.array()).expand_dims(axis_));
+        kernels::map(Formula::chain, factors.array(), grad.array()).expand_dims(axis_));
     return {Tensor(result), {}, {}};
   }
 

@@ -142,15 +142,20 @@ Tensor sample_logits(const Tensor& logits, SamplingOptions options) {
         op, temperature, top_k, top_p);
   }
   const Tensor plain = cast(logits.detach(), detail::arithmetic_dtype(logits.dtype()));
+  const Tensor highest = max(plain, -1, true);
+  detail::refuse_any(logical_not(isfinite(highest)),
+                     "sample_logits: a row of the logits has a NaN or +inf, or is all -inf");
   if (temperature == 0) return argmax(plain, -1);
-  const Tensor scores = (plain - max(plain, -1, true)) / std::max(temperature, 1e-30);
+  const Tensor scores = (plain - highest) / std::max(temperature, 1e-30);
   if (top_k == 0 && top_p == 1) return distributions::Categorical(scores).sample();
 
   const int64_t classes = logits.size(-1);
   auto [best, order] = topk(scores, top_k == 0 ? classes : std::min(top_k, classes));
   if (top_p < 1) {
     const Tensor shares = softmax(best, -1);
-    best = where(cumsum(shares, -1) - shares >= top_p, -no_upper_limit, best);
+    // Shares that add up to top_p do so but for their rounding.
+    const double enough = top_p * (1 - (plain.dtype() == DType::f64 ? 1e-13 : 1e-6));
+    best = where(cumsum(shares, -1) - shares >= enough, -no_upper_limit, best);
   }
   const Tensor places = distributions::Categorical(best).sample();
   return as_result(squeeze(gather(order, -1, expand_dims(places, -1)), -1));

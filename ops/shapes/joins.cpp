@@ -102,30 +102,36 @@ Tensor stack(const Inputs& tensors, int axis) {
   return record<Concat>(layers, axis);
 }
 
-std::vector<Tensor> split(const Tensor& x, int64_t size, int axis) {
+std::vector<Tensor> split(const Tensor& x, int64_t size, int axis) try {
   if (size < 1) throw ValueError("split: the size is {}; it must be at least 1", size);
   const int64_t total = x.size(resolve_axis("split", axis, x.rank()));
   std::vector<int64_t> sizes(total / size, size);
   if (total % size != 0 || total == 0) sizes.push_back(total % size);
   return split(x, sizes, axis);
+} catch (const std::bad_alloc&) {
+  detail::refuse_for_memory("splitting a tensor");
 }
 
 std::vector<Tensor> split(const Tensor& x, const std::vector<int64_t>& sizes, int axis) {
   return record<Split>({x}, sizes, resolve_axis("split", axis, x.rank()));
 }
 
-std::vector<Tensor> chunk(const Tensor& x, int64_t count, int axis) {
+std::vector<Tensor> chunk(const Tensor& x, int64_t count, int axis) try {
   if (count < 1) throw ValueError("chunk: the count is {}; it must be at least 1", count);
   const int64_t total = x.size(resolve_axis("chunk", axis, x.rank()));
   if (total == 0) return split(x, std::vector<int64_t>(count, 0), axis);
   return split(x, (total - 1) / count + 1, axis);
+} catch (const std::bad_alloc&) {
+  detail::refuse_for_memory("splitting a tensor");
 }
 
-std::vector<Tensor> unbind(const Tensor& x, int axis) {
+std::vector<Tensor> unbind(const Tensor& x, int axis) try {
   axis = resolve_axis("unbind", axis, x.rank());
   std::vector<Tensor> parts = split(x, std::vector<int64_t>(x.size(axis), 1), axis);
   for (Tensor& part : parts) part = squeeze(part, axis);
   return parts;
+} catch (const std::bad_alloc&) {
+  detail::refuse_for_memory("splitting a tensor");
 }
 
 Tensor pad(const Tensor& x, int axis, int64_t before, int64_t after, Scalar value) {

@@ -52,8 +52,8 @@ TEST_CASE("the first NaN of a backward pass throws, with the forward line") {
   const Tensor x = tensor({0, 1}).set_requires_grad();
   const DebugMode debug;
   const std::string line = this_file_at(__LINE__ + 1);
-  const Tensor y = sum(sqrt(x) * 0);
-  CHECK(refuses<NanError>([&] { y.backward(); }, {"Sqrt " + line, "backward", "1 NaN"}));
+  const Tensor y = sum(sqrt(x * 0));
+  CHECK(refuses<NanError>([&] { y.backward(); }, {"Mul " + line, "backward", "2 NaN"}));
   CHECK_FALSE(x.grad().defined());
 }
 
@@ -121,9 +121,9 @@ TEST_CASE("the console answers a mistake with the nearest names, and goes on") {
 }
 
 TEST_CASE("the console stops at a NaN instead of throwing") {
-  const auto poisoned = [] { return sum(sqrt(exp(zeros({2}).set_requires_grad()) - 1) * 0); };
+  const auto poisoned = [] { return sum(sqrt((exp(zeros({2}).set_requires_grad()) - 1) * 0)); };
   CHECK(contains(console_session(poisoned(), "break nan\ncontinue"),
-                 "Stopped at a new NaN.\nstep 3/5: Sqrt"));
+                 "Stopped at a new NaN.\nstep 3/5: Mul"));
   const DebugMode debug;
   CHECK(contains(console_session(poisoned(), "continue"), "Stopped at a new NaN."));
 }

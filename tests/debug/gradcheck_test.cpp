@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "support/testing.h"
+#include "support/wrong_operator.h"
 // clang-format off
 #include <spool/debug/catch2.h>
 // clang-format on
@@ -190,12 +191,11 @@ TEST_CASE(
 
 TEST_CASE("a kink is no fault, and does not hide one") {
   const Tensor x = tensor({0, 1, 1, -2}).set_requires_grad();
-  for (const Function& f : std::vector<Function>{
-           [](const Inputs& in) { return relu(in[0]); },
-           [](const Inputs& in) {
-             return max(in[0]) * max(in[0]) + abs(in[0]) * relu(in[0]) + relu(in[0]);
-           },
-           [](const Inputs& in) { return relu(in[0]) - relu(-in[0]); }}) {
+  for (const Function& f : std::vector<Function>{[](const Inputs& in) { return relu(in[0]); },
+                                                 [](const Inputs& in) {
+                                                   return max(in[0]) * max(in[0]) +
+                                                          abs(in[0]) * relu(in[0]) + relu(in[0]);
+                                                 }}) {
     const GradcheckReport report = gradcheck(f, {x}, {.order = 2});
     INFO(report);
     CHECK(report);
@@ -403,4 +403,58 @@ TEST_CASE("a deliberate detach() is told from any other way off the tape") {
     return in[0].detach() * in[0] * sum(in[0]).item<double>();
   };
   CHECK(contains(gradcheck(read, {x}).diagnosis, "off the tape"));
+}
+
+TEST_CASE("a wrong Operator is named inside vmap and recompute, and stepped through") {
+  const int line = __LINE__ + 1;
+  const auto wrong = [](const Tensor& x) { return sin(record<Tripler>({x})); };
+  const Function segment = [&](const Inputs& in) { return wrong(in[0]); };
+  for (const Function& f : std::vector<Function>{
+           [&](const Inputs& in) { return vmap(wrong)(in[0]); },
+           [&](const Inputs& in) { return recompute(segment, in); },
+           [&](const Inputs& in) {
+             return vmap([&](const Tensor& row) { return recompute(segment, {row}); })(in[0]);
+           }}) {
+    const GradcheckReport report = gradcheck(f, {variable({2, 3})});
+    CHECK(report.culprit == "Tripler");
+    CHECK(report.where == site(fmt::format("gradcheck_test.cpp:{}", line)));
+
+    const DebugMode debug;
+    CHECK(gradcheck(Stepper(sum(f({variable({2, 3})}))).run_to_op("Tripler")).culprit == "Tripler");
+  }
+}
+
+TEST_CASE("a kink in one op is no excuse where the whole is smooth") {
+  for (const int64_t centres : {1, 30}) {
+    const Tensor c = arange(centres, DType::f64)[{ellipsis, new_axis}] * 100;
+    const Tensor x = zeros({1, 1}, DType::f64).set_requires_grad();
+    const auto smooth = [&](const Tensor& at) { return sum(exp(-0.5 * squared_cdist(at, c))); };
+    const auto kinked = [&](const Inputs& in) { return exp(-0.5 * square(cdist(in[0], c))); };
+    CHECK(near(sum(hessian(smooth, x)), tensor(-1, DType::f64)));
+    CHECK(gradcheck([&](const Inputs& in) { return smooth(in[0]); }, {x}, {.order = 2}));
+    CHECK(contains(gradcheck(kinked, {x}, {.order = 2}).to_string(), "squared_cdist"));
+  }
+  const Tensor zero = zeros({1}, DType::f64).set_requires_grad();
+  CHECK_FALSE(gradcheck([](const Inputs& in) { return relu(in[0]) - relu(-in[0]); }, {zero}));
+  CHECK(gradcheck([](const Inputs& in) { return relu(in[0]) * 2; }, {zero}));
+}
+
+TEST_CASE("a training step is refused, and nothing changes") {
+  nn::Linear layer(2, 1);
+  optim::Adam adam(layer.parameters());
+  const auto step = [&] {
+    adam.zero_grad();
+    const Tensor loss = sum(layer(ones({1, 2})));
+    loss.backward();
+    adam.step();
+    return loss;
+  };
+  const auto compiled = compile(step);
+  for (int i = 0; i < 3; ++i) compiled();
+  const Tensor weight = clone(layer.weight.detach());
+  CHECK(refuses<TapeError>([&] { gradcheck(step, layer.parameters()); }, {"training step"}));
+  CHECK(refuses<TapeError>([&] { gradcheck([&] { return compiled(); }, layer.parameters()); }));
+  CHECK(adam.steps() == 3);
+  CHECK(same(layer.weight, weight));
+  CHECK(same(layer.weight.grad(), ones({1, 2})));
 }

@@ -82,3 +82,16 @@ TEST_CASE("a folder for events that cannot be made is refused by name") {
     CHECK(refuses<FileError>([&] { const EventWriter curves(path); }, {"EventWriter", path}));
   CHECK(read_file(file) == "kept");
 }
+
+TEST_CASE("a fresh run in a used folder gets one of its own, and goes on in that") {
+  const TemporaryFolder folder;
+  const auto place = [&](int64_t first_step, const std::string& name) {
+    const EventWriter curves(folder.path("log"), first_step, name);
+    return std::filesystem::path(curves.path()).parent_path().filename().string();
+  };
+  CHECK(place(1, "") == "log");
+  CHECK(place(1, "a") == "run-2");
+  CHECK(place(1, "b") == "run-3");
+  CHECK(place(7, "a") == "run-2");
+  CHECK(place(7, "from before runs had names") == "log");
+}

@@ -69,3 +69,34 @@ TEST_CASE("a folder of classes is a dataset, without its hidden and other files"
   CHECK(images.shape() == Shape{3, 3, 8, 8});
   CHECK(same(labels, integers({0, 1, 1})));
 }
+
+TEST_CASE("a picture of another format is refused, and not left out") {
+  const TemporaryFolder folder;
+  for (const char* name : {"cats", "dogs"}) std::filesystem::create_directory(folder.path(name));
+  models::save_image(folder.path("dogs/a.png"), zeros({3, 4, 4}, DType::u8));
+  folder.write("cats/b.WebP", "RIFF");
+  CHECK(refuses<FileError>([&] { models::ImageFolder(folder.path("")); }, {"b.WebP"}));
+}
+
+TEST_CASE("a picture is turned upright by its XMP") {
+  const TemporaryFolder folder;
+  models::save_image(folder.path("a.jpg"), zeros({3, 8, 16}, DType::u8));
+  for (const char* tag :
+       {"<x tiff:Orientation=\"6\"/>", "<tiff:Orientation>8</tiff:Orientation>"}) {
+    const std::string data = std::string("http://ns.adobe.com/xap/1.0/", 29) + tag;
+    const std::string marker =
+        std::string("\xFF\xE1\0", 3) + static_cast<char>(data.size() + 2) + data;
+    const std::string path =
+        folder.write("b.jpg", read_file(folder.path("a.jpg")).insert(2, marker));
+    CHECK(models::load_image(path).shape() == Shape{3, 16, 8});
+  }
+}
+
+TEST_CASE("preparing a photo takes less memory than the photo") {
+  const Tensor photo = full({3, 1500, 2000}, 255, DType::u8);
+  const int64_t before = live_bytes();
+  reset_peak_memory();
+  const Tensor x = models::ImagePreparation{.mean = {0, 0, 0}, .stddev = {1, 1, 1}}(photo);
+  CHECK(memory_use().peak - before < photo.numel());
+  CHECK(near(x, ones({3, 224, 224})));
+}

@@ -1,3 +1,5 @@
+#include <nlohmann/json.hpp>
+
 #include "models/recorded.h"
 #include "support/devices.h"
 
@@ -172,4 +174,70 @@ TEST_CASE("a setting that is not built, and a file that does not fit, are refuse
   CHECK(refuses<FileError>([] { models::load_text_encoder(tiny_models / "gpt2"); },
                            {"gpt2", "bert"}));
   CHECK(refuses<FileError>([] { models::load_image_classifier("nowhere"); }, {"no folder"}));
+}
+
+namespace {
+
+// A copy of a tiny model, with more keys in one of its files.
+std::string with_keys(const TemporaryFolder& folder, const std::string& model,
+                      const std::string& file, const char* patch) {
+  std::filesystem::remove_all(folder.path(model));
+  std::filesystem::copy(tiny_models / model, folder.path(model));
+  const std::string path = folder.path(model + "/" + file);
+  auto keys = nlohmann::json::parse(std::filesystem::exists(path) ? read_file(path) : "{}");
+  keys.merge_patch(nlohmann::json::parse(patch));
+  std::filesystem::remove(path);
+  folder.write(model + "/" + file, keys.dump());
+  return folder.path(model);
+}
+
+}  // namespace
+
+TEST_CASE("the settings of generation are followed, or refused") {
+  const TemporaryFolder folder;
+  const auto load = [&](const char* patch) {
+    return models::load_language_model(with_keys(folder, "gpt2", "generation_config.json", patch));
+  };
+  const std::vector<int64_t> prompt = {5, 6, 7};
+  const int64_t first = load("{}").generate(prompt)[0];
+  const auto banning = [&](std::string_view key) {
+    return fmt::format(
+        R"({{"{}": {}}})", key,
+        key == "bad_words_ids" ? fmt::format("[[7, {}]]", first) : fmt::format("[{}]", first));
+  };
+  for (const char* key : {"suppress_tokens", "begin_suppress_tokens", "bad_words_ids"})
+    CHECK(load(banning(key).c_str()).generate(prompt)[0] != first);
+  for (const char* patch :
+       {R"({"no_repeat_ngram_size": 1, "min_new_tokens": 20, "max_new_tokens": 20})",
+        R"({"repetition_penalty": 1e6, "min_length": 23, "max_new_tokens": 20})"}) {
+    const std::vector<int64_t> made = load(patch).generate(prompt);
+    CHECK(std::set(made.begin(), made.end()).size() == 20);
+  }
+  CHECK(load(R"({"do_sample": true, "temperature": 0.6})").usual_options.temperature == 0.6);
+  CHECK(refuses<FileError>([&] { load(R"({"num_beams": 4})"); }, {"num_beams"}));
+  CHECK(refuses<FileError>([&] { load(R"({"new_trick": true})"); }, {"new_trick"}));
+}
+
+TEST_CASE("each key of a config is followed, harmless or refused") {
+  const TemporaryFolder folder;
+  const auto llama = [&](const char* patch) {
+    return models::load_language_model(with_keys(folder, "llama", "config.json", patch));
+  };
+  CHECK(refuses<FileError>([&] { llama(R"({"sliding_window": 4})"); }, {"sliding_window"}));
+  CHECK(same(
+      llama(
+          R"({"rope_parameters": null, "rope_scaling": {"rope_type": "default", "rope_theta": 7}})")(
+          arange(9)),
+      llama(R"({"rope_parameters": null, "rope_theta": 7})")(arange(9))));
+
+  models::LanguageModel padded = llama(R"({"pad_token_id": 2})");
+  const Tensor table = padded.get_parameter("model.embed_tokens.weight");
+  const Tensor slope = grad(sum(padded(arange(4))[{ellipsis, 50}]), {table})[0];
+  CHECK(same(norm(slope[Slice{1, 4}], 1) > 0, tensor({1, 0, 1}) > 0));
+
+  const char* older = R"({"pretrained_cfg": null, "input_size": [3, 48, 48], "mean": [0, 0.5, 1]})";
+  const auto prepare =
+      models::load_image_classifier(with_keys(folder, "resnet18", "config.json", older)).prepare;
+  CHECK(std::pair(prepare.size, prepare.mean) ==
+        std::pair(int64_t{48}, std::vector{0.0, 0.5, 1.0}));
 }

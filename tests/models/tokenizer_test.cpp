@@ -1,3 +1,7 @@
+#include <spool/models/text/detail/pattern.h>
+
+#include <nlohmann/json.hpp>
+
 #include "models/recorded.h"
 
 namespace {
@@ -98,4 +102,38 @@ TEST_CASE("a text file reads the same with a byte order mark and any line ending
                            {"line 2", "UTF-8"}));
   CHECK(refuses<FileError>(
       [&] { models::read_text(folder.write("text", std::string("a\0b\0", 4))); }, {"UTF-16"}));
+}
+
+TEST_CASE("in plain text, what looks like a special token stays text") {
+  for (const auto& [model, token] :
+       {std::pair("gpt2", "<|endoftext|>"), std::pair("bert", "[SEP]")}) {
+    const models::Tokenizer tokenizer = tiny_tokenizer(model);
+    const int64_t id = tokenizer.find(token).value();
+    CHECK(std::ranges::count(tokenizer.encode(token, {false}), id) == 1);
+    CHECK(std::ranges::count(tokenizer.encode(token, {.special_tokens = false, .plain_text = true}),
+                             id) == 0);
+  }
+}
+
+TEST_CASE("an added token is decoded as it was written") {
+  const TemporaryFolder folder;
+  nlohmann::json file = nlohmann::json::parse(read_file(tiny_models / "gpt2/tokenizer.json"));
+  file["added_tokens"].push_back({{"id", 5000}, {"content", "Zürich"}});
+  const auto tokenizer = models::Tokenizer::load(folder.write("tokenizer.json", file.dump()));
+  CHECK(tokenizer.encode("Zürich") == std::vector<int64_t>{5000});
+  CHECK(tokenizer.decode(tokenizer.encode("in Zürich")) == "in Zürich");
+}
+
+TEST_CASE("patterns are Oniguruma's") {
+  const auto pieces = [](const char* pattern, const char* text) {
+    std::string all;
+    detail::Pattern(pattern).split(text, [&](std::string_view piece, bool matches) {
+      all += matches ? fmt::format("[{}]", piece) : piece;
+    });
+    return all;
+  };
+  CHECK(pieces(R"(\p{N}{1,3}+)", "1234567") == "[1234567]");
+  CHECK(pieces(R"(\w+)", "हिन्दी भाषा") == "[हिन्दी] [भाषा]");
+  CHECK(pieces(R"([\p{L}&&[^\p{Han}]]+)", "ab漢字cd") == "[ab]漢字[cd]");
+  CHECK(pieces("(?=b)|c*", "abcc") == "[]a[]b[cc]");
 }

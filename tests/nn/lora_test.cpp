@@ -147,3 +147,17 @@ TEST_CASE("taking over keeps the module's own ties, and stales what an op has sa
   CHECK(late.parameters().size() == 1);
   CHECK(same(late(arange(3)), tied(arange(3))));
 }
+
+TEST_CASE("loading an adapter freezes the rest, and merging one into 16 bits keeps it") {
+  nn::Linear tuned(1, 1), fresh(1, 1);
+  nn::add_lora(tuned, {"weight"}, {.rank = 1, .alpha = 1});
+  tuned.get_parameter("weight_lora_a").assign(1);
+  tuned.get_parameter("weight_lora_b").assign(0.003);
+  fresh.weight.assign(1);
+  fresh.to(DType::bf16);
+  nn::load_lora(fresh, nn::lora_state_dict(tuned));
+  for (const auto& [name, parameter] : fresh.named_parameters())
+    CHECK(parameter.requires_grad() == (name.find("lora") != std::string::npos));
+  nn::merge_lora(fresh);
+  CHECK(near(fresh.weight, tensor({{1.003}})));
+}

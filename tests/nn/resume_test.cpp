@@ -281,3 +281,17 @@ TEST_CASE("a loader refuses the state of one with other data or options") {
                             {"elements was 12 when saved, but is 18", "batch_size was 2",
                              "shuffle was 0", "drop_last was 0", "9 batches"}));
 }
+
+TEST_CASE("a checkpoint with any one value changed is refused") {
+  const TemporaryFolder folder;
+  Tensor x = randn({3}), half = ones({2}, DType::bf16);
+  nn::Checkpoint checkpoint;
+  checkpoint.add("x", x).add("half", half).save(folder.path("good"));
+  const std::string good = read_file(folder.path("good"));
+  for (size_t back = 1; back <= 32; ++back) {
+    std::string bad = good;
+    bad[bad.size() - back] ^= 1;
+    CHECK(refuses<FileError>([&] { checkpoint.load(folder.write("bad", bad)); }, {"damaged"}));
+  }
+  CHECK_NOTHROW(checkpoint.load(folder.path("good")));
+}

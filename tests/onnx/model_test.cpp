@@ -145,3 +145,58 @@ TEST_CASE("the manual's table of ONNX's ops is the one in the code") {
 
 }  // namespace model_test
 }  // namespace
+
+TEST_CASE("only what an op uses as a weight trains unasked, and spool's own files say which") {
+  using namespace model_test;
+  Graph graph = {.opset = 13,
+                 .inputs = {matrix("x", 2)},
+                 .outputs = {matrix("y", 2)},
+                 .initializers = {},
+                 .nodes = {},
+                 .unsupported = {}};
+  for (const char* name : {"mean", "spread", "bias", "positions", "gamma", "beta", "mask"})
+    graph.initializers.push_back({name, ones({2})});
+  graph.initializers.push_back({"weight", eye(2)});
+  graph.nodes = {{"Sub", {"x", "mean"}, {"a"}},    {"Div", {"a", "spread"}, {"b"}},
+                 {"Transpose", {"weight"}, {"w"}}, {"MatMul", {"b", "w"}, {"c"}},
+                 {"Add", {"bias", "c"}, {"d"}},    {"Add", {"d", "positions"}, {"e"}},
+                 {"Div", {"e", "d"}, {"f"}},       {"Mul", {"f", "gamma"}, {"g"}},
+                 {"Add", {"g", "beta"}, {"h"}},    {"Add", {"h", "mask"}, {"y"}}};
+  const auto trained_in = [](const onnx::Model& model) {
+    std::set<std::string> names;
+    for (const auto& [name, parameter] : model.named_parameters()) {
+      if (parameter.requires_grad()) names.insert(name);
+    }
+    return names;
+  };
+  onnx::Model model = loaded(graph);
+  CHECK(model.parameters().size() == 8);
+  CHECK(trained_in(model) == std::set<std::string>{"weight", "bias", "gamma", "beta"});
+
+  const TemporaryFolder folder;
+  model.get_parameter("positions").set_requires_grad();
+  model.get_parameter("bias").set_requires_grad(false);
+  onnx::save(folder.path("own.onnx"), [&](const Inputs& x) { return model.run(x)[0]; },
+             {ones({4, 2})});
+  CHECK(trained_in(onnx::load(folder.path("own.onnx"))) == trained_in(model));
+}
+
+TEST_CASE("Resize gives what PyTorch and onnxruntime give") {
+  const auto resized = [](int opset, const Tensor& x, double scale, detail::onnx::Attributes how) {
+    const std::vector<std::string> in =
+        opset == 10 ? std::vector<std::string>{"x", "s"} : std::vector<std::string>{"x", "", "s"};
+    return model_test::loaded({.opset = opset,
+                               .inputs = {{"x", x.dtype(), std::nullopt}},
+                               .outputs = {{"y", x.dtype(), std::nullopt}},
+                               .initializers = {{"s", tensor({scale})}},
+                               .nodes = {{"Resize", in, {"y"}, std::move(how)}},
+                               .unsupported = {}})
+        .run({x})[0];
+  };
+  CHECK(near(resized(13, arange(5, DType::f32), 0.5,
+                     {{"mode", "linear"}, {"coordinate_transformation_mode", "align_corners"}}),
+             tensor({0, 4})));
+  CHECK(same(resized(10, tensor({1, 2, 3, 4}), 0.6, {}), tensor({1, 3})));
+  const Tensor bytes = resized(13, tensor({0, 255}, DType::u8), 3, {{"mode", "cubic"}});
+  CHECK(same(bytes[Slice{0, 6, 5}], tensor({0, 255}, DType::u8)));
+}

@@ -47,6 +47,11 @@ int for_each_node_case(const std::function<void(NodeCase&)>& check) {
   int count = 0;
   for (const fs::path& folder : node_cases()) {
     INFO(folder.filename());
+    // With these corners, ONNX's reference differs from PyTorch and onnxruntime, which spool
+    // follows.
+    const std::string name = folder.filename();
+    if (name.starts_with("test_resize_downsample_scales") && name.ends_with("align_corners"))
+      continue;
     std::optional<onnx::Model> model;
     try {
       const UseDevice cpu{Device()};

@@ -159,7 +159,7 @@ TEST_CASE("clipping, running statistics and averages are not left to 16 bits") {
   Tensor weight = zeros({4}, DType::f16).set_requires_grad();
   sum(weight * 40000).backward();
   CHECK(optim::clip_gradients({weight}, 1e-3).item<double>() == 80000);
-  CHECK(same(weight.grad(), full({4}, 5e-4, DType::f16)));
+  CHECK(near(weight.grad(), full({4}, 5e-4)));
 
   nn::BatchNorm1d norm(1);
   norm.to(DType::bf16);
@@ -168,4 +168,27 @@ TEST_CASE("clipping, running statistics and averages are not left to 16 bits") {
   norm.eval();
   CHECK(same(norm(x), tensor({{-0.7071}, {0.7071}}, DType::bf16)));
   CHECK(refuses<DTypeError>([&] { norm.average_from(norm, 0.001); }, {"float32"}));
+}
+
+TEST_CASE("the gradients of a 16-bit weight add up in float32", "[device]") {
+  const Tensor w = ones({1}, DType::bf16).set_requires_grad();
+  const auto used_often = [](const Tensor& weight) {
+    Tensor total = zeros({1});
+    for (int i = 0; i < 301; ++i) total = total + weight * ones({1});
+    return sum(total);
+  };
+  check_in_every_way(
+      [&](Inputs in) {
+        in[0].zero_grad();
+        used_often(in[0]).backward();
+        return in[0].grad();
+      },
+      {w}, tensor({301}));
+  CHECK(same(grad(used_often(w[Slice{}]), {w})[0], tensor({300}, DType::bf16)));
+
+  Tensor stepped = zeros({1}, DType::bf16).set_requires_grad();
+  optim::SGD sgd({stepped}, {.lr = 1});
+  for (int pass = 0; pass < 1001; ++pass) sum(stepped).backward();
+  sgd.step();
+  CHECK(same(sgd.state_dict().at("state.0.master"), tensor({-1001})));
 }

@@ -21,7 +21,7 @@ foreach(target host_subject host_plugin host_blas)
   target_compile_options(${target} PRIVATE -O0)
 endforeach()
 
-foreach(case memory_limit plugins openmp serial_blas openmp_blas threads access_list mounted_file)
+foreach(case memory_limit list plugins unload openmp serial_blas openmp_blas threads access_list mounted_file)
   add_test(NAME host/${case} COMMAND bash ${CMAKE_CURRENT_LIST_DIR}/host.sh ${case}
     $<TARGET_FILE:host_subject> $<TARGET_FILE:host_plugin> $<TARGET_FILE_DIR:host_blas>)
   set_tests_properties(host/${case} PROPERTIES TIMEOUT 120 SKIP_RETURN_CODE 77)

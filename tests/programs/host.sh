@@ -12,6 +12,8 @@ case $1 in
     (ulimit -v 150000 && SPOOL_NUM_THREADS=4 "$subject" compute)
     (ulimit -d 150000 && SPOOL_NUM_THREADS=4 "$subject" compute)
     ;;
+  unload) "$subject" unload "$3" ;;
+  list) "$subject" list | grep "not enough memory" ;;
   plugins)
     for i in 1 2 3 4 5 6; do cp "$3" "$i.so"; done
     "$subject" load ./*.so

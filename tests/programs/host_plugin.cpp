@@ -7,6 +7,7 @@ thread_local std::mt19937 plugin_generator;
 
 extern "C" float slope() {
   plugin_generator();
+  matmul(spool::ones({600, 600}), spool::ones({600, 600}));
   const spool::Tensor x = spool::full({}, 3).set_requires_grad();
   return spool::grad(x * x, {x})[0].item<float>();
 }

@@ -1,8 +1,11 @@
-// What host.sh runs: host_subject (compute | openmp | load PLUGIN... | save FILE...)
+// What host.sh runs: host_subject (compute | openmp | list | unload PLUGIN | load PLUGIN... | save
+// FILE...)
 #include <spool/spool.h>
 
 #include <dlfcn.h>
+#include <malloc.h>
 #include <omp.h>
+#include <sys/resource.h>
 
 #include <atomic>
 #include <thread>
@@ -44,12 +47,38 @@ void load(const char* path) {
   require(reinterpret_cast<float (*)()>(dlsym(plugin, "slope"))() == 6, "a plug-in computes");
 }
 
+// A thread's end frees what it had of its own, and lets the plug-in go.
+void load_and_unload(const char* path) {
+  const auto held_after_round = [&] {
+    void* plugin = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    std::thread(reinterpret_cast<float (*)()>(dlsym(plugin, "slope"))).join();
+    dlclose(plugin);
+    return mallinfo2().uordblks + mallinfo2().hblkhd;
+  };
+  const size_t before = mallinfo2().uordblks + mallinfo2().hblkhd;
+  for (int round = 0; round < 3; ++round)
+    require(held_after_round() < before + 500'000, "an unloaded plug-in leaves no memory");
+}
+
+void run_out_in_a_list() {
+  const Tensor many = zeros({100'000'000}, DType::u8);
+  const rlimit limit = {600 << 20, 600 << 20};
+  setrlimit(RLIMIT_AS, &limit);
+  try {
+    split(many, 1, 0);
+  } catch (const MemoryError& error) {
+    fmt::print("{}\n", error.what());
+  }
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
   const std::string_view task = argv[1];
   if (task == "compute") compute();
   if (task == "openmp") compute_beside_openmp();
+  if (task == "list") run_out_in_a_list();
+  if (task == "unload") return load_and_unload(argv[2]), 0;
   for (const char* path : std::span(argv + 2, argv + argc))
     task == "load" ? load(path) : save_npy(path, ones({2}));
 } catch (const Error& error) {

@@ -30,6 +30,7 @@ add_dependencies(library_tests spool_mpi_tests)
 set_tests_properties(mpi/without_launcher mpi/2_ranks mpi/3_ranks PROPERTIES LABELS library)
 
 subject(rank_subject programs/rank_subject.cpp spool::mpi)
+subject(hosts_subject programs/hosts_subject.cpp spool::mpi)  # for scripts/check-hosts.sh
 set(subject ${mpirun} 3 $<TARGET_FILE:rank_subject>)
 foreach(program spool_mpi_tests rank_subject)
   target_compile_definitions(${program} PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
@@ -53,6 +54,7 @@ fault_test(uncaught "bad sample")
 fault_test(in_backward "bad gradient.*rank 2 ends the job")
 fault_test(swallowed "rank 2 ends the job: it did not finish a backward pass")
 fault_test(return "rank 0 is at a backward pass.*rank 2 is at the end of its program")
+fault_test(silent "no answer has come from rank 2 for 2 s")
 fault_test(kill "signal 9")
 
 if(SPOOL_BUILD_EXAMPLES)

@@ -11,7 +11,7 @@ using namespace spool;
 namespace {
 
 void train(std::string_view fault) {
-  const mpi::Group group({.quiet = true});
+  const mpi::Group group({.quiet = true, .patience = fault == "silent" ? 2 : 60});
   const bool last = group.rank() == group.size() - 1;
   nn::Sequential net(nn::Linear(4, last && fault == "model" ? 9 : 8), nn::Tanh());
   nn::Linear head(8, 1);
@@ -23,7 +23,8 @@ void train(std::string_view fault) {
       throw std::runtime_error("bad sample");
     if (now("return")) return;
     if (now("kill")) std::raise(SIGKILL);
-    if (step == 5 && fault == "others_busy") std::this_thread::sleep_for(std::chrono::hours(1));
+    if (now("silent") || (step == 5 && fault == "others_busy"))
+      std::this_thread::sleep_for(std::chrono::hours(1));
 
     const Tensor hidden = net(randn({3, 4}));
     if (now("in_backward") || now("swallowed"))

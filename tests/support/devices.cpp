@@ -106,6 +106,20 @@ std::vector<Tensor> computed_on(Device device, const Computation& compute) {
   return compute();
 }
 
+void check_in_every_way(const Function& f, const Inputs& inputs, const Tensor& expected) {
+  for (const Device device : {Device(), tested_device()}) {
+    const UseDevice there(device);
+    Inputs placed;
+    for (const Tensor& x : inputs)
+      placed.push_back(to(x.detach(), device).detach().set_requires_grad(x.requires_grad()));
+    const auto compiled = compile([&](const Inputs& in) { return f(in).detach(); });
+    for (int call = 0; call < 4; ++call) {
+      CAPTURE(device, call);
+      CHECK(near(to(call == 0 ? f(placed).detach() : compiled(placed), Device()), expected));
+    }
+  }
+}
+
 void check_against_cpu(Device device, const Computation& compute, double roundings) {
   const std::vector<Tensor> expected = computed_on(Device(), compute);
   const std::vector<Tensor> actual = computed_on(device, compute);

@@ -22,6 +22,9 @@ using Computation = std::function<std::vector<Tensor>()>;
 /// The results from a fixed seed, with `device` as the default.
 std::vector<Tensor> computed_on(Device device, const Computation& compute);
 
+/// Checks that f gives `expected`, eager and compiled, on the CPU and on tested_device().
+void check_in_every_way(const Function& f, const Inputs& inputs, const Tensor& expected);
+
 /// Checks that the results lie on the device, and agree with the CPU's: integers exactly, and
 /// floating numbers within so many roundings of their dtype.
 void check_against_cpu(Device device, const Computation& compute, double roundings = 100);

@@ -1,5 +1,11 @@
 #include <spool/train.h>
 
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <csignal>
+
 #include "support/testing.h"
 
 namespace {
@@ -72,4 +78,80 @@ TEST_CASE("a Run that stops and goes on ends on the bits of an unbroken one") {
   CHECK(refuses([&] { weight_after_run({"--checkpoint", path, "--seed", "1"}); }, {"--seed 0"}));
   CHECK(same(weight_after_run({"--checkpoint", path}), unbroken));
   CHECK(near(weight_after_run({"--eager"}), unbroken));
+}
+
+namespace {
+
+// Fits a line, and calls `after` with each step's number until that returns false.
+void fit_until(
+    const std::string& path, FunctionRef<bool(int64_t, nn::Linear&)> after,
+    FunctionRef<void()> at_end = [] {}) {
+  Arguments arguments = {"--checkpoint", path};
+  Run run(arguments.count(), arguments.pointers.data(), CommandLine("Fits a line."));
+  {
+    nn::Linear layer(2, 1);
+    optim::SGD sgd(layer.parameters());
+    run.resume(layer, sgd, 1000);
+    do {
+      sgd.zero_grad();
+      const Tensor loss = sum(square(layer(ones({1, 2}))));
+      loss.backward();
+      sgd.step();
+      run.record(loss);
+    } while (!run.done() && after(run.step(), layer));
+  }
+  at_end();
+}
+
+int64_t saved_step(const std::string& path) {
+  return nn::Checkpoint::read(path, "step").at("step").item<int64_t>();
+}
+
+int status_of_child(FunctionRef<void()> body) {
+  std::fflush(nullptr);
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(30);
+    body();
+    _exit(0);
+  }
+  int status = 0;
+  waitpid(child, &status, 0);
+  return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+}  // namespace
+
+TEST_CASE("a Run that is left early saves its last step, though the model is gone") {
+  const TemporaryFolder folder;
+  fit_until(folder.path("run"), [](int64_t step, nn::Linear& /*layer*/) { return step < 50; });
+  CHECK(saved_step(folder.path("run")) == 50);
+}
+
+TEST_CASE("a signal ends a Run that has left its loop, and a second one does so at once") {
+  const TemporaryFolder folder;
+  const auto fifty = [](int64_t step, nn::Linear& /*layer*/) { return step < 50; };
+  CHECK(status_of_child([&] {
+          fit_until(folder.path("once"), fifty, [] { std::raise(SIGTERM), pause(); });
+        }) == 128 + SIGTERM);
+  CHECK(saved_step(folder.path("once")) == 50);
+  CHECK(status_of_child([&] {
+          fit_until(folder.path("twice"), fifty,
+                    [] { std::raise(SIGINT), std::raise(SIGINT), _exit(1); });
+        }) == 128 + SIGINT);
+}
+
+TEST_CASE("a Run that diverges stops, and keeps its good checkpoint") {
+  const TemporaryFolder folder;
+  const std::string path = folder.path("run");
+  for (const int64_t last_good : {20, 999}) {
+    const auto spoil = [&](int64_t step, nn::Linear& layer) {
+      if (step == last_good && step == 20) layer.bias.assign(NAN);
+      // The last loss is still finite, but its gradient is not.
+      if (step == last_good) layer.bias.register_hook([](const Tensor& g) { return g * NAN; });
+      return true;
+    };
+    CHECK(refuses<ValueError>([&] { fit_until(path, spoil); }, {"diverged", "stays as it was"}));
+    CHECK(all(isfinite(nn::Checkpoint::read(path, "model").at("bias"))).item<bool>());
+  }
 }

@@ -22,8 +22,9 @@ void decompose(const Fused& instruction, Operands inputs, Operands outputs) {
 
     Array result(grid.shape(node.extent), node.dtype, device);
     if (const auto* reducer = std::get_if<Reducer>(&node.work)) {
-      const bool dots = *reducer == Reducer::dot;
-      const Array terms = dots ? map(Formula::multiply, arguments[0], arguments[1]) : arguments[0];
+      const bool dots = sums_products(*reducer);
+      const Array terms =
+          dots ? map(product_in(*reducer), arguments[0], arguments[1]) : arguments[0];
       const Reducer how = dots ? Reducer::sum : *reducer;
       result = node.extent.level == Level::segments && node.over.level == Level::rows
                    ? reduce_segments(how, terms, grid.offsets)

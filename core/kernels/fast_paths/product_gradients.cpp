@@ -11,9 +11,9 @@ void decompose(const ProductGradients& /*instruction*/, Operands inputs, Operand
     const Array& out = *outputs[i];
     const Array& factor = *inputs[2 - i];
     if (out.numel() == grad.numel()) {
-      map_into(out, Formula::multiply, {&grad, &factor});
+      map_into(out, Formula::chain, {&grad, &factor});
     } else {
-      launch(Reduce{Reducer::dot, grad.shape(), grad.memory_order()}, {&grad, &factor}, {&out});
+      launch(Reduce{Reducer::chain, grad.shape(), grad.memory_order()}, {&grad, &factor}, {&out});
     }
   }
 }

@@ -42,7 +42,8 @@ std::string print_conversion(DType from, DType to) {
 Formula combining(Reducer reducer) {
   switch (reducer) {
     case Reducer::sum:
-    case Reducer::dot: return Formula::add;
+    case Reducer::dot:
+    case Reducer::chain: return Formula::add;
     case Reducer::product: return Formula::multiply;
     case Reducer::max: return Formula::maximum;
     case Reducer::min: break;

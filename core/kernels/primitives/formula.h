@@ -24,7 +24,8 @@ namespace spool::detail::kernels {
   TABLE(tanh_backward) TABLE(sigmoid_backward) TABLE(relu_backward) TABLE(gelu_backward)          \
   TABLE(silu_backward) TABLE(leaky_relu_backward) TABLE(elu_backward) TABLE(gelu_tanh_backward)   \
   TABLE(hardsigmoid_backward) TABLE(hardswish_backward) TABLE(logaddexp_backward)                 \
-  TABLE(shifted_exp) TABLE(shifted_log) TABLE(divide_or_zero) TABLE(multiply_or_zero)             \
+  TABLE(shifted_exp) TABLE(shifted_log) TABLE(divide_or_zero) TABLE(chain) TABLE(add_chain)       \
+  TABLE(chain_divide)                                                                             \
   TABLE(weigh) TABLE(log_softmax) TABLE(softmax_backward) TABLE(log_softmax_backward)
 // clang-format on
 
@@ -74,9 +75,13 @@ struct Formulas {
   static V multiply(V a, V b) { return a * b; }
   static V divide(V a, V b) { return a / b; }
   static V add_product(V total, V a, V b) { return total + a * b; }
-  static V multiply_or_zero(V x, V factor) { return zero_where(factor == number(0), x * factor); }
+  // The chain rule's product, in which a gradient of zero stays zero whatever the slope is.
+  static V unless_zero(V grad, V product) { return zero_where(grad == number(0), product); }
+  static V chain(V grad, V slope) { return unless_zero(grad, grad * slope); }
+  static V chain_divide(V grad, V by) { return unless_zero(grad, grad / by); }
+  static V add_chain(V total, V grad, V slope) { return total + chain(grad, slope); }
   static V weigh(V x, V weight) {
-    return choose(abs(x) == number(infinity), multiply_or_zero(x, weight), x * weight);
+    return choose(abs(x) == number(infinity), chain(weight, x), x * weight);
   }
   static V clamp(V x, V low, V high) { return minimum(maximum(x, low), high); }
   // From the nearer end, so that both ends are met exactly.
@@ -150,36 +155,36 @@ struct Formulas {
   static V hardsigmoid(V x) { return clamp(x + number(3), number(0), number(6)) / number(6); }
   static V hardswish(V x) { return x * hardsigmoid(x); }
 
-  static V tanh_backward(V grad, V y) { return grad * neg_mul_add(y, y, number(1)); }
-  static V sigmoid_backward(V grad, V y) { return grad * y * (number(1) - y); }
+  static V tanh_backward(V grad, V y) { return chain(grad, neg_mul_add(y, y, number(1))); }
+  static V sigmoid_backward(V grad, V y) { return unless_zero(grad, grad * y * (number(1) - y)); }
   static V relu_backward(V grad, V y) { return zero_where(y <= number(0), grad); }
   static V leaky_relu_backward(V grad, V x, V slope) {
-    return choose(x > number(0), grad, grad * slope);
+    return choose(x > number(0), grad, chain(grad, slope));
   }
   static V elu_backward(V grad, V x, V alpha) {
-    return choose(x > number(0), grad, grad * alpha * exp(x));
+    return choose(x > number(0), grad, chain(grad * alpha, exp(x)));
   }
   static V gelu_backward(V grad, V x) {
     const auto [cdf, density] = normal(x);
-    return grad * mul_add(x, density, cdf);
+    return chain(grad, mul_add(x, density, cdf));
   }
   static V silu_backward(V grad, V x) {
     const V gate = sigmoid(x);
-    return grad * gate * mul_add(x, number(1) - gate, number(1));
+    return chain(grad, gate * mul_add(x, number(1) - gate, number(1)));
   }
   static V gelu_tanh_backward(V grad, V x) {
     const V gate = gelu_tanh_gate(x);
     const V slope = x * mul_add(x * x, number(3 * gelu_cubic), number(gelu_linear));
-    return grad * (gate + multiply_or_zero(slope, gate * (number(1) - gate)));
+    return chain(grad, gate + chain(gate * (number(1) - gate), slope));
   }
   static V logaddexp_backward(V grad, V a, V b) {
-    return grad * sigmoid(zero_where(a == b, a - b));
+    return chain(grad, sigmoid(zero_where(a == b, a - b)));
   }
   static V hardsigmoid_backward(V grad, V x) {
     return only_where(number(3) > abs(x), grad / number(6));
   }
   static V hardswish_backward(V grad, V x) {
-    const V between = grad * mul_add(x, number(1.0 / 3), number(0.5));
+    const V between = chain(grad, mul_add(x, number(1.0 / 3), number(0.5)));
     return zero_where(x <= number(-3), choose(number(3) <= x, grad, between));
   }
 

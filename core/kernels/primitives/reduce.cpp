@@ -1,6 +1,8 @@
 #include <spool/core/broadcast.h>
 #include <spool/core/kernels/launch.h>
 
+#include <bit>
+
 namespace spool::detail::kernels {
 namespace {
 
@@ -19,8 +21,14 @@ Array reduce(Reducer reducer, const Array& x, const Shape& shape) {
   return reduce_to(shape, reducer, x.shape(), {&x});
 }
 
-Array multiply_and_sum(const Array& a, const Array& b, const Shape& shape) {
-  return reduce_to(shape, Reducer::dot, spool::broadcast_shapes(a.shape(), b.shape()), {&a, &b});
+Array multiply_and_sum(const Array& a, const Array& b, const Shape& shape, Reducer how) {
+  return reduce_to(shape, how, spool::broadcast_shapes(a.shape(), b.shape()), {&a, &b});
+}
+
+Array mean_in_range(const Array& x, const Shape& shape, int64_t count) {
+  const double shrink = 1.0 / static_cast<double>(std::bit_ceil(static_cast<uint64_t>(count)));
+  const Array sum = multiply_and_sum(x, full({}, shrink, x.dtype(), x.device()), shape);
+  return map(Formula::divide, sum, number(static_cast<double>(count) * shrink, x.dtype()));
 }
 
 Array find_extreme(Reducer max_or_min, const Array& x, int axis) {

@@ -1,13 +1,19 @@
 #pragma once
 
 #include <spool/core/kernels/operands.h>
+#include <spool/core/kernels/primitives/formula.h>
 
 #include <limits>
 
 namespace spool::detail::kernels {
 
-/// `dot` sums the products of two inputs. The others take one input.
-enum class Reducer : uint8_t { sum, dot, product, max, min };
+/// `dot` sums the products of two inputs, and `chain` their Formula::chain. The others take one.
+enum class Reducer : uint8_t { sum, dot, chain, product, max, min };
+
+constexpr bool sums_products(Reducer how) { return how == Reducer::dot || how == Reducer::chain; }
+constexpr Formula product_in(Reducer how) {
+  return how == Reducer::dot ? Formula::multiply : Formula::chain;
+}
 
 /// The result over no elements.
 template <class T>
@@ -50,7 +56,11 @@ struct SegmentReduce {
 /// Reduces `x` to `shape`, which broadcasts to x's shape, in x's dtype and memory order.
 Array reduce(Reducer reducer, const Array& x, const Shape& shape);
 /// `a * b`, broadcast together and summed to `shape`, in one pass and without the product.
-Array multiply_and_sum(const Array& a, const Array& b, const Shape& shape);
+Array multiply_and_sum(const Array& a, const Array& b, const Shape& shape,
+                       Reducer how = Reducer::dot);
+/// The mean over the axes on which `shape` is 1, also where the plain sum would overflow. Where it
+/// is a part of a mean of `count` elements, those are the divisor.
+Array mean_in_range(const Array& x, const Shape& shape, int64_t count);
 Array find_extreme(Reducer max_or_min, const Array& x, int axis);
 Array reduce_segments(Reducer reducer, const Array& x, std::span<const int64_t> offsets);
 

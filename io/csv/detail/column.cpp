@@ -1,10 +1,13 @@
 #include <spool/io/csv/detail/cell.h>
 #include <spool/io/csv/detail/column.h>
 #include <spool/io/csv/detail/text_index.h>
+#include <spool/io/detail/unicode.h>
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <ranges>
+#include <unordered_map>
 
 namespace spool::detail::csv {
 namespace {
@@ -23,17 +26,31 @@ std::string_view loss_in(DType dtype, double value, std::string_view plain) {
   return held == plain.substr(first, point - first) ? "" : "is a whole number that would change in";
 }
 
-/// The label with a ? for each Latin letter with an accent, where that is a character of its own
-/// (`combining`) or part of the letter.
-std::string without_accents(std::string_view label, bool combining) {
-  std::string result;
-  for (size_t i = 0; i < label.size(); ++i) {
-    const auto byte = static_cast<unsigned char>(label[i]);
-    const bool is_accent = combining ? byte == 0xCC : byte >= 0xC3 && byte <= 0xC8;
-    if (is_accent && combining && !result.empty()) result.pop_back();
-    result += is_accent ? (++i, '?') : label[i];
+bool may_compose(std::string_view text) {
+  return std::ranges::any_of(text, [](char c) { return static_cast<unsigned char>(c) >= 0x80; }) &&
+         valid_length(text) == text.size();
+}
+
+/// Makes one label of those that are the same in Unicode's form NFC, such as an accent typed as one
+/// character and as two. `spellings` keeps the new ones.
+void compose_labels(Survey& found, std::span<double> values, std::deque<std::string>& spellings) {
+  for (auto& [label, cells] : found.labels) {
+    if (!may_compose(label)) continue;
+    if (std::string composed = normalized(label, "NFC"); composed != label)
+      label = spellings.emplace_back(std::move(composed));
   }
-  return result;
+  if (spellings.empty()) return;
+  const auto all = std::exchange(found.labels, {});
+  std::unordered_map<std::string_view, size_t> places;
+  for (const auto& [label, cells] : all) {
+    const auto [place, is_new] = places.try_emplace(label, places.size());
+    if (is_new) found.labels.emplace_back(label, CellCount());
+    found.labels[place->second].second.add(*cells.first, cells.count);
+  }
+  for (double& value : values) {
+    if (!std::isnan(value))
+      value = static_cast<double>(places[all[static_cast<size_t>(value)].first]);
+  }
 }
 
 struct Column : Request {
@@ -131,23 +148,14 @@ struct Column : Request {
       refuse_kind(dates, "a date that would not be numbered in the order of time",
                   "Write it year first, or list");
 
-    const auto refuse_twin = [&](size_t i, size_t other, std::string_view difference) {
-      if (other == i) return;
-      refuse(*labels[i].second.first,
-             fmt::format("differs from {} only in {}. Spell them alike, or list the column in the "
-                         "option text to keep both",
-                         quote(*labels[other].second.first), difference));
-    };
     TextIndex plain{[&](size_t i) { return folded(labels[i].first); }};
-    TextIndex accented{[&](size_t i) { return without_accents(labels[i].first, false); }};
     for (size_t i = 0; i < labels.size(); ++i) {
-      refuse_twin(i, plain.find(plain.text_of(i), i), "case, spacing or punctuation");
-      if (accented.text_of(i) != labels[i].first) accented.find(accented.text_of(i), i);
-    }
-    for (size_t i = 0; i < labels.size() && accented.count > 0; ++i) {
-      const std::string bare = without_accents(labels[i].first, true);
-      if (bare != labels[i].first)
-        refuse_twin(i, accented.find(bare, i, false), "its accents, or in how they are stored");
+      const size_t twin = plain.find(plain.text_of(i), i);
+      if (twin == i) continue;
+      refuse(*labels[i].second.first,
+             fmt::format("differs from {} only in case, spacing or punctuation. Spell them alike, "
+                         "or list the column in the option text to keep both",
+                         quote(*labels[twin].second.first)));
     }
   }
 
@@ -193,9 +201,15 @@ struct Column : Request {
     TextIndex index{[&](size_t i) -> std::string_view { return classes[i]; }};
     for (size_t i = 0; i < classes.size(); ++i) index.find(classes[i], i);
     std::vector<double> numbers;
+    TextIndex composed{[&](size_t i) { return normalized(made_valid(classes[i]), "NFC"); }};
+    for (size_t i = 0; i < classes.size(); ++i) {
+      if (may_compose(classes[i])) composed.find(composed.text_of(i), i);
+    }
     for (const auto& [label, cells] : labels) {
-      const size_t number =
+      size_t number =
           index.find(label, index.find(usual_spelling(label), classes.size(), false), false);
+      if (number == classes.size() && may_compose(label))
+        number = composed.find(normalized(label, "NFC"), number, false);
       numbers.push_back(number < classes.size() ? static_cast<double>(number) : NAN);
     }
     return numbers;
@@ -227,14 +241,16 @@ struct Column : Request {
 
 }  // namespace
 
-void read_column(Reading& reading, const Request& request, const Survey& found,
-                 std::span<double> values, std::vector<std::string>& classes) {
+void read_column(Reading& reading, const Request& request, Survey& found, std::span<double> values,
+                 std::vector<std::string>& classes) {
   if (!classes.empty() || request.as_text) {
     const Survey as_text(reading.sheet, request.place, reading.options, values, true);
     return Column{request, reading, as_text, values}.read_classes(classes);
   }
   const Column column{request, reading, found, values};
   if (!found.words) return column.read_numbers(column.decimal_mark());
+  std::deque<std::string> spellings;
+  if (!found.numbers) compose_labels(found, values, spellings);
   column.check_labels();
   column.read_classes(classes);
 }

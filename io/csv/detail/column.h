@@ -57,7 +57,7 @@ struct Request {
 
 /// Settles what a survey left open in `values`, or refuses the column. They become each row's
 /// number, its class, or NaN for a gap. `classes` are found unless they are given.
-void read_column(Reading& reading, const Request& request, const Survey& found,
-                 std::span<double> values, std::vector<std::string>& classes);
+void read_column(Reading& reading, const Request& request, Survey& found, std::span<double> values,
+                 std::vector<std::string>& classes);
 
 }  // namespace spool::detail::csv

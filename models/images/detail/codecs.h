@@ -10,6 +10,7 @@ namespace spool::detail {
 struct DecodedImage {
   Tensor pixels;     ///< uint8 [height, width, 3]
   std::string exif;  ///< from its TIFF header on, or empty
+  std::string xmp = {};
 };
 
 // These throw a ValueError with the cause.

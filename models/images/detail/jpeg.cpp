@@ -53,9 +53,11 @@ DecodedImage decode_jpeg(std::span<const uint8_t> file) {
   const bool is_ink = state.num_components == 4;
   state.out_color_space = is_ink ? JCS_CMYK : JCS_RGB;
   DecodedImage image = {room_for_pixels(state.image_height, state.image_width, is_ink ? 4 : 3), ""};
-  for (auto* marker = state.marker_list; marker && image.exif.empty(); marker = marker->next) {
+  for (auto* marker = state.marker_list; marker; marker = marker->next) {
     const std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);
-    if (data.starts_with(exif_mark)) image.exif = data.substr(exif_mark.size());
+    if (data.starts_with(exif_mark) && image.exif.empty())
+      image.exif = data.substr(exif_mark.size());
+    if (data.starts_with("http://ns.adobe.com/xap/1.0/")) image.xmp = data;
   }
   jpeg_start_decompress(&state);
   uint8_t* row = image.pixels.mutable_data<uint8_t>().data();

@@ -54,6 +54,10 @@ DecodedImage decode_png(std::span<const uint8_t> file) {
   for (int64_t row = 0; row < passes * height; ++row)
     png_read_row(state, pixels + row % height * width * 3, nullptr);
   png_read_end(state, info);
+  png_textp texts = nullptr;
+  for (int i = png_get_text(state, info, &texts, nullptr); i-- > 0;) {
+    if (std::string_view(texts[i].key) == "XML:com.adobe.xmp") image.xmp = texts[i].text;
+  }
 
   uint8_t* exif = nullptr;
   if (uint32_t size = 0; png_get_eXIf_1(state, info, &size, &exif) != 0)

@@ -1,5 +1,5 @@
 #include <spool/models/text/detail/added_tokens.h>
-#include <spool/models/text/detail/unicode.h>
+#include <spool/models/text/detail/pattern.h>
 
 #include <fmt/format.h>
 
@@ -38,20 +38,21 @@ void AddedTokens::add(const std::string& content, Token token) {
 }
 
 const std::pair<const std::string, AddedTokens::Token>* AddedTokens::longest_at(
-    std::string_view text) const {
+    std::string_view text, bool is_plain) const {
   if (!first_bytes_[static_cast<uint8_t>(text[0])]) return nullptr;
   for (const size_t length : lengths_) {
-    if (const auto found = tokens_.find(text.substr(0, length)); found != tokens_.end())
+    if (const auto found = tokens_.find(text.substr(0, length));
+        found != tokens_.end() && !(is_plain && found->second.is_special))
       return &*found;
   }
   return nullptr;
 }
 
-void AddedTokens::split(std::string_view text, std::vector<int64_t>& ids,
+void AddedTokens::split(std::string_view text, bool is_plain, std::vector<int64_t>& ids,
                         FunctionRef<void(std::string_view)> between) const {
   size_t done = 0;
   for (size_t place = 0; place < text.size();) {
-    const auto* found = longest_at(text.substr(place));
+    const auto* found = longest_at(text.substr(place), is_plain);
     const size_t start = std::exchange(place, place + (found ? found->first.size() : 1));
     if (!found) continue;
     const Token& token = found->second;

@@ -17,17 +17,18 @@ class AddedTokens {
     int64_t id;
     bool single_word;                ///< it counts only where no word touches it
     bool strips_left, strips_right;  ///< it takes in the space beside it
+    bool is_special;
   };
 
   void add(const std::string& content, Token token);
 
   /// Appends the id of each, the leftmost and then the longest first, and has `between` deal with
-  /// the text between them, which is never empty.
-  void split(std::string_view text, std::vector<int64_t>& ids,
+  /// the text between them, which is never empty. In plain text, special ones are not looked for.
+  void split(std::string_view text, bool is_plain, std::vector<int64_t>& ids,
              FunctionRef<void(std::string_view)> between) const;
 
  private:
-  const std::pair<const std::string, Token>* longest_at(std::string_view text) const;
+  const std::pair<const std::string, Token>* longest_at(std::string_view text, bool is_plain) const;
 
   std::map<std::string, Token, std::less<>> tokens_;
   std::set<size_t, std::greater<>> lengths_;

@@ -1,5 +1,5 @@
+#include <spool/models/text/detail/pattern.h>
 #include <spool/models/text/detail/stages.h>
-#include <spool/models/text/detail/unicode.h>
 
 #include <algorithm>
 #include <array>
@@ -125,7 +125,7 @@ PreTokenizer byte_level_words(const JsonValue& part) {
   };
 }
 
-// An added token may have other characters, and then stands for its own bytes.
+// A token may have other characters, and then stands for its own bytes.
 std::string byte_level_text(std::span<const std::string_view> tokens) {
   std::string bytes;
   for (const std::string_view token : tokens) {
@@ -177,8 +177,8 @@ Normalizer make_normalizer(const JsonValue& part) {
   if (type == "StripAccents") return replacing(Pattern(R"(\p{M})"), "");
   if (type == "Replace") return replacing(read_pattern(part["pattern"]), part["content"].text());
   if (type == "Strip") {
-    return replacing(Pattern(fmt::format("{}|{}", part["strip_left"].flag() ? R"(\A\s+)" : "(*F)",
-                                         part["strip_right"].flag() ? R"(\s+(*SKIP)\z)" : "(*F)")),
+    return replacing(Pattern(fmt::format("{}|{}", part["strip_left"].flag() ? R"(\A\s+)" : "(?!)",
+                                         part["strip_right"].flag() ? R"((?<!\s)\s++\z)" : "(?!)")),
                      "");
   }
   if (type == "Prepend")
@@ -252,6 +252,13 @@ Template make_template(const JsonValue& part) {
     part["type"].refuse_as_not_built();
   }
   return around;
+}
+
+std::string spelled_for(const JsonValue& decoder, std::string_view text) {
+  if (decoder["type"].text("") != "ByteLevel") return std::string(text);
+  std::string spelled;
+  for (const uint8_t byte : text) append_character(spelled, byte_characters[byte]);
+  return spelled;
 }
 
 Decoder make_decoder(const JsonValue& part) {

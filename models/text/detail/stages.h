@@ -27,5 +27,7 @@ Template make_template(const JsonValue& part);
 /// Joins tokens into bytes.
 using Decoder = std::function<std::string(std::span<const std::string_view>)>;
 Decoder make_decoder(const JsonValue& part);
+/// The token that this decoder turns into `text`.
+std::string spelled_for(const JsonValue& decoder, std::string_view text);
 
 }  // namespace spool::detail

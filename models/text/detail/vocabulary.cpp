@@ -1,4 +1,4 @@
-#include <spool/models/text/detail/unicode.h>
+#include <spool/io/detail/unicode.h>
 #include <spool/models/text/detail/vocabulary.h>
 
 #include <algorithm>

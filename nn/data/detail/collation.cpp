@@ -2,6 +2,7 @@
 #include <spool/core/random.h>
 #include <spool/nn/data/detail/collation.h>
 #include <spool/ops/sequences/sequence_edit.h>
+#include <spool/ops/shapes/copies.h>
 #include <spool/ops/shapes/joins.h>
 #include <spool/ops/shapes/views.h>
 
@@ -51,7 +52,8 @@ std::vector<Tensor> load_batch(const Samples& data, const BatchOrder& order,
     const UseGenerator own_stream(generator);
     try {
       for (size_t i = 0; const Tensor& field : data.get(sample)) {
-        columns[i].push_back(field);
+        // A copy, since the next get() may fill the same tensor again.
+        columns[i].push_back(field.defined() ? clone(field) : field);
         require_like_first(field, columns[i][0], i, is_ragged(i), order.samples[0]);
         ++i;
       }

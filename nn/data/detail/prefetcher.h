@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spool/autograd/tensor.h>
+#include <spool/core/system/detail/process.h>
 
 #include <atomic>
 #include <condition_variable>
@@ -23,6 +24,9 @@ class Prefetcher : Pinned {
   Prefetcher(Make make, int64_t first, int64_t end, int workers, int64_t depth);
   ~Prefetcher() { stop(); }
 
+  /// In a forked child it has no workers, and its locks may be held. It is then left as it is.
+  bool is_inherited() const { return process_ != process_id(); }
+
   /// Waits for the next batch, or throws what its making threw.
   Batch take();
 
@@ -30,6 +34,7 @@ class Prefetcher : Pinned {
   void work();
   void stop();
 
+  int64_t process_ = process_id();
   Make make_;
   int64_t taken_, begun_, end_, depth_;
   std::map<int64_t, std::future<Batch>> batches_;

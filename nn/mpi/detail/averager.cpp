@@ -180,7 +180,7 @@ void Averager::deliver(const Bucket& bucket) {
     if (Tensor total = slot.parameter.grad(); total.defined()) {
       total += to(slot.sum, total.device());
     } else {
-      slot.parameter.set_grad(cast(slot.sum, slot.parameter.dtype()));
+      slot.parameter.set_grad(cast(slot.sum, arithmetic_dtype(slot.parameter.dtype())));
     }
   }
 }

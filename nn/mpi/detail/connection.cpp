@@ -2,7 +2,7 @@
 #include <spool/nn/mpi/detail/connection.h>
 #include <spool/nn/mpi/detail/cores.h>
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <chrono>
@@ -21,12 +21,6 @@ constexpr int64_t most_in_message = int64_t{1} << 27;
 
 // How long a rank that has failed waits for the others to fail as well, and to say why.
 constexpr auto grace_after_failure = 2s;
-
-// A short wait gives the core to whoever else wants it, and a long one leaves it idle.
-void pause_since(Clock::time_point start) {
-  if (Clock::now() - start < 50ms) return std::this_thread::yield();
-  std::this_thread::sleep_for(200us);
-}
 
 }  // namespace
 
@@ -115,11 +109,52 @@ void Connection::await_turn(Ticket ticket) {
     end_job(fmt::format("it did not finish {}, which the others may be waiting for",
                         calls_.front().own.text.data()));
   }
-  for (const Clock::time_point start = Clock::now(); !has_turn(ticket); pause_since(start)) {
-    if (exit_status_ != 0 && Clock::now() - start > grace_after_failure)
+  wait_until([&] { return has_turn(ticket); }, true);
+}
+
+// A collective call does not tell who is missing. So a rank that has waited for a while says so to
+// all, and those that have not said so in the end are the ones.
+// NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): the sends are not waited for
+void Connection::wait_until(FunctionRef<bool()> is_done, bool may_rest) {
+  static const char nothing = 0;
+  constexpr Ticket tags = 32767;
+  const Clock::time_point start = Clock::now();
+  for (bool has_said = false; !is_done();) {
+    const std::chrono::duration<double> waited = Clock::now() - start;
+    // A short wait gives the core to whoever else wants it, and a long one leaves it idle.
+    may_rest&& waited > 50ms ? std::this_thread::sleep_for(200us) : std::this_thread::yield();
+    if (may_rest && exit_status_ != 0 && waited > grace_after_failure)
       end_job("the others have gone on without it");
+    if (waited.count() < patience / 4) continue;
+
+    for (int other = 0; other < size_ && !has_said; ++other) {
+      MPI_Request sent = MPI_REQUEST_NULL;
+      MPI_Isend(&nothing, 0, MPI_BYTE, other, static_cast<int>(oldest_ % tags), announcements_,
+                &sent);
+      MPI_Request_free(&sent);
+    }
+    has_said = true;
+    if (waited.count() < patience) continue;
+
+    std::vector<int> silent;
+    for (int other = 0, is_there = 0; other < size_; ++other) {
+      MPI_Iprobe(other, MPI_ANY_TAG, announcements_, &is_there, MPI_STATUS_IGNORE);
+      bool waits_here = false;
+      while (is_there != 0) {
+        MPI_Status status;
+        MPI_Recv(nullptr, 0, MPI_BYTE, other, MPI_ANY_TAG, announcements_, &status);
+        waits_here = status.MPI_TAG == oldest_ % tags || status.MPI_TAG == (oldest_ + 1) % tags;
+        MPI_Iprobe(other, MPI_ANY_TAG, announcements_, &is_there, MPI_STATUS_IGNORE);
+      }
+      if (!waits_here && other != rank_) silent.push_back(other);
+    }
+    const std::string who =
+        silent.empty() ? "the others" : fmt::format("rank {}", fmt::join(silent, ", rank "));
+    end_job(fmt::format("no answer has come from {} for {} s, at {}", who, patience,
+                        calls_.empty() ? "a transfer" : calls_.front().own.text.data()));
   }
 }
+// NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
 
 void Connection::start_broadcast(const Array& elements, int root) {
   in_transfer_.push_back(elements.reached(Access::expose));
@@ -159,7 +194,7 @@ bool Connection::poll() {
 }
 
 void Connection::wait() {
-  while (!poll()) std::this_thread::yield();
+  wait_until([&] { return poll(); }, false);
 }
 
 void Connection::finish() {

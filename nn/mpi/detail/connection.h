@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spool/core/base/function_ref.h>
 #include <spool/nn/mpi/group.h>
 
 #include <mpi.h>
@@ -49,6 +50,8 @@ class Connection {
   /// Waits, and closes the call.
   void finish();
 
+  double patience = 1800;  ///< in seconds, for each wait
+
  private:
   struct Announcement {
     size_t hash = 0;
@@ -64,6 +67,7 @@ class Connection {
   };
 
   Connection();
+  void wait_until(FunctionRef<bool()> is_done, bool may_rest);
   void leave();
   [[noreturn]] void end_job(const std::string& reason) const;
 

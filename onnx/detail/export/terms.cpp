@@ -79,7 +79,7 @@ Term Builder::number(Scalar value, DType dtype) { return constant(full({}, value
 Term Builder::list(const Ints& values) { return constant(from_vector(values)); }
 
 Term Builder::initializer(const std::string& name, const Tensor& value) {
-  graph_.initializers.push_back({fresh_name(name), on_the_host(value)});
+  graph_.initializers.push_back({fresh_name(name), on_the_host(value), value.requires_grad()});
   return {this, graph_.initializers.back().name, value.dtype()};
 }
 

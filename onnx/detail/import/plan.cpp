@@ -59,7 +59,7 @@ Plan::Plan(const Graph& graph) : values_(1) {
     troubles.add(fmt::format("opset {}, where the newest is {}", graph.opset, newest_opset));
 
   for (const Port& port : graph.inputs) inputs_.push_back(add_value({port.name}));
-  for (const auto& [name, value] : graph.initializers)
+  for (const auto& [name, value, trains] : graph.initializers)
     add_value({.name = name, .fixed = value, .is_initializer = true, .is_known = true});
   for (const GraphNode& node : graph.nodes) add_node(node, graph.opset, troubles);
   troubles.throw_if_any();

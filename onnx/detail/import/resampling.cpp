@@ -53,7 +53,9 @@ class Resize {
         is_inside[i] = source(s, i) >= 0 && source(s, i) <= s.from - 1;
       y = where(along(from_vector(is_inside), s.axis, y), y, beyond_);
     }
-    return cast(is_floating(in.dtype(0)) || mode_ == "nearest" ? y : round(y), in.dtype(0));
+    if (is_floating(in.dtype(0)) || mode_ == "nearest") return cast(y, in.dtype(0));
+    // A cubic overshoots.
+    return cast(round(in.dtype(0) == DType::u8 ? clamp(y, 0, 255) : y), in.dtype(0));
   }
 
  private:
@@ -102,7 +104,7 @@ class Resize {
     if (transform_ == "asymmetric") return i / s.scale;
     const double last = s.from - 1;
     if (s.to == 1) return crops() ? (s.start + s.end) / 2 * last : 0;
-    return s.start * last + i * (s.end - s.start) * last / (s.exact - 1);
+    return s.start * last + i * (s.end - s.start) * last / (s.to - 1);
   }
 
   Tensor nearest(const Tensor& x, const Stretch& s) const {
@@ -110,7 +112,9 @@ class Resize {
     for (int64_t i = 0; i < s.to; ++i) {
       // In float32, a place that should be whole or halfway is so.
       const auto at = static_cast<float>(source(s, i));
-      const double rounded = rounding_ == "floor"               ? std::floor(at)
+      // Before opset 11, onnxruntime rounds up where it shrinks.
+      const double rounded = !has_roi_ && s.scale < 1           ? std::ceil(at)
+                             : rounding_ == "floor"             ? std::floor(at)
                              : rounding_ == "ceil"              ? std::ceil(at)
                              : rounding_ == "round_prefer_ceil" ? std::floor(at + 0.5)
                                                                 : std::ceil(at - 0.5);

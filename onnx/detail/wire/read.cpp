@@ -33,6 +33,15 @@ int read_own_opset(Message message) {
   return static_cast<int>(version);
 }
 
+void read_metadata(Message message, std::map<std::string, std::string>& all) {
+  std::string key, value;
+  while (const int field = message.next()) {
+    if (field == schema::Metadata::key) key = message.text();
+    if (field == schema::Metadata::value) value = message.text();
+  }
+  all[key] = value;
+}
+
 // ---- Inputs and outputs
 
 struct StoredPort {
@@ -225,8 +234,10 @@ Graph read_graph(const std::filesystem::path& path) {
   MessageFile file("onnx::load", path.string());
   ExternalData external(file, path);
   Graph graph;
+  std::map<std::string, std::string> metadata;
   read_message(file, [&](Message model) {
     while (const int field = model.next()) {
+      if (field == schema::Model::metadata) read_metadata(model.message(), metadata);
       if (field == schema::Model::graph) read_graph_fields(model.message(), external, graph);
       if (field == schema::Model::opset_import)
         graph.opset = std::max(graph.opset, read_own_opset(model.message()));
@@ -238,6 +249,10 @@ Graph read_graph(const std::filesystem::path& path) {
   const auto is_foreign = [](const GraphNode& node) { return !node.domain.empty(); };
   if (graph.opset == 0 && std::ranges::none_of(graph.nodes, is_foreign))
     file.refuse("it names no opset for ONNX's ops: it is cut short, or damaged");
+  for (Initializer& each : graph.initializers) {
+    const auto said = metadata.find(std::string(schema::Metadata::trains) + each.name);
+    if (said != metadata.end()) each.trains = said->second == "1";
+  }
   drop_initialized_inputs(graph);
   put_in_order(graph, file);
   return graph;

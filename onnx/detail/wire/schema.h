@@ -11,7 +11,20 @@ namespace spool::detail::onnx::schema {
 inline constexpr int64_t most_bytes = INT32_MAX;
 
 struct Model {
-  enum { ir_version = 1, producer_name = 2, producer_version = 3, graph = 7, opset_import = 8 };
+  enum {
+    ir_version = 1,
+    producer_name = 2,
+    producer_version = 3,
+    graph = 7,
+    opset_import = 8,
+    metadata = 14
+  };
+};
+
+struct Metadata {
+  enum { key = 1, value = 2 };
+  /// With an initializer's name after it, its value is "1" or "0".
+  static constexpr std::string_view trains = "spool.trains.";
 };
 
 struct OperatorSet {

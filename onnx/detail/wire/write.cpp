@@ -106,7 +106,7 @@ MessageBuilder graph_message(const Graph& graph) {
   MessageBuilder built;
   for (const GraphNode& node : graph.nodes) built.message(schema::Graph::node, node_message(node));
   built.text(schema::Graph::name, "main");
-  for (const auto& [name, value] : graph.initializers)
+  for (const auto& [name, value, trains] : graph.initializers)
     built.message(schema::Graph::initializer, tensor_message(name, value));
   for (const Port& port : graph.inputs) built.message(schema::Graph::input, port_message(port));
   for (const Port& port : graph.outputs) built.message(schema::Graph::output, port_message(port));
@@ -121,6 +121,14 @@ void write_graph(const std::filesystem::path& path, const Graph& graph) {
       .text(schema::Model::producer_name, "spool")
       .text(schema::Model::producer_version, SPOOL_VERSION)
       .message(schema::Model::graph, graph_message(graph));
+  for (const Initializer& each : graph.initializers) {
+    if (!each.trains) continue;
+    model.message(
+        schema::Model::metadata,
+        MessageBuilder()
+            .text(schema::Metadata::key, std::string(schema::Metadata::trains) + each.name)
+            .text(schema::Metadata::value, *each.trains ? "1" : "0"));
+  }
   std::set<std::string_view> domains = {""};
   for (const GraphNode& node : graph.nodes) domains.insert(node.domain);
   for (const std::string_view domain : domains) {

@@ -43,8 +43,9 @@ inline void append(Results& results, const Results& more) {
 
 inline size_t inputs_of(Formula formula) {
   using enum Formula;
-  for (const Formula each : {clamp, add_product, lerp, logaddexp_backward, leaky_relu_backward,
-                             elu_backward, log_softmax, softmax_backward, log_softmax_backward}) {
+  for (const Formula each :
+       {clamp, add_product, add_chain, lerp, logaddexp_backward, leaky_relu_backward, elu_backward,
+        log_softmax, softmax_backward, log_softmax_backward}) {
     if (formula == each) return 3;
   }
   return formula < add ? 1 : 2;

@@ -71,3 +71,15 @@ TEST_CASE("a long sum on a device loses no more than a few roundings", "[device]
   CHECK(same(index_add(zeros({1}), 0, zeros({3}, DType::i64), tensor({0.1, INFINITY, 0.3})),
              tensor({INFINITY})));
 }
+
+// CLBlast takes another way once every size is a whole number of its tiles.
+TEST_CASE("large products read their own matrices, at offsets, shared and in stacks", "[device]") {
+  constexpr int64_t n = 896;
+  const UseDevice there(tested_device());
+  const Tensor w = contiguous(broadcast_to(reshape(tensor({1, 2, 3}), {3, 1, 1}), {3, n, n}));
+  const auto corners = [](const Tensor& y) { return to(y[{ellipsis, -1, -1}], Device()) / n; };
+  const UseDevice here{Device()};
+  CHECK(same(corners(matmul(w[0], w[1])), tensor(2)));
+  CHECK(same(corners(matmul(w[1], w[Slice{1, 3}])), tensor({4, 6})));
+  CHECK(same(corners(matmul(w[Slice{0, 3, 2}], transpose(w[Slice{1, 3}], 1, 2))), tensor({2, 9})));
+}

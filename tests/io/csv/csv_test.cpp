@@ -111,7 +111,6 @@ TEST_CASE("a CSV cell is never misread") {
   CHECK(csv_refused("d\n02/01/2024\n30/11/2023\n", {"is a date"}));
   CHECK(csv_gives("d\n2024-01-02\n2023-11-30\n", {{1}, {0}}));
   CHECK(csv_refused("s\ncat\nCat.\n", {"line 3", "line 2", "text"}));
-  CHECK(csv_refused("s\ncaf\u00E9\ncafe\u0301\n", {"accents"}));
   CHECK(csv_gives("s\na\nA\n", {{1}, {0}}, {.text = {"s"}}));
   CHECK(csv_gives("s\nTRUE\nfalse\nTrue\n", {{1}, {0}, {1}}));
   CHECK(csv_refused("a,b\n1,2\na,b\n", {"line 3 repeats the header"}));
@@ -144,4 +143,11 @@ TEST_CASE("a CSV column of many labels gives each its own class") {
   CHECK(table.columns.target->classes.size() == 1000);
   const std::vector<int> classes = table.target.to_vector<int>();
   for (int i = 0; i < 3000; ++i) REQUIRE(classes[i] == i * 7 % 1000);
+}
+
+TEST_CASE("a label is one label however its accents are stored") {
+  const CsvTable table = csv_of("s\ncafe\u0301\n\u1112\u1161\ncaf\u00E9\n\uD558\ncaf\u00E8\n");
+  CHECK(table.columns.features[0].classes == Labels{"caf\u00E8", "caf\u00E9", "\uD558"});
+  CHECK(same(table.features, tensor({{1}, {2}, {1}, {2}, {0}})));
+  CHECK(csv_gives("s\ncafe\u0300\n", {{0}}, {.like = table.columns}));
 }

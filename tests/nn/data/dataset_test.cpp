@@ -1,3 +1,6 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <atomic>
 #include <numeric>
 #include <thread>
@@ -171,4 +174,34 @@ TEST_CASE("each image gets a flip and a crop of its own") {
   CHECK(same(unique(corners).values, integers({1, 2, 3, 5, 6, 7})));
   CHECK(same(unique(nn::random_crop(images, 1, 1)).values, arange(13)));
   CHECK(refuses<ShapeError>([&] { nn::random_crop(image, 4); }, {"[1, 3, 4]"}));
+}
+
+TEST_CASE("a dataset may fill and return one tensor again and again") {
+  struct Refilling {
+    int64_t size() const { return 4; }
+    Tensor get(int64_t index) { return buffer.assign(index), buffer; }
+    Tensor buffer = zeros({});
+  } data;
+  nn::DataLoader loader(data, {.batch_size = 4});
+  CHECK(same((*loader.begin())[0], tensor({0, 1, 2, 3})));
+}
+
+TEST_CASE("a forked child goes on with a loader that has workers") {
+  struct Counting {
+    int64_t size() const { return 40; }
+    Tensor get(int64_t index) const { return full({}, index); }
+  };
+  pid_t child = -1;
+  double total = 0;
+  {
+    nn::DataLoader loader(Counting(), {.batch_size = 2, .workers = 2});
+    for (const auto& [x] : loader) {
+      total += sum(x).item<double>();
+      if (child == -1 && (child = fork()) == 0) alarm(20);
+    }
+  }
+  if (child == 0) _exit(total == 780 ? 0 : 1);
+  int status = -1;
+  waitpid(child, &status, 0);
+  CHECK(std::pair(status, total) == std::pair(0, 780.0));
 }

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "support/devices.h"
 #include "support/fixtures.h"
 
 namespace {
@@ -140,4 +141,16 @@ TEST_CASE("the norms refuse what does not fit, and name it") {
   CHECK(refuses<ShapeError>([&] { nn::GroupNorm(2, 4)(x); }, {"GroupNorm", "[batch, 4, ...]"}));
   CHECK(refuses<ShapeError>([&] { nn::GroupNorm(4, 6); }, {"6 channels", "4 groups"}));
   CHECK(refuses<ShapeError>([&] { nn::RMSNorm(-1); }, {"RMSNorm", "[-1]"}));
+}
+
+TEST_CASE("norms of large and equal values are 0", "[device]") {
+  for (const double value : {8.5e37, -3.3e38, 1.1e20, 7.7e29}) {
+    CAPTURE(value);
+    const Tensor x = full({1, 2, 1500}, value);
+    check_in_every_way([](const Inputs& in) { return layer_norm(in[0]); }, {x}, zeros_like(x));
+    check_in_every_way([](const Inputs& in) { return group_norm(in[0], 1); }, {x}, zeros_like(x));
+  }
+  const Tensor x = rand({2, 4, 300}) + 1;
+  CHECK(near(layer_norm(x * 1e38, {}, {}, 0), layer_norm(x, {}, {}, 0)));
+  CHECK(near(group_norm(x * 1e38, 2, {}, {}, 0), group_norm(x, 2, {}, {}, 0)));
 }

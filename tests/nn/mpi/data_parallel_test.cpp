@@ -367,3 +367,20 @@ TEST_CASE("a run resumes from one process's checkpoint and back, and with dropou
   }
   CHECK(refuses<FileError>([&] { run(true, 0, 0, path + "/no/folder"); }, {"/no/folder"}));
 }
+
+TEST_CASE("ranks on different instruction sets keep one set of weights") {
+  const mpi::Group group;
+  const std::string best = instruction_set();
+  if (group.rank() == 1) set_instruction_set(instruction_sets().back());
+  nn::Linear layer(40, 30);
+  const mpi::DataParallel parallel(group, layer);
+  optim::Adam adam(layer.parameters(), {.weight_decay = 0.1});
+  for (int step = 0; step < 20; ++step) {
+    adam.zero_grad();
+    mean(square(layer(randn({4, 40})))).backward();
+    optim::clip_gradients(layer.parameters(), 0.1);
+    adam.step();
+  }
+  CHECK(same(layer.weight, group.broadcast(layer.weight)));
+  set_instruction_set(best);
+}

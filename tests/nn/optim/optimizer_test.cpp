@@ -405,3 +405,25 @@ TEST_CASE("a user's optimizer needs only an update rule") {
   optimizer.zero_grad();
   CHECK_FALSE(w.grad().defined());
 }
+
+TEST_CASE("what a group leaves out is as in group 0") {
+  const Tensor a = variable({1}), b = clone(a.detach()).set_requires_grad();
+  const auto check = [&](auto&& optimizer) {
+    optimizer.add_group({b}, {});
+    for (int step = 0; step < 3; ++step) {
+      optimizer.zero_grad();
+      sum(square(a) + square(b)).backward();
+      optimizer.step();
+    }
+    CHECK(same(a, b));
+  };
+  check(optim::SGD({a}, {.lr = 0.1, .momentum = 0.5, .weight_decay = 0.1, .nesterov = true}));
+  check(optim::Adam({a}, {.lr = 0.1, .beta1 = 0.5, .eps = 0.1, .amsgrad = true}));
+  check(optim::RMSprop({a}, {.alpha = 0.5, .momentum = 0.5, .centered = true}));
+  check(optim::Adagrad({a}, {.lr_decay = 0.5, .initial_accumulator_value = 2}));
+
+  optim::AdamW adam({a}, {.lr = 3e-4});
+  adam.add_group({b}, {.weight_decay = 0});
+  adam.add_group({variable({1})}, optim::AdamWOptions{});
+  CHECK(std::pair(adam.lr(1), adam.lr(2)) == std::pair(3e-4, 1e-3));
+}

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "support/devices.h"
 #include "support/testing.h"
 
 namespace {
@@ -194,4 +195,31 @@ TEST_CASE("attention refuses what does not fit, and names it") {
   CHECK(refuses<LodError>([&] { sequence_attention(one, one, two); }, {"[[0, 1, 2]]"}));
   CHECK(refuses<ShapeError>([&] { sequence_attention(flatten(one, 1), one, one); }, {"[2, 12]"}));
   CHECK(refuses<ValueError>([&] { sequence_attention(one, one, one, {.mask = x > 0}); }, {"mask"}));
+}
+
+TEST_CASE("a hidden key or value that is not finite changes nothing", "[device]") {
+  const Tensor q = randn({1, 2}), k = randn({2, 2}), v = tensor({{5}, {NAN}});
+  const Tensor bad_k = concat({k[Slice{0, 1}], full({1, 2}, NAN)});
+  const std::vector<AttentionOptions> masks = {
+      {.mask = tensor({1, 0}) > 0}, {.causal = true}, {.bias = tensor({0, -INFINITY})}};
+  for (const AttentionOptions& mask : masks) {
+    const auto attend = [&](const Inputs& in) {
+      AttentionOptions there = mask;
+      for (Tensor* x : {&there.mask, &there.bias}) *x = x->defined() ? in[3] : *x;
+      return attention(in[0], in[1], in[2], there);
+    };
+    const Inputs in = {clone(q).set_requires_grad(), clone(bad_k).set_requires_grad(),
+                       clone(v).set_requires_grad(),
+                       mask.bias.defined() ? mask.bias : masks[0].mask};
+    check_in_every_way(attend, in, tensor({{5}}));
+    for (const bool create_graph : {false, true}) {
+      const auto slopes = [&](const Inputs& x) {
+        const auto all = grad(sum(attend(x)), {x[0], x[1], x[2]}, {.create_graph = create_graph});
+        return concat({flatten(all[0]), flatten(all[1]), flatten(all[2])});
+      };
+      check_in_every_way(slopes, in, tensor({0, 0, 0, 0, 0, 0, 1, 0}));
+    }
+  }
+  CHECK(near(attention(k, k, v, {.causal = true}), tensor({{5}, {NAN}})));
+  CHECK(near(attention(q, k, v, {.bias = zeros({2})}), tensor({{NAN}})));
 }

@@ -112,3 +112,16 @@ TEST_CASE("each pair of random numbers comes from one block of the generator's")
     CHECK(near(randn({count}, DType::f64), slice(from_vector(normals), 0, 0, count), 1e-14));
   });
 }
+
+TEST_CASE("broken logits are refused at any temperature, and top_p stops at an exact sum") {
+  for (const double temperature : {0, 1}) {
+    for (const Tensor& logits : {tensor({1, NAN, 3}), tensor({1, INFINITY}), full({2}, -INFINITY)})
+      CHECK(refuses<ValueError>([&] { sample_logits(logits, {.temperature = temperature}); },
+                                {"NaN"}));
+  }
+  for (const DType dtype : {DType::f32, DType::f64}) {
+    const Tensor logits = broadcast_to(log(tensor({0.3, 0.1, 0.1, 0.5}, dtype)), {500, 4});
+    const Tensor drawn = sample_logits(logits, {.top_p = 0.8});
+    CHECK(same(cast(sum(one_hot(drawn, 4), 0) > 0, DType::i64), integers({1, 0, 0, 1})));
+  }
+}

@@ -74,6 +74,7 @@ void map_cheap(const Slab& slab) {
 
 template <Formula Kind, class V>
 V arithmetic(V a, V b) {
+  if constexpr (Kind == Formula::chain) return unless_zero(a, a * b);
   return Kind == Formula::add ? a + b : Kind == Formula::subtract ? a - b : a * b;
 }
 
@@ -137,11 +138,12 @@ void map_power(const Slab& slab) {
 template <class T, Formula Name, auto Function, size_t... I>
 SlabKernel kernel_of(Entry<Name, Function> /*entry*/, std::index_sequence<I...> /*inputs*/) {
   using enum Formula;
-  if constexpr (Name == add || Name == subtract || Name == multiply) {
+  if constexpr (Name == add || Name == subtract || Name == multiply || Name == chain) {
     return map_arithmetic<Name, T>;
   } else if constexpr (Name == pow) {
     return map_power<T, -4, -2, -1, 1, 4, 6>;
-  } else if constexpr (Name == relu || Name == relu_backward || Name == add_product) {
+  } else if constexpr (Name == relu || Name == relu_backward || Name == add_product ||
+                       Name == add_chain) {
     return map_cheap<Function, T, I...>;
   } else {
     return map_slab<Function, T, I...>;

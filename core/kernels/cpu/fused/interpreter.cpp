@@ -205,7 +205,7 @@ void Interpreter::run(Operands inputs, Operands outputs) const {
     }
   });
   for (size_t i = 0; i < totals_.size(); ++i) {
-    const Reducer reducer = totals_[i].reducer == Reducer::dot ? Reducer::sum : totals_[i].reducer;
+    const Reducer reducer = sums_products(totals_[i].reducer) ? Reducer::sum : totals_[i].reducer;
     cpu::run(Reduce{reducer, parts[i].shape(), {0, 1}}, {&parts[i]}, {outputs[totals_[i].output]});
   }
 }

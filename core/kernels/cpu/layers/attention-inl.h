@@ -354,6 +354,14 @@ class AttentionWorker {
   int64_t visible_ = 0;  // the count of keys up to the last that one of them may see
 };
 
+// A hidden key has the weight 0, which a value that is not finite would turn into NaN. That is
+// rare, and the decomposition does it rightly.
+bool may_show_hidden(const AttentionProblem& problem, const Array& result) {
+  if (!problem.mask && !problem.causal) return false;
+  const Array total = reduce(Reducer::sum, result, {});
+  return dispatch_floating(total.dtype(), [&]<class T>() { return std::isnan(*total.data<T>()); });
+}
+
 void run_in_vectors(const Attention& instruction, Operands inputs, Operands outputs) {
   const Array& y = *outputs[0];
   const AttentionProblem problem(instruction, inputs);
@@ -364,6 +372,7 @@ void run_in_vectors(const Attention& instruction, Operands inputs, Operands outp
       for (int64_t i = begin; i < end; ++i) worker.forward(tasks[i], y);
     });
   });
+  if (may_show_hidden(problem, y)) decompose(instruction, inputs, outputs);
 }
 
 void run_in_vectors(const AttentionBackward& instruction, Operands inputs, Operands outputs) {
@@ -388,6 +397,7 @@ void run_in_vectors(const AttentionBackward& instruction, Operands inputs, Opera
     update(parts[0].k, Formula::add, part.k);
     update(parts[0].v, Formula::add, part.v);
   }
+  if (may_show_hidden(problem, dq)) decompose(instruction, inputs, outputs);
 }
 
 }  // namespace

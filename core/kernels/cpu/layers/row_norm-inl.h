@@ -91,7 +91,7 @@ bool normalize_row(T* y, T* statistics, const T* x, const T* weight, const T* bi
   write_row(y, n,
             [=](auto at) HWY_ATTR { return hn::MulAdd(standard(at(x)), at(weight), at(bias)); });
   std::ranges::copy(std::array{standard.mean, standard.leftover, standard.scale}, statistics);
-  return !std::isinf(variance) && !(variance + eps < SquaresRange::of(dtype_of<T>).least);
+  return std::isfinite(variance) && !(variance + eps < SquaresRange::of(dtype_of<T>).least);
 }
 
 template <class T>

@@ -178,5 +178,11 @@ HWY_INLINE void store_each(D tag, hn::TFromD<D>* row, const Placed<V>&... vector
   (hn::StoreU(vectors.values, tag, row + vectors.column), ...);
 }
 
+/// The product of a gradient and a slope, or zero where the gradient is: see Formula::chain.
+template <class V>
+HWY_INLINE V unless_zero(V grad, V product) {
+  return hn::IfThenZeroElse(grad == hn::Zero(hn::DFromV<V>()), product);
+}
+
 }  // namespace spool::detail::kernels::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -23,6 +23,14 @@ struct BothGradients {
     return Fresh ? term : hn::LoadU(tag, total) + term;
   }
 
+  template <class W>
+  static HWY_INLINE W chain(W grad, W slope) {
+    return unless_zero(grad, grad * slope);
+  }
+  static HWY_INLINE V add_chain(V grad, V slope, V total) {
+    return hn::MulAdd(grad, unless_zero(grad, slope), total);
+  }
+
   // y is one value for each row, whose gradient is a dot product.
   static void with_constant(const Slab& slab) {
     const auto [rows, n, planes] = slab;
@@ -37,13 +45,13 @@ struct BothGradients {
       V last = hn::Zero(tag);
       if (n % lanes<T> != 0) {
         const V g = load_last(grad, n);
-        last = Fresh ? g * y : load_last(dx, n) + g * y;
-        sums[3] = leftover_lanes(g * load_last(x, n), sums[3], n);
+        last = Fresh ? chain(g, y) : load_last(dx, n) + chain(g, y);
+        sums[3] = leftover_lanes(chain(g, load_last(x, n)), sums[3], n);
       }
       const auto step = [&](int64_t i, V& sum) HWY_ATTR {
         const V g = load(grad + i);
-        sum = hn::MulAdd(g, load(x + i), sum);
-        store(add(tag, dx + i, g * y), dx + i);
+        sum = add_chain(g, load(x + i), sum);
+        store(add(tag, dx + i, chain(g, y)), dx + i);
       };
       int64_t i = 0;
       for (; i + 4 * lanes<T> <= n; i += 4 * lanes<T>) {
@@ -68,14 +76,14 @@ struct BothGradients {
       const T* grad = planes[2].template row<T>(row);
       const T* x = planes[3].template row<T>(row);
       const T* y = planes[4].template row<T>(row);
-      const V term = load_last(grad, n) * load_last(y, n);
+      const V term = chain(load_last(grad, n), load_last(y, n));
       const V last_dx = Fresh ? term : load_last(dx, n) + term;
-      const V last_dy = hn::MulAdd(load_last(grad, n), load_last(x, n), load_last(dy, n));
+      const V last_dy = add_chain(load_last(grad, n), load_last(x, n), load_last(dy, n));
 #pragma GCC unroll 2
       for (int64_t i = 0; i < n - lanes<T>; i += lanes<T>) {
         const V g = load(grad + i);
-        store(hn::MulAdd(g, load(x + i), load(dy + i)), dy + i);
-        store(add(Tag<T>(), dx + i, g * load(y + i)), dx + i);
+        store(add_chain(g, load(x + i), load(dy + i)), dy + i);
+        store(add(Tag<T>(), dx + i, chain(g, load(y + i))), dx + i);
       }
       store_last(last_dx, dx, n);
       store_last(last_dy, dy, n);
@@ -90,8 +98,9 @@ struct BothGradients {
 
     HWY_INLINE Placed<hn::Vec<D>> step(const T* dx, const T* grad, const T* x) {
       const auto g = hn::LoadU(D(), grad + first);
-      sum = sum + g * hn::LoadU(D(), x + first);  // a fused one would take longer in the chain
-      return {first, add(D(), dx + first, g * y)};
+      sum =
+          sum + chain(g, hn::LoadU(D(), x + first));  // a fused one would take longer in the chain
+      return {first, add(D(), dx + first, chain(g, y))};
     }
 
     int64_t first;

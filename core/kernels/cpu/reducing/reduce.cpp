@@ -37,6 +37,7 @@ void reduce_integers(Reducer reducer, const Slab& slab) {
     case Reducer::max: return fold([](T a, T b) { return std::max(a, b); });
     case Reducer::min: return fold([](T a, T b) { return std::min(a, b); });
     case Reducer::dot:
+    case Reducer::chain:
       return fold_integers<T>(slab, [](T total, T value, auto other) {
         return wrapping_add(total, wrapping_multiply(value, other()));
       });
@@ -105,7 +106,7 @@ void reduce_into(const Array& out, Reducer reducer, const Shape& shape, const Ax
   fill_identity(partials, reducer);
   loop.split(0, partials);
   accumulate_boxes();
-  reduce_into(out.view({out.numel()}, {1}), reducer == Reducer::dot ? Reducer::sum : reducer,
+  reduce_into(out.view({out.numel()}, {1}), sums_products(reducer) ? Reducer::sum : reducer,
               partials.shape(), {0, 1}, std::array{&partials});
 }
 

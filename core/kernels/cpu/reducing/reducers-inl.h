@@ -56,20 +56,26 @@ class Reduction {
     if constexpr (Kind == Reducer::product) {
       std::array<T, lanes<T>> factors;
       store(values, factors.data());
-      T product = 1;
-      for (const T factor : factors) product *= factor;
-      return product;
+      T all = 1;
+      for (const T factor : factors) all *= factor;
+      return all;
     }
-    if (Kind == Reducer::sum || !hn::AllFalse(tag, hn::IsNaN(values))) {
+    if (Kind == Reducer::sum || Kind == Reducer::chain || !hn::AllFalse(tag, hn::IsNaN(values))) {
       return hn::GetLane(hn::SumOfLanes(tag, values));
     }
     return hn::GetLane(Kind == Reducer::max ? hn::MaxOfLanes(tag, values)
                                             : hn::MinOfLanes(tag, values));
   }
 
+  template <class W>
+  static HWY_INLINE W product(W first, std::same_as<W> auto... second) {
+    if constexpr (Kind == Reducer::chain) return unless_zero(first, (first * ... * second));
+    return (first * ... * second);
+  }
+
   template <class D>
   static HWY_INLINE hn::Vec<D> term(D tag, const Planes& in, int64_t row, int64_t column) {
-    return (Input<I>(in[I], row).at(column, tag) * ...);
+    return product(Input<I>(in[I], row).at(column, tag)...);
   }
 
   // Each row gives one value. Four accumulators hide the latency of an addition. They start
@@ -89,18 +95,18 @@ class Reduction {
         const int64_t end = std::min(length, i + longest_chain * 4 * lanes<T>);
         for (; i + 4 * lanes<T> <= end; i += 4 * lanes<T>) {
           (std::get<I>(in).template look_ahead_of<4 * lanes<T>>(i), ...);
-          a = combine(a, (std::get<I>(in).at(i) * ...));
-          b = combine(b, (std::get<I>(in).at(i + lanes<T>) * ...));
-          c = combine(c, (std::get<I>(in).at(i + 2 * lanes<T>) * ...));
-          d = combine(d, (std::get<I>(in).at(i + 3 * lanes<T>) * ...));
+          a = combine(a, product(std::get<I>(in).at(i)...));
+          b = combine(b, product(std::get<I>(in).at(i + lanes<T>)...));
+          c = combine(c, product(std::get<I>(in).at(i + 2 * lanes<T>)...));
+          d = combine(d, product(std::get<I>(in).at(i + 3 * lanes<T>)...));
         }
         total = combine(total, combine(combine(a, b), combine(c, d)));
       }
       for (; i + lanes<T> <= length; i += lanes<T>)
-        total = combine(total, (std::get<I>(in).at(i) * ...));
+        total = combine(total, product(std::get<I>(in).at(i)...));
       if (i < length)
-        total =
-            combine(total, leftover_lanes((std::get<I>(in).last(length) * ...), neutral(), length));
+        total = combine(
+            total, leftover_lanes(product(std::get<I>(in).last(length)...), neutral(), length));
       T& out = *slab.planes[0].row<T>(row);
       out = combine(out, fold(total));
     }
@@ -139,7 +145,7 @@ class Reduction {
       if (i == length) continue;
       V total = neutral();
       for (int64_t row = first; row < last; ++row)
-        total = combine(total, (Input<I>(in[I], row).last(length) * ...));
+        total = combine(total, product(Input<I>(in[I], row).last(length)...));
       store_last(combine(load_last(out, length), leftover_lanes(total, neutral(), length)), out,
                  length);
     }
@@ -226,21 +232,22 @@ void sum_slab(const Slab& slab) {
   Reduction<Reducer::sum, T, Along::dense, Along::dense, 0>::run(slab);
 }
 
-template <class T>
+template <Reducer Kind, class T>
 void dot_slab(const Slab& slab) {
   using enum Along;
   if (slab.planes[1].column_stride == 0)
-    return Reduction<Reducer::sum, T, constant, either, 0, 1>::run(slab);
+    return Reduction<Kind, T, constant, either, 0, 1>::run(slab);
   if (slab.planes[2].column_stride == 0)
-    return Reduction<Reducer::sum, T, dense, constant, 0, 1>::run(slab);
-  Reduction<Reducer::sum, T, dense, dense, 0, 1>::run(slab);
+    return Reduction<Kind, T, dense, constant, 0, 1>::run(slab);
+  Reduction<Kind, T, dense, dense, 0, 1>::run(slab);
 }
 
 template <class T>
 SlabKernel find_kernel(Reducer reducer) {
   switch (reducer) {
     case Reducer::sum: return sum_slab<T>;
-    case Reducer::dot: return dot_slab<T>;
+    case Reducer::dot: return dot_slab<Reducer::sum, T>;
+    case Reducer::chain: return dot_slab<Reducer::chain, T>;
     case Reducer::product: return of_any_rows<Reducer::product, T>;
     case Reducer::max: return of_any_rows<Reducer::max, T>;
     case Reducer::min: return of_any_rows<Reducer::min, T>;

@@ -129,6 +129,22 @@ class SpanBatch {
   int64_t first_weight_;
 };
 
+Array is_finite(const Array& x) {
+  return map(Formula::less, map(Formula::abs, x),
+             number(std::numeric_limits<double>::infinity(), x.dtype()));
+}
+
+Array finite_part(const Array& x) { return where(is_finite(x), x, number(0, x.dtype())); }
+
+// The product, except that a value which is not finite reaches only the queries that weigh it.
+Array weigh_values(const Array& weights, const Array& values) {
+  const Array flawed =
+      where(is_finite(values), number(0, values.dtype()), number(1, values.dtype()));
+  const Array seen = matmul(weights, reduce(Reducer::sum, flawed, flawed.shape().with_size(-1, 1)));
+  return where(map(Formula::equal, seen, number(0, values.dtype())),
+               matmul(weights, finite_part(values)), matmul(weights, values));
+}
+
 // A batch grows while its scores are few, or padding at most doubles them.
 void for_each_span_batch(const Attention& attention, const Array& q,
                          FunctionRef<void(const SpanBatch&)> visit) {
@@ -162,8 +178,10 @@ void decompose(const Attention& instruction, Operands inputs, Operands outputs) 
         batch.weights(batch.take(*inputs[0], SpanBatch::queries),
                       batch.take(*inputs[1], SpanBatch::keys), inputs.optional(3));
     if (const auto factors = batch.factors(weights)) update(weights, Formula::multiply, *factors);
+    const Array values = batch.take(*inputs[2], SpanBatch::keys);
+    const bool hides = instruction.causal || inputs.optional(3);
     batch.put(*outputs[0], SpanBatch::queries,
-              matmul(weights, batch.take(*inputs[2], SpanBatch::keys)));
+              hides ? weigh_values(weights, values) : matmul(weights, values));
   });
 }
 
@@ -176,11 +194,13 @@ void decompose(const AttentionBackward& instruction, Operands inputs, Operands o
     const std::optional<Array> factors = batch.factors(weights);
     const Array dscores = matmul(grad, turned(batch.take(*inputs[3], SpanBatch::keys)));
     if (factors) update(dscores, Formula::multiply, *factors);
-    const Array dots = multiply_and_sum(dscores, weights, weights.shape().with_size(-1, 1));
-    map_into(dscores, Formula::softmax_backward, {&dscores, &weights, &dots});
+    const Array dots =
+        multiply_and_sum(weights, dscores, weights.shape().with_size(-1, 1), Reducer::chain);
+    update(dscores, Formula::subtract, dots);
+    map_into(dscores, Formula::chain, {&weights, &dscores});
     update(dscores, Formula::multiply, number(instruction.forward.scale, q.dtype()));
     if (factors) update(weights, Formula::multiply, *factors);
-    batch.put(*outputs[0], SpanBatch::queries, matmul(dscores, k));
+    batch.put(*outputs[0], SpanBatch::queries, matmul(dscores, finite_part(k)));
     batch.put(*outputs[1], SpanBatch::keys, matmul(turned(dscores), q));
     batch.put(*outputs[2], SpanBatch::keys, matmul(turned(weights), grad));
   });

@@ -3,10 +3,7 @@
 namespace spool::detail::kernels {
 namespace {
 
-Array row_means(const Array& x) {
-  return map(Formula::divide, reduce(Reducer::sum, x, {x.size(0), 1}),
-             number(x.size(1), x.dtype()));
-}
+Array row_means(const Array& x) { return mean_in_range(x, {x.size(0), 1}, x.size(1)); }
 
 Array deviations(const Array& x, const Array& statistics) {
   return map(Formula::subtract, map(Formula::subtract, x, statistics.slice(1, 0, 1)),

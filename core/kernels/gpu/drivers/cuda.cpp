@@ -44,7 +44,6 @@ struct Cuda {
   Import<decltype(cuEventElapsedTime)> elapsed{library, "cuEventElapsedTime"};
   Import<decltype(cuStreamBeginCapture_v2)> begin_capture{library, "cuStreamBeginCapture_v2"};
   Import<decltype(cuStreamEndCapture)> end_capture{library, "cuStreamEndCapture"};
-  Import<decltype(cuGraphGetNodes)> count_nodes{library, "cuGraphGetNodes"};
   Import<decltype(cuGraphInstantiateWithFlags)> instantiate{library, "cuGraphInstantiateWithFlags"};
   Import<decltype(cuGraphExecUpdate_v2)> update_graph{library, "cuGraphExecUpdate_v2"};
   Import<decltype(cuGraphLaunch)> launch_graph{library, "cuGraphLaunch"};
@@ -135,13 +134,15 @@ int toolkit_for(CUdevice device) {
 
 // A stream whose work can be gathered into a graph, which the GPU runs without gaps between the
 // kernels. Addresses and numbers change from one replay to the next, so each is captured anew, and
-// updates the instance of the last graph that had as many nodes.
+// updates the instance of the last graph that had the same kernels. An update does not carry all
+// that belongs to a kernel, such as its cluster sizes, and cuBLAS picks one by a product's form.
 class Queue {
  public:
   void open() { stream_ = result_of<CUstream>(cu().create_stream, CU_STREAM_NON_BLOCKING); }
 
-  /// The stream, for work that may be gathered.
-  CUstream for_work() {
+  /// The stream, for work that may be gathered. `form` is all that its kernel may depend on.
+  CUstream for_work(std::initializer_list<int64_t> form) {
+    if (gathers) forms_.insert(forms_.end(), form);
     if (gathers && !is_capturing_) {
       // Relaxed, since the pool may have to allocate meanwhile.
       checked(cu().begin_capture, stream_, CU_STREAM_CAPTURE_MODE_RELAXED);
@@ -153,35 +154,38 @@ class Queue {
   /// The stream, with all that has been gathered on it.
   CUstream flushed() {
     if (!std::exchange(is_capturing_, false)) return stream_;
+    const Forms forms = std::exchange(forms_, {});
     CUgraph captured = nullptr;
     checked(cu().end_capture, stream_, &captured);
     const std::unique_ptr<CUgraph_st, decltype(cuGraphDestroy)*> graph(captured,
                                                                        cu().destroy_graph.call);
-    size_t nodes = 0;
-    checked(cu().count_nodes, captured, nullptr, &nodes);
-    if (instances_.size() == most_instances && !instances_.contains(nodes))
+    if (instances_.size() == most_instances && !instances_.contains(forms))
       discard(instances_.begin()->first);
     CUgraphExecUpdateResultInfo outcome{};
-    if (instances_.contains(nodes) &&
-        cu().update_graph.call(instances_[nodes], captured, &outcome) != CUDA_SUCCESS)
-      discard(nodes);
-    if (!instances_.contains(nodes))
-      instances_.emplace(nodes, result_of<CUgraphExec>(cu().instantiate, captured, 0));
-    checked(cu().launch_graph, instances_[nodes], stream_);
+    if (instances_.contains(forms) &&
+        cu().update_graph.call(instances_[forms], captured, &outcome) != CUDA_SUCCESS)
+      discard(forms);
+    if (!instances_.contains(forms))
+      instances_.emplace(forms, result_of<CUgraphExec>(cu().instantiate, captured, 0));
+    checked(cu().launch_graph, instances_[forms], stream_);
     return stream_;
   }
 
   bool gathers = false;
 
  private:
+  using Forms = std::vector<int64_t>;
   static constexpr size_t most_instances = 64;
 
   // One that is running is freed when it has finished.
-  void discard(size_t nodes) { checked(cu().destroy_instance, instances_.extract(nodes).mapped()); }
+  void discard(const Forms& forms) {
+    checked(cu().destroy_instance, instances_.extract(forms).mapped());
+  }
 
   CUstream stream_ = nullptr;
   bool is_capturing_ = false;
-  std::map<size_t, CUgraphExec> instances_;
+  Forms forms_;
+  std::map<Forms, CUgraphExec> instances_;
 };
 
 // It uses the device's primary context, which cuBLAS shares. Like its Attachment it is never
@@ -233,7 +237,7 @@ class CudaDriver final : public Driver {
     std::byte* const staged = ring_ + ring_used_;
     std::ranges::copy(from, staged);
     ring_used_ += from.size();
-    checked(cu().upload, address_of(to, offset), staged, from.size(), queue_.for_work());
+    checked(cu().upload, address_of(to, offset), staged, from.size(), queue_.for_work({0}));
   }
 
   void download(std::span<std::byte> to, Buffer from, size_t offset) override {
@@ -260,12 +264,15 @@ class CudaDriver final : public Driver {
       places.push_back(const_cast<std::byte*>(argument.data()));
     const InContext here(context_);
     checked(cu().launch, static_cast<CUfunction>(kernel), groups, 1, 1, group_size, 1, 1, 0,
-            queue_.for_work(), places.data(), nullptr);
+            queue_.for_work({std::bit_cast<intptr_t>(kernel)}), places.data(), nullptr);
   }
 
   void multiply(const BlasProduct& product) override {
     const InContext here(context_);
-    queue_.for_work();
+    queue_.for_work({1, size_of(product.dtype), product.m, product.n, product.k, product.count,
+                     product.adds, tf32_allowed});
+    for (const BlasMatrix& x : {product.a, product.b, product.c})
+      queue_.for_work({x.offset % 64, x.leading, x.step, x.transposed});
     checked(blas_.set_math, handle_,
             tf32_allowed ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH);
     dispatch_floating(product.dtype, [&]<class T>() {

@@ -18,7 +18,10 @@ Library load_toolkit_library(std::string_view name, int major) {
     for (const std::string& folder : {std::string(), root + "/lib64/", root + "/lib/"})
       files.push_back(fmt::format("{}lib{}.so.{}", folder, name, version));
   }
-  return {files, "Install the CUDA toolkit, 12 or later, and name its folder in CUDA_HOME"};
+  return {files,
+          fmt::format("This driver and card need the CUDA toolkit {}{}, and cannot use a later "
+                      "one. Install it, and name its folder in CUDA_HOME",
+                      major > oldest ? "12 to " : "", major)};
 }
 
 struct CudaCompiler::Functions {

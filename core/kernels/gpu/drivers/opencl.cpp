@@ -45,8 +45,11 @@ struct OpenCl {
 
 struct ClBlast {
   Library library{{"libclblast.so.1", "libclblast.so"}, "Install CLBlast: libclblast1 on Debian"};
-  Import<decltype(CLBlastSgemmStridedBatched)> floats{library, "CLBlastSgemmStridedBatched"};
-  Import<decltype(CLBlastDgemmStridedBatched)> doubles{library, "CLBlastDgemmStridedBatched"};
+  Import<decltype(CLBlastSgemm)> floats{library, "CLBlastSgemm"};
+  Import<decltype(CLBlastDgemm)> doubles{library, "CLBlastDgemm"};
+  // Not the strided ones, which lose offsets and strides once the sizes are whole tiles.
+  Import<decltype(CLBlastSgemmBatched)> stacked_floats{library, "CLBlastSgemmBatched"};
+  Import<decltype(CLBlastDgemmBatched)> stacked_doubles{library, "CLBlastDgemmBatched"};
 };
 
 // Both outlive the destructors of statics, some of which may free tensors.
@@ -189,19 +192,9 @@ class OpenClDriver final : public Driver {
   }
 
   void multiply(const BlasProduct& product) override {
-    const auto& [dtype, m, n, k, count, a, b, c, adds] = product;
-    const auto turn = [](const BlasMatrix& x) {
-      return x.transposed ? CLBlastTransposeYes : CLBlastTransposeNo;
-    };
-    const auto memory = [](const BlasMatrix& x) { return static_cast<cl_mem>(x.buffer); };
-    const auto gemm = [&](const auto& function) {
-      cl_checked(function, CLBlastLayoutColMajor, turn(a), turn(b), m, n, k, 1, memory(a), a.offset,
-                 a.leading, a.step, memory(b), b.offset, b.leading, b.step, adds ? 1 : 0, memory(c),
-                 c.offset, c.leading, c.step, count, &queue_, nullptr);
-    };
-    dispatch_floating(dtype, [&]<class T>() {
-      sizeof(T) == 4 ? gemm(clblast().floats) : gemm(clblast().doubles);
-    });
+    if (product.dtype == DType::f32)
+      return gemm<float>(product, clblast().floats, clblast().stacked_floats);
+    gemm<double>(product, clblast().doubles, clblast().stacked_doubles);
   }
 
   void wait() override { cl_checked(cl().finish, queue_); }
@@ -215,6 +208,33 @@ class OpenClDriver final : public Driver {
   }
 
  private:
+  template <class T>
+  void gemm(const BlasProduct& product, const auto& single, const auto& stacked) {
+    const auto& [dtype, m, n, k, count, a, b, c, adds] = product;
+    const auto turn = [](const BlasMatrix& x) {
+      return x.transposed ? CLBlastTransposeYes : CLBlastTransposeNo;
+    };
+    const auto memory = [](const BlasMatrix& x) { return static_cast<cl_mem>(x.buffer); };
+    const auto starts = [&](const BlasMatrix& x, int64_t rows, int64_t columns) {
+      std::vector<size_t> all(product.count);
+      for (int64_t i = 0; i < product.count; ++i) all[i] = x.offset + i * x.step;
+      if (all.back() + x.leading * (x.transposed ? rows : columns) > INT32_MAX)
+        throw DeviceError(
+            "matmul: CLBlast reaches only the first 2^31 elements of a tensor's memory");
+      return all;
+    };
+    const std::array offsets = {starts(a, m, k), starts(b, k, n), starts(c, m, n)};
+    const std::vector<T> ones(count, 1), kept(count, adds ? 1 : 0);
+    if (count == 1) {
+      return cl_checked(single, CLBlastLayoutColMajor, turn(a), turn(b), m, n, k, ones[0],
+                        memory(a), a.offset, a.leading, memory(b), b.offset, b.leading, kept[0],
+                        memory(c), c.offset, c.leading, &queue_, nullptr);
+    }
+    cl_checked(stacked, CLBlastLayoutColMajor, turn(a), turn(b), m, n, k, ones.data(), memory(a),
+               offsets[0].data(), a.leading, memory(b), offsets[1].data(), b.leading, kept.data(),
+               memory(c), offsets[2].data(), c.leading, count, &queue_, nullptr);
+  }
+
   Owned<cl_program> built(cl_program handle) const {
     Owned<cl_program> program(handle, cl().release_program.call);
     const cl_int status = cl().build.call(handle, 1, &device_, options_.c_str(), nullptr, nullptr);
@@ -260,9 +280,9 @@ std::vector<Item> listed(const Import<Function>& function, Args... arguments) {
 
 }  // namespace
 
-// The GPUs come first.
 }  // namespace gpu
 
+// The GPUs come first.
 std::vector<DeviceOffer> find_opencl_devices() {
   using namespace gpu;
   std::vector<DeviceOffer> offers;

@@ -110,7 +110,9 @@ class GroupPrinter {
                                      : reducer == Reducer::product ? "times"
                                                                    : "plus";
     const std::string term = fmt::format("v{0} = {1}(v{0}, {2});", value, combine,
-                                         reducer == Reducer::dot ? "x0 * x1" : "x0");
+                                         reducer == Reducer::dot     ? "x0 * x1"
+                                         : reducer == Reducer::chain ? "x0 == (A)0 ? (A)0 : x0 * x1"
+                                                                     : "x0");
     return fmt::format("A v{0} = (A){1}; ALONG_ROW {{ {2}{3}}} FOLD(v{0}, {4}) ", value,
                        print_identity(reducer, dtype_),
                        wide_definitions({node.arguments.data(), node.arguments.size()}),

@@ -68,6 +68,10 @@ Variant seeking(Reducer max_or_min, DType dtype) {
 }  // namespace
 
 void run(Gpu& gpu, const Reduce& instruction, Operands inputs, Operands outputs) {
+  if (instruction.reducer == Reducer::chain) {
+    const Array terms = map(Formula::chain, *inputs[0], *inputs[1]);
+    return run(gpu, Reduce{Reducer::sum, instruction.shape, instruction.order}, {&terms}, outputs);
+  }
   const Division division(instruction.shape, outputs[0]->shape(), instruction.order);
   reduce_in_parts(
       gpu, instruction.reducer, *outputs[0], division.terms.numel(), division.along,

@@ -11,15 +11,17 @@ KERNEL normalize_rows(DENSE(T, y), DENSE(T, statistics), DENSE(const T, x), DENS
   START(x);
   START(weight);
   START(bias);
+  A shrink = 1;  // so that no sum overflows
+  for (i64 i = 1; i < n; i *= 2) shrink /= 2;
   FOR_EACH_TURN(turn, rows) {
     const i64 row = turn + team_of(teams);
     const i64 end = row < rows ? (row + 1) * n : 0;
     A sum = 0;
-    if (centred) FOR_ROW(i) sum += x[i];
-    const A mean = MEAN_OF_TEAM(sum);
+    if (centred) FOR_ROW(i) sum += x[i] * shrink;
+    const A mean = MEAN_OF_TEAM(sum) / shrink;
     sum = 0;
-    if (centred) FOR_ROW(i) sum += x[i] - mean;
-    const A leftover = MEAN_OF_TEAM(sum);
+    if (centred) FOR_ROW(i) sum += (x[i] - mean) * shrink;
+    const A leftover = MEAN_OF_TEAM(sum) / shrink;
     sum = 0;
     FOR_ROW(i) sum += (x[i] - mean - leftover) * (x[i] - mean - leftover);
     // Where the squares have left their range, they are summed again in another unit.

@@ -34,8 +34,13 @@ Term floored_quotient(const Term& a, const Term& b) {
 
 Term product(Call& call) {
   const Term a = operand(call, 0), b = operand(call, 1);
+  if (call.settings() > 1 && call.flag(1)) return by_formula(Formula::chain, {a, b});
   const bool weighs = call.settings() > 0 && call.flag(0);
   return weighs ? choice(is_equal(b, 0), 0, a * b) : a * b;
+}
+
+Term quotient_of(Call& call) {
+  return call.flag(0) ? by_formula(Formula::chain_divide, operands(call)) : namesake(call);
 }
 
 Term clamped(Call& call) {
@@ -75,9 +80,9 @@ std::vector<Form> elementwise_forms() {
   return {
       {{"Cast", "Transfer", "Clone", "Contiguous", "Detach", "WithLod"},
        [](Call& call) { return call.in(0); }},
-      {{"Neg",   "Abs",     "Sign",     "Exp",  "Log",  "Sqrt", "Erf",  "Sin",   "Cos",
-        "Tan",   "Asin",    "Acos",     "Atan", "Sinh", "Cosh", "Tanh", "Asinh", "Acosh",
-        "Atanh", "Sigmoid", "Softplus", "Add",  "Sub",  "Div",  "Pow"},
+      {{"Neg",   "Abs",   "Sign",  "Exp",     "Log",      "Sqrt", "Erf",  "Sin",
+        "Cos",   "Tan",   "Asin",  "Acos",    "Atan",     "Sinh", "Cosh", "Tanh",
+        "Asinh", "Acosh", "Atanh", "Sigmoid", "Softplus", "Add",  "Sub",  "Pow"},
        namesake},
       {{"Floor", "Ceil", "Round"},
        [](Call& call) { return is_floating(call.dtype()) ? namesake(call) : call.in(0); }},
@@ -92,6 +97,7 @@ std::vector<Form> elementwise_forms() {
       from_table("TanhGradient", Formula::tanh_backward),
 
       {{"Mul"}, product},
+      {{"Div"}, quotient_of},
       binary({"Accumulate"}, [](X a, X b) { return a + b; }),
       binary({"Maximum", "ClampMin"}, [](X a, X b) { return node("Max", {a, b}); }),
       binary({"Minimum", "ClampMax"}, [](X a, X b) { return node("Min", {a, b}); }),

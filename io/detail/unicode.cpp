@@ -1,8 +1,5 @@
-#include <spool/core/base/error.h>
-#include <spool/models/text/detail/unicode.h>
+#include <spool/io/detail/unicode.h>
 
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
 #include <utf8proc.h>
 
 #include <algorithm>
@@ -12,14 +9,8 @@
 namespace spool::detail {
 namespace {
 
-const uint8_t* bytes_of(std::string_view text) {
+const uint8_t* utf8_of(std::string_view text) {
   return reinterpret_cast<const uint8_t*>(text.data());
-}
-
-std::string pcre_message(int code) {
-  std::array<uint8_t, 256> text{};
-  pcre2_get_error_message(code, text.data(), text.size());
-  return reinterpret_cast<const char*>(text.data());
 }
 
 int combining_class(int32_t character) { return utf8proc_get_property(character)->combining_class; }
@@ -38,7 +29,7 @@ size_t valid_length(std::string_view bytes) {
   size_t length = 0;
   for (int32_t character = 0; length < bytes.size();) {
     const auto size =
-        utf8proc_iterate(bytes_of(bytes) + length, std::ssize(bytes) - length, &character);
+        utf8proc_iterate(utf8_of(bytes) + length, std::ssize(bytes) - length, &character);
     if (size <= 0) break;
     length += size;
   }
@@ -68,7 +59,7 @@ std::string made_valid(std::string_view bytes) {
 
 char32_t take_character(std::string_view& text) {
   int32_t character = 0;
-  text.remove_prefix(utf8proc_iterate(bytes_of(text), std::ssize(text), &character));
+  text.remove_prefix(utf8proc_iterate(utf8_of(text), std::ssize(text), &character));
   return character;
 }
 
@@ -111,62 +102,6 @@ std::string lowercased(std::string_view text) {
     if (character == U'\u0130') result += "\u0307";  // the one capital that becomes two
   }
   return result;
-}
-
-Pattern::Pattern(std::string_view expression) {
-  // PCRE2's own \s takes U+180E as well.
-  std::string own;
-  for (size_t i = 0; i < expression.size(); ++i) {
-    const std::string_view item = expression.substr(i, expression[i] == '\\' ? 2 : 1);
-    own += item == "\\s" ? "\\p{White_Space}" : item == "\\S" ? "\\P{White_Space}" : item;
-    i += item.size() - 1;
-  }
-  int error = 0;
-  size_t place = 0;
-  pcre2_code* code = pcre2_compile(
-      bytes_of(own), own.size(), PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C,
-      &error, &place, nullptr);
-  if (!code) throw ValueError("is no regular expression: {}", pcre_message(error));
-  code_ = std::shared_ptr<pcre2_code>(code, pcre2_code_free);
-  pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);
-}
-
-Pattern Pattern::literal(std::string_view text) {
-  std::string expression;
-  while (!text.empty())
-    expression += fmt::format("\\x{{{:x}}}", static_cast<uint32_t>(take_character(text)));
-  return Pattern(expression);
-}
-
-void Pattern::split(std::string_view text, FunctionRef<void(std::string_view, bool)> visit) const {
-  const std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match(
-      pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
-  if (!match) throw std::bad_alloc();
-  for (size_t done = 0; done < text.size();) {
-    const int status =
-        pcre2_match(static_cast<pcre2_code*>(code_.get()), bytes_of(text), text.size(), done,
-                    PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, match.get(), nullptr);
-    if (status == PCRE2_ERROR_NOMATCH) return visit(text.substr(done), false);
-    if (status < 0)
-      throw ValueError("Tokenizer: a pattern fails on this text: {}", pcre_message(status));
-    const size_t* ends = pcre2_get_ovector_pointer(match.get());
-    if (ends[0] > done) visit(text.substr(done, ends[0] - done), false);
-    visit(text.substr(ends[0], ends[1] - ends[0]), true);
-    done = ends[1];
-  }
-}
-
-std::string Pattern::replaced(std::string_view text, std::string_view replacement) const {
-  std::string result;
-  split(text,
-        [&](std::string_view piece, bool matches) { result += matches ? replacement : piece; });
-  return result;
-}
-
-bool Pattern::is_found_in(std::string_view text) const {
-  bool found = false;
-  split(text, [&](std::string_view /*piece*/, bool matches) { found |= matches; });
-  return found;
 }
 
 }  // namespace spool::detail
