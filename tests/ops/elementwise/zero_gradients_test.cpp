@@ -51,6 +51,10 @@ TEST_CASE("a broadcast product's sums leave out the terms whose gradient is zero
         weights_slope,
         {where(used, clean, NAN).set_requires_grad(), variable(part, DType::f32), used},
         sum_to(clean, part));
+
+    const Inputs in = {variable(whole), full(part, NAN, DType::f64).set_requires_grad()};
+    const Tensor nothing = zeros(whole, DType::f64);
+    CHECK(near(grad(in[0] * in[1], in, {.seed = nothing})[0], nothing));
   }
 }
 

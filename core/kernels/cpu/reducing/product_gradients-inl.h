@@ -45,13 +45,13 @@ struct BothGradients {
       V last = hn::Zero(tag);
       if (n % lanes<T> != 0) {
         const V g = load_last(grad, n);
-        last = Fresh ? chain(g, y) : load_last(dx, n) + chain(g, y);
+        last = Fresh ? g * y : load_last(dx, n) + g * y;
         sums[3] = leftover_lanes(chain(g, load_last(x, n)), sums[3], n);
       }
       const auto step = [&](int64_t i, V& sum) HWY_ATTR {
         const V g = load(grad + i);
         sum = add_chain(g, load(x + i), sum);
-        store(add(tag, dx + i, chain(g, y)), dx + i);
+        store(add(tag, dx + i, g * y), dx + i);
       };
       int64_t i = 0;
       for (; i + 4 * lanes<T> <= n; i += 4 * lanes<T>) {
@@ -76,14 +76,14 @@ struct BothGradients {
       const T* grad = planes[2].template row<T>(row);
       const T* x = planes[3].template row<T>(row);
       const T* y = planes[4].template row<T>(row);
-      const V term = chain(load_last(grad, n), load_last(y, n));
+      const V term = load_last(grad, n) * load_last(y, n);
       const V last_dx = Fresh ? term : load_last(dx, n) + term;
       const V last_dy = add_chain(load_last(grad, n), load_last(x, n), load_last(dy, n));
 #pragma GCC unroll 2
       for (int64_t i = 0; i < n - lanes<T>; i += lanes<T>) {
         const V g = load(grad + i);
         store(add_chain(g, load(x + i), load(dy + i)), dy + i);
-        store(add(Tag<T>(), dx + i, chain(g, load(y + i))), dx + i);
+        store(add(Tag<T>(), dx + i, g * load(y + i)), dx + i);
       }
       store_last(last_dx, dx, n);
       store_last(last_dy, dy, n);
@@ -100,7 +100,7 @@ struct BothGradients {
       const auto g = hn::LoadU(D(), grad + first);
       sum =
           sum + chain(g, hn::LoadU(D(), x + first));  // a fused one would take longer in the chain
-      return {first, add(D(), dx + first, chain(g, y))};
+      return {first, add(D(), dx + first, g * y)};
     }
 
     int64_t first;
@@ -196,6 +196,11 @@ void run_in_vectors(const ProductGradients& instruction, Operands inputs, Operan
   const std::array sums = {outputs[swapped ? 1 : 0], outputs[swapped ? 0 : 1]};
   Loop loop(grad.shape(), order, *sums[0], {sums[1], &grad, &x, &y});
   if (!suits_one_pass(loop)) return decompose(instruction, inputs, outputs);
+  // The kernels keep a zero gradient from x, and count on a finite y.
+  const Array total_of_y = reduce(Reducer::sum, y, {});
+  if (!dispatch_floating(y.dtype(),
+                         [&]<class T>() { return std::isfinite(*total_of_y.data<T>()); }))
+    return decompose(instruction, inputs, outputs);
 
   // As in reduce(), the boxes that meet in an element each add to a copy of their own.
   const Extents box = choose_box_for_both(loop);

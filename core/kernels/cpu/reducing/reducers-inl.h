@@ -232,22 +232,51 @@ void sum_slab(const Slab& slab) {
   Reduction<Reducer::sum, T, Along::dense, Along::dense, 0>::run(slab);
 }
 
-template <Reducer Kind, class T>
+template <class T>
 void dot_slab(const Slab& slab) {
   using enum Along;
   if (slab.planes[1].column_stride == 0)
-    return Reduction<Kind, T, constant, either, 0, 1>::run(slab);
+    return Reduction<Reducer::sum, T, constant, either, 0, 1>::run(slab);
   if (slab.planes[2].column_stride == 0)
-    return Reduction<Kind, T, dense, constant, 0, 1>::run(slab);
-  Reduction<Kind, T, dense, dense, 0, 1>::run(slab);
+    return Reduction<Reducer::sum, T, dense, constant, 0, 1>::run(slab);
+  Reduction<Reducer::sum, T, dense, dense, 0, 1>::run(slab);
+}
+
+// A plain dot is quicker, and gives the same unless it gives a NaN. So where the outputs are few
+// enough to be put back, that is tried first.
+template <class T>
+void chain_slab(const Slab& slab) {
+  const Plane& out = slab.planes[0];
+  const int64_t rows = out.row_stride == 0 ? 1 : slab.rows;
+  const int64_t columns = out.column_stride == 0 ? 1 : slab.columns;
+  std::array<T, 1024> before;
+  if (rows * columns <= std::min(std::ssize(before), slab.rows * slab.columns / 32)) {
+    const auto for_each_output = [&](const auto& visit) {
+      for (int64_t row = 0; row < rows; ++row) {
+        for (int64_t i = 0; i < columns; ++i) visit(out.row<T>(row)[i], before[row * columns + i]);
+      }
+    };
+    for_each_output([](T now, T& kept) { kept = now; });
+    dot_slab<T>(slab);
+    bool has_nan = false;
+    for_each_output([&](T now, T /*kept*/) { has_nan |= std::isnan(now); });
+    if (!has_nan) return;
+    for_each_output([](T& now, T kept) { now = kept; });
+  }
+  using enum Along;
+  if (slab.planes[1].column_stride == 0)
+    return Reduction<Reducer::chain, T, constant, either, 0, 1>::run(slab);
+  if (slab.planes[2].column_stride == 0)
+    return Reduction<Reducer::chain, T, dense, constant, 0, 1>::run(slab);
+  Reduction<Reducer::chain, T, dense, dense, 0, 1>::run(slab);
 }
 
 template <class T>
 SlabKernel find_kernel(Reducer reducer) {
   switch (reducer) {
     case Reducer::sum: return sum_slab<T>;
-    case Reducer::dot: return dot_slab<Reducer::sum, T>;
-    case Reducer::chain: return dot_slab<Reducer::chain, T>;
+    case Reducer::dot: return dot_slab<T>;
+    case Reducer::chain: return chain_slab<T>;
     case Reducer::product: return of_any_rows<Reducer::product, T>;
     case Reducer::max: return of_any_rows<Reducer::max, T>;
     case Reducer::min: return of_any_rows<Reducer::min, T>;
