@@ -55,7 +55,8 @@ if [[ ${1-} != --all ]] && git diff --quiet "$linted" -- .clang-tidy 2>/dev/null
   ((${#units[@]})) || exit 0
 fi
 
-# The commands are GCC's, so they lack what cmake/development.cmake tells Clang.
+# The commands are GCC's, so they lack what cmake/development.cmake tells Clang, and have a flag that it lacks.
+sed -i 's/ -femit-class-debug-always//' build/lint/compile_commands.json
 run-clang-tidy-19 -p build/lint -j "$(nproc)" -quiet -extra-arg=-Wno-unknown-warning-option \
   -extra-arg=-Wno-deprecated-declarations "${units[@]}" 2>&1 | { grep -vE 'warnings? generated|^$' || true; }
 

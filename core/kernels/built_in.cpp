@@ -3,8 +3,7 @@
 #include <spool/core/kernels/backend.h>
 #include <spool/core/kernels/cpu/vectors.h>
 
-namespace spool::detail::kernels {
-namespace cpu {
+namespace spool::detail::kernels::cpu {
 
 extern const VectorKernels *const avx512, *const avx2, *const baseline;
 
@@ -13,7 +12,9 @@ std::span<const VectorKernels* const> built_vector_kernels() {
   return all;
 }
 
-}  // namespace cpu
+}  // namespace spool::detail::kernels::cpu
+
+namespace spool::detail::kernels {
 
 #ifndef SPOOL_WITH_CUDA
 std::vector<DeviceOffer> find_cuda_devices() {

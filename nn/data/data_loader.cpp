@@ -282,6 +282,7 @@ std::vector<Tensor> Batcher::fetch_from_dataset() try {
   };
   if (options_.workers == 0) return make(batch_, false);
   const int64_t depth = std::min(options_.prefetch, size()) * options_.workers;
+  // NOLINTNEXTLINE(modernize-make-shared): that takes no deleter
   prefetcher_.running.reset(new detail::Prefetcher(make, batch_, size(), options_.workers, depth),
                             [](const detail::Prefetcher* own) {
                               if (!own->is_inherited()) delete own;

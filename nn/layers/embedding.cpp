@@ -24,7 +24,7 @@ Embedding::Embedding(int64_t count, int64_t features, EmbeddingOptions options)
 
 Tensor Embedding::forward(const Tensor& ids) {
   require_not_moved();
-  const LowRank* update = transform_of<LowRank>(weight);
+  const auto* update = transform_of<LowRank>(weight);
   if (!update) return embedding(value_of(weight), ids, options_);
   const Tensor added = matmul(embedding(update->b, ids, options_) * update->scale, update->a);
   return embedding(weight, ids, options_) + cast(added, weight.dtype());

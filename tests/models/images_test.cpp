@@ -83,7 +83,7 @@ TEST_CASE("a picture is turned upright by its XMP") {
   models::save_image(folder.path("a.jpg"), zeros({3, 8, 16}, DType::u8));
   for (const char* tag :
        {"<x tiff:Orientation=\"6\"/>", "<tiff:Orientation>8</tiff:Orientation>"}) {
-    const std::string data = std::string("http://ns.adobe.com/xap/1.0/", 29) + tag;
+    const std::string data = std::string("http://ns.adobe.com/xap/1.0/") + '\0' + tag;
     const std::string marker =
         std::string("\xFF\xE1\0", 3) + static_cast<char>(data.size() + 2) + data;
     const std::string path =

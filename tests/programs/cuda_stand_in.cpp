@@ -42,7 +42,8 @@ CUresult make(Handle* handle) {
 
 void require_within(CUdeviceptr address, size_t bytes) {
   auto block = blocks.upper_bound(address);
-  require(block-- != blocks.begin() && address + bytes <= block->first + block->second,
+  require(block != blocks.begin() &&
+              address + bytes <= std::prev(block)->first + std::prev(block)->second,
           "memory lies inside one allocation");
 }
 

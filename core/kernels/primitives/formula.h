@@ -213,8 +213,10 @@ struct Entry {
 /// Calls `visit` with the formula's Entry.
 template <class V>
 auto visit_formula(Formula formula, const auto& visit) {
+  // NOLINTBEGIN(bugprone-macro-parentheses): a template's name takes none
 #define SPOOL_WORD(name) \
   if (formula == Formula::name) return visit(Entry<Formula::name, name<V>>());
+  // NOLINTEND(bugprone-macro-parentheses)
 #define SPOOL_TABLE(name) \
   if (formula == Formula::name) return visit(Entry<Formula::name, Formulas<V>::name>());
   SPOOL_FORMULAS(SPOOL_WORD, SPOOL_TABLE)

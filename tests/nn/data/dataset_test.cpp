@@ -197,7 +197,9 @@ TEST_CASE("a forked child goes on with a loader that has workers") {
     nn::DataLoader loader(Counting(), {.batch_size = 2, .workers = 2});
     for (const auto& [x] : loader) {
       total += sum(x).item<double>();
-      if (child == -1 && (child = fork()) == 0) alarm(20);
+      if (child != -1) continue;
+      child = fork();
+      if (child == 0) alarm(20);
     }
   }
   if (child == 0) _exit(total == 780 ? 0 : 1);

@@ -143,7 +143,8 @@ void step_bidiagonal(Diagonals& b, int64_t first, int64_t last, Matrix<double> u
 
 // For `wide` of [n, m] with n <= m, which is used up. The rows of u have m elements and those of v
 // have n, and wide is v' s u.
-void decompose_wide(MatrixPart wide, double scale, MatrixPart u, double* values, MatrixPart v) {
+void decompose_wide(const MatrixPart& wide, double scale, MatrixPart u, double* values,
+                    MatrixPart v) {
   const int64_t n = wide.rows();
   const int64_t m = wide.cols();
   const Matrix<double> a = rows_of(wide);
@@ -181,7 +182,7 @@ void decompose_wide(MatrixPart wide, double scale, MatrixPart u, double* values,
   reflect_back(across, rows_of(v), n);
 }
 
-void decompose_symmetric(MatrixPart matrix, double scale, double* values, MatrixPart basis) {
+void decompose_symmetric(const MatrixPart& matrix, double scale, double* values, MatrixPart basis) {
   const int64_t n = matrix.rows();
   const Matrix<double> a = rows_of(matrix);
   Diagonals t(n);
@@ -214,7 +215,7 @@ void decompose_symmetric(MatrixPart matrix, double scale, double* values, Matrix
 }
 
 // The rows of `columns` are a matrix's columns. They become r's, and the rows of q are q's columns.
-void orthogonalize_rows(MatrixPart columns, MatrixPart q) {
+void orthogonalize_rows(const MatrixPart& columns, MatrixPart q) {
   const Matrix<double> a = rows_of(columns);
   std::vector<Reflection> reflections;
   for (int64_t top = 0; top < columns.rows(); top += reflected_rows) {

@@ -12,7 +12,7 @@ namespace spool::detail::kernels::cpu::HWY_NAMESPACE {
 
 /// The vectors across the widest register block, whose sums take up three quarters of the
 /// registers.
-inline constexpr int panel_vectors = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 4 : 2;
+inline constexpr int panel_vectors = (HWY_TARGET & (HWY_AVX3 | HWY_NEON)) != 0 ? 4 : 2;
 
 /// The columns that a product works on at once.
 template <class T>
