@@ -7,8 +7,7 @@ void Tensor::backward() const { backward({}); }
 
 void Tensor::backward(const BackwardOptions& options) const {
   detail::Pass pass("backward", *this, options);
-  while (pass.advance()) {
-  }
+  pass.run_through();
 }
 
 std::vector<Tensor> grad(const Tensor& y, const Inputs& inputs, const BackwardOptions& options) {

@@ -35,8 +35,8 @@ uint64_t Node::tick() { return tape_clock.fetch_add(1, std::memory_order_relaxed
 
 uint64_t Node::now() { return tape_clock.load(std::memory_order_relaxed); }
 
-void Node::add_output(Ref<Node>& node, const Tensor& tensor, int viewed_input, bool hands_over) {
-  node->outputs.emplace_back(tensor, viewed_input);
+void Node::add_output(Ref<Node>& node, const Tensor& tensor, bool hands_over) {
+  node->outputs.emplace_back(tensor);
   if (!is_floating(tensor.dtype())) return;
   TensorImpl& impl = tensor.impl();
   impl.edge.output = static_cast<uint32_t>(node->outputs.size() - 1);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spool/autograd/inputs.h>
+#include <spool/autograd/saved_value.h>
 
 #include <cstdint>
 #include <string>
@@ -20,28 +21,25 @@ class Node : public Counted {
  public:
   /// All that the engine needs to know of a result, in order to check and label its gradient.
   struct Output {
-    Output(const Tensor& tensor, int viewed)
+    explicit Output(const Tensor& tensor)
         : shape(tensor.shape()),
           lod(tensor.lod()),
           dtype(tensor.dtype()),
-          device(tensor.device()),
-          viewed_input(viewed) {}
+          device(tensor.device()) {}
 
     Shape shape;
     Lod lod;
     Ref<Notes> notes;
     DType dtype;
     Device device;
-    int viewed_input;  ///< the input whose elements it shows, or -1
   };
 
-  struct Saved {
+  /// An output is held without its node, which would be a cycle.
+  struct Saved : SavedValue {
     enum class Role : uint8_t { input, output, constant, intermediate };
 
-    Saved(Tensor tensor, Role first_guess) : value(std::move(tensor)), role(first_guess) {}
+    Saved(Tensor value, Role first_guess) : SavedValue(std::move(value)), role(first_guess) {}
 
-    Tensor value;  ///< an output is held without its node, which would be a cycle
-    uint64_t version = 0;
     uint32_t output = 0;
     Role role;
   };
@@ -63,8 +61,7 @@ class Node : public Counted {
   static uint64_t tick();
   /// Makes `tensor`, a handle that nobody else holds, the node's next output. With `hands_over`, it
   /// may take the caller's reference, which saves two atomic writes.
-  static void add_output(Ref<Node>& node, const Tensor& tensor, int viewed_input = -1,
-                         bool hands_over = false);
+  static void add_output(Ref<Node>& node, const Tensor& tensor, bool hands_over = false);
   void free_saved();
 
   SmallVector<Edge, 2> edges;  ///< one for each input; none if the call was not recorded
@@ -96,26 +93,28 @@ class Node : public Counted {
 
 /// The edge that leads to `tensor`: empty unless it requires a gradient.
 inline Edge edge_to(const Tensor& tensor) {
-  TensorImpl& impl = tensor.impl();
-  const auto& [node, leaf, output, overwritten] = impl.edge;
-  if (!node)
-    return {.node = {}, .leaf = leaf || !impl.requires_grad ? leaf : Ref<TensorImpl>::share(impl)};
-  const uint64_t written = impl.array.storage().overwritten_at.load(std::memory_order_relaxed);
-  return {node, {}, output, overwritten || (written != 0 && written > node->sequence)};
+  TensorImpl& impl = tensor.on_tape();
+  if (impl.edge || !impl.requires_grad) return impl.edge;
+  return {.node = {}, .leaf = Ref<TensorImpl>::share(impl)};
 }
 
 /// A new handle whose gradient goes along `edge`.
 Tensor attach(Array values, Lod lod, Edge edge);
+
+/// A tensor as it is when it stands for no other.
+inline const TensorImpl& itself(const TensorImpl& impl) {
+  return impl.original ? *impl.original : impl;
+}
 
 // What lies at the end of an edge that is not empty.
 inline const Shape& shape_of(const Edge& edge) {
   return edge.node ? edge.node->outputs[edge.output].shape : edge.leaf->array.shape();
 }
 inline DType dtype_at(const Edge& edge) {
-  return edge.node ? edge.node->outputs[edge.output].dtype : edge.leaf->array.dtype();
+  return edge.node ? edge.node->outputs[edge.output].dtype : itself(*edge.leaf).array.dtype();
 }
 inline Device device_at(const Edge& edge) {
-  return edge.node ? edge.node->outputs[edge.output].device : edge.leaf->array.device();
+  return edge.node ? edge.node->outputs[edge.output].device : itself(*edge.leaf).array.device();
 }
 
 inline const Lod& lod_of(const Edge& edge) {

@@ -36,6 +36,7 @@ class Observer : Pinned {
   explicit Observer(bool reads_values = true);
   virtual ~Observer();
 
+  virtual void before_forward(Node& /*node*/, const Inputs& /*inputs*/) {}
   /// `in_backward` marks the ops of a backward pass that creates a graph.
   virtual void after_forward(Node& /*node*/, const Call& /*call*/, bool /*in_backward*/) {}
   virtual void after_backward(Node& /*node*/, const TensorList& /*grad_outputs*/,

@@ -1,3 +1,4 @@
+#include <spool/autograd/detail/pass.h>
 #include <spool/autograd/operator.h>
 #include <spool/autograd/state.h>
 #include <spool/core/broadcast.h>
@@ -35,20 +36,25 @@ Tensor OperatorBase::saved(size_t index) const {
     refuse_use(*this, "{}: backward asks for saved({}), but forward saved {} tensors", index,
                node_->saved.size());
   }
-  const auto& [value, version, output, role] = node_->saved[index];
+  const Node::Saved& entry = node_->saved[index];
+  const Role role = entry.role;
+  Tensor value = entry.tensor;
   if (!value.defined()) return value;
-  if (value.array().storage().version() != version) {
-    refuse_use(*this,
-               "{}: the tensor of shape {} that it saved for backward has been written to "
-               "since. Write after the backward pass, or into a clone().",
-               value.shape());
+  // With recording on, a write to the handle would give it another edge.
+  const bool may_move = is_grad_enabled() && !value.impl().has_trained;
+  if (!entry.is_current() || value.impl().original || may_move) {
+    const Frame* frame = frame_of(node_);
+    value = entry.restored(frame ? &frame->pass->rewinds() : nullptr);
   }
-  // Reading it here is not the program reading a handle that `+=` has left behind.
-  if (value.impl().left_behind_by.load(std::memory_order_relaxed)) [[unlikely]]
-    return attach(value.array(), value.lod(), edge_to(value));
+  if (!value.defined()) {
+    refuse_use(*this,
+               "{}: the tensor of shape {} that it saved for backward has been written to since, "
+               "under NoGrad or by an optimizer. Write after the backward pass, or into a clone().",
+               entry.tensor.shape());
+  }
   if (role == Role::input || role == Role::constant || !is_floating(value.dtype())) return value;
   if (role == Role::output && is_grad_enabled()) {
-    return attach(value.array(), value.lod(), {Ref<Node>::share(*node_), {}, output});
+    return attach(value.array(), value.lod(), {Ref<Node>::share(*node_), {}, entry.output});
   }
   if (Frame* frame = frame_of(node_)) frame->left_the_tape = true;
   return value;

@@ -26,7 +26,11 @@ class OperatorBase {
 
   /// Whether forward is given float16 and bfloat16 inputs as they are, as a view must be. If not,
   /// it gets them in float32, and its results are rounded afterwards.
-  virtual bool takes_16_bits() const { return false; }
+  virtual bool takes_16_bits() const { return is_view(); }
+
+  /// For the library's own views: the results show the first input's elements, and the gradient
+  /// only goes back to where they lie. Any other result that shows an input's is copied.
+  virtual bool is_view() const { return false; }
 
   /// What an exporter has to know of a built-in Operator. Any other is exported as the ops that its
   /// forward runs.
@@ -38,7 +42,8 @@ class OperatorBase {
   void save(const Tensor& tensor) { keep(tensor, Node::Saved::Role::intermediate); }
   /// Keeps a tensor whose derivative is zero, such as a mask.
   void save_constant(const Tensor& tensor) { keep(tensor, Node::Saved::Role::constant); }
-  /// The tensors in the order of their saving. Throws if one has been written to since.
+  /// The tensors in the order of their saving. Throws if one has been written to since, off the
+  /// tape.
   Tensor saved(size_t index) const;
 
   /// Whether backward has to return a gradient for this input. Forward may ask too.

@@ -18,19 +18,14 @@ size_t position_in(const TensorList& list, const Tensor& tensor) {
   return position;
 }
 
-// A handle that stays what it is now, and that the program does not share. The owner of borrowed
-// memory can change or free it without a new version, so that is copied.
-[[gnu::noinline]] Tensor pin(const Tensor& tensor) {
-  const Array& values = tensor.array();
-  return attach(values.storage().borrowed() ? kernels::clone_with_gaps(values) : values,
-                tensor.lod(), edge_to(tensor));
-}
-
 // Works out what each saved tensor is, now that the outputs are known.
 void seal_saved(Node& node, const Inputs& inputs, const TensorList& outputs) {
   node.saves = !node.saved.empty();
   size_t next_input = 0;  // a list that was saved in order needs no search
-  for (auto& [value, version, output, role] : node.saved) {
+  for (Node::Saved& entry : node.saved) {
+    Tensor& value = entry.tensor;
+    SavedRole& role = entry.role;
+    uint32_t& output = entry.output;
     if (!value.defined()) continue;
     if (role != SavedRole::constant) {
       const bool is_next = next_input < inputs.size() && inputs[next_input].is_same(value);
@@ -44,26 +39,26 @@ void seal_saved(Node& node, const Inputs& inputs, const TensorList& outputs) {
       }
     }
     if (role != SavedRole::input && value.requires_grad()) value = value.detach();
-    const TensorImpl& impl = value.impl();
-    if (impl.substituted || impl.retains_grad || impl.array.storage().borrowed())
-      value = pin(value);
-    version = value.array().storage().version();
+    entry.seal();
   }
 }
 
-// Forward may return one of its inputs, or a tensor that it saved or keeps. Returns the input that
-// the output is a view of, or -1.
-int make_fresh(Tensor& output, const Inputs& inputs) {
-  const TensorImpl& impl = output.impl();
-  if (!impl.has_one_owner() || impl.requires_grad || impl.notes) output = output.detach();
-  for (const Tensor& input : inputs) {
-    if (&input.array().storage() != &output.array().storage()) continue;
-    output.impl().is_view = true;
-    output.impl().is_picked = input.impl().is_picked;
-    return static_cast<int>(&input - inputs.begin());
+// Forward may return one of its inputs, a view of something, or a tensor that it keeps.
+void make_fresh(Tensor& output, Node& node, const Inputs& inputs, bool links_views) {
+  const auto is_shown = [&](const Tensor& input) {
+    return &input.array().storage() == &output.array().storage();
+  };
+  if (std::ranges::any_of(inputs, is_shown)) {
+    if (!node.op().is_view()) {
+      output = record_cast(output, output.dtype());
+    } else if (links_views) {
+      make_view_of(inputs[0], output);
+    }
+    return;
   }
-  output.impl().is_view = output.impl().is_picked = false;
-  return -1;
+  const TensorImpl& impl = output.impl();
+  if (!impl.has_one_owner() || impl.requires_grad || impl.notes || impl.base)
+    output = output.detach();
 }
 
 [[noreturn, gnu::noinline]] void refuse_undefined(Node& node, std::string_view what,
@@ -82,8 +77,8 @@ int make_fresh(Tensor& output, const Inputs& inputs) {
   bool on_cpu = !inputs.empty();
   for (const Tensor& input : inputs) {
     if (!input.defined()) refuse_undefined(node, "input", &input - inputs.begin());
-    TensorImpl& impl = input.impl();
-    note_read(impl);
+    TensorImpl& impl = input.on_tape();
+    show_to_capture(impl);
     recorded |= impl.requires_grad;
     if (!impl.array.device().is_cpu()) [[unlikely]]
       on_cpu = false;
@@ -95,14 +90,16 @@ int make_fresh(Tensor& output, const Inputs& inputs) {
     node.stamp();
   }
 
+  // Inside an Operator nothing is recorded on a base, which would only keep its memory in use.
+  const bool links_views = recording || !tape_state().in_operator;
   const StateScope inside({.recording = false, .in_operator = true});
   const UseDevice here(node.device);
   TensorList outputs = node.forward(inputs);
   seal_saved(node, inputs, outputs);
   for (Tensor& output : outputs) {
     if (!output.defined()) refuse_undefined(node, "output", &output - outputs.begin());
-    const int viewed = make_fresh(output, inputs);
-    if (recorded) Node::add_output(owner, output, viewed, &output == &outputs.back());
+    make_fresh(output, node, inputs, links_views);
+    if (recorded) Node::add_output(owner, output, &output == &outputs.back());
   }
   return outputs;
 }
@@ -111,6 +108,7 @@ int make_fresh(Tensor& output, const Inputs& inputs) {
   const Activity activity(node, Phase::forward);
   if (!values_are_watched()) return run_forward(Ref<Node>::share(node), inputs, state.recording);
   Call call{node.copy(), current_generator().state(), inputs, {}};
+  notify_observers([&](Observer& observer) { observer.before_forward(node, inputs); });
   call.outputs = run_forward(Ref<Node>::share(node), inputs, state.recording);
   notify_observers(
       [&](Observer& observer) { observer.after_forward(node, call, state.frame != nullptr); });

@@ -13,16 +13,21 @@ class Tensor;
 namespace spool::detail {
 
 class Node;
+class Pass;
 
 /// One running call of an Operator's backward. It belongs to the pass and not to the node, so
 /// passes may nest, interleave and share nodes.
 struct Frame {
   Node* node = nullptr;
+  Pass* pass = nullptr;
   SmallVector<Tensor*, 8> totals;  ///< where each input's gradient is summed; null if it needs none
   std::vector<std::vector<int>>* reduced_axes = nullptr;  ///< only where a Step is being built
-  bool unwatched =
-      false;              ///< no tool and no new graph will see its values, so memory may be reused
-  bool last_run = false;  ///< the pass will free the saved values
+  bool is_hidden = false;      ///< no tool will see its gradients, so they may be summed in place
+  bool unwatched = false;      ///< nor is a graph being created, so any memory may be reused
+  bool owns_gradient = false;  ///< the gradient that it is given is a total that nothing else has
+  bool took_gradient = false;  ///< and it writes to that
+  bool delivered = false;      ///< it has added the first input's gradient where that belongs
+  bool last_run = false;       ///< the pass will free the saved values
   bool left_the_tape = false;  ///< it used values whose own derivatives are unknown
 };
 

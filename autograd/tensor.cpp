@@ -23,7 +23,7 @@ namespace {
 
 // What a backward computes from raw elements is off the tape, and the engine has to know.
 void note_raw_read(const Tensor& tensor) {
-  detail::note_read(tensor.impl());
+  detail::show_to_capture(tensor.impl());
   detail::Frame* frame = detail::tape_state().frame;
   if (frame && tensor.requires_grad()) frame->left_the_tape = true;
 }
@@ -90,38 +90,9 @@ std::byte* Tensor::exposed(DType dtype, bool for_writing) const {
         op, shape(), Shape(strides()));
   }
   note_raw_read(*this);
-  if (for_writing) {
-    detail::require_not_picked(op, *this);
-    detail::begin_write(*this);
-  }
+  if (for_writing) detail::begin_raw_write(op, *this);
   return array().expose(for_writing);
 }
-
-void Tensor::assign(const Tensor& values) {
-  if (detail::transcribing()) {
-    detail::transcribe("Assign", {*this, values}, {}, [&] { return assign(values), *this; });
-    return;
-  }
-  Array source = values.array();
-  while (source.rank() > rank() && source.size(0) == 1) source = source.select(0, 0);
-  detail::check_writable("assign", *this, source.shape());
-  const bool rows_pair_up = values.rank() == rank() && !lod().empty() && !values.lod().empty() &&
-                            values.size(0) == size(0);
-  if (rows_pair_up && values.lod() != lod())
-    throw LodError("assign: the target has the LoD {}, but the values have {}", lod(),
-                   values.lod());
-  if (values.requires_grad() && is_grad_enabled()) {
-    detail::warn_once(
-        __builtin_return_address(0), "assign",
-        "is not recorded, so no gradient will reach its values through the target. If "
-        "that is meant, pass values.detach() or use NoGrad. The recorded form is put.");
-  }
-  detail::show_to_capture(values.impl());
-  detail::begin_write(*this);
-  kernels::copy(array(), detail::apart_from(array(), source));
-}
-
-void Tensor::assign(Scalar value) { assign(Tensor(kernels::number(value, array().dtype()))); }
 
 Tensor Tensor::set_requires_grad(bool on) {
   if (!is_leaf()) {
@@ -135,7 +106,8 @@ Tensor Tensor::set_requires_grad(bool on) {
   detail::show_to_capture(impl());
   notes_of(*this);  // now, so that passes on several threads need not race to make them
   impl().requires_grad = on;
-  impl().is_picked = false;  // a leaf of its own
+  impl().has_trained |= on;
+  if (on) impl().base = {};
   return *this;
 }
 
@@ -145,9 +117,8 @@ Tensor Tensor::detach() const {
   detail::show_to_capture(impl());
   Tensor result(array(), lod());
   result.impl().is_state = impl().is_state;
-  result.impl().is_picked = impl().is_picked;
   if (detail::tape_state().observers && requires_grad()) {
-    const detail::CallAddress call = __builtin_return_address(0);
+    const void* call = __builtin_return_address(0);
     detail::notify_observers([&](detail::Observer& each) { each.after_detach(result, call); });
   }
   return result;
@@ -158,7 +129,7 @@ Tensor Tensor::grad() const {
   const auto& notes = notes_slot(*this);
   if (!notes) return {};
   const std::scoped_lock lock(notes->grad_mutex);
-  return notes->grad;
+  return notes->dense_grad();
 }
 
 void Tensor::set_grad(const Tensor& grad) {
@@ -174,17 +145,12 @@ void Tensor::set_grad(const Tensor& grad) {
   note_grad(*this, false);
   Tensor own(Array(shape(), wide, device()), lod());
   kernels::copy(own.array(), grad.array());
-  detail::Notes& notes = notes_of(*this);
-  const std::scoped_lock lock(notes.grad_mutex);
-  std::swap(notes.grad, own);
+  notes_of(*this).replace_grad(std::move(own));
 }
 
 void Tensor::zero_grad() {
   note_grad(*this, false);
-  const auto& notes = notes_slot(*this);
-  if (!notes) return;
-  const std::scoped_lock lock(notes->grad_mutex);
-  notes->grad = Tensor();
+  if (const auto& notes = notes_slot(*this)) notes->replace_grad({});
 }
 
 Tensor Tensor::set_name(std::string name) const {
@@ -200,7 +166,7 @@ std::string Tensor::name() const {
 Tensor Tensor::retain_grad() const {
   require_tape("retain_grad", *this);
   notes_of(*this).retains_grad = true;
-  if (!is_leaf() && !impl().substituted) impl().retains_grad = true;
+  if (!is_leaf() && !impl().original) impl().retains_grad = true;
   return *this;
 }
 
@@ -224,7 +190,7 @@ std::string to_string(const Tensor& tensor, int precision) try {
     throw ValueError("to_string: the precision is {}; it must be in 0 .. 30", precision);
   }
   if (!tensor.defined()) return "tensor(undefined)";
-  detail::note_read(tensor.impl());
+  detail::show_to_capture(tensor.impl());
   std::string text = "tensor(";
   detail::Array values = kernels::move_to(tensor.array(), Device());
   if (detail::is_16_bit(values.dtype())) values = kernels::cast(values, DType::f32);
@@ -236,7 +202,7 @@ std::string to_string(const Tensor& tensor, int precision) try {
   if (!tensor.device().is_cpu()) text += fmt::format(", device={}", tensor.device());
   if (!tensor.lod().empty()) text += fmt::format(", lod={}", tensor.lod());
   if (!tensor.name().empty()) text += fmt::format(", name={:?}", tensor.name());
-  if (const auto& node = tensor.impl().edge.node) {
+  if (const auto& node = tensor.on_tape().edge.node) {
     text += fmt::format(", op={}", node->op().name());
   } else if (tensor.requires_grad()) {
     text += ", requires_grad=true";

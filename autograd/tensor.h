@@ -14,12 +14,13 @@
 namespace spool {
 
 struct BackwardOptions;
-class Subscript;
+class Subscripts;
 class Tensor;
 
 namespace detail {
 
 class Node;
+class Pick;
 struct Notes;
 struct TensorImpl;
 
@@ -28,7 +29,6 @@ struct Edge {
   Ref<Node> node;
   Ref<TensorImpl> leaf;
   uint32_t output = 0;
-  bool overwritten = false;  ///< the values that came along it were no longer the node's own
 
   explicit operator bool() const { return node || leaf; }
 };
@@ -43,21 +43,27 @@ struct TensorImpl final : Counted {
 
   Array array;
   Lod lod;
-  Edge edge;         ///< empty for a leaf, which its consumers' edges point at
-  Ref<Notes> notes;  ///< a leaf's; a result's are on its node
+  Edge edge;                 ///< empty for a leaf, which its consumers' edges point at
+  Ref<Notes> notes;          ///< a leaf's; a result's are on its node
+  Ref<TensorImpl> base;      ///< of a view: the tensor on which its writes are recorded
+  Ref<TensorImpl> original;  ///< what it is, while it stands for another tensor
+  Pick* pick = nullptr;      ///< where a subscript took this copy from, until that statement ends
+  /// The writes that have been recorded on it, and those on its base that its edge has taken up.
+  uint32_t writes = 0;
+  std::atomic<uint32_t> writes_seen = 0;
   bool requires_grad = false;
-  bool is_view = false;
-  bool is_picked = false;    ///< it shows a copy that a subscript has made
-  bool substituted = false;  ///< for now, it stands for another tensor
   bool retains_grad = false;
-  bool is_state = false;  ///< it shows a module's parameter or buffer
-  std::atomic<bool> was_read = false;
-  /// The call of a recorded `+=` that moved one of its handles on to the sum.
-  std::atomic<const void*> left_behind_by = nullptr;
+  bool has_trained = false;  ///< edges may point at it, so it stays a leaf
+  bool is_state = false;     ///< it shows a module's parameter or buffer
+  bool is_number = false;    ///< an op has made it of a plain operand, so nothing writes to it
+  bool is_total = false;     ///< a backward pass has made it to sum gradients in, and alone has it
 };
 
-/// Comes before each write that a user asks for.
-void begin_write(const Tensor& target);
+/// Gives a view the edge that follows from its base's.
+void take_up_history(TensorImpl& view);
+
+/// Comes before a user's own code writes to the elements, which cannot be recorded.
+void begin_raw_write(std::string_view op, const Tensor& target);
 
 }  // namespace detail
 
@@ -74,9 +80,12 @@ class Tensor {
   Tensor(const Tensor&) = default;
   Tensor(Tensor&&) = default;
   ~Tensor() = default;
-  // Only a named handle can be rebound. To write into a view, use `slice(x, ...).assign(y)`.
+  /// Binds a named handle anew. Its old tensor, and that one's other handles, do not change.
   Tensor& operator=(const Tensor&) & = default;
   Tensor& operator=(Tensor&&) & = default;
+  /// `x[i] = values` writes, as assign() does.
+  Tensor operator=(const Tensor& values) &&;
+  Tensor operator=(Scalar value) &&;
 
   bool defined() const { return static_cast<bool>(impl_); }
   /// Whether both are handles of one tensor.
@@ -98,9 +107,8 @@ class Tensor {
 
   /// NumPy's subscripts, as in `x[2]`, `x[ids]`, `x[x > 0]` and `x[{Slice{}, -1}]`. Subscript has
   /// the rules.
-  Tensor operator[](const Subscript& subscript) const;
-  Tensor operator[](std::initializer_list<Subscript> subscripts) const;
-  Tensor operator[](std::span<const Subscript> subscripts) const;
+  Tensor operator[](const Subscripts& subscripts) const&;
+  Tensor operator[](const Subscripts& subscripts) &&;
 
   /// The only element, converted to T.
   template <class T>
@@ -126,26 +134,30 @@ class Tensor {
     return {reinterpret_cast<const T*>(exposed(dtype_of<T>, false)), static_cast<size_t>(numel())};
   }
 
-  /// The same for writing, off the tape. Each call counts as a write. A device takes the mirror in
-  /// before its next op on the tensor, so to write after that, call this again.
+  /// The same for writing. That cannot be recorded, so with recording on it refuses a result that
+  /// needs a gradient. Each call counts as a write. A device takes the mirror in before its next op
+  /// on the tensor, so to write after that, call this again.
   template <Element T>
   std::span<T> mutable_data() {
     return {reinterpret_cast<T*>(exposed(dtype_of<T>, true)), static_cast<size_t>(numel())};
   }
 
-  /// Writes `values`, broadcast and converted, in place and off the tape. They may overlap this
-  /// tensor, lie on another device, or have more leading axes of size 1. Refuses an expanded target
-  /// and the copy that `x[mask]` gives, and warns where the values' gradient is lost.
-  void assign(const Tensor& values);
-  void assign(Scalar value);
+  /// Writes `values`, broadcast and converted, in place and on the tape. They may overlap this
+  /// tensor, lie on another device, or have more leading axes of size 1. Refuses an expanded
+  /// target, and values that need a gradient for a leaf that trains or for a module's state.
+  void assign(const Tensor& values) &;
+  void assign(Scalar value) &;
+  /// `x[ids].assign(values)` writes into x.
+  void assign(const Tensor& values) &&;
+  void assign(Scalar value) &&;
 
-  bool requires_grad() const { return impl().requires_grad; }
-  /// Whether no recorded op made this tensor.
-  bool is_leaf() const { return !impl().edge; }
+  bool requires_grad() const { return on_tape().requires_grad; }
+  /// Whether no recorded op made this tensor, or wrote to it.
+  bool is_leaf() const { return !on_tape().edge; }
   /// For floating leaves only. Returns the same handle.
   Tensor set_requires_grad(bool on = true);
-  /// The same elements and LoD, off the tape.
-  Tensor detach() const;
+  /// The same elements and LoD, off the tape. A write to the result is recorded on it alone.
+  [[nodiscard]] Tensor detach() const;
 
   /// Undefined until a backward pass reaches this leaf, or this result after retain_grad().
   Tensor grad() const;
@@ -190,6 +202,13 @@ class Tensor {
     if (!impl_) refuse_undefined();
     return *impl_;
   }
+  /// impl(), with an edge that knows of all writes so far.
+  detail::TensorImpl& on_tape() const {
+    detail::TensorImpl& own = impl();
+    if (own.base && own.base->writes != own.writes_seen.load(std::memory_order_acquire))
+      detail::take_up_history(own);
+    return own;
+  }
 
  private:
   [[noreturn]] static void refuse_undefined();
@@ -208,7 +227,7 @@ struct BackwardOptions {
 };
 
 /// A copy of x on `device`, or x itself if it is there. The gradient travels back.
-Tensor to(const Tensor& x, Device device);
+[[nodiscard]] Tensor to(const Tensor& x, Device device);
 
 /// The values as NumPy prints them, then the dtype, device, LoD, name and op where they say
 /// something.

@@ -7,9 +7,7 @@ namespace spool::detail {
 // Under create_graph the gradient leads back to its node, so it must not outlive the handles.
 void TensorImpl::forget_retained_grad() const {
   Notes& kept = *notes_slot(edge);
-  Tensor dropped;
-  const std::scoped_lock lock(kept.grad_mutex);
-  std::swap(kept.grad, dropped);
+  kept.replace_grad({});
   kept.retains_grad = false;
 }
 

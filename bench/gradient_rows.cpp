@@ -144,6 +144,27 @@ Maker block(int64_t rows, int64_t width) {
   };
 }
 
+// Steps of the heat equation on a square plate whose edges stay as they are.
+Maker heat(int64_t steps, int64_t side) {
+  return [=](DType dtype) {
+    const auto simulate = [=](const Inputs& in) {
+      const Slice inner{1, -1}, before{0, -2}, after{2};
+      Tensor u = clone(in[0]);
+      for (int64_t step = 0; step < steps; ++step) {
+        u[{inner, inner}] += in[1] * (u[{before, inner}] + u[{after, inner}] + u[{inner, before}] +
+                                      u[{inner, after}] - 4 * u[{inner, inner}]);
+      }
+      return u;
+    };
+    Workload workload = differentiate(
+        {{"u", random_leaf({side, side}, dtype)}, {"k", full({}, 0.02, dtype).set_requires_grad()}},
+        simulate);
+    workload.work = steps * side * side;
+    workload.bytes_read = workload.bytes_written = 0;
+    return workload;
+  };
+}
+
 Row ragged_row(const std::string& name, Maker (*sized)(int64_t, int64_t, int64_t)) {
   return {name,
           sized(512, 64, 128),
@@ -210,6 +231,9 @@ std::vector<Row> gradient_rows() {
         {"width 10,000", block(200, 10000)},
         {"batch 100", block(100, 512)},
         {"10x the batch", block(40960, 512)}}},
+      {"train/heat",
+       heat(200, 64),
+       {{"63x63", heat(200, 63)}, {"20x20", heat(200, 20)}, {"10x the steps", heat(2000, 64)}}},
   };
 }
 

@@ -30,6 +30,8 @@ TARGETS = {
     "train/cnn": 2.2,
     "train/lstm": 1.6,
     "train/gpt": 1.4,
+    "train/heat": 1.2,
+    "train/table": 1.5,
 }
 
 

@@ -95,6 +95,38 @@ Maker samples(int64_t count, int64_t in, int64_t width) {
   };
 }
 
+// word2vec: each pair has a word, one of its neighbours, and five words that are none.
+Maker table(int64_t words, int64_t width, int64_t pairs) {
+  return [=](DType dtype) {
+    const auto draw = [&] { return (randn({words, width}, dtype) / 4).set_requires_grad(); };
+    const Tensor centres = draw(), contexts = draw();
+    const Tensor signs = tensor({1, -1, -1, -1, -1, -1}, dtype);
+    const auto sgd = std::make_shared<optim::SGD>(std::vector{centres, contexts},
+                                                  optim::SGDOptions{.lr = 0.025});
+    const auto step = [=](const Inputs& in) {
+      sgd->zero_grad();
+      const Tensor scores = sum(embedding(centres, in[0]) * embedding(contexts, in[1]), -1);
+      const Tensor loss = sum(softplus(-signs * scores));
+      loss.backward();
+      sgd->step();
+      return std::vector{loss};
+    };
+    Workload workload{.step = step,
+                      .arguments = {randint(0, words, {pairs, 1}), randint(0, words, {pairs, 6})},
+                      .work = 7.0 * pairs * width};
+    workload.inputs = {{"centres", centres.detach()},
+                       {"contexts", contexts.detach()},
+                       {"x", workload.arguments[0]},
+                       {"labels", workload.arguments[1]}};
+    workload.results = [=](const Workload& own) {
+      Inputs losses;
+      while (losses.size() < checked_steps) losses.push_back(own.step(own.arguments)[0]);
+      return TensorMap{{"losses", stack(losses)}, {"rows", embedding(centres, own.arguments[0])}};
+    };
+    return workload;
+  };
+}
+
 Maker tiny(int64_t batch, int64_t width) {
   return [=](DType dtype) { return train(tiny_task(batch, width), dtype); };
 }
@@ -157,6 +189,9 @@ std::vector<Row> training_rows() {
         {"8 heads", gpt({.heads = 8})},
         {"batch 10", gpt({.batch = 10})},
         {"10x the batch", gpt({.batch = 160})}}},
+      {"train/table",
+       table(1'000'000, 64, 256),
+       {{"width 63", table(100'000, 63, 256)}, {"10x the batch", table(100'000, 64, 2560)}}},
   };
 }
 

@@ -57,6 +57,8 @@ std::pair<int64_t, int64_t> address_range(const Array& array) {
 
 }  // namespace
 
+constinit thread_local uint32_t storage_era = 0;
+
 uint64_t array_bytes_made() { return bytes_made; }
 
 AxisOrder row_major_order(int rank) {
@@ -114,6 +116,7 @@ inline void Array::allocate_storage() {
   }
   const bool is_plain = device_.is_cpu() && !any_interception();
   storage_ = is_plain ? Storage::make(bytes) : make_elsewhere(device_, bytes, dtype_);
+  storage_->era = storage_era;
   bytes_made += bytes;
 }
 

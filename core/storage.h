@@ -12,6 +12,7 @@
 namespace spool::detail {
 
 class KeptForms;
+struct Journal;
 
 /// The memory behind one or more Arrays, with a count of the writes to it.
 class Storage : public Counted {
@@ -63,8 +64,12 @@ class Storage : public Counted {
     version_.fetch_add(1, std::memory_order_relaxed);
   }
 
-  /// A time, by the clock of the layer above, of the last write that it has to remember; or 0.
-  std::atomic<uint64_t> overwritten_at = 0;
+  /// For the layer above: what writes have overwritten while saved values lay here, mostly null;
+  /// and the count of the values that were saved before there was any such thing.
+  std::atomic<Journal*> journal = nullptr;
+  std::atomic<uint32_t> early_savers = 0;
+  /// The `storage_era` of the thread that made it.
+  uint32_t era = 0;
 
  protected:
   Storage(std::byte* data, size_t bytes, bool borrowed, bool read_only, bool late = false)
@@ -94,6 +99,9 @@ class Storage : public Counted {
   size_t bytes_;
   std::atomic<uint64_t> version_ = 0;
 };
+
+/// Lets a thread tell the storages that it makes from now on from those that were there.
+extern constinit thread_local uint32_t storage_era;
 
 static_assert(sizeof(Storage) <= block_alignment);
 

@@ -196,7 +196,7 @@ class Console {
       for (size_t i = 0; i < step_->grad_inputs.size(); ++i) {
         subjects.emplace(
             fmt::format("in{}", i),
-            Subject{step_->node->edges[i], recording ? recording->call.inputs[i] : Tensor(),
+            Subject{step_->node->edges[i], recording ? recording->call().inputs[i] : Tensor(),
                     step_->grad_inputs[i]});
       }
     }

@@ -89,7 +89,7 @@ class Watch final : public detail::Recorder {
     const detail::Recording* recording = recording_of(node);
     throw NanError("{}{} made a NaN in the backward pass.{}{}{}", node.op().name(),
                    recording ? at_site(recording->where) : " (recorded outside DebugMode)",
-                   recording ? list_tensors("input", recording->call.inputs, &node) : "",
+                   recording ? list_tensors("input", recording->call().inputs, &node) : "",
                    list_tensors("gradient of output", grad_outputs),
                    list_tensors("gradient of input", grad_inputs, &node));
   }

@@ -56,7 +56,7 @@ class RecordedRun {
   double largest_size() const {
     double largest = 0;
     for (const Ref<Node>& node : path_) {
-      const double size = detail::norm_of(recording_of(*node)->call.outputs[0]);
+      const double size = detail::norm_of(detail::value_at({node, {}, 0}));
       if (std::isfinite(size)) largest = std::max(largest, size);
     }
     return largest;

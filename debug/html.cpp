@@ -81,7 +81,7 @@ class ViewerPage {
     for (size_t i = 0; i < step.grad_inputs.size(); ++i) {
       const Edge& edge = step.node->edges[i];
       Json input =
-          port(edge, recording ? recording->call.inputs[i] : value_at(edge), step.grad_inputs[i]);
+          port(edge, recording ? recording->call().inputs[i] : value_at(edge), step.grad_inputs[i]);
       input["summed"] = step.reduced_axes[i];
       row["inputs"].push_back(std::move(input));
     }

@@ -30,6 +30,10 @@ class LowRank : public AdditiveTransform {
   Tensor scale;  ///< a buffer, as "lora_scale"
 
  private:
+  detail::Members public_tensors() override {
+    return {{"lora_a", &a}, {"lora_b", &b}, {"lora_scale", &scale, true}};
+  }
+
   bool inputs_first_;
 };
 

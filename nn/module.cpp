@@ -140,32 +140,39 @@ Tensor Module::buffer(std::string name, const Tensor& initial) {
   check_name(name);
   const Tensor own = initial.array().is_expanded() ? clone(initial.detach()) : initial.detach();
   own.impl().is_state = true;
-  own.impl().is_picked = false;
   own.set_name(name);
   take_name(name);
   return buffers_.emplace_back(std::move(name), own).second;
 }
 
-// spool's own modules keep a handle of all that they register, so where the register is the only
-// owner, that handle has been assigned to. A user's module is free to keep none.
-void Module::check_in_use(const std::string& path, const Tensor& registered) const {
-  if (!registered.impl().has_one_owner() ||
-      !detail::qualified_name(typeid(*this)).starts_with("spool::"))
-    return;
-  throw ValueError(
-      "{}: the member for {:?} was assigned another tensor, which would not be trained or saved "
-      "under that name. To share a parameter, use tie(member, other). To set its values, use "
-      "member.assign(values).",
-      detail::short_name(typeid(*this)), path);
+void Module::follow_members() const {
+  auto& self = const_cast<Module&>(*this);  // the list only catches up with the members
+  for (const auto& [name, handle, is_buffer] : self.public_tensors()) {
+    Named& entries = is_buffer ? self.buffers_ : self.parameters_;
+    const auto transform = std::ranges::find(children_, name, &Child::name);
+    auto entry = transform != children_.end()
+                     ? entries.begin() + transform->parameter
+                     : std::ranges::find(entries, name, &Named::value_type::first);
+    if (entry == entries.end() ? !handle->defined() : entry->second.is_same(*handle)) continue;
+    if (entry == entries.end()) {
+      self.take_name(std::string(name));
+      entry = entries.emplace(entry, name, Tensor());
+    }
+    const Tensor old = std::exchange(entry->second, *handle);
+    ++self.settings().edition;
+    if (!handle->defined() || !handle->is_leaf() || handle->impl().is_state) continue;
+    if (handle->name().empty()) handle->set_name(old.defined() ? old.name() : std::string(name));
+    if (!is_buffer && (!old.defined() || old.requires_grad())) handle->set_requires_grad();
+    handle->impl().is_state = true;
+  }
 }
 
 void Module::collect(const std::string& prefix, Kept kept, Named& all) const {
   require_not_moved();
+  follow_members();
   const auto take = [&](const Named& entries) {
     for (const auto& [name, tensor] : entries) {
-      std::string path = prefix + name;
-      check_in_use(path, tensor);
-      all.emplace_back(std::move(path), tensor);
+      if (tensor.defined()) all.emplace_back(prefix + name, tensor);
     }
   };
   if (kept != Kept::buffers) take(parameters_);
@@ -240,16 +247,17 @@ void Module::unfreeze() {
   for (Tensor& tensor : parameters()) tensor.set_requires_grad();
 }
 
-void Module::find_entries(const Tensor& tensor, std::vector<Tensor*>& entries) {
+void Module::find_entries(const Tensor& tensor, std::vector<std::pair<Module*, Tensor*>>& entries) {
   require_not_moved();
+  follow_members();
   for (auto& [name, entry] : parameters_) {
-    if (entry.is_same(tensor)) entries.push_back(&entry);
+    if (entry.is_same(tensor)) entries.emplace_back(this, &entry);
   }
   for (const Child& child : children_) child.module->find_entries(tensor, entries);
 }
 
 void Module::tie(Tensor& member, const Tensor& shared) {
-  std::vector<Tensor*> entries;
+  std::vector<std::pair<Module*, Tensor*>> entries;
   find_entries(member, entries);
   if (entries.empty())
     throw ValueError("tie: the first tensor is no parameter of this module, or of one below it");
@@ -268,16 +276,18 @@ void Module::tie(Tensor& member, const Tensor& shared) {
     throw ValueError("tie: the second tensor must be a parameter, not the result of an op");
 
   Tensor replaced = std::exchange(member, shared);
-  *entries.front() = shared;
-  // If the caller passed a copy of the member, the module goes on using the old tensor.
-  if (!replaced.impl().has_one_owner()) {
-    replaced.zero_grad();
-    replaced.set_requires_grad().register_hook([](const Tensor& /*grad*/) {
-      throw TapeError(
-          "backward: a gradient reached a parameter that tie() has replaced. Pass tie the module's "
-          "member itself, not a copy of it or one that is tied already, before the forward pass.");
-    });
+  const auto [owner, entry] = entries.front();
+  *entry = shared;
+  for (const detail::Member& each : owner->public_tensors()) {
+    if (each.handle->is_same(replaced)) *each.handle = shared;
   }
+  // If the caller passed a copy of the member, a module of its own goes on using the old tensor.
+  replaced.zero_grad();
+  replaced.set_requires_grad().register_hook([](const Tensor& /*grad*/) {
+    throw TapeError(
+        "backward: a gradient reached a parameter that tie() has replaced. Pass tie the module's "
+        "member itself, not a copy of it or one that is tied already, before the forward pass.");
+  });
 }
 
 Module::Module() : settings_(std::make_shared<Settings>()) {}

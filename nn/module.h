@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spool/core/base/function_ref.h>
+#include <spool/core/small_vector.h>
 #include <spool/io/tensor_map.h>
 #include <spool/nn/move_mark.h>
 #include <spool/ops/elementwise/operand.h>
@@ -21,6 +22,16 @@ class Module;
 namespace spool::detail {
 void add_distinct(std::vector<Tensor>& all, const Tensor& tensor);
 void add_distinct(std::vector<Tensor>& all, const nn::Module& module);
+void call_with_values(nn::Module& module, const TensorMap& values, FunctionRef<void()> f);
+Tensor as_it_stands(const Tensor& x);
+
+/// A public member of one of spool's modules, and its name there.
+struct Member {
+  std::string_view name;
+  Tensor* handle;
+  bool is_buffer = false;
+};
+using Members = SmallVector<Member, 5>;
 }  // namespace spool::detail
 
 namespace spool::nn {
@@ -104,7 +115,8 @@ class Module {
   /// The live values of the parameters and buffers by path, detached. Clone it for a snapshot.
   TensorMap state_dict() const;
   /// Copies values in, converting their dtypes. It is all or nothing: the error lists every key
-  /// that is missing, unexpected or of the wrong shape.
+  /// that is missing, unexpected or of the wrong shape. With recording on, it refuses values that
+  /// need a gradient: functional_call is for those.
   ///
   /// Tied tensors stay tied, and one of their keys is enough. Different values under two of them
   /// are refused, strict or not. As in PyTorch, batch norm's `num_batches_tracked` may be left out.
@@ -133,9 +145,7 @@ class Module {
 
   /// Makes a module here or below use `shared` for one of its parameters, which is passed as the
   /// member itself: `tie(head.weight, embedding.weight)`. Both have one shape and dtype.
-  ///
-  /// Assigning to such a member would leave the old parameter registered. For spool's own modules,
-  /// parameters() and state_dict() then throw, as soon as nothing else holds the old one.
+  /// For spool's own modules, `head.weight = embedding.weight` does the same.
   void tie(Tensor& member, const Tensor& shared);
 
   /// From now on, the module that has this parameter uses `transform(parameter)` in its place, in
@@ -254,6 +264,13 @@ class Module {
 
   struct Settings;
 
+  friend void detail::call_with_values(Module& module, const TensorMap& values,
+                                       detail::FunctionRef<void()> f);
+
+  /// Whatever a program binds these to is the parameter or the buffer from then on.
+  virtual detail::Members public_tensors() { return {}; }
+  void follow_members() const;
+
   template <class Callable>
   int register_hook_at(bool comes_after, Callable hook) {
     if constexpr (std::is_void_v<std::invoke_result_t<Callable&, const Tensor&, const Tensor&>>) {
@@ -292,8 +309,7 @@ class Module {
   void collect(const std::string& prefix, Kept kept, Named& all) const;
   Named collect(Kept kept) const;
   Named collect_distinct(Kept kept) const;
-  void check_in_use(const std::string& path, const Tensor& registered) const;
-  void find_entries(const Tensor& tensor, std::vector<Tensor*>& entries);
+  void find_entries(const Tensor& tensor, std::vector<std::pair<Module*, Tensor*>>& entries);
   void take_from(std::string_view op, const Module& other, const Operand* share);
 
   Named parameters_;

@@ -68,7 +68,7 @@ void Module::rename_parameter(size_t index, const std::string& name) {
 }
 
 void Module::require_untied(std::string_view op, const std::string& path, const Tensor& parameter) {
-  std::vector<Tensor*> entries;
+  std::vector<std::pair<Module*, Tensor*>> entries;
   find_entries(parameter, entries);
   if (entries.size() > 1)
     throw ValueError("{}: {:?} is tied, and a transform would reach only one of its modules", op,
@@ -115,6 +115,7 @@ void Module::merge(const std::string& path) {
   if (child == owner->children_.end() || child->parameter < 0)
     throw ValueError("merge: no transform is attached to {:?}", path);
   const NoGrad untracked;
+  owner->follow_members();
   Tensor parameter = owner->parameters_[child->parameter].second;
   require_untied("merge", path, parameter);
   child->module->eval();
@@ -133,6 +134,7 @@ void Module::merge(const std::string& path) {
 }
 
 Module* Module::find_transform(const Tensor& member) const {
+  if (transforms_ > 0 || (member.defined() && !member.impl().is_state)) follow_members();
   show_to_capture();
   if (transforms_ == 0) return nullptr;
   for (const auto& [name, module, index] : children_) {

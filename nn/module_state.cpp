@@ -1,3 +1,4 @@
+#include <spool/autograd/detail/write.h>
 #include <spool/autograd/guards.h>
 #include <spool/nn/detail/state_reader.h>
 #include <spool/nn/module.h>
@@ -105,6 +106,11 @@ bool is_optional(const std::string& key) { return ("." + key).ends_with(".num_ba
 LoadReport Module::load_state_dict(const TensorMap& state, LoadOptions options) {
   synchronize();  // while a failed check is pending, a device would skip the writes
   const TensorMap own = state_dict();
+  for (const auto& [key, values] : state) {
+    if (values.defined() && values.requires_grad() && own.contains(key))
+      detail::records_write(fmt::format("load_state_dict of {:?}", key), own.at(key), true);
+  }
+  const NoGrad untracked;
   detail::StateReader reader(state);
   LoadReport report;
   Plan plan;
@@ -154,10 +160,6 @@ LoadReport Module::load_state_dict(const TensorMap& state, LoadOptions options) 
     const auto memory = memories.find(window_of(target));
     if (memory == memories.end()) continue;
     target.zero_grad();
-    // An op that has saved the old values knows them by their count of writes.
-    detail::Storage& storage = memory->second.array().storage();
-    const auto seen = target.array().storage().version();
-    while (storage.version() <= seen) storage.begin_write();
     target.impl().array = memory->second.array();
   }
   return report;

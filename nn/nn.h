@@ -3,6 +3,7 @@
 #include <spool/nn/checkpoint.h>
 #include <spool/nn/data/augment.h>
 #include <spool/nn/data/data_loader.h>
+#include <spool/nn/functional_call.h>
 #include <spool/nn/init.h>
 #include <spool/nn/layers/activations.h>
 #include <spool/nn/layers/attention.h>

@@ -1,3 +1,4 @@
+#include <spool/autograd/detail/write.h>
 #include <spool/autograd/guards.h>
 #include <spool/autograd/state.h>
 #include <spool/nn/detail/options.h>
@@ -63,6 +64,7 @@ class SpectralNorm final : public Layer {
 
   void iterate(const Tensor& matrix, int64_t count) {
     const NoGrad untracked;
+    const detail::OwnWritesOnly runs_once(false);
     for (int64_t i = 0; i < count; ++i) {
       v_.assign(normalize(matmul(u_, matrix), 0));
       u_.assign(normalize(matmul(matrix, v_), 0));

@@ -25,7 +25,7 @@ Tensor maximum(Operand a, Operand b);
 Tensor minimum(Operand a, Operand b);
 
 /// `a` where the boolean condition holds, else `b`. A NaN on the other side does no harm.
-Tensor where(const Tensor& condition, Operand a, Operand b);
+[[nodiscard]] Tensor where(const Tensor& condition, Operand a, Operand b);
 
 // Two plain numbers are the standard library's business.
 Tensor pow(Scalar, Scalar) = delete;
@@ -34,9 +34,9 @@ Tensor atan2(Scalar, Scalar) = delete;
 Tensor maximum(Scalar, Scalar) = delete;
 Tensor minimum(Scalar, Scalar) = delete;
 
-// Where nothing would be recorded, `x += y` writes into x's elements, and keeps its shape and
-// dtype. Where it would be recorded it means `x = x + y`, and it refuses an x that is a view, a
-// temporary, or a leaf that requires a gradient.
+// These write in place and on the tape, as Tensor::assign does. x keeps its shape and its dtype,
+// except that a floating total of rank 0 widens. `x[ids] += rows` sums where an index repeats. With
+// recording on, they refuse a leaf that requires a gradient.
 
 Tensor& operator+=(Tensor& x, Operand y);
 Tensor& operator-=(Tensor& x, Operand y);

@@ -54,17 +54,11 @@ EigenView<const T> as_eigen(const Tensor& x) {
   return detail::view_in_eigen<const T>("as_eigen", x);
 }
 
-/// The same for writing, off the tape. Each call counts as a write. Refuses an expanded tensor.
+/// The same for writing, with the rules of mutable_data(). Refuses an expanded tensor.
 template <Element T>
 EigenView<T> as_mutable_eigen(const Tensor& x) {
-  EigenView<T> view = detail::view_in_eigen<T>("as_mutable_eigen", x);
-  if (x.array().is_expanded()) {
-    throw ValueError(
-        "as_mutable_eigen: the tensor {} is expanded, so its elements share memory. Use clone().",
-        x.shape());
-  }
-  detail::begin_write(x);
-  return view;
+  detail::begin_raw_write("as_mutable_eigen", x);
+  return detail::view_in_eigen<T>("as_mutable_eigen", x);
 }
 
 /// A tensor on the elements of a matrix, an array, a map or a block, which must outlive it and its

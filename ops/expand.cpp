@@ -15,7 +15,7 @@ class Expand final : public BroadcastOperator {
 
   std::string_view name() const override { return "Expand"; }
   Settings shown_settings() const override { return {shape_}; }
-  bool takes_16_bits() const override { return true; }
+  bool is_view() const override { return true; }
 
   Tensor forward(Inputs in) override {
     if (!detail::broadcasts_to(in[0].shape(), shape_)) {
@@ -87,7 +87,7 @@ class ExpandDims final : public Operator {
 
   std::string_view name() const override { return "ExpandDims"; }
   Settings shown_settings() const override { return {axes_}; }
-  bool takes_16_bits() const override { return true; }
+  bool is_view() const override { return true; }
 
   Tensor forward(Inputs in) override {
     const int rank = in[0].rank() + static_cast<int>(axes_.size());

@@ -38,7 +38,7 @@ Entries built_in_ops() {
                          pooling_ops,   recompute_ops,     recurrent_ops, reduction_ops,
                          scan_ops,      sequence_edit_ops, sequence_ops,  sequence_pool_ops,
                          softmax_ops,   sorting_ops,       subscript_ops, triangle_ops,
-                         unary_ops,     view_ops,          vmap_ops}) {
+                         unary_ops,     view_ops,          vmap_ops,      write_ops}) {
     std::ranges::move(family(), std::back_inserter(all));
   }
   std::ranges::sort(all, {}, &OpEntry::name);

@@ -14,7 +14,7 @@ class WithLod final : public Operator {
 
   std::string_view name() const override { return "WithLod"; }
   Settings shown_settings() const override { return {}; }
-  bool takes_16_bits() const override { return true; }
+  bool is_view() const override { return true; }
 
   Tensor forward(Inputs in) override {
     if (!lod_.empty() && (in[0].rank() == 0 || in[0].size(0) != lod_.rows())) {
@@ -108,8 +108,7 @@ Tensor sequence_repeat(const Tensor& x, const Tensor& y, int level) {
         x.shape(), x.lod(), count, level, y.lod());
   }
   if (x.lod().empty()) {
-    return as_result(
-        with_lod(sequence_expand(x, Lod::from_offsets({{copies.begin(), copies.end()}})), {}));
+    return with_lod(sequence_expand(x, Lod::from_offsets({{copies.begin(), copies.end()}})), {});
   }
 
   const std::span<const int64_t> starts = x.lod().level(-1);

@@ -5,7 +5,7 @@
 namespace spool {
 
 /// A view of x whose rows form the sequences of `lod`. An empty Lod takes x's away.
-Tensor with_lod(const Tensor& x, const Lod& lod);
+[[nodiscard]] Tensor with_lod(const Tensor& x, const Lod& lod);
 
 /// Row i of x, once for each row of sequence i in the LoD's last level. The result has that LoD.
 /// Of y, only the LoD is used.

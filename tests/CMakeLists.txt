@@ -35,8 +35,8 @@ else()
   target_link_libraries(spool_test_support PUBLIC Catch2::Catch2WithMain)
 endif()
 # The time goes into the library, so optimizing the tests would only slow the build. The line
-# tables are for the tests of call sites.
-target_compile_options(spool_test_support PUBLIC -O0 -g1
+# tables are for the tests of call sites. Many calls are made for their errors alone.
+target_compile_options(spool_test_support PUBLIC -O0 -g1 -Wno-unused-result
   $<$<AND:$<CXX_COMPILER_ID:GNU>,$<CONFIG:Release>>:--param=ggc-min-heapsize=700000>)
 set_source_files_properties(support/testing.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 

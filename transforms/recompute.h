@@ -9,8 +9,8 @@ namespace spool {
 /// such as a module's parameters, is found and becomes an input too.
 ///
 /// The segment is kept, so what it refers to must outlive the backward pass. It must read the same
-/// tensors and give the same result again, or backward throws. Its side effects happen twice, but
-/// for the built-in modules' running statistics.
+/// tensors and give the same result again, or backward throws. Its C++ effects happen twice.
+/// It may write only to tensors that it has made, but for the built-in modules' running statistics.
 Tensor recompute(Function segment, const Inputs& inputs);
 
 /// recompute, under PyTorch's name for it. Elsewhere in spool, a checkpoint is a saved run.

@@ -33,6 +33,7 @@ struct SampleTape {
     Tensor sample(vectorizer->enter(batch.array()), lod);
     if (batch.requires_grad()) sample.set_requires_grad();
     ports.push_back({batch, sample});
+    exposed.push_back(sample.array());
     return sample;
   }
 
@@ -49,6 +50,7 @@ struct SampleTape {
   std::shared_ptr<Vectorizer> vectorizer;
   uint64_t start = detail::Node::tick();
   std::vector<Port> ports = {};
+  std::vector<Array> exposed = {};  // samples whose values lie where the program may write
 };
 
 // A mapped function as a whole. Its backward is the batched backward pass of its SampleTape.
@@ -65,20 +67,19 @@ class Vmap final : public MultiOperator, public detail::Unrepeatable {
   std::string_view name() const override { return "Vmap"; }
   bool takes_16_bits() const override { return true; }
 
-  // The samples' values may lie in the inputs and the outputs.
   std::vector<Tensor> forward(Inputs in) override {
     for (size_t i = 0; i < mapped_; ++i) save(in[i]);
-    for (const Tensor& batch : batches_) save(batch);
+    for (const Array& sample : tape_->exposed)
+      save_constant(Tensor(tape_->vectorizer->twin_of(sample)));
     return std::exchange(batches_, {});
   }
 
   Gradients backward(Inputs grads) override {
     SampleTape tape = *tape_;
     tape.ports.resize(mapped_);
-    for (size_t i = 0; i < mapped_ + grads.size(); ++i) {
-      const Tensor unchanged = saved(i);
-      if (i < mapped_) tape.ports[i].outer = unchanged;
-    }
+    for (size_t i = 0; i < mapped_; ++i) tape.ports[i].outer = saved(i);
+    for (size_t i = 0; i < tape.exposed.size(); ++i)
+      tape.vectorizer->set_twin(tape.exposed[i], saved(mapped_ + i).array());
     Inputs seeds;
     for (size_t i = 0; i < grads.size(); ++i)
       seeds.push_back(tape.enter(grads[i], samples_[i].lod()));
@@ -158,8 +159,9 @@ void SampleTape::add_shared_ports(const TensorList& samples) {
       const Array blank = kernels::full({}, 0, dtype_at(edge), device_at(edge));
       const Tensor earlier = attach(blank.broadcast_to(shape_of(edge)), lod_of(edge), edge);
       ports.push_back({earlier, earlier});
-    } else if (!vectorizer->differs(edge.leaf->array)) {
-      ports.push_back({Tensor(edge.leaf), Tensor(edge.leaf)});
+    } else if (const auto& leaf = itself(*edge.leaf); !vectorizer->differs(leaf.array)) {
+      const Tensor shared = attach(leaf.array, leaf.lod, edge);
+      ports.push_back({shared, shared});
     }
   }
 }
@@ -173,6 +175,7 @@ TensorList SampleTape::leave(const TensorList& samples) {
   };
   for (const Tensor& sample : samples) {
     batches.push_back(sample.defined() ? Tensor(vectorizer->leave(sample.array())) : Tensor());
+    if (sample.defined() && vectorizer->differs(sample.array())) exposed.push_back(sample.array());
     if (!is_on_tape(sample)) continue;
     on_tape.push_back(sample);
     outputs.push_back(batches.back());
@@ -209,6 +212,7 @@ struct Batch {
       batches = tape.leave(results);
     }
     tape.ports.clear();
+    tape.exposed.clear();
     if (!detail::interceptor() && tape.vectorizer.use_count() == 1)
       tape.vectorizer->blank_samples();
     return batches;

@@ -7,6 +7,7 @@
 #include <spool/autograd/observer.h>
 #include <spool/autograd/operator.h>
 #include <spool/core/kernels/primitives/copy.h>
+#include <spool/core/kernels/primitives/index.h>
 #include <spool/core/kernels/primitives/map.h>
 
 namespace spool::detail {
@@ -18,6 +19,8 @@ using kernels::Formula;
 // stands above it.
 class Accumulate final : public Operator {
  public:
+  explicit Accumulate(const AxisOrder* order = nullptr) : order_(order ? *order : AxisOrder()) {}
+
   std::string_view name() const override { return "Accumulate"; }
   Settings shown_settings() const override { return {}; }
 
@@ -26,7 +29,11 @@ class Accumulate final : public Operator {
     // Off the tape, it lies as a sum in place would. The layout sets the order of later sums.
     if (count_ == 2 && !needs_grad(0) && !needs_grad(1))
       return Tensor(kernels::map(Formula::add, in[0].array(), in[1].array()), in[0].lod());
-    Tensor total(kernels::pack(in[0].array()), in[0].lod());
+    const Array& first = in[0].array();
+    Tensor total(order_.empty() ? Array(first.shape(), first.dtype(), first.device())
+                                : Array(first.shape(), first.dtype(), order_, first.device()),
+                 in[0].lod());
+    kernels::copy(total.array(), first);
     if (count_ == 2) kernels::update(total.array(), Formula::add, in[1].array());
     return total;
   }
@@ -36,12 +43,18 @@ class Accumulate final : public Operator {
   }
 
  private:
+  AxisOrder order_;
   size_t count_ = 0;
 };
 
 // In 16 bits, a sum of some hundred terms would stop growing.
 void widen(Tensor& grad) {
   if (is_16_bit(grad.dtype())) grad = record_cast(grad, DType::f32);
+}
+
+void add_rows(const Array& total, const GradRows& rows) {
+  kernels::scatter_add(total, 0, kernels::spread(rows.ids.array(), 0, rows.values.shape()),
+                       rows.values.array());
 }
 
 }  // namespace
@@ -58,16 +71,22 @@ void widen(Tensor& grad) {
   }
 }
 
+Tensor copy_of_gradient(const Tensor& grad, const AxisOrder* order) {
+  return record<Accumulate>({grad}, order);
+}
+
 Tensor make_own(Tensor grad) {
+  if (grad.impl().is_total) grad.impl().is_total = false;
   if (is_private(grad) && grad.is_contiguous() && !grad.requires_grad()) return grad;
-  if (grad.requires_grad()) return record<Accumulate>({std::move(grad)});
+  if (grad.requires_grad() || transcribing()) return copy_of_gradient(grad, nullptr);
   return Tensor(kernels::pack(grad.array()), grad.lod());
 }
 
 void deposit(Notes& notes, Tensor grad) {
   const std::scoped_lock lock(notes.grad_mutex);
-  Tensor& total = notes.grad;
+  Tensor& total = notes.dense_grad();
   widen(grad);
+  if (total.defined() && total.dtype() != grad.dtype()) total = record_cast(total, grad.dtype());
   if (!total.defined()) {
     total = make_own(std::move(grad));
   } else if (total.requires_grad() || grad.requires_grad()) {
@@ -76,6 +95,34 @@ void deposit(Notes& notes, Tensor grad) {
     total.array().storage().begin_write();
     kernels::update(total.array(), Formula::add, apart_from(total.array(), grad.array()));
   }
+}
+
+bool deposit_rows(Notes& notes, const GradRows& rows, int64_t count) {
+  const std::scoped_lock lock(notes.grad_mutex);
+  if (notes.grad.defined() && notes.grad.requires_grad()) return false;
+  // Copies, since the program may have the ids and the seed, and write to them.
+  GradRows own{Tensor(kernels::pack(rows.ids.array())), Tensor(kernels::pack(rows.values.array()))};
+  if (notes.grad.defined()) {
+    notes.grad.array().storage().begin_write();
+    add_rows(notes.grad.array(), own);
+    return true;
+  }
+  notes.grad_rows.push_back(std::move(own));
+  notes.table_rows = count;
+  notes.listed_rows += rows.ids.numel();
+  if (2 * notes.listed_rows > count) notes.dense_grad();
+  return true;
+}
+
+Tensor& Notes::dense_grad() {
+  if (grad_rows.empty()) return grad;
+  const Tensor& first = grad_rows[0].values;
+  const Array total =
+      kernels::full(first.shape().with_size(0, table_rows), 0, first.dtype(), first.device());
+  for (const GradRows& rows : grad_rows) add_rows(total, rows);
+  grad_rows.clear();
+  listed_rows = 0;
+  return grad = Tensor(total);
 }
 
 }  // namespace spool::detail

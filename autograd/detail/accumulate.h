@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/autograd/tensor.h>
+#include <spool/autograd/detail/notes.h>
 
 namespace spool::detail {
 
@@ -16,10 +16,15 @@ inline void accumulate(Tensor& total, Tensor&& term) {
   total = std::move(term);
 }
 
+/// A dense copy in this order, or row-major.
+Tensor copy_of_gradient(const Tensor& grad, const AxisOrder* order);
+
 /// The same values in a row-major buffer that is shared with nothing.
 Tensor make_own(Tensor grad);
 
 /// Adds to the grad() that the notes hold.
 void deposit(Notes& notes, Tensor grad);
+/// The same for some rows of a table that has `count`. Declines if the grad() is on the tape.
+bool deposit_rows(Notes& notes, const GradRows& rows, int64_t count);
 
 }  // namespace spool::detail

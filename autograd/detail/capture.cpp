@@ -68,7 +68,11 @@ void Capture::note_grad(TensorImpl& impl, bool reads) {
   if (!seen_grads_.insert(&impl).second) return;
   GradUse& use = grad_uses.emplace_back(GradUse{Ref<TensorImpl>::share(impl), reads});
   if (!reads || !impl.notes) return;
-  use.before = impl.notes->grad;
+  {
+    const Aside once;
+    const std::scoped_lock lock(impl.notes->grad_mutex);
+    use.before = impl.notes->dense_grad();
+  }
   if (GradUse::state_of(use.before) == GradUse::State::plain) use.slot = give(use.before.array());
   if (use.before.defined() && !use.slot)
     note_obstacle("reads a grad() that is on the tape, or shares its memory");
@@ -106,8 +110,9 @@ void Capture::drop_own_leaves() {
   std::erase_if(grad_uses, [&](const GradUse& use) {
     return use.leaf->owners() == 1 + noted.count(use.leaf.get());
   });
-  std::erase_if(outside_tensors,
-                [](const OutsideTensor& each) { return each.tensor->has_one_owner(); });
+  const auto is_dropped = [](const OutsideTensor& each) { return each.tensor->has_one_owner(); };
+  while (std::erase_if(outside_tensors, is_dropped) > 0) {  // a view holds its base
+  }
 }
 
 void Capture::roll_back() noexcept {
@@ -117,7 +122,7 @@ void Capture::roll_back() noexcept {
   if (ran == 0) {
     generator_.set_state(random_before);
     for (const GradUse& use : grad_uses) {
-      if (use.leaf->notes) use.leaf->notes->grad = use.before;
+      if (use.leaf->notes) use.leaf->notes->replace_grad(use.before);
     }
   }
   abandon();

@@ -12,6 +12,11 @@ namespace spool::detail {
 
 class GradientSink;
 
+/// A gradient that is zero but for some rows, which may repeat and then add up.
+struct GradRows {
+  Tensor ids, values;
+};
+
 /// What is attached to a place on the tape. Most results never have any.
 struct Notes final : Counted {
   std::string name;
@@ -19,9 +24,23 @@ struct Notes final : Counted {
   int hooks_added = 0;
   uint64_t since = Node::tick();  ///< no node from before then leads to a leaf with these notes
   bool retains_grad = false;
-  GradientSink* sink = nullptr;  ///< of a leaf that is trained on several ranks
-  Tensor grad;
+  GradientSink* sink = nullptr;        ///< of a leaf that is trained on several ranks
+  std::atomic<bool> is_table = false;  ///< a gradient has come from a look-up of its rows
+
   std::mutex grad_mutex;  ///< passes on several threads may share a leaf
+  Tensor grad;
+  /// In place of `grad`, until something needs it dense.
+  std::vector<GradRows> grad_rows;
+  int64_t listed_rows = 0, table_rows = 0;
+
+  /// With the mutex held.
+  Tensor& dense_grad();
+  void replace_grad(Tensor other) {
+    const std::scoped_lock lock(grad_mutex);
+    std::swap(grad, other);
+    grad_rows.clear();
+    listed_rows = 0;
+  }
 };
 
 inline Ref<Notes>& notes_slot(const Edge& edge) {
@@ -29,7 +48,7 @@ inline Ref<Notes>& notes_slot(const Edge& edge) {
 }
 
 inline Ref<Notes>& notes_slot(const Tensor& tensor) {
-  TensorImpl& impl = tensor.impl();
+  TensorImpl& impl = tensor.on_tape();
   return impl.edge ? notes_slot(impl.edge) : impl.notes;
 }
 

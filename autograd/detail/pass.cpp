@@ -84,20 +84,12 @@ std::string explain_misfit(const Node& node, size_t input, const Gradients& grad
 [[noreturn, gnu::cold, gnu::noinline]] void refuse_freed(std::string_view caller, Node& node) {
   throw TapeError(
       "{}: {} the values that {} saved. To go through a graph twice, give the first pass "
-      "{{.retain_graph = true}}; on several threads, give it to all.",
+      "{{.retain_graph = true}}; on several threads, give it to all. A tensor that is written to "
+      "keeps its history: to use it in the next step, detach() it.",
       caller,
       node.readers == Node::freed ? "an earlier backward pass freed"
                                   : "another backward pass is using",
       node.op().name());
-}
-
-[[noreturn, gnu::cold, gnu::noinline]] void refuse_overwritten(std::string_view caller,
-                                                               const Edge& edge) {
-  throw TapeError(
-      "{}: the result {} of {} was written to in place, and used after that. A write is not "
-      "recorded, so the gradient would be that of the old values. Use where or scatter; or if that "
-      "is meant, write under NoGrad or through detach().",
-      caller, shape_of(edge), edge.node->op().name());
 }
 
 // A pass's right to a node's saved values while it runs the node. To free them, it must be alone.
@@ -233,7 +225,6 @@ Pass::Pass(std::string_view caller, const Tensor& y, const BackwardOptions& opti
     for (const uint32_t index : schedule_.order())
       own->note_run(*schedule_.vertices()[index].edge->node, retain_graph_);
   }
-  if (const Edge* edge = schedule_.overwritten()) refuse_overwritten(caller, *edge);
   schedule_.vertices()[0].senders = 1;  // the seed
   if (!targets) return;
   is_target_.resize(grads_.size(), false);
@@ -264,8 +255,18 @@ bool Pass::advance(Step* step) try {
   detail::refuse_for_memory("backward");
 }
 
+void Pass::run_through() {
+  runs_through_ = true;
+  while (advance()) {
+  }
+}
+
 [[gnu::flatten]] void Pass::run(const Vertex& vertex, Step* step) {
   Node& node = *vertex.edge->node;
+  if (node.outputs.size() == 1 && !grads_[vertex.first_grad].defined()) {
+    // A view, whose gradient has gone straight into its input's total.
+    return send(schedule_.input_of(vertex, 0), node.edges[0], {}, step);
+  }
   const Activity activity(node, Phase::backward);
   TensorList grad_outputs;
   for (size_t i = 0; i < node.outputs.size(); ++i) {
@@ -299,7 +300,14 @@ Gradients Pass::call_backward(const Vertex& vertex, const TensorList& grad_outpu
   const size_t count = node.edges.size();
   Frame frame;
   frame.node = &node;
-  frame.unwatched = !step && !create_graph_ && !values_are_watched();
+  frame.pass = this;
+  frame.is_hidden = !step && !values_are_watched();
+  frame.unwatched = frame.is_hidden && !create_graph_;
+  for (const Tensor& grad : grad_outputs) {
+    if (!grad.impl().is_total) continue;
+    grad.impl().is_total = false;
+    frame.owns_gradient = is_target_.empty() || !is_target_[vertex.first_grad];
+  }
   frame.last_run = !retain_graph_;
   for (size_t i = 0; i < count; ++i) {
     const uint32_t index = schedule_.input_of(vertex, i);
@@ -315,11 +323,11 @@ Gradients Pass::call_backward(const Vertex& vertex, const TensorList& grad_outpu
   const UseDevice here(node.device);
   const uint64_t writes = count_writes(grad_outputs);
   Gradients grad_inputs = node.backward(grad_outputs);
-  if (count_writes(grad_outputs) != writes) refuse_write(node);
+  if (!frame.took_gradient && count_writes(grad_outputs) != writes) refuse_write(node);
   if (grad_inputs.size() != count) refuse_count(node, grad_inputs.size());
   for (size_t i = 0; i < count; ++i) {
     Tensor& grad = grad_inputs[i];
-    if (!frame.totals[i]) {
+    if (!frame.totals[i] || (i == 0 && frame.delivered)) {
       grad = Tensor();
     } else if (fits(grad, node.edges[i])) {
       conform(grad, node.edges[i]);
@@ -342,7 +350,7 @@ inline void Pass::conform(Tensor& grad, const Edge& edge) const {
 
 void Pass::send(uint32_t index, const Edge& edge, Tensor&& grad, Step* step) {
   Vertex& vertex = schedule_.vertices()[index];
-  accumulate(total_at(index, edge), std::move(grad));
+  if (grad.defined()) accumulate(total_at(index, edge), std::move(grad));
   if (--vertex.senders != 0) return;
   // Most results have one output and no notes, which leaves nothing to do.
   const Node* node = edge.node.get();
@@ -351,7 +359,7 @@ void Pass::send(uint32_t index, const Edge& edge, Tensor&& grad, Step* step) {
 
 // The last of a vertex's gradients has come in.
 [[gnu::noinline]] void Pass::complete(const Vertex& vertex, Step* step) {
-  const auto& [node, leaf, unused, overwritten] = *vertex.edge;
+  const auto& [node, leaf, unused] = *vertex.edge;
   const size_t count = node ? node->outputs.size() : 1;
   for (uint32_t output = 0; output < count; ++output) {
     const Ref<Notes>& notes = node ? node->outputs[output].notes : leaf->notes;
@@ -368,6 +376,7 @@ void Pass::send(uint32_t index, const Edge& edge, Tensor&& grad, Step* step) {
     if (!is_target_.empty()) continue;
     if (notes->sink) {
       if (sinks_.empty()) begin_sinks();
+      grad.impl().is_total = false;
       notes->sink->take(*leaf, Tensor(std::move(grad)));
     } else if (leaf) {
       if (Capture* own = capture()) own->note_grad(*leaf, true);
@@ -404,15 +413,14 @@ Tensor Pass::gradient_of(const Tensor& target) {
     return Tensor(kernels::full(target.shape(), 0, target.dtype(), target.device()), target.lod());
   const StateScope mode({.recording = create_graph_});
   narrow(*grad, target.dtype());
-  if (!create_graph_) *grad = make_own(std::move(*grad));
+  *grad = make_own(std::move(*grad));
   return *grad;
 }
 
 std::vector<Tensor> gradients_of(const Tensor& y, const Targets& targets,
                                  const BackwardOptions& options) {
   Pass pass("grad", y, options, &targets);
-  while (pass.advance()) {
-  }
+  pass.run_through();
   std::vector<Tensor> grads;
   grads.reserve(targets.tensors.size());
   for (const Tensor& target : targets.tensors) grads.push_back(pass.gradient_of(target));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spool/autograd/detail/edits.h>
 #include <spool/autograd/detail/schedule.h>
 #include <spool/autograd/detail/sink.h>
 #include <spool/autograd/stepper.h>
@@ -18,6 +19,8 @@ class Pass : Pinned {
 
   /// Runs the next node, and describes it in `step` if there is one. False when none was left.
   bool advance(Step* step = nullptr);
+  /// Runs them all. Nobody will see a step, so some may be left out.
+  void run_through();
 
   /// The nodes that have yet to run, as vertices of the schedule.
   std::span<const uint32_t> remaining() const { return schedule_.order().subspan(position_); }
@@ -25,6 +28,15 @@ class Pass : Pinned {
 
   /// A target's gradient, once the pass is over.
   Tensor gradient_of(const Tensor& target);
+
+  // These are for the running backward, through reuse.h and saved().
+  /// The sum so far of its first input's gradient, as a tensor that it may add to in place.
+  Tensor open_total(const AxisOrder* order, bool& is_blank) {
+    return open_total(schedule_.order()[position_ - 1], 0, order, is_blank);
+  }
+  /// Whether leaves may get their gradients before the pass reaches them.
+  bool deposits_early() const { return runs_through_ && is_target_.empty(); }
+  Rewinds& rewinds() { return rewinds_; }
 
  private:
   using Vertex = Schedule::Vertex;
@@ -34,6 +46,8 @@ class Pass : Pinned {
   Tensor& total_at(uint32_t index, const Edge& edge) {
     return grads_[schedule_.vertices()[index].first_grad + edge.output];
   }
+  Tensor open_total(uint32_t consumer, size_t depth, const AxisOrder* order, bool& is_blank);
+  bool passes_through(uint32_t index, size_t depth) const;
   void send(uint32_t index, const Edge& edge, Tensor&& grad, Step* step);
   void complete(const Vertex& vertex, Step* step);
   void begin_sinks();
@@ -45,7 +59,9 @@ class Pass : Pinned {
   SmallVector<Tensor, 32> grads_;
   SmallVector<bool, 32> is_target_;   ///< for each of grads_; empty without targets
   std::vector<GradientSink*> sinks_;  ///< those whose pass has begun
+  Rewinds rewinds_;
   size_t position_ = 0;
+  bool runs_through_ = false;
   bool create_graph_;
   bool retain_graph_;
   bool stops_at_targets_;

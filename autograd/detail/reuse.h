@@ -1,10 +1,11 @@
 #pragma once
 
 // How a built-in backward may work in memory that the pass is done with. All of it is off while a
-// tool watches or a graph is being created, and none of it changes a bit of any result.
+// tool watches.
 
 #include <spool/autograd/node.h>
 #include <spool/autograd/state.h>
+#include <spool/core/base/function_ref.h>
 
 #include <algorithm>
 
@@ -34,6 +35,19 @@ inline bool is_spent(const Tensor& grad) { return unwatched_frame() && is_privat
   // Where two inputs are one tensor, their gradients have to be added in their order.
   return std::ranges::count(frame->totals, total) == 1 ? std::move(*total) : Tensor();
 }
+
+/// For a gradient that is zero outside a part of the first input. `add(total, is_blank)` writes it
+/// into that input's sum so far, by ops that are recorded if a graph is being created. The sum is
+/// dense, in `order` if there is one. The result is what the backward returns for that input.
+Tensor add_to_total(FunctionRef<void(const Tensor&, bool)> add, const AxisOrder* order = nullptr);
+
+/// The running backward's gradient, dense in this order, to be written to and then returned for the
+/// first input. Along a chain of such backward passes it is copied once.
+Tensor writable_gradient(const Tensor& grad, const AxisOrder& order);
+
+/// If the first input is a large leaf, lists these rows as a part of its grad(), and returns true.
+/// The backward then returns nothing for it.
+bool add_rows_to_table(const Tensor& ids, const Tensor& rows);
 
 /// Frees the running backward's saved values now, if the pass would do so after it.
 inline void free_saved_early() {

@@ -29,7 +29,6 @@ uint64_t earliest_use(const Targets* targets) {
     : table_(64, nowhere) {
   discover(root, targets);
   prune(targets);
-  if (root.overwritten && vertices_[0].runs) overwritten_ = &root;
 }
 
 size_t Schedule::table_position(const Edge& edge) const {
@@ -100,7 +99,7 @@ void Schedule::prune(const Targets* targets) {
     }
   } else {
     for (Vertex& vertex : vertices_)
-      vertex.wanted = vertex.edge->leaf && vertex.edge->leaf->requires_grad;
+      vertex.wanted = vertex.edge->leaf && itself(*vertex.edge->leaf).requires_grad;
   }
 
   for (size_t position = order_.size(); position-- > 0;) {
@@ -109,8 +108,6 @@ void Schedule::prune(const Targets* targets) {
       uint32_t& link = links_[vertex.first_link + input];
       if (link != nowhere && !vertices_[link].wanted) link = nowhere;
       if (link == nowhere) continue;
-      const Edge& edge = vertex.edge->node->edges[input];
-      if (edge.overwritten && vertices_[link].runs) overwritten_ = &edge;
       ++vertices_[link].senders;
       vertex.wanted = vertex.runs = true;
     }

@@ -48,8 +48,6 @@ class Schedule {
   /// The vertex that an edge leads to, or `nowhere`.
   uint32_t find(const Edge& edge) const { return table_[table_position(edge)]; }
   uint32_t grad_count() const { return grad_count_; }
-  /// An edge into a node that runs, though its result was overwritten; or null.
-  const Edge* overwritten() const { return overwritten_; }
 
  private:
   void discover(const Edge& root, const Targets* targets);
@@ -65,7 +63,6 @@ class Schedule {
   SmallVector<uint32_t, 64> links_;
   SmallVector<uint32_t, 64> table_;  ///< vertices by address, with open addressing
   uint32_t grad_count_ = 0;
-  const Edge* overwritten_ = nullptr;
 };
 
 }  // namespace spool::detail

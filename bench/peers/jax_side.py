@@ -58,6 +58,15 @@ def block(p: Arrays, data: Arrays, way: str) -> Any:
     return 0.5 * h * (1 + jnp.tanh(0.7978845608028654 * (h + 0.044715 * h * h * h)))
 
 
+def heat(p: Arrays, data: Arrays, way: str) -> Any:
+    def step(_: Any, u: Any) -> Any:
+        around = u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:]
+        change = p["k"] * (around - 4 * u[1:-1, 1:-1])
+        return u + jnp.pad(change, 1) if way == "padded" else u.at[1:-1, 1:-1].add(change)
+
+    return lax.fori_loop(0, 200, step, p["u"])
+
+
 def linear(p: Arrays, name: str, x: Any) -> Any:
     return x @ p[f"{name}.weight"] + p[f"{name}.bias"]
 
@@ -272,6 +281,36 @@ class Training:
         return results | {"losses": np.array(losses, np.float32)}
 
 
+def pair_loss(centres: Any, contexts: Any) -> Any:
+    return jax.nn.softplus(-np.array([1, -1, -1, -1, -1, -1]) * (centres * contexts).sum(-1)).sum()
+
+
+@functools.partial(jax.jit, donate_argnums=0)
+def table_step(tables: list[Any], ids: list[Any]) -> tuple[list[Any], Any]:
+    rows = [table[own] for table, own in zip(tables, ids)]
+    value, gradients = jax.value_and_grad(pair_loss, (0, 1))(*rows)
+    return [t.at[own].add(-0.025 * g) for t, own, g in zip(tables, ids, gradients)], value
+
+
+class Table:
+    """A step of word2vec. JAX has no sparse gradients, so the rows are stepped by hand."""
+
+    def __init__(self, inputs: Arrays) -> None:
+        self.tables = [jnp.array(inputs[name]) for name in ("centres", "contexts")]
+        self.ids = jax.device_put([inputs["x"], inputs["labels"]])
+
+    def run(self) -> None:
+        self.tables, self.loss = table_step(self.tables, self.ids)
+        self.loss.block_until_ready()
+
+    def results(self) -> Arrays:
+        losses = []
+        for _ in range(CHECKED_STEPS):
+            self.run()
+            losses.append(float(self.loss))
+        return {"losses": np.array(losses, np.float32), "rows": self.tables[0][self.ids[0]]}
+
+
 BUFFERS = ["donated", "fresh_buffers"]
 ROWS: dict[str, tuple[Forward, list[str]]] = {
     "tape/chain": (chain, ["loop", "unrolled"]),
@@ -286,6 +325,7 @@ ROWS: dict[str, tuple[Forward, list[str]]] = {
     "seq/attention": (ragged_attention, BUFFERS),
     "fuse/block": (block, BUFFERS),
     "grad/samples": (one_layer, BUFFERS),
+    "train/heat": (heat, ["in_place", "padded"]),
     "train/tiny": (tiny, ["plain", "one_buffer"]),
     "train/pinn": (pinn, ["grad", "grad_one_buffer", "jvp", "jvp_one_buffer"]),
     "train/mlp": (mlp, ["plain"]),
@@ -296,10 +336,12 @@ ROWS: dict[str, tuple[Forward, list[str]]] = {
 
 
 def load(row: str, inputs: Arrays, way: str) -> Workload:
+    if row == "train/table":
+        return Table(inputs)
     forward = ROWS[row][0]
     if row.startswith("grad/"):
         return Samples(forward, inputs, way)
-    return (Training if row.startswith("train/") else Gradients)(forward, inputs, way)
+    return (Gradients if "seed" in inputs else Training)(forward, inputs, way)
 
 
 if __name__ == "__main__":
@@ -307,4 +349,4 @@ if __name__ == "__main__":
     jax.config.update("jax_default_matmul_precision", "highest")  # float32, on a GPU too
     device = jax.devices()[0]
     place = "" if device.platform == "cpu" else f" on {device.device_kind}"
-    serve(f"JAX {jax.__version__}{place}", lambda row: ROWS[row][1], load)
+    serve(f"JAX {jax.__version__}{place}", lambda row: ROWS[row][1] if row in ROWS else ["plain"], load)

@@ -127,6 +127,41 @@ Workload block(const Tensors& in, const std::string&) {
   });
 }
 
+Workload heat(const Tensors& in, const std::string&) {
+  return differentiate(in, {"u", "k"}, [start = in.at("u"), k = in.at("k")] {
+    const Tensor u = start.clone();
+    const auto at = [&](int64_t row, int64_t column) {
+      return u.narrow(0, row, u.size(0) - 2).narrow(1, column, u.size(1) - 2);
+    };
+    for (int step = 0; step < 200; ++step)
+      at(1, 1).add_(k * (at(0, 1) + at(2, 1) + at(1, 0) + at(1, 2) - 4 * at(1, 1)));
+    return u;
+  });
+}
+
+// With sparse gradients.
+Workload table(const Tensors& in, const std::string&) {
+  const Tensor centres = in.at("centres").requires_grad_(), x = in.at("x");
+  const Tensor contexts = in.at("contexts").requires_grad_(), labels = in.at("labels");
+  const Tensor signs = at::tensor({1.F, -1.F, -1.F, -1.F, -1.F, -1.F});
+  const auto step = [=] {
+    const auto rows = [](const Tensor& all, const Tensor& ids) {
+      return at::embedding(all, ids, -1, false, true);
+    };
+    Tensor loss = at::softplus(-signs * (rows(centres, x) * rows(contexts, labels)).sum(-1)).sum();
+    const auto gradients = torch::autograd::grad({loss}, {centres, contexts});
+    const at::NoGradGuard no_grad;
+    centres.add_(gradients[0], -0.025);
+    contexts.add_(gradients[1], -0.025);
+    return loss;
+  };
+  return {step, [=] {
+            std::vector<Tensor> losses;
+            while (losses.size() < bench::checked_steps) losses.push_back(step());
+            return Tensors{{"losses", at::stack(losses)}, {"rows", at::embedding(centres, x)}};
+          }};
+}
+
 // The parameters by name, and the data, to the logits. Where there are no labels, to the loss.
 using Network = std::function<Tensor(const Tensors&, const Tensor&)>;
 
@@ -281,6 +316,8 @@ const std::map<std::string, Row> rows = {
     {"seq/attention", {ragged_attention, {"index_add", "embedding_bag"}}},
     {"fuse/block", {block}},
     {"grad/samples", {samples}},
+    {"train/heat", {heat}},
+    {"train/table", {table}},
     {"train/tiny", {tiny}},
     {"train/pinn", {pinn}},
     {"train/mlp", {mlp}},

@@ -24,8 +24,17 @@ Array Vectorizer::enter(const Array& batch) {
   return sample;
 }
 
-Array Vectorizer::leave(const Array& sample) const {
-  return differs(sample) ? lifted(sample) : kernels::pack(lifted(sample));
+Array Vectorizer::leave(const Array& sample) {
+  const std::scoped_lock lock(mutex_);
+  if (!differs(sample)) return kernels::pack(lifted(sample));
+  Entry& entry = entries_.at(&sample.storage());
+  const bool is_shared = std::exchange(entry.has_left, true) || entry.is_input;
+  return is_shared ? kernels::clone(lifted(sample)) : lifted(sample);
+}
+
+void Vectorizer::set_twin(const Array& sample, const Array& twin) {
+  const std::scoped_lock lock(mutex_);
+  entries_.at(&sample.storage()).twin = twin;
 }
 
 void Vectorizer::show_sample(int64_t index) const {
@@ -127,7 +136,8 @@ void Vectorizer::reach(const Array& array, Access access) {
   if (differs(array)) {
     throw Unbatchable(
         fmt::format("reads a tensor of shape {} on the host, but each sample has its own. So it "
-                    "cannot use item(), print, or make a shape depend on values.",
+                    "cannot use item(), print, or make a shape depend on values, as x[mask] does. "
+                    "To write through a mask, use where.",
                     array.shape()),
         access == Access::expose || reads_may_loop_());
   }

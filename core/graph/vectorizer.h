@@ -38,8 +38,11 @@ class Vectorizer final : public kernels::Interceptor {
   // These are for when it is not active.
   /// The sample of a batch that lies along the first axis. It cannot be written to.
   Array enter(const Array& batch);
-  /// The batch of a sample.
-  Array leave(const Array& sample) const;
+  /// The batch of a sample. It shares no memory with one that has entered, or left before.
+  Array leave(const Array& sample);
+  /// All the memory behind a sample that differs, as a list; and a way to give it other memory.
+  Array twin_of(const Array& sample) const { return *entries_.at(&sample.storage()).twin; }
+  void set_twin(const Array& sample, const Array& twin);
   /// Puts one sample's own values into all the arrays that have a twin.
   void show_sample(int64_t index) const;
   /// Puts NaN there, in case the function has kept one.
@@ -61,6 +64,7 @@ class Vectorizer final : public kernels::Interceptor {
     std::optional<Array> twin = {};
     bool is_written = false;
     bool is_input = false;
+    bool has_left = false;
   };
 
   Entry& entry_for_writing(const Array& array);

@@ -176,15 +176,16 @@ GradcheckReport check_alone(Node& node, const GradcheckOptions& options) {
     return report;
   }
   const Recording& recording = *recording_of(node);
+  const Call call = recording.call();
   Inputs inputs;
   for (size_t i = 0; i < node.edges.size(); ++i) {
-    Tensor input = recording.call.inputs[i].detach().set_name(name_of(node.edges[i]));
+    Tensor input = call.inputs[i].detach().set_name(name_of(node.edges[i]));
     inputs.push_back(node.edges[i] ? input.set_requires_grad() : input);
   }
 
   GradcheckReport report = check_widened([&](bool widen) {
     const StateScope unobserved({});
-    Problem problem([&](const Inputs& at) { return recording.call.replay(at); }, inputs, widen);
+    Problem problem([&](const Inputs& at) { return call.replay(at); }, inputs, widen);
     for (const Tensor& output : problem.evaluate(problem.values()))
       problem.single_precision |= output.dtype() == DType::f32;
     GradcheckReport alone = check_whole(problem, options, true);

@@ -63,6 +63,9 @@ struct PReLU : Layer {
   }
 
   Tensor weight;  ///< [channels]
+
+ private:
+  detail::Members public_tensors() override { return {{"weight", &weight}}; }
 };
 
 struct Identity : Layer {

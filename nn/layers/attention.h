@@ -44,6 +44,14 @@ class MultiheadAttention : public Layer {
   void check(const Tensor& query, const Tensor& key, const Tensor& value) const;
   std::vector<Tensor> project(const Tensor& query, const Tensor& key, const Tensor& value) const;
 
+  detail::Members public_tensors() override {
+    return {{"in_proj_weight", &in_proj_weight},
+            {"q_proj_weight", &q_proj_weight},
+            {"k_proj_weight", &k_proj_weight},
+            {"v_proj_weight", &v_proj_weight},
+            {"in_proj_bias", &in_proj_bias}};
+  }
+
   int64_t features_, heads_;
   MultiheadAttentionOptions options_;
 };

@@ -11,13 +11,16 @@ namespace spool::nn {
 /// What the four layers share.
 class Convolution : public Layer {
  public:
-  Tensor
-      weight;   ///< [out, in / groups, kernel...]; a transposed layer's is [in, out / groups, ...]
+  /// [out, in / groups, kernel...]; a transposed layer's is [in, out / groups, ...]
+  Tensor weight;
   Tensor bias;  ///< [out], or undefined
 
  protected:
   Convolution(std::string_view name, int64_t in, int64_t out, const Shape& kernel,
               const ConvTranspose2dOptions& options, bool has_bias, bool is_transposed);
+
+ private:
+  detail::Members public_tensors() override { return {{"weight", &weight}, {"bias", &bias}}; }
 };
 
 struct Conv1dLayerOptions {

@@ -17,6 +17,8 @@ class Embedding : public Layer {
   Tensor weight;  ///< [count, features]
 
  private:
+  detail::Members public_tensors() override { return {{"weight", &weight}}; }
+
   EmbeddingOptions options_;
 };
 

@@ -109,7 +109,7 @@ Tensor KeyValueCache::attend(const Tensor& q, const Tensor& k, const Tensor& v,
   for (const Tensor* kept : {&keys_, &values_}) kept->array().reached(detail::Access::read);
   lengths_ = after;
   if (results.empty()) return slice(q, -1, 0, v.size(-1));
-  return detail::as_result(with_lod(results.size() == 1 ? results[0] : concat(results), q.lod()));
+  return with_lod(results.size() == 1 ? results[0] : concat(results), q.lod());
 }
 
 }  // namespace spool::nn

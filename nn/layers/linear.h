@@ -19,6 +19,8 @@ struct Linear : Layer {
   Tensor bias;    ///< [out], or undefined
 
  private:
+  detail::Members public_tensors() override { return {{"weight", &weight}, {"bias", &bias}}; }
+
   bool inputs_first_;
 };
 

@@ -1,3 +1,4 @@
+#include <spool/autograd/detail/write.h>
 #include <spool/autograd/state.h>
 #include <spool/nn/layers/normalization.h>
 #include <spool/ops/binary.h>
@@ -119,6 +120,7 @@ Tensor BatchNorm::forward(const Tensor& x) {
     y = batch_norm(x, running_mean, running_var, value_of(weight), value_of(bias),
                    {training, options_.momentum.value_or(1), options_.eps});
   }
+  const detail::OwnWritesOnly runs_once(false);
   if (tracking && !detail::Replaying::active()) num_batches_tracked += 1;
   return y;
 }

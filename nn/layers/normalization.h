@@ -25,6 +25,8 @@ class LayerNorm : public Layer {
   Tensor weight, bias;
 
  private:
+  detail::Members public_tensors() override { return {{"weight", &weight}, {"bias", &bias}}; }
+
   Shape features_;
   double eps_;
 };
@@ -45,6 +47,8 @@ class RMSNorm : public Layer {
   Tensor weight;
 
  private:
+  detail::Members public_tensors() override { return {{"weight", &weight}}; }
+
   Shape features_;
   std::optional<double> eps_;
 };
@@ -63,6 +67,8 @@ class GroupNorm : public Layer {
   Tensor weight, bias;
 
  private:
+  detail::Members public_tensors() override { return {{"weight", &weight}, {"bias", &bias}}; }
+
   int64_t groups_, channels_;
   double eps_;
 };
@@ -100,6 +106,14 @@ class BatchNorm : public Layer {
   BatchNorm(int dimensions, int64_t channels, BatchNormLayerOptions options);
 
  private:
+  detail::Members public_tensors() override {
+    return {{"weight", &weight},
+            {"bias", &bias},
+            {"running_mean", &running_mean, true},
+            {"running_var", &running_var, true},
+            {"num_batches_tracked", &num_batches_tracked, true}};
+  }
+
   int dimensions_;
   int64_t channels_;
   BatchNormLayerOptions options_;

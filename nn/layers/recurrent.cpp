@@ -67,7 +67,7 @@ RecurrentResult Recurrent::run(const Tensor& x, const RecurrentState& initial) {
   check_input(x);
   if (!options_.batch_first || x.rank() == 2) return run_layers(x, initial);
   const auto [output, state] = run_layers(transpose(x, 0, 1), initial);
-  return {detail::as_result(transpose(output, 0, 1)), state};
+  return {transpose(output, 0, 1), state};
 }
 
 RecurrentResult Recurrent::step(const Tensor& x, const RecurrentState& state) {
@@ -78,7 +78,7 @@ RecurrentResult Recurrent::step(const Tensor& x, const RecurrentState& state) {
   if (x.rank() != 2 || x.size(1) != in_)
     throw ShapeError("{}: the input of a step is {}, not [batch, {}]", name(), x.shape(), in_);
   const auto [output, next] = run_layers(expand_dims(with_lod(x, {}), 0), state);
-  return {detail::as_result(with_lod(squeeze(output, 0), x.lod())), next};
+  return {with_lod(squeeze(output, 0), x.lod()), next};
 }
 
 void Recurrent::check_input(const Tensor& x) const {
@@ -138,9 +138,7 @@ RecurrentResult Recurrent::run_layers(Tensor x, const RecurrentState& initial) c
   }
 
   const std::vector<Tensor> parts = split(stack(states), hidden_, 2);
-  using detail::as_result;
-  return {as_result(x),
-          {as_result(parts[0]), cell_ == Cell::lstm ? as_result(parts[1]) : Tensor()}};
+  return {x, {parts[0], cell_ == Cell::lstm ? parts[1] : Tensor()}};
 }
 
 RNN::RNN(int64_t in, int64_t hidden, RecurrentOptions options, Nonlinearity nonlinearity)

@@ -1,7 +1,5 @@
-#include <spool/autograd/detail/capture.h>
 #include <spool/nn/optim/adagrad.h>
 #include <spool/nn/optim/detail/updating.h>
-#include <spool/ops/shapes/factories.h>
 
 namespace spool::optim {
 
@@ -24,17 +22,14 @@ void Adagrad::add(std::vector<Tensor> parameters, const AdagradOptions& options)
   detail::check_option("Adagrad", "weight_decay", options.weight_decay);
   detail::check_option("Adagrad", "initial_accumulator_value", options.initial_accumulator_value);
   detail::check_option("Adagrad", "eps", options.eps);
-  add_parameters(std::move(parameters), options.lr, {"sum"});
+  add_parameters(std::move(parameters), options.lr, {"sum"},
+                 {detail::for_tables(options.weight_decay == 0).other_rows,
+                  options.initial_accumulator_value});
   options_.push_back(options);
 }
 
 void Adagrad::update(const Update& update) {
   const AdagradOptions& options = options_[update.group];
-  // A new tensor, since a device skips a write in place after a failed check.
-  if (update.count == 1) {
-    const detail::Aside once;
-    update.state[0] = full_like(update.state[0], options.initial_accumulator_value);
-  }
   detail::take_step(detail::kernels::AdagradStep{update.lr, options.eps, options.weight_decay,
                                                  options.lr_decay, update.count},
                     update);

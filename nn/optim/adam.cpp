@@ -26,11 +26,13 @@ void Adam::add_group(std::vector<Tensor> parameters, AdamGroupOptions options) {
   add(std::move(parameters),
       {options.lr.value_or(first.lr), options.beta1.value_or(first.beta1),
        options.beta2.value_or(first.beta2), options.eps.value_or(first.eps),
-       options.weight_decay.value_or(first.weight_decay), options.amsgrad.value_or(first.amsgrad)});
+       options.weight_decay.value_or(first.weight_decay), options.amsgrad.value_or(first.amsgrad),
+       options.lazy.value_or(first.lazy)});
 }
 
 void Adam::add(std::vector<Tensor> parameters, const AdamOptions& options) {
-  add_parameters(std::move(parameters), options.lr, check_adam_options("Adam", options));
+  add_parameters(std::move(parameters), options.lr, check_adam_options("Adam", options),
+                 detail::for_tables(false, options.lazy));
   options_.push_back(options);
 }
 
@@ -51,11 +53,13 @@ void AdamW::add_group(std::vector<Tensor> parameters, AdamWGroupOptions options)
   add(std::move(parameters),
       {options.lr.value_or(first.lr), options.beta1.value_or(first.beta1),
        options.beta2.value_or(first.beta2), options.eps.value_or(first.eps),
-       options.weight_decay.value_or(first.weight_decay), options.amsgrad.value_or(first.amsgrad)});
+       options.weight_decay.value_or(first.weight_decay), options.amsgrad.value_or(first.amsgrad),
+       options.lazy.value_or(first.lazy)});
 }
 
 void AdamW::add(std::vector<Tensor> parameters, const AdamWOptions& options) {
-  add_parameters(std::move(parameters), options.lr, check_adam_options("AdamW", options));
+  add_parameters(std::move(parameters), options.lr, check_adam_options("AdamW", options),
+                 detail::for_tables(false, options.lazy));
   options_.push_back(options);
 }
 

@@ -11,12 +11,14 @@ struct AdamOptions {
   double eps = 1e-8;
   double weight_decay = 0;  ///< this much of each parameter is added to its gradient
   bool amsgrad = false;     ///< divides by the largest mean square so far
+  /// The rows of a table that a step did not look up keep their values and their moments.
+  bool lazy = false;
 };
 
 /// For add_group. What it leaves out is as in group 0.
 struct AdamGroupOptions {
   std::optional<double> lr = {}, beta1 = {}, beta2 = {}, eps = {}, weight_decay = {};
-  std::optional<bool> amsgrad = {};
+  std::optional<bool> amsgrad = {}, lazy = {};
 };
 
 /// Steps by the gradient's running mean over the root of its running mean square.
@@ -42,12 +44,14 @@ struct AdamWOptions {
   double eps = 1e-8;
   double weight_decay = 1e-2;  ///< each step multiplies the parameter by 1 - lr * weight_decay
   bool amsgrad = false;        ///< divides by the largest mean square so far
+  /// The rows of a table that a step did not look up keep their values and their moments.
+  bool lazy = false;
 };
 
 /// For add_group. What it leaves out is as in group 0.
 struct AdamWGroupOptions {
   std::optional<double> lr = {}, beta1 = {}, beta2 = {}, eps = {}, weight_decay = {};
-  std::optional<bool> amsgrad = {};
+  std::optional<bool> amsgrad = {}, lazy = {};
 };
 
 /// Adam, with the weight decay kept out of the running means.

@@ -5,6 +5,7 @@
 #include <spool/core/kernels/primitives/copy.h>
 #include <spool/nn/detail/options.h>
 #include <spool/nn/detail/state_reader.h>
+#include <spool/nn/optim/detail/table_step.h>
 #include <spool/nn/optim/optimizer.h>
 #include <spool/ops/binary.h>
 #include <spool/ops/elementwise/compare.h>
@@ -91,7 +92,7 @@ Optimizer& Optimizer::operator=(Optimizer&&) noexcept = default;
 Optimizer::~Optimizer() = default;
 
 void Optimizer::add_parameters(std::vector<Tensor> parameters, double lr,
-                               std::vector<std::string> state_names) {
+                               std::vector<std::string> state_names, detail::GroupTraits traits) {
   detail::check_option(name_, "lr", lr);
   if (parameters.empty()) throw ValueError("{}: the list of parameters is empty", name_);
   std::unordered_set<const void*> seen;
@@ -111,7 +112,7 @@ void Optimizer::add_parameters(std::vector<Tensor> parameters, double lr,
     }
   }
   for (Tensor& parameter : parameters) slots_.push_back({std::move(parameter), groups_.size()});
-  groups_.push_back({lr, std::move(state_names)});
+  groups_.push_back({lr, std::move(state_names), traits});
   mark_.fill();
   lease_.end();
 }
@@ -182,7 +183,7 @@ void Optimizer::prepare_state(Slot& slot) const {
         slot.master.defined() ? state_for(parameter, slot.master) : zeros(parameter.shape());
   }
   while (slot.state.size() < groups_[slot.group].state_names.size())
-    slot.state.push_back(zeros(parameter.shape(), dtype));
+    slot.state.push_back(full(parameter.shape(), groups_[slot.group].traits.initial_state, dtype));
   // Module::to may have changed the parameter's dtype or device since the last step.
   for (Tensor& state : slot.state) {
     if (state.dtype() != dtype || state.device() != parameter.device())
@@ -202,9 +203,11 @@ void Optimizer::step() {
   show_to_capture();
   for (Slot& slot : slots_) {
     Tensor& parameter = slot.parameter;
-    const Tensor grad = parameter.grad();
-    if (!grad.defined() || !parameter.requires_grad()) continue;
     const UseDevice here(parameter.device());
+    const auto other_rows = groups_[slot.group].traits.other_rows;
+    const detail::GradRows rows = detail::rows_to_step(parameter, other_rows);
+    const Tensor grad = rows.ids.defined() ? rows.values : parameter.grad();
+    if (!grad.defined() || !parameter.requires_grad()) continue;
     parameter.array().storage().begin_write();
     prepare_state(slot);
     Tensor& stepped = slot.master.defined() ? slot.master : parameter;
@@ -213,13 +216,18 @@ void Optimizer::step() {
     }
     const Tensor slope = cast(grad, stepped.dtype());
     const double rate = groups_[slot.group].lr * factor;
-    const size_t place = capture ? capture->trace().steps.size() : 0;
-    if (capture) repetition->updates.emplace_back(&slot - slots_.data(), place);
-    update({stepped, slope, slot.state, slot.group, ++slot.count, rate});
-    // A replay can give a new rate and count to one of the step instructions, and to nothing else.
-    if (capture && (capture->trace().steps.size() != place + 1 ||
-                    detail::graph::rate_of(capture->trace().steps[place].instruction) != rate))
-      capture->note_obstacle("steps an optimizer that has its own update()");
+    const auto take_step = [&](Tensor& values, std::span<Tensor> state) {
+      const size_t place = capture ? capture->trace().steps.size() : 0;
+      if (capture) repetition->updates.emplace_back(&slot - slots_.data(), place);
+      update({values, slope, state, slot.group, ++slot.count, rate});
+      // A replay can give a new rate and count to one of the step instructions, and to nothing
+      // else.
+      if (capture && (capture->trace().steps.size() != place + 1 ||
+                      detail::graph::rate_of(capture->trace().steps[place].instruction) != rate))
+        capture->note_obstacle("steps an optimizer that has its own update()");
+    };
+    rows.ids.defined() ? detail::step_rows(stepped, slot.state, rows, other_rows, take_step)
+                       : take_step(stepped, slot.state);
     if (slot.master.defined()) parameter.assign(stepped);
   }
   ++steps_;

@@ -10,6 +10,18 @@
 #include <string>
 #include <vector>
 
+namespace spool::detail {
+
+/// What spool's own optimizers say of a group.
+struct GroupTraits {
+  /// What becomes of a table's rows whose gradient is zero.
+  enum class OtherRows : uint8_t { stepped, unchanged_by_a_step, left_out };
+  OtherRows other_rows = OtherRows::stepped;
+  double initial_state = 0;
+};
+
+}  // namespace spool::detail
+
 namespace spool::optim {
 
 /// Updates parameters in place from their gradients.
@@ -71,7 +83,7 @@ class Optimizer {
   /// Starts a group, in which each parameter keeps a tensor like itself for each state name.
   /// Refuses an empty list, a parameter that is here already, and one that is no floating leaf.
   void add_parameters(std::vector<Tensor> parameters, double lr,
-                      std::vector<std::string> state_names);
+                      std::vector<std::string> state_names, detail::GroupTraits traits = {});
 
   /// Moves one parameter in place. It runs with recording off.
   virtual void update(const Update& update) = 0;
@@ -86,6 +98,7 @@ class Optimizer {
   struct Group {
     double lr;
     std::vector<std::string> state_names;
+    detail::GroupTraits traits;
   };
 
   struct Slot {

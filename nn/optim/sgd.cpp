@@ -22,7 +22,8 @@ void SGD::add(std::vector<Tensor> parameters, const SGDOptions& options) {
   if (options.nesterov && options.momentum == 0) throw ValueError("SGD: nesterov needs a momentum");
   std::vector<std::string> state;
   if (options.momentum != 0) state.emplace_back("momentum_buffer");
-  add_parameters(std::move(parameters), options.lr, std::move(state));
+  add_parameters(std::move(parameters), options.lr, std::move(state),
+                 detail::for_tables(options.momentum == 0 && options.weight_decay == 0));
   options_.push_back(options);
 }
 

@@ -13,6 +13,6 @@ using Family = Entries();
     embedding_ops, expand_ops, index_ops, join_ops, linalg_ops, loss_ops, matmul_ops,
     normalization_ops, pooling_ops, recompute_ops, recurrent_ops, reduction_ops, scan_ops,
     sequence_edit_ops, sequence_ops, sequence_pool_ops, softmax_ops, sorting_ops, subscript_ops,
-    triangle_ops, unary_ops, view_ops, vmap_ops;
+    triangle_ops, unary_ops, view_ops, vmap_ops, write_ops;
 
 }  // namespace spool::detail

@@ -26,7 +26,10 @@ enum class ResultKind : uint8_t { promoted, floating };
   // Beside a 16-bit tensor, a single number keeps the digits of float32.
   const auto converted = [&](const Operand& x, const Operand& other) {
     const bool is_single = !x.is_tensor() || (x.tensor().rank() == 0 && x.dtype() != dtype);
-    return to_tensor(x, is_single && other.dtype() == dtype ? arithmetic_dtype(dtype) : dtype);
+    Tensor made =
+        to_tensor(x, is_single && other.dtype() == dtype ? arithmetic_dtype(dtype) : dtype);
+    if (!x.is_tensor()) made.impl().is_number = true;
+    return made;
   };
   return {converted(a, b), converted(b, a)};
 }

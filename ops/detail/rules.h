@@ -57,7 +57,7 @@ Lod broadcast_lod(std::string_view op, const Inputs& operands, const Shape& shap
 
 /// For an op that ends on a view of values of its own making: to the user, that is no view.
 inline Tensor as_result(Tensor y) {
-  y.impl().is_view = false;
+  y.impl().base = {};
   return y;
 }
 

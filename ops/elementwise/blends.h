@@ -8,18 +8,18 @@ namespace spool {
 
 /// x, but no less than `low`, or no more than `high`. They pass a NaN on. In a tie, x gets all of
 /// the gradient.
-Tensor clamp_min(const Tensor& x, Operand low);
-Tensor clamp_max(const Tensor& x, Operand high);
+[[nodiscard]] Tensor clamp_min(const Tensor& x, Operand low);
+[[nodiscard]] Tensor clamp_max(const Tensor& x, Operand high);
 /// Both at once. Where the bounds cross, `high` wins.
-Tensor clamp(const Tensor& x, const Tensor& low, const Tensor& high);
+[[nodiscard]] Tensor clamp(const Tensor& x, const Tensor& low, const Tensor& high);
 
 /// `nan` in place of each NaN, and the largest finite numbers in place of the infinities.
-Tensor nan_to_num(const Tensor& x, double nan = 0);
+[[nodiscard]] Tensor nan_to_num(const Tensor& x, double nan = 0);
 
 // These give float32 for integers:
 
 /// a + weight * (b - a). It is exactly a at a weight of 0, and exactly b at 1.
-Tensor lerp(const Tensor& a, const Tensor& b, Operand weight);
+[[nodiscard]] Tensor lerp(const Tensor& a, const Tensor& b, Operand weight);
 /// log(e^a + e^b), without overflow. Either may be -inf.
 Tensor logaddexp(const Tensor& a, const Tensor& b);
 /// a * log(b), which is 0 where a is 0 unless b is NaN.

@@ -16,7 +16,7 @@ Tensor floor(const Tensor& x);
 Tensor ceil(const Tensor& x);
 Tensor round(const Tensor& x);
 /// Passes a NaN on. The gradient flows where low <= x <= high.
-Tensor clamp(const Tensor& x, Scalar low, Scalar high);
+[[nodiscard]] Tensor clamp(const Tensor& x, Scalar low, Scalar high);
 
 // These give float32 for integers:
 

@@ -205,7 +205,7 @@ class HeadGroups {
   }
   Tensor together(const Tensor& y, const Lod& lod) const {
     const Tensor whole = groups_ == 0 ? y : flatten(y, -4, -3);
-    return whole.lod() == lod && groups_ == 0 ? y : as_result(with_lod(whole, lod));
+    return whole.lod() == lod && groups_ == 0 ? y : with_lod(whole, lod);
   }
   bool are_needed() const { return groups_ != 0; }
 
@@ -318,7 +318,7 @@ Tensor sequence_attention(const Tensor& q, const Tensor& k, const Tensor& v,
                        {*own.scale, own.dropout, own.causal, own.from_end, q.lod(), k.lod()},
                        attend)
           : attend();
-  return as_result(with_lod(transpose(groups.together(y, {}), 0, 1), q.lod()));
+  return with_lod(transpose(groups.together(y, {}), 0, 1), q.lod());
 }
 
 Tensor sequence_attention(const Tensor& q, const Tensor& k, const Tensor& v, bool causal) {

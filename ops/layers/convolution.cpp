@@ -210,7 +210,7 @@ Tensor record_convolution(const ConvKind& kind, const Tensor& x, const Tensor& w
   if (!missing.empty()) in[0] = expand_dims(in[0], missing);
   const Tensor y = kind.transposed ? record<TransposedConvolution>(in, geometry)
                                    : record<Convolution>(in, geometry);
-  return as_result(missing.empty() ? y : squeeze(y, missing));
+  return missing.empty() ? y : squeeze(y, missing);
 }
 
 }  // namespace

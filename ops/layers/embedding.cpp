@@ -2,7 +2,7 @@
 #include <spool/ops/detail/family.h>
 #include <spool/ops/detail/indices.h>
 #include <spool/ops/layers/embedding.h>
-#include <spool/ops/shapes/indexing.h>
+#include <spool/ops/shapes/detail/write.h>
 
 namespace spool {
 namespace {
@@ -32,7 +32,7 @@ class EmbeddingLookup final : public Operator {
     const Tensor list = saved(0);
     Tensor rows = reshape(grad, {list.numel(), grad.size(-1)});
     if (padding_) rows = where(expand_dims(equal(list, *padding_), 1), 0, rows);
-    return {index_add(broadcast_to(zeros({}, grad.dtype()), input_shape(0)), 0, list, rows), {}};
+    return {detail::gradient_of_look_up(0, list, rows), {}};
   }
 
  private:

@@ -1,3 +1,4 @@
+#include <spool/autograd/detail/write.h>
 #include <spool/autograd/state.h>
 #include <spool/core/kernels/fast_paths/layers/row_norm.h>
 #include <spool/core/kernels/fast_paths/squares.h>
@@ -227,6 +228,7 @@ void check_running(const Tensor& running, const Tensor& x, bool training) {
 
 void move_running(Tensor running, const Tensor& target, const Operand& momentum) {
   if (detail::Replaying::active()) return;
+  const detail::OwnWritesOnly runs_once(false);
   const Tensor kept = momentum.is_tensor() ? running * (1 - momentum)
                                            : running * (1 - momentum.number().to<double>());
   running.assign(kept + flatten(target) * momentum);
@@ -252,11 +254,10 @@ Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& weight, const T
   const Inputs in = norm_inputs("group_norm", x, weight, bias, {channels}, eps);
   const Shape grouped = x.shape().with_size(1, channels / groups).with_axis(1, groups);
   const Shape laid = followed_by_ones({groups, channels / groups}, x.rank());
-  return as_result(
-      reshape(record<ChannelNormalizing>(
-                  {reshape(in[0], grouped), reshape(in[1], laid), reshape(in[2], laid)},
-                  followed_by_ones({x.size(0), groups}, grouped.rank()), eps),
-              x.shape()));
+  return reshape(record<ChannelNormalizing>(
+                     {reshape(in[0], grouped), reshape(in[1], laid), reshape(in[2], laid)},
+                     followed_by_ones({x.size(0), groups}, grouped.rank()), eps),
+                 x.shape());
 }
 
 Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,

@@ -144,7 +144,7 @@ class PoolInput {
     const Tensor images = missing_.empty() ? x_ : expand_dims(x_, missing_);
     const bool channels_last = images.size(1) > 1 && images.array().stride(1) == 1;
     const Tensor y = record<Op>({images}, PoolGeometry{rows, columns, !channels_last}, ceil_mode);
-    return as_result(missing_.empty() ? y : squeeze(y, missing_));
+    return missing_.empty() ? y : squeeze(y, missing_);
   }
 
   std::string_view op_;

@@ -108,7 +108,7 @@ Tensor interpolate(const Tensor& images, Pair size, InterpolateOptions options) 
   if (grows) x = resized_axis(x, down + 1, size.width, options);
   x = resized_axis(x, down, size.height, options);
   if (!grows) x = resized_axis(x, down + 1, size.width, options);
-  return channels_last ? as_result(permute(x, {0, 3, 1, 2})) : x;
+  return channels_last ? permute(x, {0, 3, 1, 2}) : x;
 }
 
 Tensor grid_sample(const Tensor& images, const Tensor& grid) {
@@ -145,7 +145,7 @@ Tensor grid_sample(const Tensor& images, const Tensor& grid) {
   const Tensor weights =
       flatten(expand_dims(shares(y - top), 1) * expand_dims(shares(x - left), 0), 0, 1);
   const Tensor read = sum(near * weights, 0);
-  return as_result(with_lod(permute(read, {0, 3, 1, 2}), lod));
+  return with_lod(permute(read, {0, 3, 1, 2}), lod);
 }
 
 Tensor pixel_shuffle(const Tensor& images, int64_t factor) {
@@ -163,7 +163,7 @@ Tensor pixel_shuffle(const Tensor& images, int64_t factor) {
                           .with_size(-1, given[-1] * factor);
   const Tensor shuffled =
       reshape(blocks.is_contiguous() ? clone(blocks) : contiguous(blocks), shape);
-  return as_result(with_lod(shuffled, detail::lod_if(given.rank() > 3, images)));
+  return with_lod(shuffled, detail::lod_if(given.rank() > 3, images));
 }
 
 }  // namespace spool

@@ -114,7 +114,7 @@ Tensor solve(const Tensor& a, const Tensor& b) {
   checked_square("solve", in[0]);
   const bool holds_vectors = b.rank() == 1 || b.shape() == a.shape().without_axis(-1);
   check_system(a.shape(), b.shape(), holds_vectors);
-  if (holds_vectors) return as_result(squeeze(record<Solve>({in[0], expand_dims(in[1], -1)}), -1));
+  if (holds_vectors) return squeeze(record<Solve>({in[0], expand_dims(in[1], -1)}), -1);
   return record<Solve>(in);
 }
 

@@ -158,7 +158,7 @@ Tensor sample_logits(const Tensor& logits, SamplingOptions options) {
     best = where(cumsum(shares, -1) - shares >= enough, -no_upper_limit, best);
   }
   const Tensor places = distributions::Categorical(best).sample();
-  return as_result(squeeze(gather(order, -1, expand_dims(places, -1)), -1));
+  return squeeze(gather(order, -1, expand_dims(places, -1)), -1);
 }
 
 }  // namespace spool

@@ -193,8 +193,8 @@ Tensor sequence_pad(const Tensor& x, Scalar value) {
   for (int64_t i = 0; i < sequences; ++i)
     std::iota(places + i * longest, places + i * longest + offsets[i + 1] - offsets[i], offsets[i]);
   const Shape shape = x.shape().with_size(0, longest).with_axis(0, sequences);
-  return as_result(with_lod(reshape(pick_rows(x, as_picks(std::move(picks)), {}, value), shape),
-                            outer_levels(x.lod())));
+  return with_lod(reshape(pick_rows(x, as_picks(std::move(picks)), {}, value), shape),
+                  outer_levels(x.lod()));
 }
 
 Tensor sequence_unpad(const Tensor& x, const Tensor& lengths) {

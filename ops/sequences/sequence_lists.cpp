@@ -50,7 +50,7 @@ Tensor from_sequences(const Inputs& sequences) {
     offsets[0].push_back(offsets[0].back() + length);
     append_entries(offsets, lod, 0, {0, length});
   }
-  return detail::as_result(with_lod(rows, Lod::from_offsets(std::move(offsets))));
+  return with_lod(rows, Lod::from_offsets(std::move(offsets)));
 }
 
 std::vector<Tensor> to_sequences(const Tensor& x) {

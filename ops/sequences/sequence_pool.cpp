@@ -172,8 +172,7 @@ Tensor sequence_pool(const Tensor& x, Pool pool) {
   }
   detail::sequence_offsets("sequence_pool", x);
   const Tensor pooled = pool_rows(x, pool);
-  return as_result(x.lod().levels() == 1 ? pooled
-                                         : with_lod(pooled, detail::outer_levels(x.lod())));
+  return x.lod().levels() == 1 ? pooled : with_lod(pooled, detail::outer_levels(x.lod()));
 }
 
 Tensor segment_pool(const Tensor& x, const Tensor& ids, int64_t count, Pool pool) {

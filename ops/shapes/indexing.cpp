@@ -2,6 +2,7 @@
 #include <spool/core/kernels/primitives/index.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/detail/indices.h>
+#include <spool/ops/shapes/detail/write.h>
 #include <spool/ops/shapes/indexing.h>
 
 namespace spool {
@@ -75,7 +76,9 @@ struct IndexSelect final : Indexed {
   }
 
   Gradients backward(const Tensor& grad) override {
-    return {index_add(blank(input_shape(0), grad.dtype()), axis_, saved(0), grad), {}};
+    const Tensor indices = saved(0);
+    const Tensor list = indices.rank() == 0 ? expand_dims(indices, 0) : indices;
+    return {detail::gradient_of_look_up(axis_, list, grad), {}};
   }
 };
 
@@ -160,17 +163,9 @@ struct Scatter final : Scattering {
     const Tensor indices = saved(0);
     return {needs_grad(0) ? scatter(grad, axis_, indices, 0) : Tensor(),
             {},
-            needs_grad(2) ? where(stayed(indices, grad.shape()), gather(grad, axis_, indices), 0)
+            needs_grad(2) ? where(detail::last_at_their_places(indices, axis_, grad.size(axis_)),
+                                  gather(grad, axis_, indices), 0)
                           : Tensor()};
-  }
-
-  // Which values were not overwritten: each writes its place along the axis, and reads it back.
-  Tensor stayed(const Tensor& all_indices, const Shape& shape) const {
-    const Array indices = kernels::without_repeats(all_indices.array(), axis_);
-    const Array places = spread(arange(indices.size(axis_)), axis_, indices.shape());
-    const Array board(indices.shape().with_size(axis_, shape[axis_]), DType::i64, indices.device());
-    kernels::scatter(board, axis_, indices, places);
-    return equal(Tensor(kernels::gather(board, axis_, indices)), Tensor(places));
   }
 };
 
@@ -192,6 +187,15 @@ Tensor detail::checked_indices(std::string_view op, const Tensor& indices, const
   Tensor wide = cast(indices, DType::i64);
   kernels::check(wide.array(), {shape[axis], {refuse_index, op, shape, axis}});
   return wide;
+}
+
+// Each writes its place along the axis, and reads it back.
+Tensor detail::last_at_their_places(const Tensor& grid, int axis, int64_t size) {
+  const Array indices = kernels::without_repeats(grid.array(), axis);
+  const Array places = spread(arange(indices.size(axis)), axis, indices.shape());
+  const Array board(indices.shape().with_size(axis, size), DType::i64, indices.device());
+  kernels::scatter(board, axis, indices, places);
+  return equal(Tensor(kernels::gather(board, axis, indices)), Tensor(places));
 }
 
 Tensor index_select(const Tensor& x, int axis, const Tensor& indices) {
@@ -224,22 +228,15 @@ void index_assign(Tensor target, int axis, const Tensor& indices, Operand values
   constexpr std::string_view op = "index_assign";
   axis = resolve_axis(op, axis, target.rank());
   detail::require_defined(op, values);
-  if (is_grad_enabled() && values.is_tensor() && values.tensor().requires_grad()) {
-    throw TapeError(
-        "{}: the values require a gradient, which a write in place would lose. Use scatter or "
-        "index_add, or pass values.detach().",
-        op);
-  }
   detail::check_reaches(op, indices, target);
   if (values.is_tensor()) detail::check_reaches(op, values.tensor(), target);
-  const Array& array = target.array();
-  const Tensor list(detail::apart_from(array, checked_list(op, target, axis, indices).array()));
-  const Array source = detail::apart_from(array, detail::to_tensor(values, array.dtype()).array());
+  const Tensor list = reshape(checked_list(op, target, axis, indices), {indices.numel()});
+  const Tensor source = detail::to_tensor(values, target.dtype());
   const Shape shape = target.shape().with_size(axis, list.numel());
-  detail::check_writable(op, target, Shape());
-  if (!detail::broadcasts_to(source.shape(), shape)) require_values(op, Tensor(source), shape);
-  detail::begin_write(target);
-  kernels::scatter(array, axis, spread(list, axis, shape), source.broadcast_to(shape));
+  // A copy that was picked is refused like a part of one.
+  detail::check_writable(op, target.impl().pick ? expand_dims(target, 0) : target, {});
+  if (!detail::broadcasts_to(source.shape(), shape)) require_values(op, source, shape);
+  detail::write(op, target, source, {{}, list, axis});
 }
 
 Tensor one_hot(const Tensor& indices, int64_t classes, DType dtype) {

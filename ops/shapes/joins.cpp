@@ -54,7 +54,7 @@ class Split final : public MultiOperator {
 
   std::string_view name() const override { return "Split"; }
   Settings shown_settings() const override { return {axis_, sizes_}; }
-  bool takes_16_bits() const override { return true; }
+  bool is_view() const override { return true; }
 
   std::vector<Tensor> forward(Inputs in) override {
     const Tensor& x = in[0];

@@ -33,7 +33,7 @@ Tensor repeat_interleave(const Tensor& x, int64_t count, int axis) {
   const Tensor repeated =
       broadcast_to(expand_dims(x, axis + 1), x.shape().with_axis(axis + 1, count));
   const Tensor copied = repeated.is_contiguous() ? clone(repeated) : contiguous(repeated);
-  return as_result(flatten(copied, axis, axis + 1));
+  return flatten(copied, axis, axis + 1);
 }
 
 Tensor repeat_interleave(const Tensor& x, const Tensor& counts, int axis) {

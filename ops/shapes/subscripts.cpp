@@ -1,6 +1,8 @@
+#include <spool/autograd/detail/write.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/sequence_expand.h>
 #include <spool/ops/shapes/detail/selection.h>
+#include <spool/ops/shapes/detail/write.h>
 #include <spool/ops/shapes/indexing.h>
 
 #include <algorithm>
@@ -80,7 +82,10 @@ struct Picking {
     const Shape shape = table.shape().with_size(axis, places.numel());
     const Shape along = Shape(std::vector<int64_t>(shape.size(), 1)).with_size(axis, shape[axis]);
     const Tensor grid = broadcast_to(reshape(with_lod(places, {}), along), shape);
-    const Tensor changed = scatter(table, axis, grid, in_shape(values, shape));
+    return as_window(scatter(table, axis, grid, in_shape(values, shape)));
+  }
+
+  Tensor as_window(const Tensor& changed) const {
     std::vector<int> back(order.size());
     for (size_t i = 0; i < order.size(); ++i) back[order[i]] = static_cast<int>(i);
     return in_order(in_shape(changed, ordered_shape), back);
@@ -93,11 +98,11 @@ struct Picking {
   Shape ordered_shape;
 };
 
-Tensor stretched(Tensor values, const Shape& shape) {
+Tensor stretched(Tensor values, const Shape& shape, std::string_view op = "put") {
   const Shape given = values.shape();
   while (values.rank() > shape.rank() && values.size(0) == 1) values = squeeze(values, 0);
   if (!detail::broadcasts_to(values.shape(), shape))
-    throw ShapeError("put: the values {} do not broadcast to the places' {}", given, shape);
+    throw ShapeError("{}: the values {} do not broadcast to the places' {}", op, given, shape);
   return broadcast_to(values, shape);
 }
 
@@ -116,24 +121,66 @@ Tensor with_picks_replaced(const Tensor& window, const Selection& selection, con
   return picking.written(stretched(values, picking.picked_shape()));
 }
 
+// The copy that some subscripts give, and the way back to their window.
+class PickedCopy final : public detail::Pick {
+ public:
+  PickedCopy(Tensor window, Selection selection)
+      : window_(std::move(window)), selection_(std::move(selection)) {
+    if (!selection_.pickers().empty()) picking_.emplace(oriented(window_, selection_), selection_);
+    copy_ = as_result(picking_ ? picking_->read() : oriented(window_, selection_));
+    copy_.impl().pick = this;
+  }
+  ~PickedCopy() override { copy_.impl().pick = nullptr; }
+
+  const Tensor& copy() const { return copy_; }
+
+  Tensor write_back(std::string_view op, const Tensor& values, bool adds) const override {
+    detail::require_defined(op, values);
+    // A part of the window is refused where the window is itself a copy.
+    detail::check_writable(op, expand_dims(window_, 0), {});
+    if (op != "=" && op != "assign") detail::require_no_leaf(op, window_);
+    const bool records = detail::records_write(op, window_, values.requires_grad());
+    const Tensor each =
+        stretched(to(cast(values, window_.dtype()), window_.device()), copy_.shape(), op);
+    const detail::WriteOptions how{adds ? std::optional(Formula::add) : std::nullopt};
+    if (!picking_) {
+      detail::write(op, window_, oriented(each, selection_), how);
+      return oriented(window_, selection_);
+    }
+
+    const Picking& picking = *picking_;
+    const Tensor list = in_shape(picking.places, {picking.places.numel()});
+    const Shape shape = picking.table.shape().with_size(picking.axis, list.numel());
+    // Strides cannot reverse an axis, nor always merge several. The table is then a copy.
+    const bool is_copy = &picking.table.array().storage() != &window_.array().storage();
+    const Tensor table = is_copy && !records ? picking.table.detach() : picking.table;
+    detail::write(op, table, in_shape(each, shape), {how.formula, list, picking.axis});
+    if (is_copy) detail::write(op, window_, oriented(picking.as_window(table), selection_));
+    return picking.read();
+  }
+
+ private:
+  Tensor window_;
+  Selection selection_;
+  std::optional<Picking> picking_;
+  Tensor copy_;
+};
+
 }  // namespace
 
-Tensor Tensor::operator[](std::span<const Subscript> subscripts) const {
-  const Selection selection("subscript", shape(), subscripts);
-  Tensor result = oriented(cut_out(*this, selection.cuts()), selection);
+Tensor Tensor::operator[](const Subscripts& subscripts) const& {
+  if (impl().pick) impl().pick = nullptr;  // the copy has got a name, so writes to it are not lost
+  return Tensor(*this)[subscripts];
+}
+
+Tensor Tensor::operator[](const Subscripts& subscripts) && {
+  Selection selection("subscript", shape(), subscripts.list());
+  Tensor window = cut_out(*this, selection.cuts());
   if (selection.reversed().empty() && selection.pickers().empty())
-    return result.is_same(*this) ? reshape(result, shape()) : result;
-  if (!selection.pickers().empty()) result = Picking(result, selection).read();
-  result.impl().is_picked = true;
-  return as_result(result);
-}
-
-Tensor Tensor::operator[](std::initializer_list<Subscript> subscripts) const {
-  return (*this)[std::span(subscripts)];
-}
-
-Tensor Tensor::operator[](const Subscript& subscript) const {
-  return (*this)[std::span(&subscript, 1)];
+    return window.is_same(*this) ? reshape(window, shape()) : window;
+  auto* pick = new PickedCopy(std::move(window), std::move(selection));
+  subscripts.pick_ = detail::Ref<detail::Pick>(pick);
+  return pick->copy();
 }
 
 Tensor put(const Tensor& x, std::span<const Subscript> places, Operand values) {
@@ -149,7 +196,7 @@ Tensor put(const Tensor& x, std::span<const Subscript> places, Operand values) {
                      : stretched(given, window.shape()),
                selection);
   if (!picks || !selection.cuts().empty()) return record<Put>({x, replaced}, selection.cuts());
-  return as_result(replaced.lod() == x.lod() ? replaced : with_lod(replaced, x.lod()));
+  return replaced.lod() == x.lod() ? replaced : with_lod(replaced, x.lod());
 }
 
 Tensor put(const Tensor& x, std::initializer_list<Subscript> places, Operand values) {

@@ -29,10 +29,11 @@ inline constexpr Ellipsis ellipsis;
 
 /// One entry of `x[{...}]`, by NumPy's rules. Negative indices count from the end.
 ///
-/// Integers and Slices of positive step give a view. Anything else gives a copy, which refuses
-/// writes. A boolean tensor covers as many axes as it has, and stands for the list of its true
-/// places. The tensors broadcast together, and their shape takes the place of their axes. It comes
-/// first if a Slice, an ellipsis or a new axis parts them, from each other or from an integer.
+/// Integers and Slices of positive step give a view. Anything else gives a copy, though
+/// `x[ids] = values` and `x[ids] += values` write into x. A boolean tensor covers as many axes as
+/// it has, and stands for the list of its true places. The tensors broadcast together, and their
+/// shape takes the place of their axes. It comes first if a Slice, an ellipsis or a new axis parts
+/// them, from each other or from an integer.
 class Subscript {
  public:
   Subscript(detail::Integer auto index) : kind_(Kind::index), index_(detail::Size(index).value) {}
@@ -51,10 +52,30 @@ class Subscript {
   Tensor tensor_;
 };
 
-/// x with those places replaced, on the tape: PyTorch's `x[i] = v` is `x = put(x, {i}, v)`. The
+/// What stands between the brackets: one Subscript, several in braces, or a span of them. Like a
+/// string_view, it is meant for a parameter.
+class Subscripts {
+ public:
+  Subscripts() = default;
+  Subscripts(std::initializer_list<Subscript> list) : list_(list.begin(), list.size()) {}
+  template <std::convertible_to<Subscript> One>
+  Subscripts(const One& one) : one_(one) {}
+  template <std::convertible_to<std::span<const Subscript>> List>
+  Subscripts(const List& list) : list_(list) {}
+
+ private:
+  friend class Tensor;
+  std::span<const Subscript> list() const { return one_ ? std::span(&*one_, 1) : list_; }
+
+  std::optional<Subscript> one_;
+  std::span<const Subscript> list_;
+  mutable detail::Ref<detail::Pick> pick_;  // it lives for the statement, and so does this
+};
+
+/// A new tensor: x with those places replaced, as `x[places] = values` would leave it. The
 /// values take x's dtype, and broadcast to the shape of x[places]. Where a place repeats, the last
 /// value stays.
-Tensor put(const Tensor& x, std::initializer_list<Subscript> places, Operand values);
-Tensor put(const Tensor& x, std::span<const Subscript> places, Operand values);
+[[nodiscard]] Tensor put(const Tensor& x, std::initializer_list<Subscript> places, Operand values);
+[[nodiscard]] Tensor put(const Tensor& x, std::span<const Subscript> places, Operand values);
 
 }  // namespace spool

@@ -40,7 +40,7 @@ Array main_diagonal(const Array& x) {
 struct Diagonal final : Operator {
   std::string_view name() const override { return "Diagonal"; }
   Settings shown_settings() const override { return {}; }
-  bool takes_16_bits() const override { return true; }
+  bool is_view() const override { return true; }
 
   Tensor forward(Inputs in) override {
     return Tensor(main_diagonal(in[0].array()), detail::lod_if(in[0].rank() > 2, in[0]));

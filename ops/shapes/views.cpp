@@ -1,5 +1,6 @@
 #include <spool/autograd/detail/reuse.h>
 #include <spool/ops/detail/family.h>
+#include <spool/ops/shapes/detail/write.h>
 
 #include <fmt/ranges.h>
 
@@ -17,7 +18,7 @@ class Reshape final : public Operator {
 
   std::string_view name() const override { return "Reshape"; }
   Settings shown_settings() const override { return {shape_}; }
-  bool takes_16_bits() const override { return true; }
+  bool is_view() const override { return true; }
 
   Tensor forward(Inputs in) override {
     const Tensor& x = in[0];
@@ -56,7 +57,7 @@ class Squeeze final : public Operator {
 
   std::string_view name() const override { return "Squeeze"; }
   Settings shown_settings() const override { return {axes_}; }
-  bool takes_16_bits() const override { return true; }
+  bool is_view() const override { return true; }
 
   Tensor forward(Inputs in) override {
     const Tensor& x = in[0];
@@ -84,7 +85,7 @@ class Permute final : public Operator {
 
   std::string_view name() const override { return "Permute"; }
   Settings shown_settings() const override { return {order_}; }
-  bool takes_16_bits() const override { return true; }
+  bool is_view() const override { return true; }
 
   Tensor forward(Inputs in) override {
     return Tensor(in[0].array().permute(order_), lod_if(order_.empty() || order_[0] == 0, in[0]));
@@ -101,7 +102,7 @@ class Permute final : public Operator {
 };
 
 // `count` indices of an axis, from `start` on.
-struct Window {
+struct Range {
   int axis;
   int64_t start, count, step;
 
@@ -110,70 +111,44 @@ struct Window {
 
 class SliceOf final : public Operator {
  public:
-  explicit SliceOf(Window window) : window_(window) {}
+  explicit SliceOf(Range range) : range_(range) {}
 
   std::string_view name() const override { return "Slice"; }
-  bool takes_16_bits() const override { return true; }
+  bool is_view() const override { return true; }
 
   Tensor forward(Inputs in) override {
-    const bool same_rows = window_.axis != 0 || window_.count == in[0].size(0);
-    return Tensor(window_.of(in[0].array()), lod_if(same_rows, in[0]));
+    const bool same_rows = range_.axis != 0 || range_.count == in[0].size(0);
+    return Tensor(range_.of(in[0].array()), lod_if(same_rows, in[0]));
   }
 
-  Gradients backward(const Tensor& grad) override;
+  Gradients backward(const Tensor& grad) override {
+    return {detail::add_to_total([&](const Tensor& total, bool is_blank) {
+      const int64_t stop =
+          range_.count == 0 ? 0 : range_.start + (range_.count - 1) * range_.step + 1;
+      detail::add_gradient(slice(total, range_.axis, range_.start, stop, range_.step), grad,
+                           is_blank);
+    })};
+  }
 
  private:
-  Window window_;
+  Range range_;
 };
-
-// Zeros, with the input in a window of them.
-class Unslice final : public Operator {
- public:
-  Unslice(Window window, int64_t size) : window_(window), size_(size) {}
-
-  std::string_view name() const override { return "Unslice"; }
-  Settings shown_settings() const override {
-    return {window_.axis, window_.start, window_.step, size_};
-  }
-
-  Tensor forward(Inputs in) override {
-    Array result = kernels::full(in[0].shape().with_size(window_.axis, size_), 0, in[0].dtype(),
-                                 in[0].device());
-    kernels::copy(window_.of(result), in[0].array());
-    return Tensor(std::move(result), lod_if(window_.axis != 0, in[0]));
-  }
-
-  Gradients backward(const Tensor& grad) override { return {record<SliceOf>({grad}, window_)}; }
-
- private:
-  Window window_;
-  int64_t size_;
-};
-
-// The gradient of an input of which a window was used. Added to the other windows' where they
-// already lie, it costs the window's size, and not the input's.
-Tensor unslice(const Tensor& grad, const Window& window, const Shape& shape) {
-  Tensor total = detail::take_total(0);
-  if (!total.defined()) return record<Unslice>({grad}, window, shape[window.axis]);
-  kernels::update(window.of(total.array()), Formula::add, grad.array());
-  return total;
-}
-
-Gradients SliceOf::backward(const Tensor& grad) { return {unslice(grad, window_, input_shape(0))}; }
 
 class Select final : public Operator {
  public:
   Select(int axis, int64_t index) : axis_(axis), index_(index) {}
 
   std::string_view name() const override { return "Select"; }
-  bool takes_16_bits() const override { return true; }
+  bool is_view() const override { return true; }
 
   Tensor forward(Inputs in) override {
     return Tensor(in[0].array().select(axis_, index_), lod_if(axis_ != 0, in[0]));
   }
 
   Gradients backward(const Tensor& grad) override {
-    return {unslice(expand_dims(grad, axis_), {axis_, index_, 1, 1}, input_shape(0))};
+    return {detail::add_to_total([&](const Tensor& total, bool is_blank) {
+      detail::add_gradient(select(total, axis_, index_), grad, is_blank);
+    })};
   }
 
  private:
@@ -269,8 +244,7 @@ Tensor slice(const Tensor& x, int axis, int64_t start, int64_t stop, int64_t ste
     return std::clamp<int64_t>(bound < 0 ? bound + size : bound, 0, size);
   };
   const int64_t span = clip(stop) - clip(start);
-  return record<SliceOf>({x},
-                         Window{axis, clip(start), span > 0 ? (span - 1) / step + 1 : 0, step});
+  return record<SliceOf>({x}, Range{axis, clip(start), span > 0 ? (span - 1) / step + 1 : 0, step});
 }
 
 Tensor select(const Tensor& x, int axis, int64_t index) {
@@ -303,10 +277,6 @@ detail::Entries detail::view_ops() {
        samples([](const Tensor& x) { return slice(x, -1, 1, 9, 2); })},
       {"Squeeze", "dx = expand_dims(g, axes)",
        samples([](const Tensor& x) { return squeeze(x, 1); })},
-      {"Unslice", "dx = the window of g", samples([](const Tensor& x) {
-         const int last = resolve_axis("unslice", -1, x.rank());
-         return record<Unslice>({x}, Window{last, 1, x.size(last), 2}, 2 * x.size(last) + 1);
-       })},
   };
 }
 

@@ -10,19 +10,19 @@ namespace spool {
 // These share x's elements. Negative axes and indices count from the end.
 
 /// One size may be -1, and is then worked out. It copies where strides cannot express the result.
-Tensor reshape(const Tensor& x, const Shape& shape);
+[[nodiscard]] Tensor reshape(const Tensor& x, const Shape& shape);
 /// Merges the axes from `first_axis` through `last_axis` into one.
-Tensor flatten(const Tensor& x, int first_axis = 0, int last_axis = -1);
+[[nodiscard]] Tensor flatten(const Tensor& x, int first_axis = 0, int last_axis = -1);
 /// The reverse: splits an axis into these sizes, of which one may be -1.
-Tensor unflatten(const Tensor& x, int axis, const Shape& sizes);
+[[nodiscard]] Tensor unflatten(const Tensor& x, int axis, const Shape& sizes);
 /// Removes axes of size 1, and refuses any other.
-Tensor squeeze(const Tensor& x, const Axes& axes);
+[[nodiscard]] Tensor squeeze(const Tensor& x, const Axes& axes);
 /// Removes all axes of size 1, and so also a batch of one.
-Tensor squeeze(const Tensor& x);
+[[nodiscard]] Tensor squeeze(const Tensor& x);
 
 /// Axis i of the result is axis order[i] of x.
-Tensor permute(const Tensor& x, const std::vector<int>& order);
-Tensor transpose(const Tensor& x, int first, int second);
+[[nodiscard]] Tensor permute(const Tensor& x, const std::vector<int>& order);
+[[nodiscard]] Tensor transpose(const Tensor& x, int first, int second);
 
 /// Python's x[start:stop:step] on one axis: the bounds are clipped, and the step is positive.
 Tensor slice(const Tensor& x, int axis, int64_t start, int64_t stop, int64_t step = 1);
@@ -30,6 +30,6 @@ Tensor slice(const Tensor& x, int axis, int64_t start, int64_t stop, int64_t ste
 Tensor select(const Tensor& x, int axis, int64_t index);
 
 /// Reverses the axes. Unlike the others, it copies.
-Tensor flip(const Tensor& x, const Axes& axes);
+[[nodiscard]] Tensor flip(const Tensor& x, const Axes& axes);
 
 }  // namespace spool

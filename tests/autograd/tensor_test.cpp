@@ -21,7 +21,7 @@ concept IsSpoolMaximum = requires(A a, B b) { spool::maximum(a, b); };
 }  // namespace
 
 TEST_CASE("the calls that the API rules out do not compile") {
-  STATIC_REQUIRE((!AssignsToView<Tensor> && AssignsToHandle<Tensor>));
+  STATIC_REQUIRE((AssignsToView<Tensor> && AssignsToHandle<Tensor>));
   STATIC_REQUIRE((!SumsOver<bool> && SumsOver<int> && SumsOver<size_t>));
   STATIC_REQUIRE((!NamesAnAxis<double> && !NamesAnAxis<float> && NamesAnAxis<int>));
   STATIC_REQUIRE(
@@ -81,21 +81,7 @@ TEST_CASE("compound assignment writes in place where nothing is recorded") {
   CHECK(same(counts, zeros({2}, DType::i64)));
 }
 
-TEST_CASE(
-    "recorded compound assignment rebinds a name, and refuses views, temporaries and leaves") {
-  Tensor x = tensor({1, 2}).set_requires_grad();
-  Tensor loss = zeros({});
-  loss += sum(x);
-  loss *= sum(x);
-  CHECK(same(grad(loss, {x})[0], tensor({6, 6})));
-
-  Tensor view = slice(zeros({4}), 0, 0, 2);
-  CHECK(refuses<TapeError>([&] { view += x; }, {"view"}));
-  CHECK(refuses<TapeError>([&] { zeros({2}) += x; }, {"temporary"}));
-  CHECK(refuses<TapeError>([&] { x += 1; }, {"leaf", "NoGrad"}));
-}
-
-TEST_CASE("every kind of write makes a saved value stale") {
+TEST_CASE("every kind of write off the tape makes a saved value stale") {
   const std::vector<std::function<void(Tensor&)>> writes = {
       [](Tensor& x) { x.assign(0); }, [](Tensor& x) { x.detach() += 1; },
       [](Tensor& x) { select(x, 0, 1).mutable_data<double>()[0] = 3; },
@@ -106,6 +92,7 @@ TEST_CASE("every kind of write makes a saved value stale") {
   for (const auto& write : writes) {
     Tensor x = variable({2});
     const Tensor y = sum(sin(x));
+    const NoGrad off;
     write(x);
     CHECK(refuses<TapeError>([&] { y.backward(); }, {"Sin", "written to"}));
   }

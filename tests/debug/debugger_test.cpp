@@ -131,7 +131,10 @@ TEST_CASE("the console stops at a NaN instead of throwing") {
 TEST_CASE("an error in a step is shown in the console, and then reaches the program") {
   Tensor x = variable({2});
   const Tensor y = sum(sin(x));
-  x.assign(0);
+  {
+    const NoGrad off;
+    x.assign(0);
+  }
   std::istringstream input("continue\nnext\nhelp");
   std::ostringstream output;
   CHECK(refuses<TapeError>([&] { debug_backward(y, input, output); }, {"Sin"}));

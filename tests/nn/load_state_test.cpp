@@ -41,6 +41,7 @@ TEST_CASE("a load reads the module's own tensors before it writes them") {
   LooseModule module;
   const Tensor a = module.parameter("a", tensor({{1, 2}, {3, 4}}));
   const Tensor b = module.parameter("b", tensor({{5, 6}, {7, 8}}));
+  const NoGrad off;
   module.load_state_dict({{"a", b}, {"b", transpose(a, 0, 1)}});
   CHECK(same(a, tensor({{5, 6}, {7, 8}})));
   CHECK(same(b, tensor({{1, 3}, {2, 4}})));

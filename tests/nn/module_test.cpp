@@ -164,18 +164,18 @@ TEST_CASE("a tied weight is one parameter with both gradients, and is saved unde
   CHECK(near(tied.head.weight.grad(), apart.head.weight.grad() + apart.embedding.weight.grad()));
 }
 
-TEST_CASE("assigning to a built-in module's parameter is reported, with the cure") {
-  TinyLanguageModel model;
-  model.head.weight = model.embedding.weight;
-  CHECK(refuses<ValueError>([&] { model.parameters(); }, {"Linear", "head.weight", "tie("}));
-  CHECK(refuses<ValueError>([&] { model.state_dict(); }, {"head.weight"}));
-}
-
-TEST_CASE("tying a copy of the member is reported by the backward pass") {
+TEST_CASE("tying a copy of the member works in spool's modules, and is reported in others") {
   TinyLanguageModel model;
   Tensor copy = model.head.weight;
   model.tie(copy, model.embedding.weight);
-  CHECK(refuses<TapeError>([&] { sum(model(arange(2))).backward(); }, {"tie", "copy"}));
+  CHECK(model.head.weight.is_same(model.embedding.weight));
+
+  struct Own : nn::Module {
+    Tensor a = parameter("a", ones({2})), b = parameter("b", ones({2}));
+  } own;
+  copy = own.a;
+  own.tie(copy, own.b);
+  CHECK(refuses<TapeError>([&] { sum(own.a).backward(); }, {"tie", "copy"}));
 }
 
 TEST_CASE("tie refuses tensors that cannot stand for each other") {

@@ -1,6 +1,7 @@
 // What onnx::save writes, and what it refuses.
 #include "onnx/exports.h"
 #include "support/devices.h"
+#include "support/write_programs.h"
 
 namespace {
 
@@ -211,10 +212,34 @@ TEST_CASE("what ONNX cannot express is refused with the op and the line") {
   CHECK(is_not_saved(
       [](X x) {
         const Tensor y = clone(x);
-        select(y, 1, 0).assign(0);
+        y[y < 0] = 0;
         return y;
       },
-      {"through a view"}));
+      {"where"}));
+}
+
+TEST_CASE("writes are saved, through any views and at any batch size") {
+  const auto f = [](const Inputs& in) {
+    const Tensor& x = in[0];
+    Tensor u = zeros({x.size(0), 3, 6});
+    const Tensor turned = transpose(u, 0, 2), last = u[{Slice{}, -1}];
+    u[{Slice{}, 0}] = x;
+    for (int t = 0; t < 2; ++t)
+      u[{Slice{}, t + 1, Slice{1}}] += tanh(u[{Slice{}, t, Slice{0, -1}}]);
+    turned[integers({0, 0, 4})] += 1;
+    u.detach()[0] *= x[-1];
+    u *= u;
+    return concat({last, flatten(u, 1)}, 1);
+  };
+  check_export("writes", f, {{randn({4, 6})}, {randn({1, 6})}, {randn({9, 6})}});
+  for (uint32_t seed = 0; seed < 40; ++seed) {
+    const auto program = [&](const Inputs& in) {
+      return run_write_program(seed, in[0], in[1], false);
+    };
+    check_export(fmt::format("writes {}", seed), program,
+                 {{randn({4, 5}), randn({5})}, {randn({4, 5}), randn({5})}},
+                 {.free_axes = {{}, {}}});
+  }
 }
 
 TEST_CASE("options that do not fit the function are refused") {

@@ -25,6 +25,7 @@ endif()
 
 example_refusal(unwritable_picture "cannot write \"nowhere/picture\"" diffusion --picture nowhere/picture)
 if(CMAKE_BUILD_TYPE STREQUAL Release)
+  example_test(physics "spread  0\\.1(79|80|81) .*cooling 0\\.020 " physics)
   example_test(ppo "\n(9[0-9]|100) of 100 poles stood for all 500 ticks" ppo)
   example_test(graph "other nodes (8[5-9]|9[0-9])\\.[0-9]% .by their own features alone: [345][0-9]" graph)
   example_test(diffusion "loss 0\\.[0-5].*wrote 10 samples" diffusion --steps 40 --rows 1)

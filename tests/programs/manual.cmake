@@ -24,8 +24,13 @@ if(SPOOL_SANITIZE)
   return()
 endif()
 
+# A result that is dropped, as if the call wrote in place, is flagged by the compiler.
+file(CONFIGURE OUTPUT dropped.cpp CONTENT "#include <spool/spool.h>\nvoid f(spool::Tensor u) { put(u, {0}, 0); }\n")
+add_test(NAME manual/dropped_result COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -I${SPOOL_INCLUDE_DIR} dropped.cpp)
+set_tests_properties(manual/dropped_result PROPERTIES PASS_REGULAR_EXPRESSION "ignoring return value")
+
 manual_test(readme README.md "^gradcheck passed")
-manual_test(tutorial docs/tutorial.md "tensor..2\\., 4\\., 6\\..*mean error 0\\.0[0-6]")
+manual_test(tutorial docs/tutorial.md "tensor..2\\., 4\\., 6\\..*tensor.1\\.5.*mean error 0\\.0[0-6]")
 manual_test(profiling docs/profiling.md "Linear +[0-9.]+% +40 .*Adam .*in all")
 manual_test(compiling docs/compiling.md "Matmul.tanh.*[0-9]+ replayed\n.8, 16, 2.\n$")
 manual_test(data docs/data.md "^10 batches\n.400, 3, 32, 32.\n.400, 3, 32, 32.\n.200, 3, 32, 32.\n$")

@@ -102,7 +102,10 @@ TEST_CASE("a checkpoint notices a change that keeps the result's size") {
   Tensor order = tensor({1, 2, 3});
   const Tensor y = sum(
       checkpoint([&](const Inputs& in) { return in[0] * order; }, {ones({3}).set_requires_grad()}));
-  order.assign(tensor({3, 2, 1}));
+  {
+    const NoGrad off;
+    order.assign(tensor({3, 2, 1}));
+  }
   CHECK(refuses<TapeError>([&] { y.backward(); }, {"another result"}));
 }
 

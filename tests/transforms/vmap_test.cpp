@@ -195,7 +195,9 @@ TEST_CASE("vmap refuses what has no meaning for a batch") {
                             {"no input"}));
 
   const Tensor y = vmap([](const Tensor& x) { return exp(x); })(xs);
+  const NoGrad off;
   y.detach().assign(0);
+  const EnableGrad on;
   CHECK(refuses<TapeError>([&] { sum(y).backward(); }, {"Vmap", "written to"}));
 }
 

@@ -25,9 +25,7 @@ uint64_t memory_identity(const Array& x) {
 
 void put_grad(const Tensor& leaf, Tensor grad) {
   if (!grad.defined() && !leaf.impl().notes) return;
-  Notes& notes = notes_of(leaf);
-  const std::scoped_lock lock(notes.grad_mutex);
-  std::swap(notes.grad, grad);
+  notes_of(leaf).replace_grad(std::move(grad));
 }
 
 }  // namespace
@@ -57,7 +55,7 @@ RecordedCall::RecordedCall(ListFunction f, const Inputs& arguments, const Record
     size_t alive = 0;
     recording_ = capture.finish(alive);
     if (alive > made && !is_watched && !recording_.obstacle)
-      recording_.obstacle = {"it keeps a tensor that it has made. Write into one with assign()"};
+      recording_.obstacle.text = "it keeps a tensor that it has made. Write into one with assign()";
   } catch (...) {
     results.clear();
     capture.roll_back();

@@ -56,9 +56,10 @@ SegmentChecksums::SegmentChecksums(const Tensor& y, const Inputs& inputs, uint64
     const Node& node = *schedule.vertices()[index].edge->node;
     if (node.sequence < first_start) continue;
     std::ranges::for_each(node.edges, add_use);
-    for (const auto& [value, version, output, role] : node.saved) {
+    for (const Node::Saved& saved : node.saved) {
+      const Tensor& value = saved.tensor;
       // An intermediate follows from the rest, and may have parts that were never written.
-      if (!value.defined() || role == Node::Saved::Role::intermediate || edge_to(value).leaf)
+      if (!value.defined() || saved.role == Node::Saved::Role::intermediate || edge_to(value).leaf)
         continue;
       kernels::update(saved_checksum_, kernels::Formula::add,
                       kernels::move_to(kernels::checksum(value.array()), y.device()));

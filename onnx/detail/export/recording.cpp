@@ -12,6 +12,8 @@ namespace spool::detail::exporting {
 namespace {
 
 constexpr std::string_view no_form = "has no ONNX form";
+constexpr std::string_view no_form_for_mask =
+    "has no ONNX form, since its size follows the values. For x[mask], use where.";
 
 // How a tensor was met. This keeps no memory alive, so a recording costs no more than a call.
 struct SeenTensor {
@@ -20,19 +22,17 @@ struct SeenTensor {
         shape(tensor.shape()),
         strides(tensor.array().strides()),
         offset(tensor.array().offset()),
-        version(tensor.array().storage().version()),
         value(index) {}
 
   bool shows(const Array& array) const {
-    return version == array.storage().version() && offset == array.offset() &&
-           shape == array.shape() && std::ranges::equal(strides, array.strides());
+    return offset == array.offset() && shape == array.shape() &&
+           std::ranges::equal(strides, array.strides());
   }
 
   const void* handle;
   Shape shape;
   Strides strides;
   int64_t offset;
-  uint64_t version;
   size_t value;
 };
 
@@ -41,6 +41,7 @@ struct Memory {
   bool is_own = false;     ///< the call made it
   bool from_data = false;  ///< its elements follow those of the arguments, or are random
   std::vector<SeenTensor> seen_tensors;
+  uint64_t version = 0;        ///< up to which all writes have been heard
   std::optional<Step> writer;  ///< that filled it from data, outside any op with a form
 };
 
@@ -54,17 +55,19 @@ class CallListener final : public Transcriber {
   }
 
   size_t value_of(const Tensor& tensor) {
-    const Memory& memory = memory_of(tensor.array());
-    const SeenTensor* found = nullptr;
-    for (const SeenTensor& each : memory.seen_tensors) {
+    Memory& memory = memory_of(tensor.array());
+    if (memory.version != tensor.array().storage().version()) memory.seen_tensors.clear();
+    SeenTensor* found = nullptr;
+    for (SeenTensor& each : memory.seen_tensors) {
       const bool is_closer =
           !found || each.handle == &tensor.impl() || found->handle != &tensor.impl();
       if (is_closer && each.shows(tensor.array())) found = &each;
     }
+    if (found) found->value = current(found->value);
     if (found && recording_.values[found->value].lod == tensor.lod()) return found->value;
     // A backward pass gives a gradient its LoD without an op.
-    if (found) return add_step({"WithLod", call_stack(), {}, {found->value}}, {tensor});
-    if (memory.from_data) return add_step(origin_of(memory), {tensor});
+    if (found) return add_step({"WithLod", call_stack(), {}, {found->value}}, {tensor}, &tensor);
+    if (memory.from_data) return add_step(memory.writer.value_or(here(no_form)), {tensor});
 
     // The call may go on to write to a constant of its own.
     const Interception none(nullptr);
@@ -94,8 +97,13 @@ class CallListener final : public Transcriber {
     const Inside inside(*this, op, false);
     TensorList outputs = run();
     for (const Tensor& output : outputs) memory_of(output.array()).from_data |= from_data;
-    if (!find_form(op, settings)) step.obstacle = no_form;
-    if (from_data || step.obstacle.empty()) add_step(std::move(step), outputs);
+    if (!find_form(op, settings)) step.obstacle = op == "nonzero" ? no_form_for_mask : no_form;
+    if (op == "Assign") {
+      add_write(std::move(step), memory_of(inputs[0].array()));
+      memory_of(inputs[0].array()).version = inputs[0].array().storage().version();
+    } else if (from_data || step.obstacle.empty()) {
+      add_step(std::move(step), outputs, inputs.empty() ? nullptr : inputs.data());
+    }
     return outputs;
   }
 
@@ -168,31 +176,87 @@ class CallListener final : public Transcriber {
 
   [[noreturn]] void refuse(std::string_view reason) const { throw Refusal(here({}), reason); }
 
-  // Of elements that no recorded op shows.
-  Step origin_of(const Memory& memory) const {
-    if (memory.writer) return *memory.writer;
-    const auto is_old = [&](const SeenTensor& each) {
-      return each.version != memory.seen_tensors.back().version;
-    };
-    return here(std::ranges::any_of(memory.seen_tensors, is_old)
-                    ? "uses a tensor that was written to through a view of it. Use put or concat."
-                    : no_form);
-  }
-
   size_t add_value(const Tensor& tensor) {
-    memory_of(tensor.array()).seen_tensors.emplace_back(tensor, recording_.values.size());
+    Memory& memory = memory_of(tensor.array());
+    if (memory.seen_tensors.empty()) memory.version = tensor.array().storage().version();
+    memory.seen_tensors.emplace_back(tensor, recording_.values.size());
     recording_.values.push_back({tensor.shape(), tensor.dtype(), tensor.lod()});
     return recording_.values.size() - 1;
   }
 
-  // Returns its last value.
-  size_t add_step(Step step, const Inputs& outputs) {
+  // Returns its last value. The outputs may be views of the first input.
+  size_t add_step(Step step, const Inputs& outputs, const Tensor* first = nullptr) {
     for (const Tensor& output : outputs) {
       step.outputs.push_back(add_value(output));
-      recording_.values.back().step = static_cast<int>(recording_.steps.size());
+      Value& value = recording_.values.back();
+      value.step = static_cast<int>(recording_.steps.size());
+      if (first && &first->array().storage() == &output.array().storage())
+        value.viewed = static_cast<int>(step.inputs[0]);
     }
     recording_.steps.push_back(std::move(step));
     return recording_.values.size() - 1;
+  }
+
+  // A step that no tensor stands for, with results like the given values. Returns the first.
+  size_t add_step_like(Step step, const std::vector<size_t>& models, DType dtype) {
+    step.outputs.clear();
+    for (const size_t model : models) {
+      step.outputs.push_back(recording_.values.size());
+      Value value{recording_.values[model].shape, dtype, recording_.values[model].lod};
+      value.step = static_cast<int>(recording_.steps.size());
+      recording_.values.push_back(std::move(value));
+    }
+    return recording_.steps.emplace_back(std::move(step)).outputs[0];
+  }
+
+  // The same view of another value.
+  size_t repeat_view(size_t view, size_t other) {
+    Step step = recording_.steps[recording_.values[view].step];
+    const std::vector<size_t> models = step.outputs;
+    step.inputs[0] = other;
+    const size_t repeated =
+        add_step_like(std::move(step), models, recording_.values[other].dtype) + view - models[0];
+    recording_.values[repeated].viewed = static_cast<int>(other);
+    return repeated;
+  }
+
+  // What a value's tensor is after the writes so far.
+  size_t current(size_t index) {
+    size_t now = index;
+    while (recording_.values[now].newer >= 0) now = recording_.values[now].newer;
+    if (const int viewed = recording_.values[now].viewed; viewed >= 0) {
+      if (const size_t other = current(viewed); std::cmp_not_equal(other, viewed)) {
+        const size_t repeated = repeat_view(now, other);
+        recording_.values[now].newer = static_cast<int>(repeated);
+        now = repeated;
+      }
+    }
+    if (now != index) recording_.values[index].newer = static_cast<int>(now);
+    return now;
+  }
+
+  size_t root_of(size_t index) const {
+    while (recording_.values[index].viewed >= 0) index = recording_.values[index].viewed;
+    return index;
+  }
+
+  // The elements' own numbers, under the views that lead to a value, show where it lies.
+  size_t places_of(size_t index) {
+    const int viewed = recording_.values[index].viewed;
+    if (viewed >= 0) return repeat_view(index, places_of(viewed));
+    return add_step_like({"Places", call_stack(), {}, {index}}, {index}, DType::i64);
+  }
+
+  void add_write(Step step, Memory& memory) {
+    const size_t root = root_of(step.inputs[0]);
+    std::erase_if(memory.seen_tensors,
+                  [&](const SeenTensor& each) { return current(root_of(each.value)) != root; });
+    if (root != step.inputs[0]) {
+      step.op = "Place";
+      step.inputs = {root, step.inputs[1], places_of(step.inputs[0])};
+    }
+    const size_t written = add_step_like(std::move(step), {root}, recording_.values[root].dtype);
+    recording_.values[root].newer = static_cast<int>(written);
   }
 
   Recording& recording_;

@@ -19,7 +19,9 @@ struct Value {
   DType dtype;
   Lod lod;
   Tensor constant = {};
-  int step = -1;  ///< that made it
+  int step = -1;    ///< that made it
+  int viewed = -1;  ///< the value that it is a view of
+  int newer = -1;   ///< what the same tensor is after a write
 };
 
 struct Step {

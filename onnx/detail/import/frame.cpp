@@ -1,5 +1,7 @@
 #include <spool/autograd/detail/capture.h>
+#include <spool/autograd/detail/write.h>
 #include <spool/autograd/guards.h>
+#include <spool/autograd/state.h>
 #include <spool/onnx/detail/import/frame.h>
 #include <spool/ops/shapes/copies.h>
 #include <spool/ops/shapes/factories.h>
@@ -52,7 +54,9 @@ std::vector<Tensor> Arguments::all() const {
 
 void Arguments::update(size_t index, const Tensor& values) const {
   Tensor x = (*this)[index];
-  if (x.impl().is_state && !x.requires_grad()) x.assign(values);
+  const NoGrad untracked;
+  const OwnWritesOnly runs_once(false);
+  if (x.impl().is_state && !x.requires_grad() && !Replaying::active()) x.assign(values);
 }
 
 template <class T>

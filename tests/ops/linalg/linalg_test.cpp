@@ -101,6 +101,7 @@ TEST_CASE("Eigen sees a tensor's own elements, through any strides") {
 TEST_CASE("a write through Eigen makes a saved value stale") {
   const Tensor x = variable({2, 2});
   const Tensor y = sum(x * x);
+  const NoGrad off;
   as_mutable_eigen<double>(x)(0, 0) = 1;
   CHECK(refuses<TapeError>([&] { y.backward(); }, {"Mul"}));
 }

@@ -86,12 +86,14 @@ TEST_CASE("index_assign makes a saved value stale, unless it refuses") {
   CHECK(refuses<IndexError>([&] { index_assign(x, 1, picks({0, 3}), 0); }, {"index_assign", "3"}));
   CHECK(refuses<ShapeError>([&] { index_assign(x, 1, picks({0, 1}), zeros({3})); },
                             {"[3]", "[2, 2]"}));
-  CHECK(refuses<TapeError>([&] { index_assign(x, 0, picks({0}), variable({3})); }, {"detach"}));
+  CHECK(refuses<TapeError>([&] { index_assign(variable({2, 3}), 0, picks({0}), variable({3})); },
+                           {"detach"}));
   CHECK(refuses<ValueError>([&] { index_assign(expand(x, {2, 2, 3}), 0, picks({0}), 0); },
                             {"index_assign", "expanded"}));
   CHECK(same(x, two_by_three()));
   loss.backward({.retain_graph = true});
 
+  const NoGrad off;
   index_assign(x, 0, picks({0}), 0);
   CHECK(refuses<TapeError>([&] { loss.backward(); }, {"Mul"}));
 }

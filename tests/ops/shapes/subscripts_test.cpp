@@ -210,20 +210,6 @@ TEST_CASE("integers and slices give a view, which takes writes") {
   CHECK(x.to_vector<int>() == std::vector{1, 2, 7, 1, 0, 8});
 }
 
-TEST_CASE("a write to the copy that a subscript has picked is refused") {
-  const Tensor x = arange(4.0);
-  const std::vector<std::string> advice = {"copy", "put(x"};
-  CHECK(refuses([&] { x[x > 1].assign(0); }, advice));
-  CHECK(refuses([&] { x[integers({0, 2})] += 1; }, advice));
-  CHECK(refuses([&] { x[x > 1][0].assign(0); }, advice));
-  CHECK(refuses([&] { x[Slice{{}, {}, -1}].assign(0); }, advice));
-  CHECK(same(x, arange(4.0)));
-
-  Tensor own = clone(x[x > 1]);
-  own.assign(5);
-  CHECK(same(own, full({2}, 5.0)));
-}
-
 TEST_CASE("bad subscripts are refused with the axis and the shape") {
   const Tensor x = zeros({2, 3});
   CHECK(refuses<IndexError>([&] { x[{0, 3}]; }, {"index 3", "axis 1", "[2, 3]"}));

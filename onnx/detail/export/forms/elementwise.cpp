@@ -98,7 +98,10 @@ std::vector<Form> elementwise_forms() {
 
       {{"Mul"}, product},
       {{"Div"}, quotient_of},
-      binary({"Accumulate"}, [](X a, X b) { return a + b; }),
+      {{"Accumulate"},
+       [](Call& call) {
+         return call.inputs() == 1 ? call.in(0) : call.in(0) + call.in(1, call.dtype());
+       }},
       binary({"Maximum", "ClampMin"}, [](X a, X b) { return node("Max", {a, b}); }),
       binary({"Minimum", "ClampMax"}, [](X a, X b) { return node("Min", {a, b}); }),
       from_table("Atan2", Formula::atan2),

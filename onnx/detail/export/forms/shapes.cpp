@@ -115,20 +115,23 @@ Term placed(const Term& x, const Term& indices, const Term& values, int axis, in
                    node("Expand", {as(values, x.dtype), shape}), std::move(reduction), axis);
 }
 
-Term unslice_form(Call& call) {
-  const Term part = call.in(0);
-  const int axis = axis_in(call);
-  const Term places = up_to(size_of(part, axis)) * call.number(2) + call.number(1);
-  return placed(filled(with_size(part, axis, call.number(3)), 0, part.dtype), places, part, axis,
-                call.rank(0), "none");
+Term places_in(const Term& x) {
+  return reshaped(up_to(size_of(reshaped(x, Ints{-1}), 0)), shape_of(x));
+}
+
+// The first input, with the second at some of its places_in(), which have `rank` axes.
+Term with_values_at(Call& call, const Term& places, int rank) {
+  const Term x = call.in(0), flat = reshaped(x, Ints{-1});
+  const Term values = spread(call.in(1, x.dtype), call.rank(1), shape_of(places), rank);
+  return reshaped(scattered(flat, reshaped(places, Ints{-1}), reshaped(values, Ints{-1}), "none"),
+                  shape_of(x));
 }
 
 // Cuts the elements' own numbers as the subscripts say, which shows where the values go.
 Term put_form(Call& call) {
   constexpr size_t settings_per_cut = 5;
   constexpr int64_t index = 0, range = 1;
-  const Term x = call.in(0), flat = reshaped(x, Ints{-1});
-  Term places = reshaped(up_to(size_of(flat, 0)), shape_of(x));
+  Term places = places_in(call.in(0));
   int rank = call.rank(0);
   for (size_t i = 0; i < call.settings(); i += settings_per_cut) {
     const int64_t kind = call.whole(i), axis = call.whole(i + 1);
@@ -142,9 +145,7 @@ Term put_form(Call& call) {
       ++rank;
     }
   }
-  const Term values = spread(call.in(1, x.dtype), call.rank(1), shape_of(places), rank);
-  return reshaped(scattered(flat, reshaped(places, Ints{-1}), reshaped(values, Ints{-1}), "none"),
-                  shape_of(x));
+  return with_values_at(call, places, rank);
 }
 
 Term scatter_form(Call& call) {
@@ -220,7 +221,8 @@ std::vector<Form> shape_forms() {
 
       {{"Slice"}, [](Call& call) { return range_of(call, call.in(0), 0); }},
       {{"Select"}, [](Call& call) { return taken(call.in(0), call.number(1), call.whole(0)); }},
-      {{"Unslice"}, unslice_form},
+      {{"Places"}, [](Call& call) { return places_in(call.in(0)); }},
+      {{"Place"}, [](Call& call) { return with_values_at(call, call.in(2), call.rank(2)); }},
       {{"Put"}, put_form},
       {{"Embedding"}, [](Call& call) { return taken(call.in(0), call.in(1)); }},
       {{"IndexSelect"},
