@@ -60,7 +60,7 @@ void Observer::leave() {
   link_->observer = nullptr;
 }
 
-void notify_observers(FunctionRef<void(Observer&)> visit) {
+[[gnu::noinline]] void notify_observers(FunctionRef<void(Observer&)> visit) {
   if (tape_state().observers == 0) return;
   const Links links = watching_links();
   const StateScope quiet({.recording = false});
@@ -71,7 +71,7 @@ void notify_observers(FunctionRef<void(Observer&)> visit) {
   }
 }
 
-bool an_observer_reads_values() {
+[[gnu::noinline]] bool an_observer_reads_values() {
   return std::ranges::any_of(watching_links(), [](const auto& link) { return link->reads_values; });
 }
 

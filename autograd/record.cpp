@@ -122,7 +122,7 @@ void make_fresh(Tensor& output, Node& node, const Inputs& inputs, bool links_vie
 
 }  // namespace
 
-TensorList run(Ref<Node> node, const Inputs& inputs) try {
+[[gnu::noinline]] TensorList run(Ref<Node> node, const Inputs& inputs) try {
   for (const Tensor& input : inputs) {
     if (input.defined() && is_16_bit(input.dtype()) && !node->op().takes_16_bits()) [[unlikely]]
       return run_in_float32(std::move(node), inputs);

@@ -66,9 +66,18 @@ struct Edit final : Counted {
 struct Journal {
   Ref<Edit> first;  ///< for the early savers
   Ref<Edit> coming;
+  Ref<Storage> own;  ///< which the saved values may have ceased to hold
 };
 
 namespace {
+
+Journal& journal_of(Storage& storage) {
+  if (!storage.journal) {
+    const Ref<Edit> edit(new Edit);
+    storage.journal = new Journal{edit, edit, Ref<Storage>::share(storage)};
+  }
+  return *storage.journal;
+}
 
 void tidy(Storage& storage) {
   Journal* journal = storage.journal;
@@ -89,11 +98,7 @@ void begin_edit(const Places& places, bool keeps) {
   if (!keeps || (storage.early_savers == 0 && !storage.journal)) return storage.begin_write();
 
   const std::scoped_lock lock(journals_mutex);
-  if (!storage.journal) {
-    const Ref<Edit> edit(new Edit);
-    storage.journal = new Journal{edit, edit};
-  }
-  Journal& journal = *storage.journal;
+  Journal& journal = journal_of(storage);
   if (!journal.coming->has_one_owner()) {
     const Array old = places.indices ? kernels::gather(window, places.axis, places.grid())
                                      : kernels::clone(window);
@@ -109,32 +114,56 @@ void begin_edit(const Places& places, bool keeps) {
   tidy(storage);
 }
 
-void SavedValue::leave_journal() {
+void give_memory(const Tensor& tensor, Array array) {
+  const Array old = std::exchange(tensor.impl().array, std::move(array));
   const std::scoped_lock lock(journals_mutex);
+  journal_of(old.storage());
+  tidy(old.storage());
+}
+
+[[gnu::noinline]] void SavedValue::leave_journal(bool is_counted) {
+  const std::scoped_lock lock(journals_mutex);
+  if (is_counted) --storage_->early_savers;
   next_edit_ = {};
   tidy(*storage_);
+}
+
+// Its owner can change or free borrowed memory without a new version.
+[[gnu::noinline]] void SavedValue::copy_borrowed() {
+  tensor = attach(kernels::clone_with_gaps(tensor.array()), tensor.lod(), edge_to(tensor));
+}
+
+[[gnu::noinline]] void SavedValue::join_journal() {
+  const std::scoped_lock lock(journals_mutex);
+  if (const Journal* journal = storage_->journal) next_edit_ = journal->coming;
+}
+
+void SavedValue::leave() {
+  if (next_edit_ || storage_->journal) return leave_journal(!next_edit_);
+  // Another thread may have begun one meanwhile.
+  if (--storage_->early_savers == 0 && storage_->journal) leave_journal(false);
 }
 
 void SavedValue::seal() {
   const TensorImpl& impl = tensor.impl();
   if (impl.is_number) return;
-  if (impl.array.storage().borrowed()) {  // its owner can change or free it without a new version
-    tensor = attach(kernels::clone_with_gaps(impl.array), impl.lod, edge_to(tensor));
+  if (impl.array.storage().borrowed()) {
+    copy_borrowed();
   } else if (impl.original || impl.base || !(impl.has_trained || impl.has_one_owner())) {
-    tensor = attach(impl.array, impl.lod, edge_to(tensor));
+    Tensor own(impl.array, impl.lod);
+    if (impl.requires_grad) own.impl().edge = edge_to(tensor);
+    own.impl().requires_grad = impl.requires_grad;
+    tensor = std::move(own);
   }
 
   Storage& storage = tensor.array().storage();
   version_ = storage.version();
-  storage_ = Ref<Storage>::share(storage);
-  if (storage.journal.load(std::memory_order_relaxed)) [[unlikely]] {
-    const std::scoped_lock lock(journals_mutex);
-    if (const Journal* journal = storage.journal) next_edit_ = journal->coming;
-  }
+  storage_ = &storage;
+  if (storage.journal.load(std::memory_order_relaxed)) join_journal();
   if (!next_edit_) storage.early_savers.fetch_add(1, std::memory_order_relaxed);
 }
 
-Tensor SavedValue::restored(Rewinds* rewinds) const {
+[[gnu::noinline]] Tensor SavedValue::restored(Rewinds* rewinds) const {
   TensorImpl& impl = tensor.impl();
   const Array& now = itself(impl).array;
   const auto showing = [&](Array values) {
@@ -142,7 +171,7 @@ Tensor SavedValue::restored(Rewinds* rewinds) const {
                   impl.has_trained ? Edge{{}, Ref<TensorImpl>::share(impl)} : impl.edge);
   };
   Storage& storage = now.storage();
-  if (storage_ && storage_.get() != &storage) return {};  // a module has given it other memory
+  if (storage_ && storage_ != &storage) return {};  // a module has given it other memory
   if (!storage_ || storage.version() == version_ || now.numel() == 0) return showing(now);
   const Edit* first = next_edit_.get();
   if (!first) {

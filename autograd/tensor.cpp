@@ -111,7 +111,7 @@ Tensor Tensor::set_requires_grad(bool on) {
   return *this;
 }
 
-Tensor Tensor::detach() const {
+[[gnu::noinline]] Tensor Tensor::detach() const {
   if (detail::transcribing())
     return detail::transcribe("Detach", {*this}, {}, [&] { return detach(); });
   detail::show_to_capture(impl());

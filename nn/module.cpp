@@ -26,7 +26,7 @@ void convert_in_place(const auto& named, const auto& convert) {
       changes.emplace_back(old, cast(grad, detail::arithmetic_dtype(grad.dtype())));
     }
   }
-  for (const auto& [old, converted] : changes) old.impl().array = converted.array();
+  for (const auto& [old, converted] : changes) detail::give_memory(old, converted.array());
 }
 
 std::vector<Tensor> without_paths(const std::vector<std::pair<std::string, Tensor>>& named) {

@@ -123,8 +123,7 @@ void Module::merge(const std::string& path) {
   if (detail::is_16_bit(parameter.dtype())) {
     merged = static_cast<Layer&>(*child->module)(cast(parameter, DType::f32));
     if (!all(equal(cast(merged, parameter.dtype()), merged)).item<bool>()) {
-      parameter.array().storage().begin_write();
-      parameter.impl().array = cast(parameter, DType::f32).array();
+      detail::give_memory(parameter, cast(parameter, DType::f32).array());
     }
   }
   parameter.assign(merged);

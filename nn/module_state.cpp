@@ -1,5 +1,6 @@
 #include <spool/autograd/detail/write.h>
 #include <spool/autograd/guards.h>
+#include <spool/autograd/saved_value.h>
 #include <spool/nn/detail/state_reader.h>
 #include <spool/nn/module.h>
 #include <spool/ops/elementwise/blends.h>
@@ -160,7 +161,7 @@ LoadReport Module::load_state_dict(const TensorMap& state, LoadOptions options) 
     const auto memory = memories.find(window_of(target));
     if (memory == memories.end()) continue;
     target.zero_grad();
-    target.impl().array = memory->second.array();
+    detail::give_memory(target, memory->second.array());
   }
   return report;
 }

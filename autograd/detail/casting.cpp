@@ -30,7 +30,9 @@ class Cast final : public Operator {
 
 }  // namespace
 
-Tensor record_cast(const Tensor& x, DType dtype) { return record<Cast>({x}, dtype); }
+[[gnu::noinline]] Tensor record_cast(const Tensor& x, DType dtype) {
+  return record<Cast>({x}, dtype);
+}
 
 TensorList run_in_float32(Ref<Node> node, const Inputs& inputs) {
   DType result = DType::boolean;

@@ -37,7 +37,7 @@ Array Window::laid_out(const Array& array) const {
   return dense;
 }
 
-void take_up_history(TensorImpl& view) {
+[[gnu::noinline]] void take_up_history(TensorImpl& view) {
   static std::mutex mutex;  // threads may share a view
   const std::scoped_lock lock(mutex);
   TensorImpl& base = base_of(view);

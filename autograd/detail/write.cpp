@@ -26,7 +26,7 @@ OwnWritesOnly::~OwnWritesOnly() {
   first_writable_era = outer_limit_;
 }
 
-void show_to_threads_capture(TensorImpl& impl) {
+[[gnu::noinline]] void show_to_threads_capture(TensorImpl& impl) {
   if (Capture* own = capture()) own->note_use(impl);
 }
 

@@ -69,7 +69,7 @@ void widen_total(const Tensor& x, const Tensor& term) {
   const Tensor wide = to(cast(x, term.dtype()), device);
   // vmap and an export refuse this where they would refuse the write.
   if (detail::interceptor()) kernels::copy(x.array(), wide.array());
-  impl.array = wide.array();
+  detail::give_memory(x, wide.array());
   if (wide.requires_grad()) detail::move_on(impl, detail::edge_to(wide));
 }
 
