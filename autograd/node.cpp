@@ -45,6 +45,7 @@ void Node::add_output(Ref<Node>& node, const Tensor& tensor, bool hands_over) {
 }
 
 void Node::free_saved() {
+  is_spent.store(true, std::memory_order_relaxed);
   if (!saves) return;
   readers.store(freed, std::memory_order_relaxed);
   saved.clear();

@@ -71,6 +71,7 @@ class Node : public Counted {
   uint64_t sequence = 0;
   Device device;       ///< the operands', which is the default one in forward and backward
   bool saves = false;  ///< forward saved something
+  std::atomic<bool> is_spent = false;  ///< a pass that retains nothing has run it
 
   /// How many passes are reading `saved`, or one of these. Passes on several threads may meet here.
   std::atomic<int> readers = 0;
@@ -94,6 +95,8 @@ class Node : public Counted {
 /// The edge that leads to `tensor`: empty unless it requires a gradient.
 inline Edge edge_to(const Tensor& tensor) {
   TensorImpl& impl = tensor.on_tape();
+  if (impl.has_stub) [[unlikely]]
+    need_real_edge(impl);
   if (impl.edge || !impl.requires_grad) return impl.edge;
   return {.node = {}, .leaf = Ref<TensorImpl>::share(impl)};
 }

@@ -1,4 +1,3 @@
-#include <spool/autograd/detail/capture.h>
 #include <spool/autograd/observer.h>
 #include <spool/autograd/operator.h>
 #include <spool/core/kernels/device_clock.h>
@@ -64,7 +63,6 @@ void Observer::leave() {
   if (tape_state().observers == 0) return;
   const Links links = watching_links();
   const StateScope quiet({.recording = false});
-  const Aside unrecorded;
   for (const auto& link : links) {
     const std::scoped_lock lock(link->mutex);
     if (Observer* observer = link->observer) visit(*observer);

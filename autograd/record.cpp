@@ -78,7 +78,6 @@ void make_fresh(Tensor& output, Node& node, const Inputs& inputs, bool links_vie
   for (const Tensor& input : inputs) {
     if (!input.defined()) refuse_undefined(node, "input", &input - inputs.begin());
     TensorImpl& impl = input.on_tape();
-    show_to_capture(impl);
     recorded |= impl.requires_grad;
     if (!impl.array.device().is_cpu()) [[unlikely]]
       on_cpu = false;

@@ -1,4 +1,5 @@
 #include <spool/autograd/detail/edits.h>
+#include <spool/autograd/detail/listener.h>
 #include <spool/autograd/node.h>
 #include <spool/core/kernels/primitives/copy.h>
 #include <spool/core/kernels/primitives/index.h>
@@ -115,6 +116,8 @@ void begin_edit(const Places& places, bool keeps) {
 }
 
 void give_memory(const Tensor& tensor, Array array) {
+  if (tensor.on_tape().has_stub) need_real_edge(tensor.impl());
+  forget(tensor.impl());
   const Array old = std::exchange(tensor.impl().array, std::move(array));
   const std::scoped_lock lock(journals_mutex);
   journal_of(old.storage());

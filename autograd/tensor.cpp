@@ -1,4 +1,4 @@
-#include <spool/autograd/detail/capture.h>
+#include <spool/autograd/detail/listener.h>
 #include <spool/autograd/detail/notes.h>
 #include <spool/autograd/detail/transcriber.h>
 #include <spool/autograd/detail/write.h>
@@ -23,13 +23,8 @@ namespace {
 
 // What a backward computes from raw elements is off the tape, and the engine has to know.
 void note_raw_read(const Tensor& tensor) {
-  detail::show_to_capture(tensor.impl());
   detail::Frame* frame = detail::tape_state().frame;
   if (frame && tensor.requires_grad()) frame->left_the_tape = true;
-}
-
-void note_grad(const Tensor& tensor, bool reads) {
-  if (detail::Capture* own = detail::capture()) own->note_grad(tensor.impl(), reads);
 }
 
 void require_tape(std::string_view op, const Tensor& tensor) {
@@ -103,7 +98,10 @@ Tensor Tensor::set_requires_grad(bool on) {
   if (on && !is_floating(dtype())) {
     throw DTypeError("set_requires_grad: only float32 and float64 have gradients, not {}", dtype());
   }
-  detail::show_to_capture(impl());
+  if (detail::Listener* own = detail::listener(); own && on != impl().requires_grad) {
+    if (own->forget(impl()) && impl().has_trained)
+      own->leave_trace("freezes a tensor between its uses");
+  }
   notes_of(*this);  // now, so that passes on several threads need not race to make them
   impl().requires_grad = on;
   impl().has_trained |= on;
@@ -114,7 +112,6 @@ Tensor Tensor::set_requires_grad(bool on) {
 [[gnu::noinline]] Tensor Tensor::detach() const {
   if (detail::transcribing())
     return detail::transcribe("Detach", {*this}, {}, [&] { return detach(); });
-  detail::show_to_capture(impl());
   Tensor result(array(), lod());
   result.impl().is_state = impl().is_state;
   if (detail::tape_state().observers && requires_grad()) {
@@ -125,7 +122,6 @@ Tensor Tensor::set_requires_grad(bool on) {
 }
 
 Tensor Tensor::grad() const {
-  note_grad(*this, true);
   const auto& notes = notes_slot(*this);
   if (!notes) return {};
   const std::scoped_lock lock(notes->grad_mutex);
@@ -142,14 +138,12 @@ void Tensor::set_grad(const Tensor& grad) {
   if (grad.dtype() != dtype() && grad.dtype() != wide) {
     throw DTypeError("set_grad: the gradient is {}, but the tensor is {}", grad.dtype(), dtype());
   }
-  note_grad(*this, false);
   Tensor own(Array(shape(), wide, device()), lod());
   kernels::copy(own.array(), grad.array());
   notes_of(*this).replace_grad(std::move(own));
 }
 
 void Tensor::zero_grad() {
-  note_grad(*this, false);
   if (const auto& notes = notes_slot(*this)) notes->replace_grad({});
 }
 
@@ -159,6 +153,7 @@ Tensor Tensor::set_name(std::string name) const {
 }
 
 std::string Tensor::name() const {
+  if (on_tape().has_stub) return "";
   const auto& notes = notes_slot(*this);
   return notes ? notes->name : "";
 }
@@ -172,7 +167,7 @@ Tensor Tensor::retain_grad() const {
 
 int Tensor::add_hook(Hook hook) const {
   require_tape("register_hook", *this);
-  detail::note_unrepeatable("registers a hook");
+  detail::leave_trace("registers a hook");
   if (!hook) throw ValueError("register_hook: the function is empty");
   detail::Notes& notes = notes_of(*this);
   notes.hooks.emplace(notes.hooks_added, std::make_shared<Hook>(std::move(hook)));
@@ -180,7 +175,7 @@ int Tensor::add_hook(Hook hook) const {
 }
 
 void Tensor::remove_hook(int number) const {
-  detail::note_unrepeatable("removes a hook");
+  detail::leave_trace("removes a hook");
   if (notes_of(*this).hooks.erase(number) == 0)
     throw IndexError("remove_hook: the tensor has no hook {}", number);
 }
@@ -190,7 +185,6 @@ std::string to_string(const Tensor& tensor, int precision) try {
     throw ValueError("to_string: the precision is {}; it must be in 0 .. 30", precision);
   }
   if (!tensor.defined()) return "tensor(undefined)";
-  detail::show_to_capture(tensor.impl());
   std::string text = "tensor(";
   detail::Array values = kernels::move_to(tensor.array(), Device());
   if (detail::is_16_bit(values.dtype())) values = kernels::cast(values, DType::f32);

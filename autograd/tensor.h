@@ -51,6 +51,8 @@ struct TensorImpl final : Counted {
   /// The writes that have been recorded on it, and those on its base that its edge has taken up.
   uint32_t writes = 0;
   std::atomic<uint32_t> writes_seen = 0;
+  uint32_t traced_as = 0;  ///< its number among the results of a compiled call, while that runs
+  bool has_stub = false;   ///< that call has skipped its node, and its edge only stands for one
   bool requires_grad = false;
   bool retains_grad = false;
   bool has_trained = false;  ///< edges may point at it, so it stays a leaf
@@ -58,6 +60,11 @@ struct TensorImpl final : Counted {
   bool is_number = false;    ///< an op has made it of a plain operand, so nothing writes to it
   bool is_total = false;     ///< a backward pass has made it to sum gradients in, and alone has it
 };
+
+/// Has the compiled call that is running, if any, go on with a real tape. `action` says why.
+void leave_trace(std::string_view action);
+/// The same for a tensor that has a stub.
+void need_real_edge(const TensorImpl& impl);
 
 /// Gives a view the edge that follows from its base's.
 void take_up_history(TensorImpl& view);

@@ -38,9 +38,11 @@ bool lies_row_major(const Shape& shape, const Strides& strides) {
   return {model.shape(), dtype, model.memory_order(), device};
 }
 
-[[gnu::noinline]] Ref<Storage> make_elsewhere(Device device, size_t bytes, DType dtype) {
+[[gnu::noinline]] Ref<Storage> make_elsewhere(Device device, size_t bytes, DType dtype,
+                                              bool is_for_host) {
   kernels::Interceptor* own = interceptor();
-  return own ? own->make_storage(device, bytes, dtype) : Storage::make_on(device, bytes, dtype);
+  return own ? own->make_storage(device, bytes, dtype, is_for_host)
+             : Storage::make_on(device, bytes, dtype);
 }
 
 // The addresses from the lowest element to just past the highest, as start() counts them.
@@ -58,6 +60,12 @@ std::pair<int64_t, int64_t> address_range(const Array& array) {
 }  // namespace
 
 constinit thread_local uint32_t storage_era = 0;
+constinit thread_local kernels::Interceptor* threads_interceptor = nullptr;
+
+uint32_t new_storage_era() {
+  static constinit std::atomic<uint32_t> eras = 0;
+  return ++eras;
+}
 
 uint64_t array_bytes_made() { return bytes_made; }
 
@@ -78,7 +86,7 @@ Array::Array(Ref<Storage> storage, int64_t offset, Shape shape, Strides strides,
       device_(device),
       row_major_(numel_ == 0 || lies_row_major(shape_, strides_)) {}
 
-Array::Array(const Shape& shape, DType dtype, Device device)
+Array::Array(const Shape& shape, DType dtype, Device device, bool is_for_host)
     : shape_(shape),
       strides_(shape.size()),
       numel_(shape.numel()),
@@ -90,7 +98,7 @@ Array::Array(const Shape& shape, DType dtype, Device device)
     strides_[axis] = stride;
     stride *= std::max<int64_t>(size(axis), 1);
   }
-  allocate_storage();
+  allocate_storage(is_for_host);
 }
 
 Array::Array(const Shape& shape, DType dtype, const AxisOrder& order, Device device)
@@ -109,13 +117,13 @@ inline Array::Array(const Array& row_major, DType dtype, Device device,
   allocate_storage();
 }
 
-inline void Array::allocate_storage() {
+inline void Array::allocate_storage(bool is_for_host) {
   int64_t bytes = 0;
   if (__builtin_mul_overflow(numel_, size_of(dtype_), &bytes)) {
     refuse_bytes(shape_, dtype_);
   }
   const bool is_plain = device_.is_cpu() && !any_interception();
-  storage_ = is_plain ? Storage::make(bytes) : make_elsewhere(device_, bytes, dtype_);
+  storage_ = is_plain ? Storage::make(bytes) : make_elsewhere(device_, bytes, dtype_, is_for_host);
   storage_->era = storage_era;
   bytes_made += bytes;
 }
@@ -133,7 +141,7 @@ Array Array::on_storage(Storage& storage, const Shape& shape, DType dtype, Devic
 Array Array::borrow(const void* data, const Shape& shape, DType dtype, bool read_only) {
   auto storage =
       Storage::make_borrowed(static_cast<std::byte*>(const_cast<void*>(data)), read_only);
-  return on_storage(*storage, shape, dtype, {}).reached(Access::expose);
+  return on_storage(*storage, shape, dtype, {});
 }
 
 const Array& Array::reached(Access access) const {

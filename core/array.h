@@ -20,7 +20,6 @@ using AxisOrder = SmallVector<int, 8>;
 
 /// What code other than a kernel does with an Array's elements.
 enum class Access : uint8_t {
-  fill,    ///< writes a new one's, before any instruction uses them
   read,    ///< reads them once
   expose,  ///< keeps their address, and may read or write there at any time
 };
@@ -31,13 +30,16 @@ enum class Access : uint8_t {
 class Array {
  public:
   /// Uninitialized and row-major, or dense in the given order.
-  Array(const Shape& shape, DType dtype, Device device = {});
+  Array(const Shape& shape, DType dtype, Device device = {}) : Array(shape, dtype, device, false) {}
   Array(const Shape& shape, DType dtype, const AxisOrder& order, Device device = {});
 
   /// Uninitialized and dense, with the shape and the memory order of `model`.
   static Array like(const Array& model, DType dtype, Device device);
   static Array like(const Array& model, DType dtype) { return like(model, dtype, model.device_); }
   static Array like(const Array& model) { return like(model, model.dtype_); }
+
+  /// Uninitialized and row-major on the CPU, for the host to fill before any instruction uses it.
+  static Array for_host(const Shape& shape, DType dtype) { return {shape, dtype, Device(), true}; }
 
   /// Row-major, from the start of a storage that is there.
   static Array on_storage(Storage& storage, const Shape& shape, DType dtype, Device device);
@@ -59,7 +61,8 @@ class Array {
 
   /// The first element, for a user's own code: on a device, in the storage's mirror.
   std::byte* expose(bool for_writing) const {
-    return reached(Access::expose).storage_->expose(for_writing) + offset_;
+    reached(Access::expose).storage_->note(for_writing ? Storage::writes : Storage::reads);
+    return storage_->expose(for_writing) + offset_;
   }
   /// Code other than a kernel calls this before bytes(), so that work that was put off runs first.
   const Array& reached(Access access) const;
@@ -113,7 +116,8 @@ class Array {
   Array(Ref<Storage> storage, int64_t offset, Shape shape, Strides strides, DType dtype,
         Device device);
   Array(const Array& row_major, DType dtype, Device device, std::nullptr_t /*new storage*/);
-  void allocate_storage();
+  Array(const Shape& shape, DType dtype, Device device, bool is_for_host);
+  void allocate_storage(bool is_for_host = false);
   bool is_dense_in_some_order() const;
 
   Ref<Storage> storage_;

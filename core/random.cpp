@@ -1,4 +1,3 @@
-#include <spool/core/detail/interception.h>
 #include <spool/core/random.h>
 
 #include <utility>
@@ -17,15 +16,12 @@ Generator& Generator::operator=(const Generator& other) {
 }
 
 void Generator::set_state(RandomState state) {
-  detail::note_unrepeatable("sets the state of a generator");
   seed_ = state.seed;
   counter_ = state.counter;
 }
 
 UseGenerator::UseGenerator(Generator& generator)
-    : previous_(std::exchange(active_generator, &generator)) {
-  detail::note_unrepeatable("draws from a generator of its own");
-}
+    : previous_(std::exchange(active_generator, &generator)) {}
 
 UseGenerator::~UseGenerator() { active_generator = previous_; }
 

@@ -11,7 +11,6 @@
 
 namespace spool::detail {
 
-class KeptForms;
 struct Journal;
 
 /// The memory behind one or more Arrays, with a count of the writes to it.
@@ -36,14 +35,18 @@ class Storage : public Counted {
   /// For memory on the CPU alone.
   std::byte* data() const { return data_; }
   /// The memory for a user's own code, which for a device's is a mirror of it on the CPU.
-  virtual std::byte* expose(bool for_writing) {
-    if (for_writing) exposed_.store(true, std::memory_order_relaxed);
-    return data_;
+  virtual std::byte* expose(bool /*for_writing*/) { return data_; }
+
+  /// What the host has done with its elements.
+  enum Touch : uint8_t { filled = 1, reads = 2, writes = 4 };
+  void note(Touch touch) { touches_.fetch_or(touch, std::memory_order_relaxed); }
+  bool was_filled() const { return touches_.load(std::memory_order_relaxed) == filled; }
+  /// Whether the program has their address, and may read them at any time.
+  bool is_exposed() const { return borrowed_ || touches_.load(std::memory_order_relaxed) > filled; }
+  /// Whether they may even change while its version does not.
+  bool may_change_unseen() const {
+    return borrowed_ || touches_.load(std::memory_order_relaxed) >= writes;
   }
-  /// Whether its elements on the CPU may change while its version does not.
-  bool may_change_unseen() const { return borrowed_ || exposed_.load(std::memory_order_relaxed); }
-  /// Where kernels may keep what they make of its elements; mostly null.
-  virtual KeptForms* kept_forms() const { return nullptr; }
 
   /// Takes the memory of a block of the same size and device. For what make_late() has made.
   virtual void adopt(Storage& /*block*/) {}
@@ -57,6 +60,10 @@ class Storage : public Counted {
   size_t bytes() const { return bytes_; }
   bool borrowed() const { return borrowed_; }
   uint64_t version() const { return version_.load(std::memory_order_relaxed); }
+  /// For going over the same writes once more.
+  void set_version(uint64_t other) {
+    if (other != version()) version_.store(other, std::memory_order_relaxed);
+  }
 
   /// Comes before every write in place: it raises the version, and refuses read-only memory.
   void begin_write() {
@@ -93,7 +100,7 @@ class Storage : public Counted {
   bool borrowed_;
   bool read_only_;
   bool late_;
-  std::atomic<bool> exposed_ = false;
+  std::atomic<uint8_t> touches_ = 0;
   std::atomic<uint32_t> mark_ = 0;
   std::byte* data_;
   size_t bytes_;
@@ -102,6 +109,8 @@ class Storage : public Counted {
 
 /// Lets a thread tell the storages that it makes from now on from those that were there.
 extern constinit thread_local uint32_t storage_era;
+/// Later than all so far.
+uint32_t new_storage_era();
 
 static_assert(sizeof(Storage) <= block_alignment);
 

@@ -1,4 +1,4 @@
-#include <spool/autograd/detail/capture.h>
+#include <spool/autograd/saved_value.h>
 #include <spool/core/base/names.h>
 #include <spool/core/system/detail/type_name.h>
 #include <spool/nn/detail/module_settings.h>
@@ -10,6 +10,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <unordered_set>
 
 namespace spool::nn {
 namespace {
@@ -77,7 +78,6 @@ void Module::adopt(std::string name, std::shared_ptr<Module> child) {
   extend_paths(name, *child);
   take_name(name);
   children_.push_back({std::move(name), std::move(child)});
-  ++settings().edition;
 }
 
 void Module::exchange_child(const std::string& name, std::shared_ptr<Module> child) {
@@ -87,7 +87,6 @@ void Module::exchange_child(const std::string& name, std::shared_ptr<Module> chi
   extend_paths(name, *child);
   child->train(is_training());
   found->module = std::move(child);
-  ++settings().edition;
 }
 
 std::vector<std::pair<std::string, Module*>> Module::named_children() {
@@ -159,7 +158,6 @@ void Module::follow_members() const {
       entry = entries.emplace(entry, name, Tensor());
     }
     const Tensor old = std::exchange(entry->second, *handle);
-    ++self.settings().edition;
     if (!handle->defined() || !handle->is_leaf() || handle->impl().is_state) continue;
     if (handle->name().empty()) handle->set_name(old.defined() ? old.name() : std::string(name));
     if (!is_buffer && (!old.defined() || old.requires_grad())) handle->set_requires_grad();
@@ -302,22 +300,7 @@ Module::Settings& Module::settings() {
   return *settings_;
 }
 
-void Module::show_to_capture() const {
-  if (detail::Capture* own = detail::capture(); own && settings_) {
-    own->require(&settings_->edition,
-                 [now = settings_, was = settings_->edition] { return now->edition == was; });
-  }
-}
-
-bool Module::is_training() const {
-  if (!settings_) return true;
-  if (detail::Capture* own = detail::capture()) {
-    own->require(&settings_->is_training, [now = settings_, was = settings_->is_training] {
-      return now->is_training == was;
-    });
-  }
-  return settings_->is_training;
-}
+bool Module::is_training() const { return !settings_ || settings_->is_training; }
 
 void Module::train(bool on) {
   require_not_moved();

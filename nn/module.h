@@ -166,7 +166,7 @@ class Module {
 
   /// A hook runs in each call of the module through operator(), as `hook(x)` before forward or as
   /// `hook(x, y)` after it, where x is the first input. A defined tensor that it returns replaces x
-  /// or y. Both return a number for remove_hook. A compiled function with hooks is never replayed.
+  /// or y. Both return a number for remove_hook.
   template <std::invocable<const Tensor&> Callable>
   int register_forward_pre_hook(Callable hook) {
     return register_hook_at(
@@ -241,8 +241,6 @@ class Module {
     if (M* wanted = dynamic_cast<M*>(&child)) return *wanted;
     refuse_child_type(index, typeid(child), typeid(M));
   }
-  /// Has a compiled function that is being recorded notice later changes to this module's parts.
-  void show_to_capture() const;
 
  private:
   using Named = std::vector<std::pair<std::string, Tensor>>;

@@ -1,6 +1,6 @@
 // What a user can put around a module's forward: hooks, and transforms of its parameters.
-#include <spool/autograd/detail/capture.h>
 #include <spool/autograd/guards.h>
+#include <spool/autograd/saved_value.h>
 #include <spool/core/system/detail/type_name.h>
 #include <spool/nn/detail/module_settings.h>
 #include <spool/nn/module.h>
@@ -17,7 +17,7 @@ namespace spool::nn {
 
 int Module::add_hook(bool comes_after, HookFunction function) {
   require_not_moved();
-  const int number = ++settings().edition;
+  const int number = ++settings().hooks_added;
   hooks_.push_back({number, comes_after, std::make_shared<HookFunction>(std::move(function))});
   return number;
 }
@@ -25,11 +25,9 @@ int Module::add_hook(bool comes_after, HookFunction function) {
 void Module::remove_hook(int number) {
   if (std::erase_if(hooks_, [&](const ForwardHook& hook) { return hook.number == number; }) == 0)
     throw ValueError("remove_hook: this module has no hook number {}", number);
-  ++settings().edition;
 }
 
 Tensor Module::run_hooks(bool after, Tensor x, Tensor y) {
-  detail::note_unrepeatable("runs a module's forward hook");
   Tensor& replaced = after ? y : x;
   for (const ForwardHook& hook : std::vector(hooks_)) {  // one may remove itself
     if (hook.comes_after != after) continue;
@@ -41,7 +39,6 @@ Tensor Module::run_hooks(bool after, Tensor x, Tensor y) {
 Tensor Module::call_with_hooks(const Tensor& x,
                                detail::FunctionRef<Tensor(const Tensor&)> forward) {
   require_not_moved();
-  show_to_capture();
   if (hooks_.empty() && transforms_ == 0) return forward(x);
   const Tensor input = hooks_.empty() ? x : run_hooks(false, x, {});
   Tensor output = forward(input);
@@ -64,7 +61,6 @@ void Module::rename_parameter(size_t index, const std::string& name) {
   if (const std::string label = tensor.name(); label.ends_with(own))
     tensor.set_name(label.substr(0, label.size() - own.size()) + name);
   own = name;
-  ++settings().edition;
 }
 
 void Module::require_untied(std::string_view op, const std::string& path, const Tensor& parameter) {
@@ -134,7 +130,6 @@ void Module::merge(const std::string& path) {
 
 Module* Module::find_transform(const Tensor& member) const {
   if (transforms_ > 0 || (member.defined() && !member.impl().is_state)) follow_members();
-  show_to_capture();
   if (transforms_ == 0) return nullptr;
   for (const auto& [name, module, index] : children_) {
     if (index >= 0 && parameters_[index].second.is_same(member)) return module.get();

@@ -54,7 +54,6 @@ class ModuleList : public Module {
 
   size_t size() const {
     require_not_moved();
-    show_to_capture();
     return items_.size();
   }
   M& operator[](size_t index) { return item(index); }

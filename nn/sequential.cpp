@@ -5,7 +5,6 @@ namespace spool::nn {
 void Sequential::require_layer(size_t index) const {
   require_not_moved();
   if (index >= size()) throw IndexError("Sequential: there is no layer {} among {}", index, size());
-  show_to_capture();
 }
 
 Layer& Sequential::operator[](size_t index) {
@@ -15,7 +14,6 @@ Layer& Sequential::operator[](size_t index) {
 
 Tensor Sequential::forward(const Tensor& x) {
   require_not_moved();
-  show_to_capture();
   Tensor result = x;
   for (Layer* layer : layers_) result = (*layer)(result);
   return result;

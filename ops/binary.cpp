@@ -73,7 +73,7 @@ class Div final : public BroadcastOperator {
     const Tensor b = saved(1);
     const Tensor scaled = chain_divide(grad, b);
     if (!needs_grad(1)) return {unbroadcast(0, scaled), {}};
-    const Tensor y = record<Div>({saved(0), b});
+    const Tensor y = perform<Div>({saved(0), b});
     if (Quotient == Formula::divide) return {unbroadcast(0, scaled), -unbroadcast(1, scaled, y)};
     return {unbroadcast(0, scaled), -unbroadcast(1, chain_divide(chain(grad, y), b))};
   }
@@ -192,24 +192,24 @@ class Where final : public BroadcastOperator {
 
 }  // namespace
 
-Tensor operator+(Operand a, Operand b) { return record<Add>(operands("add", a, b)); }
-Tensor operator-(Operand a, Operand b) { return record<Sub>(operands("sub", a, b)); }
+Tensor operator+(Operand a, Operand b) { return perform<Add>(operands("add", a, b)); }
+Tensor operator-(Operand a, Operand b) { return perform<Sub>(operands("sub", a, b)); }
 Tensor operator*(Operand a, Operand b) {
-  return record<Mul<Formula::multiply>>(operands("mul", a, b));
+  return perform<Mul<Formula::multiply>>(operands("mul", a, b));
 }
 Tensor operator/(Operand a, Operand b) {
-  return record<Div<Formula::divide>>(operands("div", a, b, ResultKind::floating));
+  return perform<Div<Formula::divide>>(operands("div", a, b, ResultKind::floating));
 }
 
 Tensor detail::chain(const Tensor& grad, const Tensor& slope) {
-  return record<Mul<Formula::chain>>(operands("mul", grad, slope));
+  return perform<Mul<Formula::chain>>(operands("mul", grad, slope));
 }
 Tensor detail::chain_divide(const Tensor& grad, const Tensor& by) {
-  return record<Div<Formula::chain_divide>>(operands("div", grad, by));
+  return perform<Div<Formula::chain_divide>>(operands("div", grad, by));
 }
 
 Tensor detail::weigh(const Tensor& terms, const Tensor& weights) {
-  return record<Mul<Formula::weigh>>(operands("mul", terms, weights));
+  return perform<Mul<Formula::weigh>>(operands("mul", terms, weights));
 }
 
 Tensor pow(Operand base, Operand exponent) {
@@ -217,32 +217,33 @@ Tensor pow(Operand base, Operand exponent) {
   // The power wraps around like any product, but its exponent must not.
   if (detail::may_wrap(exponent, in[0].dtype()))
     return cast(pow(cast(in[0], DType::i64), exponent), in[0].dtype());
-  if (exponent.is_tensor()) return record<Pow>(in, std::nullopt);
+  if (exponent.is_tensor()) return perform<Pow>(in, std::optional<double>());
   const auto power = exponent.number().to<double>();
   if (power < 0 && !is_floating(in[0].dtype())) {
     throw ValueError("pow: {} cannot be raised to the negative power {}. Use cast(x, DType::f32).",
                      in[0].dtype(), power);
   }
-  return record<Pow>(in, power);
+  return perform<Pow>(in, std::optional(power));
 }
 
 Tensor atan2(Operand y, Operand x) {
-  return record<Atan2>(operands("atan2", y, x, ResultKind::floating));
+  return perform<Atan2>(operands("atan2", y, x, ResultKind::floating));
 }
 
 Tensor maximum(Operand a, Operand b) {
   return choose("maximum", a, b,
-                [](const Inputs& in) { return record<Extremum<Formula::maximum>>(in); });
+                [](const Inputs& in) { return perform<Extremum<Formula::maximum>>(in); });
 }
 
 Tensor minimum(Operand a, Operand b) {
   return choose("minimum", a, b,
-                [](const Inputs& in) { return record<Extremum<Formula::minimum>>(in); });
+                [](const Inputs& in) { return perform<Extremum<Formula::minimum>>(in); });
 }
 
 Tensor where(const Tensor& condition, Operand a, Operand b) {
-  return choose("where", a, b,
-                [&](const Inputs& in) { return record<Where>({condition, in[0], in[1]}); });
+  return choose("where", a, b, [&](const Inputs& in) {
+    return perform<Where>({condition, in[0], in[1]});
+  });
 }
 
 detail::Entries detail::binary_ops() {

@@ -137,13 +137,13 @@ Tensor expand(const Tensor& x, const Shape& shape, ExpandMode mode) {
     }
     repeats[axis] = want / have;
   }
-  return record<Expand>({repeats.numel() == 1 ? x : tile(x, repeats)}, result);
+  return perform_view<Expand>(repeats.numel() == 1 ? x : tile(x, repeats), result);
 }
 
-Tensor broadcast_to(const Tensor& x, const Shape& shape) { return record<Expand>({x}, shape); }
+Tensor broadcast_to(const Tensor& x, const Shape& shape) { return perform_view<Expand>(x, shape); }
 
 Tensor sum_to(const Tensor& x, const Shape& shape) {
-  return record<SumTo>({is_floating(x.dtype()) ? x : cast(x, DType::i64)}, shape);
+  return perform<SumTo>({is_floating(x.dtype()) ? x : cast(x, DType::i64)}, shape);
 }
 
 Tensor tile(const Tensor& x, const Shape& repeats) {
@@ -153,12 +153,12 @@ Tensor tile(const Tensor& x, const Shape& repeats) {
   Tensor result = lift(x, repeats.rank());
   if (repeats.numel() == 1) return clone(result);
   for (int axis = -1; axis >= -repeats.rank(); --axis) {
-    if (repeats[axis] != 1) result = record<Tile>({result}, result.rank() + axis, repeats[axis]);
+    if (repeats[axis] != 1) result = perform<Tile>({result}, result.rank() + axis, repeats[axis]);
   }
   return result;
 }
 
-Tensor expand_dims(const Tensor& x, const Axes& axes) { return record<ExpandDims>({x}, axes); }
+Tensor expand_dims(const Tensor& x, const Axes& axes) { return perform_view<ExpandDims>(x, axes); }
 
 Tensor expand_dims(const Tensor& x, const Tensor& axis) {
   if (axis.numel() != 1) {

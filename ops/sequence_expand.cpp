@@ -74,18 +74,20 @@ class SequenceSum final : public Operator {
 };
 
 Gradients SequenceExpand::backward(const Tensor& grad) {
-  return {record<SequenceSum>({grad}, lod_)};
+  return {perform<SequenceSum>({grad}, lod_)};
 }
 
 }  // namespace
 
 Tensor detail::sum_sequences(const Tensor& x, const Lod& lod) {
-  return record<SequenceSum>({x}, lod);
+  return perform<SequenceSum>({x}, lod);
 }
 
-Tensor with_lod(const Tensor& x, const Lod& lod) { return record<WithLod>({x}, lod); }
+Tensor with_lod(const Tensor& x, const Lod& lod) { return perform_view<WithLod>(x, lod); }
 
-Tensor sequence_expand(const Tensor& x, const Lod& lod) { return record<SequenceExpand>({x}, lod); }
+Tensor sequence_expand(const Tensor& x, const Lod& lod) {
+  return perform<SequenceExpand>({x}, lod);
+}
 
 Tensor sequence_expand(const Tensor& x, const Tensor& y) { return sequence_expand(x, y.lod()); }
 
@@ -138,7 +140,7 @@ detail::Entries detail::sequence_ops() {
   const auto expanded = [](const Tensor& x) { return sequence_expand(x, ragged(x.size(0))); };
   const auto summed = [](const Tensor& x) {
     const Lod halves = Lod::from_lengths({{x.size(0) / 2, 0, x.size(0) - x.size(0) / 2}});
-    return record<SequenceSum>({x}, halves);
+    return perform<SequenceSum>({x}, halves);
   };
   return {
       {"SequenceExpand",

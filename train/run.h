@@ -40,10 +40,10 @@ class Run : detail::Pinned {
 
   /// spool::compile(function), or with --eager the function itself.
   auto compile(const auto& function) const {
-    return [function, compiled = spool::compile(function),
-            eager = is_eager()](const auto&... tensors) {
-      return eager ? function(tensors...) : compiled(tensors...);
-    };
+    return
+        [function, compiled = spool::compile(function), eager = is_eager()](auto&&... arguments) {
+          return eager ? function(arguments...) : compiled(arguments...);
+        };
   }
 
   /// Starts a run of some epochs, or of --steps if that is less, from the checkpoint if it exists.

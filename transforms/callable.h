@@ -1,6 +1,6 @@
 #pragma once
 
-// How compile() and vmap() see a user's function: as one from a list of tensors to a list.
+// How vmap() sees a user's function: as one from a list of tensors to a list.
 #include <spool/autograd/inputs.h>
 
 #include <concepts>
@@ -49,7 +49,8 @@ Results from_list(TensorList list) {
   } else if constexpr (!std::is_void_v<Results>) {
     return [&]<size_t... I>(std::index_sequence<I...> /*places*/) {
       return Results{std::move(list[I])...};
-    }(std::make_index_sequence<std::tuple_size_v<Results>>());
+    }
+    (std::make_index_sequence<std::tuple_size_v<Results>>());
   }
 }
 

@@ -4,29 +4,61 @@
 #include <spool/transforms/callable.h>
 
 #include <memory>
+#include <optional>
 #include <string>
 
 namespace spool {
 
 struct CompileStats {
-  int64_t recordings = 0, replays = 0;    ///< calls that ran f, and calls that did not
-  int64_t instructions = 0, kernels = 0;  ///< of the latest call, before and after fusion
+  /// The calls that followed a known trace to their end are replays, and the others recordings.
+  int64_t recordings = 0, replays = 0;
+  int64_t instructions = 0, kernels = 0;  ///< that the latest call put off, before and after fusion
   std::string why_not_replayed;           ///< empty, or the cause with its call site
 };
 
 namespace detail {
 
-/// The programs of one function.
+/// The traces and the programs of one function.
 class Compilation : detail::Pinned {
  public:
   Compilation();
   ~Compilation();
 
-  TensorList call(const Inputs& arguments, FunctionRef<TensorList(const Inputs&)> f);
+  void call(FunctionRef<void()> f);
   CompileStats stats() const;
   std::string summary() const;
 
+  /// Inside a call: gives each tensor of a result, in any lists, maps and tuples, memory of its
+  /// own.
+  template <class T>
+  static void make_all_new(T& result) {
+    if constexpr (std::is_const_v<T>) {
+      return;
+    } else if constexpr (std::same_as<T, Tensor>) {
+      make_new(result);
+    } else if constexpr (requires {
+                           std::tuple_size<T>::value;
+                           std::get<0>(result);
+                         }) {
+      [&]<size_t... I>(std::index_sequence<I...> /*places*/) {
+        (make_part_new<std::tuple_element_t<I, T>>(std::get<I>(result)), ...);
+      }
+      (std::make_index_sequence<std::tuple_size_v<T>>());
+    } else if constexpr (requires {
+                           result.clear();
+                           { *result.begin() } -> std::same_as<typename T::value_type&>;
+                         }) {
+      for (auto& each : result) make_all_new(each);
+    }
+  }
+
  private:
+  template <class Part>
+  static void make_part_new(auto& part) {
+    if constexpr (!std::is_reference_v<Part>) make_all_new(part);
+  }
+  static void make_new(Tensor& result);
+
   struct State;
   std::shared_ptr<State> state_;
 };
@@ -39,16 +71,41 @@ class Compiled {
  public:
   explicit Compiled(F&& f) : shared_(std::make_shared<Shared>(std::forward<F>(f))) {}
 
-  template <class... Tensors>
-    requires detail::TakesTensors<F, Tensors...>
-  auto operator()(const Tensors&... arguments) const {
-    return detail::call_with_tensors(shared_->f, *shared_, arguments...);
+  template <class... Args>
+  requires std::invocable < detail::Held<F>
+  &, Args... > decltype(auto) operator()(Args&&... arguments) const {
+    using Given = std::invoke_result_t<detail::Held<F>&, Args...>;
+    const auto run = [&]() -> Given {
+      return std::invoke(shared_->f, std::forward<Args>(arguments)...);
+    };
+    if constexpr (std::is_void_v<Given>) {
+      shared_->programs.call(run);
+    } else if constexpr (std::is_lvalue_reference_v<Given> &&
+                         !std::copy_constructible<std::remove_cvref_t<Given>>) {
+      std::remove_reference_t<Given>* result = nullptr;
+      shared_->programs.call([&] { result = &run(); });
+      return *result;
+    } else {
+      std::optional<std::remove_cvref_t<Given>> result;
+      shared_->programs.call([&] { detail::Compilation::make_all_new(result.emplace(run())); });
+      return std::remove_cvref_t<Given>(std::move(*result));
+    }
   }
-  /// For a function of Inputs or of a std::vector.
-  auto operator()(const Inputs& arguments) const
-    requires detail::TakesList<F>
-  {
-    return detail::call_with_list(shared_->f, *shared_, arguments);
+
+  /// A function of `Tensor&` takes any tensors, as handles of its own.
+  template <class... Tensors>
+  requires(!std::invocable<detail::Held<F>&, Tensors...> &&
+           detail::TakesTensors<F, std::remove_cvref_t<Tensors>...>) auto
+  operator()(Tensors&&... arguments) const {
+    return [&](auto... own) { return (*this)(own...); }(arguments...);
+  }
+
+  /// For a function of Inputs or of a std::vector, with the tensors in braces.
+  template <class List = Inputs>
+  auto operator()(std::initializer_list<Tensor> arguments) const {
+    List list;
+    list.append(arguments);
+    return (*this)(std::as_const(list));
   }
 
   CompileStats stats() const { return shared_->programs.stats(); }
@@ -58,9 +115,6 @@ class Compiled {
  private:
   struct Shared {
     explicit Shared(F&& function) : f(std::forward<F>(function)) {}
-    detail::TensorList operator()(const Inputs& arguments, const auto& on_list) {
-      return programs.call(arguments, on_list);
-    }
 
     detail::Held<F> f;
     detail::Compilation programs;
@@ -69,8 +123,9 @@ class Compiled {
   std::shared_ptr<Shared> shared_;
 };
 
-/// A faster f, with the same results up to rounding. It records what f's ops do, fuses them, and
-/// after two calls that agree, replays them without running f.
+/// A faster f, with the same results up to rounding. f runs at every call, with all its effects.
+/// But where its ops are those of an earlier call, they cost next to nothing, and a fused program
+/// does their work at the end.
 ///
 ///     auto step = compile([&](const Tensor& x, const Tensor& y) {
 ///       adam.zero_grad();
@@ -81,12 +136,9 @@ class Compiled {
 ///     });
 ///     for (const auto& [x, y] : loader) step(x, y);
 ///
-/// f takes Tensors, a list of them, or nothing. It returns a Tensor, a vector, array or tuple of
-/// them, or nothing. A module is held by reference.
-///
-/// Tensors, modules, optimizers and the generator that f captures are used live. Its other C++
-/// effects are not replayed, so pass a number that changes as a tensor. f is run again from time to
-/// time, and a ValueError then names what has changed behind its back.
+/// f is any callable, and a module is held by reference. The tensors that it returns, alone or in
+/// lists, are new. If a call throws, its writes to tensors are undone, and a bad index may be
+/// thrown as late as the call's end.
 template <class F>
 Compiled<F> compile(F&& f) {
   return Compiled<F>(std::forward<F>(f));

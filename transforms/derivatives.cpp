@@ -1,4 +1,3 @@
-#include <spool/autograd/detail/capture.h>
 #include <spool/autograd/detail/schedule.h>
 #include <spool/autograd/observer.h>
 #include <spool/ops/detail/family.h>
@@ -80,8 +79,7 @@ class Evaluation {
     const UseDevice here(of.device());
     const auto row_for = [&](const Inputs& seed) { return Inputs(pull(of, seed[0], at_)); };
     // A tool should see each pass, and a segment of recompute() has to do the same when none does.
-    const bool batches =
-        detail::capture() || !(detail::values_are_watched() || detail::Replaying::active());
+    const bool batches = !(detail::values_are_watched() || detail::Replaying::active());
     const int64_t count = of.numel();
     const int64_t at_once = rows_at_once(of);
     const Tensor index = reshape(arange(count), of.shape());

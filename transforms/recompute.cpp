@@ -1,4 +1,4 @@
-#include <spool/autograd/detail/capture.h>
+#include <spool/autograd/detail/listener.h>
 #include <spool/autograd/detail/pass.h>
 #include <spool/autograd/detail/substitution.h>
 #include <spool/autograd/detail/write.h>
@@ -9,6 +9,7 @@
 #include <spool/transforms/recompute.h>
 
 #include <optional>
+#include <unordered_set>
 
 namespace spool {
 namespace {
@@ -147,6 +148,7 @@ Tensor recompute(Function segment, const Inputs& inputs) {
     const detail::OwnWritesOnly runs_once(false);
     return as_new(segment(inputs), own);
   }
+  detail::leave_trace("uses recompute()");
   if (detail::an_observer_looks_inside()) return as_new(segment(inputs), own);
 
   const auto shared = std::make_shared<Segment>();

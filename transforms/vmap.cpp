@@ -201,6 +201,8 @@ struct Batch {
   };
 
   TensorList run_at_once(OnSamples f, bool draws_differ) {
+    if (detail::listener() && detail::listener()->has_stubs && is_grad_enabled())
+      detail::leave_trace("uses vmap after ops on the tape");
     SampleTape tape(size, draws_differ);
     TensorList batches;
     {

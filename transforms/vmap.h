@@ -36,14 +36,12 @@ class Mapped {
       : shared_(std::make_shared<Shared>(std::forward<F>(f), std::move(options))) {}
 
   template <class... Tensors>
-    requires detail::TakesTensors<F, Tensors...>
+  requires detail::TakesTensors<F, Tensors...>
   auto operator()(const Tensors&... inputs) const {
     return detail::call_with_tensors(shared_->f, *shared_, inputs...);
   }
   /// For a function of Inputs or of a std::vector.
-  auto operator()(const Inputs& inputs) const
-    requires detail::TakesList<F>
-  {
+  auto operator()(const Inputs& inputs) const requires detail::TakesList<F> {
     return detail::call_with_list(shared_->f, *shared_, inputs);
   }
 
@@ -67,7 +65,8 @@ class Mapped {
 ///
 ///     vmap([&](Tensor x, Tensor y) { return grad(loss(x, y), parameters); })(xs, ys)
 ///
-/// f takes and returns what compile()'s does. It may not call backward(), read a sample's values as
+/// f takes Tensors or a list of them. It returns a Tensor, or a vector, array or tuple of them.
+/// It may not call backward(), read a sample's values as
 /// item() does, or write into a tensor that it has not made; and the rows of a tensor with a LoD
 /// are no samples. If one of its Operators reads elements, f is run again, once for each sample.
 template <class F>

@@ -82,13 +82,13 @@ Tensor make_own(Tensor grad) {
   return Tensor(kernels::pack(grad.array()), grad.lod());
 }
 
-void deposit(Notes& notes, Tensor grad) {
+void deposit(Notes& notes, Tensor grad, bool is_own) {
   const std::scoped_lock lock(notes.grad_mutex);
   Tensor& total = notes.dense_grad();
   widen(grad);
   if (total.defined() && total.dtype() != grad.dtype()) total = record_cast(total, grad.dtype());
   if (!total.defined()) {
-    total = make_own(std::move(grad));
+    total = is_own ? std::move(grad) : make_own(std::move(grad));
   } else if (total.requires_grad() || grad.requires_grad()) {
     total = record<Accumulate>({total, std::move(grad)});
   } else {
@@ -97,21 +97,31 @@ void deposit(Notes& notes, Tensor grad) {
   }
 }
 
-bool deposit_rows(Notes& notes, const GradRows& rows, int64_t count) {
-  const std::scoped_lock lock(notes.grad_mutex);
-  if (notes.grad.defined() && notes.grad.requires_grad()) return false;
-  // Copies, since the program may have the ids and the seed, and write to them.
-  GradRows own{Tensor(kernels::pack(rows.ids.array())), Tensor(kernels::pack(rows.values.array()))};
-  if (notes.grad.defined()) {
-    notes.grad.array().storage().begin_write();
-    add_rows(notes.grad.array(), own);
-    return true;
+void deposit_all(const Inputs& deposits) {
+  for (size_t i = 0; i < deposits.size(); i += 3) {
+    Notes& notes = *deposits[i].impl().notes;
+    const GradRows rows{deposits[i + 1], deposits[i + 2]};
+    if (Listener* own = listener()) own->restore_on_failure(notes);
+    if (!rows.ids.defined()) {
+      deposit(notes, rows.values, true);
+      continue;
+    }
+    const std::scoped_lock lock(notes.grad_mutex);
+    notes.table_rows = deposits[i].size(0);
+    if (!notes.grad.defined()) {
+      notes.grad_rows.push_back(rows);
+      notes.listed_rows += rows.ids.numel();
+      if (2 * notes.listed_rows > notes.table_rows) notes.dense_grad();
+    } else if (notes.grad.requires_grad()) {
+      const Tensor term(
+          kernels::full(notes.grad.shape(), 0, rows.values.dtype(), rows.values.device()));
+      add_rows(term.array(), rows);
+      notes.grad = record<Accumulate>({notes.grad, term});
+    } else {
+      notes.grad.array().storage().begin_write();
+      add_rows(notes.grad.array(), rows);
+    }
   }
-  notes.grad_rows.push_back(std::move(own));
-  notes.table_rows = count;
-  notes.listed_rows += rows.ids.numel();
-  if (2 * notes.listed_rows > count) notes.dense_grad();
-  return true;
 }
 
 Tensor& Notes::dense_grad() {

@@ -23,8 +23,9 @@ Tensor copy_of_gradient(const Tensor& grad, const AxisOrder* order);
 Tensor make_own(Tensor grad);
 
 /// Adds to the grad() that the notes hold.
-void deposit(Notes& notes, Tensor grad);
-/// The same for some rows of a table that has `count`. Declines if the grad() is on the tape.
-bool deposit_rows(Notes& notes, const GradRows& rows, int64_t count);
+void deposit(Notes& notes, Tensor grad, bool is_own = false);
+/// The same for a list of threes: a leaf, the ids of some of its rows or nothing, and their
+/// gradient, which nothing else has.
+void deposit_all(const Inputs& deposits);
 
 }  // namespace spool::detail

@@ -1,4 +1,5 @@
 #include <spool/autograd/detail/casting.h>
+#include <spool/autograd/detail/listener.h>
 #include <spool/autograd/detail/transcriber.h>
 #include <spool/autograd/operator.h>
 #include <spool/core/kernels/primitives/copy.h>
@@ -31,7 +32,7 @@ class Cast final : public Operator {
 }  // namespace
 
 [[gnu::noinline]] Tensor record_cast(const Tensor& x, DType dtype) {
-  return record<Cast>({x}, dtype);
+  return perform<Cast>({x}, dtype);
 }
 
 TensorList run_in_float32(Ref<Node> node, const Inputs& inputs) {

@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <thread>
 #include <vector>
 
 namespace spool::detail {
@@ -15,6 +16,19 @@ class GradientSink;
 /// A gradient that is zero but for some rows, which may repeat and then add up.
 struct GradRows {
   Tensor ids, values;
+};
+
+/// A lock for a few instructions, which asks nothing of the system while nobody else has it.
+class SpinLock {
+ public:
+  bool try_lock() { return !is_taken_.exchange(true, std::memory_order_acquire); }
+  void lock() {
+    while (!try_lock()) std::this_thread::yield();
+  }
+  void unlock() { is_taken_.store(false, std::memory_order_release); }
+
+ private:
+  std::atomic<bool> is_taken_ = false;
 };
 
 /// What is attached to a place on the tape. Most results never have any.
@@ -27,10 +41,10 @@ struct Notes final : Counted {
   GradientSink* sink = nullptr;        ///< of a leaf that is trained on several ranks
   std::atomic<bool> is_table = false;  ///< a gradient has come from a look-up of its rows
 
-  std::mutex grad_mutex;  ///< passes on several threads may share a leaf
+  SpinLock grad_mutex;  ///< passes on several threads may share a leaf
   Tensor grad;
   /// In place of `grad`, until something needs it dense.
-  std::vector<GradRows> grad_rows;
+  SmallVector<GradRows, 1> grad_rows;
   int64_t listed_rows = 0, table_rows = 0;
 
   /// With the mutex held.
@@ -49,6 +63,8 @@ inline Ref<Notes>& notes_slot(const Edge& edge) {
 
 inline Ref<Notes>& notes_slot(const Tensor& tensor) {
   TensorImpl& impl = tensor.on_tape();
+  if (impl.has_stub) [[unlikely]]
+    need_real_edge(impl);
   return impl.edge ? notes_slot(impl.edge) : impl.notes;
 }
 

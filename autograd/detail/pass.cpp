@@ -1,5 +1,4 @@
 #include <spool/autograd/detail/accumulate.h>
-#include <spool/autograd/detail/capture.h>
 #include <spool/autograd/detail/casting.h>
 #include <spool/autograd/detail/notes.h>
 #include <spool/autograd/detail/pass.h>
@@ -175,7 +174,7 @@ class FirstOrderOnly final : public Operator {
 
 [[gnu::cold, gnu::noinline]] void run_hooks(const Notes& notes, const Edge& edge, Tensor& grad) {
   if (graph::vectorizer()) throw graph::Unbatchable("runs a gradient hook", true);
-  note_unrepeatable("runs a gradient hook");
+  leave_trace("runs a gradient hook");
   // On a copy of the list, since a hook may add or remove hooks.
   for (const auto& [number, hook] : std::vector<std::pair<int, std::shared_ptr<Tensor::Hook>>>(
            notes.hooks.begin(), notes.hooks.end())) {
@@ -221,10 +220,6 @@ Pass::Pass(std::string_view caller, const Tensor& y, const BackwardOptions& opti
         "calls backward(), but a grad() has no room for each sample's. Return grad(y, inputs).",
         false);
   }
-  if (Capture* own = capture()) {
-    for (const uint32_t index : schedule_.order())
-      own->note_run(*schedule_.vertices()[index].edge->node, retain_graph_);
-  }
   schedule_.vertices()[0].senders = 1;  // the seed
   if (!targets) return;
   is_target_.resize(grads_.size(), false);
@@ -255,7 +250,8 @@ bool Pass::advance(Step* step) try {
   detail::refuse_for_memory("backward");
 }
 
-void Pass::run_through() {
+void Pass::run_through(TensorList* deposits) {
+  deposits_ = deposits;
   runs_through_ = true;
   while (advance()) {
   }
@@ -369,6 +365,7 @@ void Pass::send(uint32_t index, const Edge& edge, Tensor&& grad, Step* step) {
     if (!notes->hooks.empty()) {
       const Edge edge{node, leaf, output};
       narrow(grad, dtype_at(edge));
+      if (deposits_) deposit_all(std::exchange(*deposits_, {}));  // a hook may look at them
       run_hooks(*notes, edge, grad);
       conform(grad, edge);
     }
@@ -379,8 +376,9 @@ void Pass::send(uint32_t index, const Edge& edge, Tensor&& grad, Step* step) {
       grad.impl().is_total = false;
       notes->sink->take(*leaf, Tensor(std::move(grad)));
     } else if (leaf) {
-      if (Capture* own = capture()) own->note_grad(*leaf, true);
-      deposit(*notes, std::move(grad));
+      if (!deposits_) deposit(*notes, std::move(grad));
+      if (deposits_)
+        deposits_->append(std::array{Tensor(leaf), Tensor(), make_own(std::move(grad))});
     } else if (notes->retains_grad) {
       deposit(*notes, grad);
     }
@@ -390,7 +388,7 @@ void Pass::send(uint32_t index, const Edge& edge, Tensor&& grad, Step* step) {
 
 // All at once and by their numbers, so that the order of their leaves on the tape does not matter.
 void Pass::begin_sinks() {
-  note_unrepeatable("averages gradients over several ranks");
+  leave_trace("averages gradients over several ranks");
   for (const Vertex& vertex : schedule_.vertices()) {
     const Ref<TensorImpl>& leaf = vertex.edge->leaf;
     GradientSink* sink = leaf && vertex.wanted && leaf->notes ? leaf->notes->sink : nullptr;
@@ -415,6 +413,21 @@ Tensor Pass::gradient_of(const Tensor& target) {
   narrow(*grad, target.dtype());
   *grad = make_own(std::move(*grad));
   return *grad;
+}
+
+// Copies, since the program may have the ids and the seed, and write to them.
+void Pass::deposit_rows(const Edge& leaf, const Tensor& ids, const Tensor& rows) {
+  const TensorList one = {Tensor(leaf.leaf), Tensor(kernels::pack(ids.array())),
+                          Tensor(kernels::pack(rows.array()))};
+  deposits_ ? deposits_->append(one) : deposit_all(one);
+}
+
+bool is_spent(const Edge& root) {
+  if (!root.node || root.node->is_spent) return static_cast<bool>(root.node);
+  const Schedule schedule(root, nullptr);
+  return std::ranges::any_of(schedule.order(), [&](uint32_t index) {
+    return schedule.vertices()[index].edge->node->readers == Node::freed;
+  });
 }
 
 std::vector<Tensor> gradients_of(const Tensor& y, const Targets& targets,

@@ -19,8 +19,9 @@ class Pass : Pinned {
 
   /// Runs the next node, and describes it in `step` if there is one. False when none was left.
   bool advance(Step* step = nullptr);
-  /// Runs them all. Nobody will see a step, so some may be left out.
-  void run_through();
+  /// Runs them all. Nobody will see a step, so some may be left out. With `deposits`, the leaves'
+  /// gradients are only listed there, for deposit_all().
+  void run_through(TensorList* deposits = nullptr);
 
   /// The nodes that have yet to run, as vertices of the schedule.
   std::span<const uint32_t> remaining() const { return schedule_.order().subspan(position_); }
@@ -36,6 +37,7 @@ class Pass : Pinned {
   }
   /// Whether leaves may get their gradients before the pass reaches them.
   bool deposits_early() const { return runs_through_ && is_target_.empty(); }
+  void deposit_rows(const Edge& leaf, const Tensor& ids, const Tensor& rows);
   Rewinds& rewinds() { return rewinds_; }
 
  private:
@@ -60,6 +62,7 @@ class Pass : Pinned {
   SmallVector<bool, 32> is_target_;   ///< for each of grads_; empty without targets
   std::vector<GradientSink*> sinks_;  ///< those whose pass has begun
   Rewinds rewinds_;
+  TensorList* deposits_ = nullptr;
   size_t position_ = 0;
   bool runs_through_ = false;
   bool create_graph_;
@@ -67,6 +70,9 @@ class Pass : Pinned {
   bool stops_at_targets_;
   bool broken_ = false;
 };
+
+/// Whether a backward pass from here would be a second one.
+bool is_spent(const Edge& root);
 
 /// Runs a whole pass, and returns its targets' gradients.
 std::vector<Tensor> gradients_of(const Tensor& y, const Targets& targets,

@@ -1,3 +1,4 @@
+#include <spool/autograd/detail/listener.h>
 #include <spool/autograd/detail/placement.h>
 #include <spool/autograd/detail/transcriber.h>
 #include <spool/autograd/operator.h>
@@ -40,7 +41,7 @@ Tensor to(const Tensor& x, Device device) {
 }
 
 Tensor detail::record_transfer(const Tensor& x, Device device) {
-  return record<Transfer>({x}, device);
+  return detail::perform<Transfer>({x}, device);
 }
 
 Device detail::common_device(std::string_view op, std::span<const Tensor> operands) {

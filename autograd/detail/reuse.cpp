@@ -1,6 +1,5 @@
 // Gradients that touch a part of a tensor, at the cost of that part.
 #include <spool/autograd/detail/accumulate.h>
-#include <spool/autograd/detail/capture.h>
 #include <spool/autograd/detail/notes.h>
 #include <spool/autograd/detail/pass.h>
 #include <spool/autograd/detail/reuse.h>
@@ -92,10 +91,10 @@ bool add_rows_to_table(const Tensor& ids, const Tensor& rows) {
   if (!edge.leaf) return false;
   Notes& notes = *edge.leaf->notes;
   notes.is_table = true;
-  const int64_t count = shape_of(edge)[0];
   frame.delivered = frame.unwatched && frame.pass->deposits_early() && !is_16_bit(rows.dtype()) &&
-                    notes.hooks.empty() && !notes.sink && 4 * ids.numel() < count && !capture() &&
-                    lod_of(edge).empty() && deposit_rows(notes, {ids, rows}, count);
+                    notes.hooks.empty() && !notes.sink && lod_of(edge).empty() &&
+                    4 * ids.numel() < shape_of(edge)[0];
+  if (frame.delivered) frame.pass->deposit_rows(edge, ids, rows);
   return frame.delivered;
 }
 

@@ -3,6 +3,7 @@
 // How a built-in backward may work in memory that the pass is done with. All of it is off while a
 // tool watches.
 
+#include <spool/autograd/detail/listener.h>
 #include <spool/autograd/node.h>
 #include <spool/autograd/state.h>
 #include <spool/core/base/function_ref.h>
@@ -11,9 +12,11 @@
 
 namespace spool::detail {
 
-/// Whether nobody else can see the tensor's elements, and they fill their block.
+/// Whether nobody else can see the tensor's elements, and they fill their block. A compiled call
+/// has to launch the same instructions whether it puts them off or not, so there nothing is
+/// private.
 inline bool is_private(const Tensor& tensor) {
-  return tensor.impl().has_one_owner() && tensor.array().owns_storage();
+  return tensor.impl().has_one_owner() && tensor.array().owns_storage() && !listener();
 }
 
 inline Frame* unwatched_frame() {

@@ -1,3 +1,4 @@
+#include <spool/autograd/detail/listener.h>
 #include <spool/autograd/detail/substitution.h>
 #include <spool/autograd/detail/write.h>
 #include <spool/autograd/node.h>
@@ -16,6 +17,7 @@ bool are_alike(const Tensor& a, const Tensor& b) {
 }
 
 void take_identity(TensorImpl& impl, const TensorImpl& other) {
+  forget(impl);
   impl.array = other.array;
   impl.edge = other.edge;
   impl.base = other.base;
@@ -39,7 +41,6 @@ void Substitution::use(const Inputs& stand_ins) {
   for (size_t i = 0; i < tensors_.size(); ++i) {
     const Tensor& other = stand_ins[i];
     if (are_alike(other, tensors_[i])) continue;
-    show_to_capture(other.impl());
     changing.insert(&tensors_[i].impl());
     views[i] = attach(other.array(), {}, edge_to(other));
     make_view_of(other, views[i]);

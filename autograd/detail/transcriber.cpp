@@ -4,7 +4,7 @@
 namespace spool::detail {
 
 Transcriber* threads_transcriber() {
-  auto* own = dynamic_cast<Transcriber*>(threads_interceptor());
+  auto* own = dynamic_cast<Transcriber*>(threads_interceptor);
   return own && own->is_listening() ? own : nullptr;
 }
 

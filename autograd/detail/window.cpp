@@ -1,3 +1,4 @@
+#include <spool/autograd/detail/listener.h>
 #include <spool/autograd/detail/window.h>
 #include <spool/autograd/detail/write.h>
 #include <spool/core/kernels/primitives/copy.h>
@@ -38,6 +39,15 @@ Array Window::laid_out(const Array& array) const {
 }
 
 [[gnu::noinline]] void take_up_history(TensorImpl& view) {
+  if (const TensorImpl& base = base_of(view); base.has_stub) {
+    if (!listener() || !listener()->has_traced(view)) need_real_edge(base);
+    if (base.has_stub) {
+      view.edge = base.edge;
+      view.requires_grad = view.has_stub = true;
+      view.writes_seen = base.writes;
+      return;
+    }
+  }
   static std::mutex mutex;  // threads may share a view
   const std::scoped_lock lock(mutex);
   TensorImpl& base = base_of(view);

@@ -1,21 +1,20 @@
-#include <spool/autograd/detail/capture.h>
 #include <spool/autograd/detail/edits.h>
 #include <spool/autograd/detail/notes.h>
 #include <spool/autograd/detail/write.h>
 #include <spool/autograd/guards.h>
 #include <spool/core/broadcast.h>
 #include <spool/core/kernels/primitives/copy.h>
+#include <spool/core/system/detail/call_site.h>
 
 namespace spool::detail {
 namespace {
 
-constinit std::atomic<uint32_t> eras = 0;
 constinit thread_local uint32_t first_writable_era = 0;
 
 }  // namespace
 
 OwnWritesOnly::OwnWritesOnly(bool on)
-    : era_(on ? ++eras : 0),
+    : era_(on ? new_storage_era() : 0),
       outer_era_(storage_era),
       outer_limit_(std::exchange(first_writable_era, era_)) {
   if (on) storage_era = era_;
@@ -24,10 +23,6 @@ OwnWritesOnly::OwnWritesOnly(bool on)
 OwnWritesOnly::~OwnWritesOnly() {
   storage_era = outer_era_;
   first_writable_era = outer_limit_;
-}
-
-[[gnu::noinline]] void show_to_threads_capture(TensorImpl& impl) {
-  if (Capture* own = capture()) own->note_use(impl);
 }
 
 std::string at_line(std::string_view op) { return std::string(op) + at_site(find_call_site()); }
@@ -106,14 +101,12 @@ void begin_raw_write(std::string_view op, const Tensor& target) {
         "x[i] = value; or if the gradient should not know of it, use NoGrad or detach().",
         at_line(op), target.shape());
   }
-  show_to_capture(target.impl());
+  target.array().reached(Access::expose);
   begin_edit({target.array()}, is_grad_enabled());
 }
 
 Array apart_from(const Array& target, const Array& source) {
-  // In a replay, borrowed memory may overlap where it did not in the recording.
-  const bool may_later = capture() && (target.storage().borrowed() || source.storage().borrowed());
-  return may_later || target.may_overlap(source) ? kernels::clone(source) : source;
+  return target.may_overlap(source) ? kernels::clone(source) : source;
 }
 
 }  // namespace spool::detail

@@ -4,7 +4,6 @@
 
 #include <spool/autograd/tensor.h>
 #include <spool/core/base/pinned.h>
-#include <spool/core/detail/interception.h>
 
 namespace spool::detail {
 
@@ -48,13 +47,5 @@ class OwnWritesOnly : Pinned {
  private:
   uint32_t era_, outer_era_, outer_limit_;
 };
-
-void show_to_threads_capture(TensorImpl& impl);
-
-/// Comes before an op or a user reads or writes the tensor.
-inline void show_to_capture(TensorImpl& impl) {
-  if (any_interception()) [[unlikely]]
-    show_to_threads_capture(impl);
-}
 
 }  // namespace spool::detail

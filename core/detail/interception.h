@@ -4,7 +4,7 @@
 #include <spool/core/base/pinned.h>
 
 #include <atomic>
-#include <string_view>
+#include <utility>
 
 namespace spool::detail {
 
@@ -21,13 +21,14 @@ class Interceptor : Pinned {
   virtual ~Interceptor() = default;
 
   /// For each new Array.
-  virtual Ref<Storage> make_storage(Device device, size_t bytes, DType dtype) = 0;
+  virtual Ref<Storage> make_storage(Device device, size_t bytes, DType dtype, bool is_for_host) = 0;
+  /// Whether it has nothing to do with a launch on these operands, which then skips it.
+  virtual bool lets_pass(const Operands& /*inputs*/, const Operands& /*outputs*/) { return false; }
   virtual void launch(const Instruction& instruction, Operands inputs, Operands outputs) = 0;
   /// Comes before code other than a kernel touches the elements.
   virtual void reach(const Array& array, Access access) = 0;
   /// Comes before work is shared out to other threads, which may touch any elements.
   virtual void reach_all() = 0;
-  virtual void note_unrepeatable(std::string_view action) = 0;
 };
 
 }  // namespace kernels
@@ -37,25 +38,28 @@ inline constinit std::atomic<int> intercepted_threads = 0;
 
 inline bool any_interception() { return intercepted_threads.load(std::memory_order_relaxed) != 0; }
 
-kernels::Interceptor* threads_interceptor();
+extern constinit thread_local kernels::Interceptor* threads_interceptor;
 
 /// The calling thread's, or null.
 inline kernels::Interceptor* interceptor() {
-  return any_interception() ? threads_interceptor() : nullptr;
+  return any_interception() ? threads_interceptor : nullptr;
 }
 
 /// Gives the calling thread an Interceptor, or with null none, for as long as it lives.
 class Interception : Pinned {
  public:
-  explicit Interception(kernels::Interceptor* inner);
-  ~Interception();
+  explicit Interception(kernels::Interceptor* inner)
+      : outer_(std::exchange(threads_interceptor, inner)), counts_(inner && !outer_) {
+    if (counts_) ++intercepted_threads;
+  }
+  ~Interception() {
+    threads_interceptor = outer_;
+    if (counts_) --intercepted_threads;
+  }
 
  private:
   kernels::Interceptor* outer_;
+  bool counts_;
 };
-
-/// Says that the running function does something that no instruction stands for, so that it cannot
-/// be replayed. `action` follows the word "it", as in "seeds a generator".
-void note_unrepeatable(std::string_view action);
 
 }  // namespace spool::detail

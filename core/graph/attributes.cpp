@@ -3,20 +3,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
-#include <tuple>
 
-namespace spool::detail::graph {
-namespace {
-
-using namespace kernels;
+namespace spool::detail::kernels {
 
 template <class T, class... Choices>
 concept OneOf = (std::same_as<std::remove_const_t<T>, Choices> || ...);
 
-// The members that words_of() takes, for each instruction and for the structs inside them.
+// The members that put_words() takes, for each instruction and for the structs inside them.
 template <class T>
-auto attributes(const T& x) {
+static auto attributes(const T& x) {
   // clang-format off
   if constexpr (OneOf<T, Map>) return std::tie(x.formula);
   else if constexpr (OneOf<T, Reduce>) return std::tie(x.reducer, x.shape, x.order);
@@ -35,13 +30,9 @@ auto attributes(const T& x) {
   else if constexpr (OneOf<T, DropoutFactors>) return std::tie(x.p, x.first);
   else if constexpr (OneOf<T, Attention>)
     return std::tie(x.causal, x.scale, x.spans, x.dropout, x.from_end);
-  else if constexpr (OneOf<T, AttentionSpan>) return std::tie(x.queries, x.keys);
   else if constexpr (OneOf<T, AttentionBackward, RecurrenceBackward>) return std::tie(x.forward);
   else if constexpr (OneOf<T, Convolution>) return std::tie(x.form, x.geometry);
-  else if constexpr (OneOf<T, ConvGeometry>) return std::tie(x.rows, x.columns, x.groups);
-  else if constexpr (OneOf<T, ConvAxis>) return std::tie(x.stride, x.padding, x.dilation);
   else if constexpr (OneOf<T, Pooling, Unpooling>) return std::tie(x.rows, x.columns);
-  else if constexpr (OneOf<T, PoolAxis>) return std::tie(x.kernel, x.stride, x.padding);
   else if constexpr (OneOf<T, Recurrence>) return std::tie(x.cell, x.steps);
   else if constexpr (OneOf<T, RowNorm>) return std::tie(x.centred, x.eps);
   else if constexpr (OneOf<T, RowNormBackward>) return std::tie(x.centred);
@@ -66,25 +57,12 @@ auto attributes(const T& x) {
   }
 }
 
-template <class T>
-void put_words(Words& words, const T& x) {
-  if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
-    words.push_back(static_cast<int64_t>(x));
-  } else if constexpr (std::same_as<T, double>) {
-    words.push_back(std::bit_cast<int64_t>(x));
-  } else if constexpr (std::same_as<T, Scalar>) {
-    put_words(words, x.template to<double>());
-    put_words(words, x.template to<int64_t>());
-  } else if constexpr (requires { x.has_value(); }) {
-    put_words(words, x.has_value());
-    if (x) put_words(words, *x);
-  } else if constexpr (requires { x.begin(); }) {
-    put_words(words, x.size());
-    for (const auto& each : x) put_words(words, each);
-  } else {
-    std::apply([&](const auto&... members) { (put_words(words, members), ...); }, attributes(x));
-  }
-}
+}  // namespace spool::detail::kernels
+
+namespace spool::detail::graph {
+namespace {
+
+using namespace kernels;
 
 // Visits the instruction, or for a backward one its forward.
 void visit_forward(auto& instruction, const auto& visit) {
@@ -140,7 +118,8 @@ std::string_view word_for(decltype(Last) value) {
   return [&]<size_t... I>(std::index_sequence<I...> /*values*/) {
     return std::array{
         word_for_value<static_cast<decltype(Last)>(I)>...}[static_cast<size_t>(value)]();
-  }(std::make_index_sequence<static_cast<size_t>(Last) + 1>());
+  }
+  (std::make_index_sequence<static_cast<size_t>(Last) + 1>());
 }
 
 std::string_view word_for_work(const Copy& /*work*/) { return "copy"; }
@@ -172,10 +151,9 @@ std::string name_of_product(const Finished& finished) {
 
 }  // namespace
 
-Words words_of(const Instruction& instruction) {
-  Words words = {static_cast<int64_t>(instruction.index())};
+void put_instruction(Words& words, const Instruction& instruction) {
+  put_words(words, instruction.index());
   instruction.visit([&](const auto& each) { put_words(words, each); });
-  return words;
 }
 
 void own_lists(Step& step, const Step* other) {
@@ -196,8 +174,14 @@ void own_lists(Step& step, const Step* other) {
   });
 }
 
+bool steps_weights(const Instruction& instruction) {
+  return instruction.visit([](const auto& x) {
+    return requires { x.lr; };
+  });
+}
+
 bool is_live(const Instruction& instruction) {
-  return random_state_of(instruction) || rate_of(instruction);
+  return steps_weights(instruction) || random_state_of(instruction);
 }
 
 std::optional<RandomState> random_state_of(const Instruction& instruction) {
@@ -214,21 +198,6 @@ void set_random_state(Instruction& instruction, RandomState state) {
     if constexpr (OneOf<T, RandomState>) draw = state;
     if constexpr (OneOf<T, DropoutFactors>)
       draw = DropoutFactors::at(state, draw.p).from(draw.first);
-  });
-}
-
-std::optional<double> rate_of(const Instruction& instruction) {
-  std::optional<double> rate;
-  visit_forward(instruction, [&](const auto& x) {
-    if constexpr (requires { x.lr; }) rate = x.lr;
-  });
-  return rate;
-}
-
-void set_progress(Instruction& instruction, double rate, int64_t count) {
-  visit_forward(instruction, [&](auto& x) {
-    if constexpr (requires { x.lr; }) x.lr = rate;
-    if constexpr (requires { x.count; }) x.count = count;
   });
 }
 

@@ -1,30 +1,27 @@
 #pragma once
 
 // What the graph has to know of each kind of instruction.
+#include <spool/core/detail/words.h>
 #include <spool/core/graph/step.h>
 
 #include <optional>
 
 namespace spool::detail::graph {
 
-using Words = SmallVector<int64_t, 24>;
-
-/// The instruction's kind and attributes, without the live ones. Equal words mean equal work.
-Words words_of(const Instruction& instruction);
+/// Appends the instruction's kind and attributes, without the live ones.
+void put_instruction(Words& words, const Instruction& instruction);
 
 /// Has the step own the list that its instruction's span shows. An equal list of `other`'s is
 /// shared.
 void own_lists(Step& step, const Step* other);
 
-// Live attributes change from call to call, and a replay sets them anew: the place in the random
-// stream, and an optimizer's rate and count.
+// Live attributes change from call to call, and a program is given them anew: the place in the
+// random stream, and an optimizer's rate and count.
+bool steps_weights(const Instruction& instruction);
 bool is_live(const Instruction& instruction);
 /// Nothing if it draws no random numbers.
 std::optional<RandomState> random_state_of(const Instruction& instruction);
 void set_random_state(Instruction& instruction, RandomState state);
-/// Nothing if it is no optimizer's step.
-std::optional<double> rate_of(const Instruction& instruction);
-void set_progress(Instruction& instruction, double rate, int64_t count);
 
 /// Whether it may refuse the values that it is given.
 bool may_fail(const Instruction& instruction);

@@ -15,8 +15,7 @@ struct Usage {
 struct Draft {
   std::vector<Step> steps;
   std::vector<Ref<Slot>> slots;
-  /// Some outside memory is a user's own, and may overlap any other.
-  bool borrows = false;
+  size_t last_writes = 0;  ///< the count of steps at the end that put_writes_last() has moved there
 
   /// One for the same storage as `model`.
   Slot& add_slot(const Slot& model, Role role) {
@@ -24,7 +23,6 @@ struct Draft {
     Slot& slot =
         *slots.emplace_back(new Slot(index, role, model.bytes(), model.device, model.dtype));
     slot.home = model.home;
-    slot.is_zero = model.is_zero;
     return slot;
   }
 
@@ -41,13 +39,6 @@ struct Draft {
     }
     steps.erase(steps.begin() + static_cast<ptrdiff_t>(count), steps.end());
   }
-
-  /// Arrays of two regions never overlap. The numbers are below regions().
-  size_t region_of(const Array& array) const {
-    const Slot& slot = slot_of(array);
-    return borrows && slot.role < Role::constant ? 0 : slot.index + 1;
-  }
-  size_t regions() const { return slots.size() + 1; }
 };
 
 /// Drops the steps whose results nothing needs, those that repeat another, and needless copies.
@@ -60,8 +51,8 @@ void work_before_unpooling(Draft& draft);
 /// On the CPU, takes the maps that a product alone feeds into that product's step.
 void finish_products(Draft& draft);
 
-/// Puts off the writes to outside slots until the last step that may fail has run.
-void check_before_writing(Draft& draft);
+/// Moves the writes to outside slots that no step waits for to the end, where nothing can fail.
+void put_writes_last(Draft& draft);
 
 /// Joins copies, maps, reductions and the repeating of rows into Fused steps.
 void fuse(Draft& draft);

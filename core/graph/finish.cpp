@@ -9,6 +9,8 @@ namespace {
 
 using kernels::Finished;
 
+constexpr size_t most_stages = 16;
+
 std::optional<Finished> as_product(const Step& step) {
   if (const auto* finished = std::get_if<Finished>(&step.instruction)) return *finished;
   const auto* matmul = std::get_if<kernels::Matmul>(&step.instruction);
@@ -25,8 +27,9 @@ std::optional<Step> with_stage(const Step& product, const Step& map, size_t argu
   std::optional<Finished> finished = as_product(product);
   const Array& result = product.outputs[0];
   const Array& out = map.outputs[0];
-  if (!finished || !fills_slot(result) || !fills_slot(out) || out.numel() != result.numel() ||
-      out.dtype() != result.dtype() || !lie_alike(map.inputs[argument], out))
+  if (!finished || finished->stages.size() == most_stages || !fills_slot(result) ||
+      !fills_slot(out) || out.numel() != result.numel() || out.dtype() != result.dtype() ||
+      !lie_alike(map.inputs[argument], out))
     return std::nullopt;
   const std::optional<Form> form = form_of(map);
   const Shape shape = finished->as_matrix(result).shape();
@@ -56,34 +59,40 @@ bool may_be_stage(const Step& step) {
 
 }  // namespace
 
-// The product moves down to its map, since that one's other inputs may be made in between.
+// The product moves down to its map, since that one's other inputs may be made in between. It does
+// not pass another product, or a sum of many would keep them all alive.
 void finish_products(Draft& draft) {
   const auto is_product = [](const Step& step) { return as_product(step).has_value(); };
   if (std::ranges::none_of(draft.steps, is_product)) return;
   const std::vector<Usage> usage = draft.usage();
-  std::vector<size_t> written_before(draft.regions());  // the place after the latest write
+  std::vector<size_t> written_before(draft.slots.size());  // the place after the latest write
   std::vector<bool> is_taken(draft.steps.size());
+  size_t after_product = 0;
 
   for (size_t place = 0; place < draft.steps.size(); ++place) {
     Step& step = draft.steps[place];
     for (size_t argument = 0; may_be_stage(step) && argument < step.inputs.size(); ++argument) {
       const Slot& slot = slot_of(step.inputs[argument]);
-      const size_t after = written_before[slot.index + 1];
+      const size_t after = written_before[slot.index];
       const Usage& use = usage[slot.index];
-      if (slot.role != Role::local || use.writes != 1 || use.reads != 1 || after == 0) continue;
+      if (slot.role != Role::local || use.writes != 1 || use.reads != 1 || after == 0 ||
+          after != after_product)
+        continue;
       const Step& product = draft.steps[after - 1];
       const auto is_stale = [&](const Array& x) {
-        return written_before[draft.region_of(x)] > after;
+        return written_before[slot_of(x).index] > after;
       };
-      if (written_before[draft.region_of(step.outputs[0])] != 0 ||
+      if (written_before[slot_of(step.outputs[0]).index] != 0 ||
           std::ranges::any_of(product.inputs, is_stale))
         continue;
       if (std::optional<Step> both = with_stage(product, step, argument)) {
         step = std::move(*both);
         is_taken[after - 1] = true;
+        break;
       }
     }
-    for (const Array& output : step.outputs) written_before[draft.region_of(output)] = place + 1;
+    if (is_product(step)) after_product = place + 1;
+    for (const Array& output : step.outputs) written_before[slot_of(output).index] = place + 1;
   }
   draft.keep_steps([&](const Step& /*step*/, size_t place) { return !is_taken[place]; });
 }

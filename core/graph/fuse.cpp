@@ -1,4 +1,5 @@
 #include <spool/core/graph/attributes.h>
+#include <spool/core/graph/draft.h>
 #include <spool/core/graph/group.h>
 #include <spool/core/parallel.h>
 
@@ -20,42 +21,57 @@ bool runs_better_alone(const Step& step) {
   return is_large;
 }
 
+// Whether running the step early keeps no more memory alive than running it in its place.
+bool may_move_up(const Step& step, size_t place, const std::vector<Usage>& usage) {
+  constexpr size_t negligible_bytes = 4096;
+  const size_t made = step.outputs[0].storage().bytes();
+  return made <= negligible_bytes || std::ranges::any_of(step.inputs, [&](const Array& x) {
+           const Slot& slot = slot_of(x);
+           const bool is_last = slot.role == Role::local && usage[slot.index].last_use == place;
+           return (is_last && slot.bytes() >= made) ||
+                  static_cast<size_t>(x.numel() * size_of(x.dtype())) >= 8 * made;
+         });
+}
+
 }  // namespace
 
 // A step moves up to the stage that it has to wait for, and joins that or else the latest one.
 void fuse(Draft& draft) {
   std::vector<Stage> stages(1);
-  // For each region, the last stage that writes it and the last that uses it. Stage 0 is nothing.
-  std::vector<size_t> writer(draft.regions());
-  std::vector<size_t> user(draft.regions());
+  // For each slot, the last stage that writes it and the last that uses it. Stage 0 is nothing.
+  std::vector<size_t> writer(draft.slots.size());
+  std::vector<size_t> user(draft.slots.size());
   size_t last_check = 0;
 
-  for (Step& step : draft.steps) {
+  const std::vector<Usage> usage = draft.usage();
+
+  for (size_t place = 0; place < draft.steps.size(); ++place) {
+    Step& step = draft.steps[place];
     size_t earliest = 0;
     for (const Array& input : step.inputs)
-      earliest = std::max(earliest, writer[draft.region_of(input)]);
+      earliest = std::max(earliest, writer[slot_of(input).index]);
     for (const Array& output : step.outputs) {
-      earliest = std::max(earliest, user[draft.region_of(output)]);
+      earliest = std::max(earliest, user[slot_of(output).index]);
       if (slot_of(output).is_outside()) earliest = std::max(earliest, last_check);
     }
 
-    const std::optional<Form> form = form_of(step);
+    const bool is_last_write = place + draft.last_writes >= draft.steps.size();
+    const std::optional<Form> form = is_last_write ? std::nullopt : form_of(step);
     const auto joins = [&](size_t stage) {
       return form && stages[stage].group && stages[stage].group->join(step, *form);
     };
     size_t stage = stages.size() - 1;
-    if (earliest < stage && joins(earliest)) {
+    if (form && earliest < stage && may_move_up(step, place, usage) && joins(earliest)) {
       stage = earliest;
     } else if (!joins(stage)) {
-      stages.push_back(
-          {&step, form ? std::make_unique<Group>(draft, step.outputs[0].device()) : nullptr});
+      stages.push_back({&step, form ? std::make_unique<Group>(step.outputs[0].device()) : nullptr});
       if (!joins(++stage)) stages.back().group.reset();
     }
 
     if (may_fail(step.instruction)) last_check = stage;
-    for (const Array& output : step.outputs) writer[draft.region_of(output)] = stage;
+    for (const Array& output : step.outputs) writer[slot_of(output).index] = stage;
     for_each_operand(step, [&](const Array& x) {
-      user[draft.region_of(x)] = std::max(user[draft.region_of(x)], stage);
+      user[slot_of(x).index] = std::max(user[slot_of(x).index], stage);
     });
   }
 
@@ -68,7 +84,7 @@ void fuse(Draft& draft) {
       continue;
     }
     steps.push_back(group->finish(
-        [&](const Slot& slot) { return slot.role != Role::local || user[slot.index + 1] > i; }));
+        [&](const Slot& slot) { return slot.role != Role::local || user[slot.index] > i; }));
   }
   draft.steps = std::move(steps);
 }

@@ -102,13 +102,13 @@ bool Group::allows(const Form& form, const Fit& fit) const {
     return false;
   if (overwrites_ && fit.flat.level != Level::rows) return false;
   const Window output = window_of(form.output, form, fit);
-  const size_t target = draft_.region_of(*output.array);
+  const size_t target = slot_of(*output.array).index;
   // Each block may overwrite what no other block reads.
   const bool may_overwrite = output.extent == fit.over && fit.over.level != Level::one;
 
   for (const Form::Walk& input : form.inputs) {
     const Window window = window_of(input, form, fit);
-    const size_t region = draft_.region_of(*input.array);
+    const size_t region = slot_of(*input.array).index;
     if (region == target && !(may_overwrite && window == output)) return false;
     const auto found = touches_.find(region);
     if (found == touches_.end() || !found->second.written) continue;
@@ -135,7 +135,7 @@ void Group::add(const Form& form, const Fit& fit) {
   Fused::Node node{form.work, {}, fit.over, output.extent, output.array->dtype()};
   for (const Form::Walk& input : form.inputs) {
     const Window window = window_of(input, form, fit);
-    const auto found = touches_.find(draft_.region_of(*input.array));
+    const auto found = touches_.find(slot_of(*input.array).index);
     if (found != touches_.end() && values_[found->second.value].window == window) {
       node.arguments.push_back(found->second.value);
     } else {
@@ -152,7 +152,7 @@ void Group::add(const Form& form, const Fit& fit) {
 void Group::touch(uint32_t value) {
   const auto& [window, node] = values_[value];
   if (is_floating(window.array->dtype())) floating_ = window.array->dtype();
-  const auto [entry, is_new] = touches_.try_emplace(draft_.region_of(*window.array), Touch{value});
+  const auto [entry, is_new] = touches_.try_emplace(slot_of(*window.array).index, Touch{value});
   Touch& touch = entry->second;
   touch.mixed |= values_[std::exchange(touch.value, value)].window != window;
   touch.written |= node.has_value();

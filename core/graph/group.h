@@ -1,7 +1,8 @@
 #pragma once
 
-#include <spool/core/graph/draft.h>
+#include <spool/core/base/function_ref.h>
 #include <spool/core/graph/form.h>
+#include <spool/core/graph/step.h>
 
 #include <memory_resource>
 #include <unordered_map>
@@ -11,7 +12,7 @@ namespace spool::detail::graph {
 /// Steps that are being gathered into one Fused.
 class Group {
  public:
-  Group(const Draft& draft, Device device) : draft_(draft), device_(device) {}
+  explicit Group(Device device) : device_(device) {}
 
   /// Takes the step in if it can run in the same pass as those before it.
   bool join(const Step& step, const Form& form);
@@ -36,7 +37,7 @@ class Group {
     Window window;
     std::optional<kernels::Fused::Node> node;
   };
-  // What the group has done to a region so far.
+  // What the group has done to a slot so far.
   struct Touch {
     uint32_t value;  // the latest
     bool written = false;
@@ -59,7 +60,6 @@ class Group {
   void touch(uint32_t value);
   void shorten();
 
-  const Draft& draft_;
   Device device_;
   Grid grid_;
   std::shared_ptr<const void> lists_;

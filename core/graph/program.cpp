@@ -1,16 +1,12 @@
 #include <spool/core/graph/attributes.h>
-#include <spool/core/graph/draft.h>
 #include <spool/core/graph/program.h>
 #include <spool/core/kernels/attachment.h>
 #include <spool/core/kernels/cpu/fused/interpreter.h>
-#include <spool/core/kernels/kept_forms.h>
 #include <spool/core/kernels/launch.h>
 
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <memory_resource>
-#include <unordered_map>
 
 namespace spool::detail::graph {
 
@@ -26,7 +22,7 @@ struct Program::Task {
   SmallVector<FirstUse, 2> first_uses = {};
   SmallVector<uint32_t, 4> deaths = {};
   std::unique_ptr<kernels::cpu::Interpreter> interpreter = {};
-  bool is_live = false;
+  bool writes_outside = false;
   bool on_cpu = true;
 
   Operands inputs() const { return {operands.data(), step.inputs.size()}; }
@@ -34,23 +30,6 @@ struct Program::Task {
 };
 
 namespace {
-
-Draft draft_of(const Trace& trace, const Stretch& stretch) {
-  Draft draft;
-  std::pmr::monotonic_buffer_resource memory;
-  std::pmr::unordered_map<uint32_t, Slot*> own(stretch.roles.size(), &memory);
-  for (const auto& [index, role] : stretch.roles) {
-    own[index] = &draft.add_slot(*trace.slots[index], role);
-    draft.borrows |= role < Role::constant && trace.homes[index].storage->borrowed();
-  }
-  draft.steps.assign(trace.steps.begin() + static_cast<ptrdiff_t>(stretch.begin),
-                     trace.steps.begin() + static_cast<ptrdiff_t>(stretch.end));
-  for (size_t origin = stretch.begin; Step & step : draft.steps) {
-    step.origin = origin++;
-    for_each_operand(step, [&](Array& x) { x.put_on(*own[slot_of(x).index]); });
-  }
-  return draft;
-}
 
 // For each output of a step, the inputs that it may be written over, element for element.
 std::vector<std::vector<size_t>> overwritable_inputs(const Step& step) {
@@ -88,7 +67,7 @@ std::vector<std::vector<size_t>> overwritable_inputs(const Step& step) {
 std::string describe_operands(const auto& arrays) {
   std::string text;
   for (const Array& array : arrays) {
-    constexpr std::array letters = {"x", "p", "c", "t", "y"};
+    constexpr std::array letters = {"x", "t", "y"};
     const Slot& slot = slot_of(array);
     text += fmt::format("{}{}{}{}", text.empty() ? "" : ", ",
                         letters.at(static_cast<size_t>(slot.role)), slot.index, array.shape());
@@ -98,13 +77,15 @@ std::string describe_operands(const auto& arrays) {
 
 }  // namespace
 
-Program::Program(const Trace& trace, Stretch stretch) : stretch_(std::move(stretch)) {
-  Draft draft = draft_of(trace, stretch_);
-  simplify(draft);
-  work_before_unpooling(draft);
-  finish_products(draft);
-  check_before_writing(draft);
-  fuse(draft);
+Program::Program(Draft draft, bool optimizes) {
+  if (optimizes) {
+    simplify(draft);
+    work_before_unpooling(draft);
+    finish_products(draft);
+  }
+  put_writes_last(draft);
+  if (optimizes) fuse(draft);
+  last_writes_ = draft.last_writes;
   slots_ = std::move(draft.slots);
   blocks_.resize(slots_.size());
   tasks_.reserve(draft.steps.size());
@@ -115,7 +96,8 @@ Program::Program(const Trace& trace, Stretch stretch) : stretch_(std::move(stret
       task.on_cpu &= operand.device().is_cpu();
       if (!operand.device().is_cpu()) device_ = operand.device();
     });
-    task.is_live = is_live(task.step.instruction);
+    for (const Array& output : task.step.outputs)
+      task.writes_outside |= slot_of(output).is_outside();
     const auto* fused = std::get_if<kernels::Fused>(&task.step.instruction);
     if (fused && task.on_cpu)
       task.interpreter =
@@ -167,31 +149,30 @@ void Program::plan() {
   }
 }
 
-void Program::keep_weights(const Trace& trace) {
-  if (std::exchange(keeps_weights_, true)) return;
-  std::vector<bool> is_written(slots_.size());
-  for (const Task& task : tasks_) {
-    for (const Array* output : task.outputs()) is_written[slot_of(*output).index] = true;
-  }
-  for (Slot* slot : outside_) {
-    if (slot->role == Role::captured && slot->device.is_cpu() && !is_written[slot->index])
-      slot->forms = KeptForms::of(*trace.homes[slot->home].storage);
+void Program::for_each_live(FunctionRef<void(size_t, Instruction&)> visit) {
+  for (Task& task : tasks_) {
+    if (is_live(task.step.instruction)) visit(task.step.origin, task.step.instruction);
   }
 }
 
-void Program::run(Trace& trace, Watcher watcher) {
-  const Interception none(nullptr);
+void Program::run(std::span<Home> homes, Backup& backup, bool is_last, Watcher watcher) {
   for (Slot* slot : outside_) {
-    const auto& [storage, shift] = trace.homes[slot->home];
-    storage->require_memory();
+    auto& [storage, shift] = homes[slot->home];
+    if (!storage || storage->is_late()) {  // it was made before these steps, and is still empty
+      Ref<Storage> block = Storage::make_on(slot->device, slot->bytes(), slot->dtype);
+      block->era = storage_era;
+      storage ? storage->adopt(*block) : void(storage = std::move(block));
+    }
     if (slot->device.is_cpu()) slot->point_at(storage->data() + shift);
   }
   const auto run_all = [&] {
+    const Task* safe = tasks_.data() + tasks_.size() - (is_last ? last_writes_ : 0);
     for (const Task& task : tasks_) {
+      Backup* own = task.writes_outside && &task < safe ? &backup : nullptr;
       if (!watcher) {
-        run_task(task, trace);
+        run_task(task, homes, own);
       } else {
-        watcher(name_of(task.step.instruction), [&] { run_task(task, trace); });
+        watcher(name_of(task.step.instruction), [&] { run_task(task, homes, own); });
       }
     }
   };
@@ -205,45 +186,48 @@ void Program::run(Trace& trace, Watcher watcher) {
   }
   for (const Slot* slot : kept_) {
     Ref<Storage> block = std::move(blocks_[slot->index]);
-    Ref<Storage>& home = trace.homes[slot->home].storage;
+    Ref<Storage>& home = homes[slot->home].storage;
+    block->era = storage_era;
     home ? home->adopt(*block) : void(home = std::move(block));
   }
 }
 
-void Program::run_task(const Task& task, const Trace& trace) {
+Array Program::at_home(const Array& operand, std::span<const Home> homes) const {
+  const Slot& slot = slot_of(operand);
+  const Home& home = homes[slot.home];
+  return slot.is_outside() ? operand.on(*home.storage, home.shift)
+                           : operand.on(*blocks_[slot.index]);
+}
+
+void Program::run_task(const Task& task, std::span<const Home> homes, Backup* backup) {
   for (const auto& [slot, donor] : task.first_uses) {
     Ref<Storage>& block = blocks_[slot->index];
     block =
         donor ? blocks_[donor->index] : Storage::make_on(slot->device, slot->bytes(), slot->dtype);
     slot->point_at(block->data());
   }
-  const Instruction& instruction =
-      (task.is_live ? trace.steps[task.step.origin] : task.step).instruction;
+  const Step& step = task.step;
+  for (size_t i = 0; backup && i < step.outputs.size(); ++i) {
+    if (!slot_of(step.outputs[i]).is_outside()) continue;
+    const Array first = at_home(*task.operands[0], homes);
+    backup->keep(step.instruction, &first, at_home(step.outputs[i], homes));
+  }
   if (task.interpreter) {
     task.interpreter->run(task.inputs(), task.outputs());
   } else if (task.on_cpu) {
-    instruction.visit(
+    step.instruction.visit(
         [&](const auto& each) { kernels::run_on_cpu(each, task.inputs(), task.outputs()); });
   } else {
-    run_on_device(instruction, task.step, trace);
+    // A device's back end takes the storages themselves, for their mirrors and their versions.
+    SmallVector<Array, 8> arrays;
+    for (const Array* operand : task.operands) arrays.push_back(at_home(*operand, homes));
+    SmallVector<const Array*, 8> pointers;
+    for (const Array& array : arrays) pointers.push_back(&array);
+    const Operands all(pointers.data(), pointers.size());
+    kernels::launch_any(step.instruction, all.first(step.inputs.size()),
+                        all.subspan(step.inputs.size()));
   }
   for (const uint32_t index : task.deaths) blocks_[index] = {};
-}
-
-// A device's back end takes the storages themselves, for their mirrors and their versions.
-void Program::run_on_device(const Instruction& instruction, const Step& step,
-                            const Trace& trace) const {
-  SmallVector<Array, 8> arrays;
-  for_each_operand(step, [&](const Array& operand) {
-    const Slot& slot = slot_of(operand);
-    const Home& home = trace.homes[slot.home];
-    arrays.push_back(slot.is_outside() ? operand.on(*home.storage, home.shift)
-                                       : operand.on(*blocks_[slot.index]));
-  });
-  SmallVector<const Array*, 8> pointers;
-  for (const Array& array : arrays) pointers.push_back(&array);
-  const Operands all(pointers.data(), pointers.size());
-  kernels::launch_any(instruction, all.first(step.inputs.size()), all.subspan(step.inputs.size()));
 }
 
 std::string Program::to_string() const {

@@ -1,40 +1,28 @@
 #pragma once
 
 #include <spool/core/base/function_ref.h>
-#include <spool/core/graph/step.h>
-
-namespace spool::detail::kernels::cpu {
-class Interpreter;
-}
+#include <spool/core/graph/backup.h>
+#include <spool/core/graph/draft.h>
 
 namespace spool::detail::graph {
-
-/// A stretch of a Trace's steps, and what is to become of the slots that they use.
-struct Stretch {
-  size_t begin = 0, end = 0;
-  std::vector<std::pair<uint32_t, Role>> roles;
-  bool operator==(const Stretch&) const = default;
-};
 
 /// Runs one of a program's kernels, of the given name.
 using Watcher = void (*)(std::string_view name, FunctionRef<void()> run);
 
-/// A stretch of steps, simplified and fused, with a plan of when each slot takes a block from the
-/// pool and gives it back. Between its runs it holds no memory for them. One thread may run it.
+/// Some steps, simplified and fused, with a plan of when each slot takes a block from the pool and
+/// gives it back. Between its runs it holds no memory for them. One thread may run it.
 class Program {
  public:
-  Program(const Trace& trace, Stretch stretch);
+  /// Unless it `optimizes`, the steps run as they are.
+  Program(Draft draft, bool optimizes);
   ~Program();
 
-  /// On the homes of its own trace, or of one that agrees with it, and with that one's live
-  /// attributes. A kept slot's values go to its home's late storage, or else become its home.
-  void run(Trace& trace, Watcher watcher = nullptr);
+  /// A kept slot's values go to its home's late storage, or else become its home. What it
+  /// overwrites goes to the backup, except by its last writes if nothing can fail after this run.
+  void run(std::span<Home> homes, Backup& backup, bool is_last, Watcher watcher);
 
-  /// From now on, kernels keep what they make of the captured storages that it only reads. For a
-  /// program that is a whole trace, and is about to be replayed.
-  void keep_weights(const Trace& trace);
-
-  const Stretch& stretch() const { return stretch_; }
+  /// Visits the instructions that have live attributes, with their steps' origins.
+  void for_each_live(FunctionRef<void(size_t, Instruction&)> visit);
   size_t kernels() const;
   /// A line for each kernel.
   std::string to_string() const;
@@ -43,15 +31,15 @@ class Program {
   struct Task;
 
   void plan();
-  void run_task(const Task& task, const Trace& trace);
-  void run_on_device(const Instruction& instruction, const Step& step, const Trace& trace) const;
+  Array at_home(const Array& operand, std::span<const Home> homes) const;
+  void run_task(const Task& task, std::span<const Home> homes, Backup* backup);
 
-  Stretch stretch_;
   std::vector<Ref<Slot>> slots_;
   std::vector<Slot*> outside_, kept_;
   std::vector<Task> tasks_;
+  size_t last_writes_ = 0;
   std::vector<Ref<Storage>> blocks_;  // of the slots that are not outside, during a run
-  bool has_run_ = false, keeps_weights_ = false;
+  bool has_run_ = false;
   Device device_;  // of some task, unless all are on the CPU
 };
 

@@ -1,5 +1,4 @@
 #include <spool/core/graph/attributes.h>
-#include <spool/core/graph/difference.h>
 #include <spool/core/graph/form.h>
 #include <spool/core/graph/recorder.h>
 #include <spool/core/kernels/attachment.h>
@@ -7,10 +6,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 namespace spool::detail::graph {
 namespace {
+
+// Optimizing a step takes about as long as going through so many elements.
+constexpr int64_t elements_worth_a_step = 30'000;
 
 Array all_of_storage(Storage& storage, DType dtype, Device device) {
   return Array::on_storage(storage, {storage.bytes() / size_of(dtype)}, dtype, device);
@@ -25,107 +26,85 @@ void multiply_outer(const kernels::Matmul& product, Operands inputs, const Array
 
 }  // namespace
 
-std::string Remark::to_string() const {
-  return stack.empty() ? text : text + at_site(find_call_site(stack));
+void give_memory(Storage& storage, DType dtype, Device device, bool spoilt) {
+  if (!storage.is_late()) return;
+  storage.adopt(*Storage::make_on(device, storage.bytes(), dtype));
+  if (spoilt) kernels::fill(all_of_storage(storage, dtype, device), NAN);
 }
 
-StaleError::StaleError(Remark found)
-    : ValueError(
-          "compile: the function no longer does what is replayed in its place: {}. Replays do not "
-          "see such a change. Pass what changes as an argument, or write it into the same tensor "
-          "with assign().",
-          found.to_string()),
-      difference(std::move(found)) {}
-
-Recorder::Recorder(const Recording* earlier, bool strict, Watcher watcher)
-    : earlier_(earlier), strict_(strict), watcher_(watcher) {
-  // Steps are costly to move, and pages that are never touched cost nothing.
-  recording_.trace.steps.reserve(earlier ? earlier->trace.steps.size() : 1024);
+void Recording::run(Backup& backup, bool is_last, Watcher watcher) {
+  const Interception none(nullptr);
+  const auto empty_homes = [&] {
+    for (const uint32_t slot : bound) homes[slot] = {};
+  };
+  try {
+    for (Program& program : programs)
+      program.run(homes, backup, is_last && &program == &programs.back(), watcher);
+  } catch (...) {
+    SmallVector<std::pair<Ref<Storage>, const Slot*>, 8> wanted;
+    for (const Ref<Slot>& slot : kept) wanted.push_back({homes[slot->index].storage, slot.get()});
+    empty_homes();
+    for (const auto& [storage, slot] : wanted) {
+      if (storage) give_memory(*storage, slot->dtype, slot->device, true);
+    }
+    throw;
+  }
+  empty_homes();
 }
 
-Ref<Storage> Recorder::make_storage(Device device, size_t bytes, DType dtype) {
-  if (aside > 0) return Storage::make_on(device, bytes, dtype);
-  Ref<Storage> storage = Storage::make_late(device, bytes, dtype);
-  entries_.emplace(storage.get(), Entry{storage, device, dtype, true});
-  return storage;
+void Recorder::add_made(Storage& storage, Device device, DType dtype) {
+  entries_.emplace(&storage,
+                   Entry{Ref<Storage>::share(storage), device, dtype, Kind::made, 0, is_exact()});
 }
 
-Recorder::Entry& Recorder::entry_of(const Array& array) {
-  Storage& storage = array.storage();
+void Recorder::add_constant(Storage& storage, DType dtype) {
+  entries_.emplace(&storage, Entry{Ref<Storage>::share(storage), {}, dtype, Kind::constant});
+}
+
+bool Recorder::add_given(Storage& storage, int64_t shift, Device device, DType dtype) {
+  const Entry entry{Ref<Storage>::share(storage), device, dtype, Kind::given, shift};
+  return entries_.emplace(&storage, entry).second;
+}
+
+bool Recorder::writes_to(const Storage& storage) const {
   const auto found = entries_.find(&storage);
-  if (found != entries_.end()) return found->second;
-  storage.require_memory();
-  Entry entry{Ref<Storage>::share(storage), array.device(), array.dtype()};
-  return entries_.emplace(&storage, std::move(entry)).first->second;
+  return found != entries_.end() && found->second.is_written;
 }
 
-bool Recorder::has_made(const Array& array) const {
-  const auto found = entries_.find(&array.storage());
-  return found != entries_.end() && found->second.born;
+std::optional<uint32_t> Recorder::slot_for(const Storage& storage) const {
+  const auto found = entries_.find(&storage);
+  if (found == entries_.end() || found->second.slot == no_slot) return std::nullopt;
+  return found->second.slot;
 }
 
-Slot& Recorder::add_slot(Entry* entry, Role role, size_t bytes, const Array& model) {
-  Trace& trace = recording_.trace;
-  const auto index = static_cast<uint32_t>(trace.slots.size());
-  trace.homes.push_back({entry && role != Role::local ? entry->storage : Ref<Storage>()});
-  states_.push_back({entry, role != Role::local});
-  if (entry) entry->slot = index;
-  return *trace.slots.emplace_back(
-      new Slot(index, role, bytes, model.device(), entry ? entry->dtype : model.dtype()));
-}
-
-std::optional<uint32_t> Recorder::give(const Array& array) {
-  if (entries_.contains(&array.storage())) return std::nullopt;
-  const uint32_t index = add_slot(&entry_of(array), Role::given, 0, array).index;
-  recording_.trace.homes[index].shift = array.offset();
-  return index;
-}
-
-// A copy, since the tensor itself may be written to. Equal numbers share a slot.
-uint32_t Recorder::constant_slot(const Array& array) {
-  const Storage& storage = array.storage();
-  const size_t bytes = storage.bytes();
-  const auto next = static_cast<uint32_t>(states_.size());
-  uint64_t bits = 1;
-  if (bytes <= sizeof(bits)) {
-    bits = 0;
-    std::memcpy(&bits, storage.data(), bytes);
-    const auto [known, is_new] = numbers_.try_emplace({bytes, bits}, next);
-    if (!is_new) return known->second;
+Array Recorder::placed(const Array& array, bool for_writing) {
+  Storage& storage = array.storage();
+  auto found = entries_.find(&storage);
+  if (found == entries_.end()) {
+    storage.require_memory();
+    has_met_a_stranger_ = true;
+    add_given(storage, 0, array.device(), array.dtype());
+    found = entries_.find(&storage);
   }
-  add_slot(nullptr, Role::constant, bytes, array).is_zero = bits == 0;
-  Ref<Storage>& copy = recording_.trace.homes.back().storage = Storage::make(bytes);
-  std::memcpy(copy->data(), storage.data(), bytes);
-  return next;
-}
-
-Array Recorder::placed(const Array& array) {
-  Entry& entry = entry_of(array);
-  if (entry.slot == no_slot && entry.filled) entry.slot = constant_slot(array);
+  Entry& entry = found->second;
+  has_met_a_stranger_ |= for_writing && entry.kind == Kind::constant;  // then it is none
+  entry.is_written |= for_writing;
   if (entry.slot == no_slot) {
-    const Role role = entry.born && !entry.exposed ? Role::local : Role::captured;
-    add_slot(&entry, role, entry.storage->bytes(), array);
+    entry.slot = static_cast<uint32_t>(slots_.size());
+    slots_.emplace_back(
+        new Slot(entry.slot, Role::local, storage.bytes(), entry.device, entry.dtype));
+    owners_.push_back(&entry);
   }
-  return array.on(*recording_.trace.slots[entry.slot], -recording_.trace.homes[entry.slot].shift);
+  return array.on(*slots_[entry.slot], -entry.shift);
 }
 
-// A constant stays what it is, so its tensor goes on as a copy.
-Array Recorder::placed_for_writing(const Array& array) {
-  if (Entry& entry = entry_of(array); entry.filled) {
-    const Array whole = all_of_storage(*entry.storage, entry.dtype, entry.device);
-    Array constant = placed(whole);
-    entry.filled = false;
-    entry.slot = no_slot;
-    append({kernels::Copy(), {std::move(constant)}, {placed(whole)}});
-  }
-  return placed(array);
-}
-
-// What would be decomposed when it runs is decomposed now, so that its parts can be fused.
-bool Recorder::takes_apart(const Instruction& instruction, Operands inputs, Operands outputs) {
+// Its parts can then be fused.
+bool Recorder::takes_apart(const Instruction& instruction, Operands inputs, Operands outputs,
+                           bool exact) const {
+  exact |= is_exact();
   return instruction.visit([&]<class I>(const I& each) {
     if constexpr (std::same_as<I, kernels::Matmul>) {
-      if (exact > 0 || inputs[0]->shape()[-1] > 1 || !outputs[0]->is_dense()) return false;
+      if (exact || inputs[0]->shape()[-1] > 1 || !outputs[0]->is_dense()) return false;
       multiply_outer(each, inputs, *outputs[0]);
       return true;
     }
@@ -134,7 +113,7 @@ bool Recorder::takes_apart(const Instruction& instruction, Operands inputs, Oper
       bool apart = device.is_cpu() ? !kernels::cpu::Runs<I>
                                    : !kernels::attachment_of(device).backend().supports(each);
       if constexpr (requires { splits_well(each, inputs, outputs); })
-        apart |= exact == 0 && splits_well(each, inputs, outputs);
+        apart |= !exact && splits_well(each, inputs, outputs);
       if (apart) decompose(each, inputs, outputs);
       return apart;
     }
@@ -142,204 +121,68 @@ bool Recorder::takes_apart(const Instruction& instruction, Operands inputs, Oper
   });
 }
 
-void Recorder::launch(const Instruction& instruction, Operands inputs, Operands outputs) {
-  if (aside > 0) {
-    for (const Operands& operands : {inputs, outputs}) {
-      for (const Array* operand : operands) reach(*operand, Access::read);
-    }
-    const Interception none(nullptr);
-    return kernels::launch_any(instruction, inputs, outputs);
+void Recorder::add(const Instruction& instruction, Operands inputs, Operands outputs, bool exact) {
+  Step step{instruction, {}, {}, {}, steps_.size(), exact || is_exact()};
+  for (const Array* input : inputs) step.inputs.emplace_back(placed(*input, false));
+  for (const Array* output : outputs) step.outputs.emplace_back(placed(*output, true));
+  own_lists(step, last_with_list_);
+  if (!is_exact()) {
+    for_each_operand(step, [&](const Array& x) {
+      elements_ += x.device().is_cpu() ? x.numel() : elements_worth_a_step;
+    });
   }
-  const auto is_empty = [](const Array* array) { return array->numel() == 0; };
-  if (std::ranges::all_of(outputs.empty() ? inputs : outputs, is_empty) ||
-      takes_apart(instruction, inputs, outputs))
-    return;
-
-  Step step{.instruction = instruction, .inputs = {}, .outputs = {}, .exact = exact > 0};
-  for (const Array* input : inputs) step.inputs.emplace_back(placed(*input));
-  for (const Array* output : outputs) step.outputs.emplace_back(placed_for_writing(*output));
-  bool is_exposed = false;
-  for_each_operand(step, [&](const Array& x) {
-    const Entry* entry = states_[slot_of(x).index].entry;
-    is_exposed |= entry && entry->exposed;
-  });
-  append(std::move(step));
-  if (is_exposed) flush();
+  if (steps_.emplace_back(std::move(step)).lists) last_with_list_ = &steps_.back();
 }
 
-void Recorder::append(Step&& step) {
-  std::vector<Step>& steps = recording_.trace.steps;
-  own_lists(step, steps.empty() ? nullptr : &steps[last_with_list_]);
-  if (step.lists) last_with_list_ = steps.size();
-  for_each_operand(step, [&](const Array& x) {
-    if (!std::exchange(states_[slot_of(x).index].is_pending, true))
-      pending_slots_.push_back(slot_of(x).index);
-  });
-  steps.push_back(std::move(step));
-  if (!earlier_ || recording_.difference) return;
-  std::string difference = find_difference(earlier_->trace, recording_.trace, steps.size() - 1);
-  if (!difference.empty()) recording_.difference = {std::move(difference), call_stack()};
-}
-
-void Recorder::reach(const Array& array, Access access) {
-  if (aside > 0 && !entries_.contains(&array.storage())) return;
-  Entry& entry = entry_of(array);
-  if (access == Access::fill) {
-    materialize(entry);
-    entry.filled = true;
-    return;
+Draft Recorder::draft_of(size_t begin, size_t end, const std::vector<Role>& roles) {
+  Draft draft;
+  draft.steps.reserve(end - begin);
+  std::vector<Slot*> own(slots_.size());
+  for (size_t i = begin; i < end; ++i) {
+    for_each_operand(draft.steps.emplace_back(std::move(steps_[i])), [&](Array& x) {
+      const Slot& slot = slot_of(x);
+      if (!own[slot.index]) own[slot.index] = &draft.add_slot(slot, roles[slot.index]);
+      x.put_on(*own[slot.index]);
+    });
   }
-  if (entry.filled && (access == Access::read || aside > 0)) return;
-  if (aside == 0)
-    note_obstacle(access == Access::read ? "reads a value on the host"
-                                         : "hands elements to the host");
-  if (entry.slot != no_slot && states_[entry.slot].is_pending) flush();
-  materialize(entry);
-  if (access == Access::expose && aside == 0) {
-    entry.exposed = true;
-    if (std::exchange(entry.filled, false)) entry.slot = no_slot;
-    if (entry.slot != no_slot) states_[entry.slot].has_values = true;
+  return draft;
+}
+
+Recording Recorder::finish(bool for_reuse) {
+  const size_t count = steps_.size();
+  const size_t exact = std::min(exact_steps_, count);
+  const bool is_worth = elements_ >= elements_worth_a_step * static_cast<int64_t>(count - exact);
+  std::vector<bool> is_used_later(slots_.size());
+  for (size_t i = exact; i < count; ++i) {
+    steps_[i].exact |= !is_worth;
+    for_each_operand(steps_[i], [&](const Array& x) { is_used_later[slot_of(x).index] = true; });
   }
-}
 
-void Recorder::reach_all() {
-  if (aside == 0) note_obstacle("shares work out to other threads");
-  flush();
-  for (auto& [storage, entry] : entries_) {
-    if (entry.storage->has_one_owner()) continue;
-    materialize(entry);
-    if (aside > 0) continue;
-    if (std::exchange(entry.filled, false)) entry.slot = no_slot;
-    if (entry.slot != no_slot) states_[entry.slot].has_values = true;
-    if (entry.slot == no_slot) entry.exposed = entry.born;
+  Recording recording;
+  recording.instructions = count;
+  recording.homes.resize(slots_.size());
+  std::vector<Role> early(slots_.size(), Role::outside), late = early;
+  for (const Entry* entry : owners_) {
+    const uint32_t slot = entry->slot;
+    const bool is_wanted = entry->kind != Kind::made || !entry->storage->has_one_owner();
+    if (is_wanted) recording.homes[slot] = {entry->storage, entry->shift};
+    if (entry->kind != Kind::constant && (is_wanted || entry->is_early))
+      recording.bound.push_back(slot);
+    if (entry->kind != Kind::made) continue;
+    if (is_wanted) recording.kept.push_back(slots_[slot]);
+    early[slot] = is_wanted || is_used_later[slot] ? Role::kept : Role::local;
+    if (!entry->is_early) late[slot] = is_wanted ? Role::kept : Role::local;
   }
-}
+  if (exact > 0) recording.programs.emplace_back(draft_of(0, exact, early), for_reuse);
+  if (exact < count)
+    recording.programs.emplace_back(draft_of(exact, count, late), for_reuse || is_worth);
 
-void Recorder::note_unrepeatable(std::string_view action) {
-  if (aside == 0) note_obstacle(action);
-}
-
-void Recorder::note_obstacle(std::string_view action, bool has_place) {
-  if (!recording_.obstacle)
-    recording_.obstacle = {"it " + std::string(action), has_place ? call_stack() : CallStack()};
-}
-
-void Recorder::materialize(Entry& entry) {
-  if (!entry.storage->is_late()) return;
-  entry.storage->adopt(*Storage::make_on(entry.device, entry.storage->bytes(), entry.dtype));
-  with_memory_.push_back(entry.storage.get());
-  held_bytes_ += entry.storage->bytes() + block_alignment;
-}
-
-void Recorder::flush() {
-  if (strict_ && recording_.difference) throw StaleError(recording_.difference);
-  run_pending();
-  if (held_bytes_ > sweep_at_) drop_dead();
-}
-
-void Recorder::run_pending() {
-  Trace& trace = recording_.trace;
-  if (pending_slots_.empty()) return;
-  Stretch stretch{done_, trace.steps.size(), {}};
-  std::vector<uint32_t> kept;
-  for (const uint32_t index : pending_slots_) {
-    SlotState& state = states_[index];
-    Role role = trace.slots[index]->role;
-    if (role == Role::local && (state.has_values || !state.entry->storage->has_one_owner())) {
-      role = state.has_values ? Role::captured : Role::kept;
-      kept.push_back(index);
-    }
-    stretch.roles.emplace_back(index, role);
-    state.is_pending = false;
+  for (const auto& [storage, entry] : entries_) {
+    const bool is_unused = entry.kind == Kind::made && entry.slot == no_slot;
+    if (is_unused && !storage->has_one_owner())
+      give_memory(*entry.storage, entry.dtype, entry.device);
   }
-  pending_slots_.clear();
-  for (const uint32_t index : kept) trace.homes[index].storage = states_[index].entry->storage;
-
-  const auto settle = [&](bool failed) {
-    const Interception none(nullptr);
-    for (const uint32_t index : kept) {
-      Entry& entry = *states_[index].entry;
-      trace.homes[index].storage = {};
-      if (std::exchange(states_[index].has_values, true)) continue;
-      with_memory_.push_back(entry.storage.get());
-      held_bytes_ += entry.storage->bytes() + block_alignment;
-      materialize(entry);
-      if (failed) kernels::fill(all_of_storage(*entry.storage, entry.dtype, entry.device), NAN);
-    }
-  };
-  try {
-    const size_t number = recording_.programs.size();
-    const bool serves_again = earlier_ && !recording_.difference &&
-                              number < earlier_->programs.size() &&
-                              earlier_->programs[number]->stretch() == stretch;
-    recording_.programs.push_back(serves_again
-                                      ? earlier_->programs[number]
-                                      : std::make_shared<Program>(trace, std::move(stretch)));
-    recording_.programs.back()->run(trace, watcher_);
-  } catch (...) {
-    // Nothing goes on from these steps, and what they were to make must not pass for values.
-    trace.steps.erase(trace.steps.begin() + static_cast<ptrdiff_t>(done_), trace.steps.end());
-    last_with_list_ = 0;
-    earlier_ = nullptr;
-    settle(true);
-    throw;
-  }
-  done_ = trace.steps.size();
-  settle(false);
-}
-
-// The recorder holds every storage, so that an op never finds one free to be overwritten, whether a
-// tool watches or not. Those that have memory and no other owner are let go from time to time.
-void Recorder::drop_dead() {
-  held_bytes_ = 0;
-  std::erase_if(with_memory_, [&](const Storage* storage) {
-    const auto found = entries_.find(storage);
-    if (found == entries_.end() || !found->second.born) return true;
-    if (!storage->has_one_owner()) {
-      held_bytes_ += storage->bytes() + block_alignment;
-      return false;
-    }
-    entries_.erase(found);
-    return true;
-  });
-  sweep_at_ = 2 * held_bytes_ + (size_t{1} << 20);
-}
-
-Recording Recorder::finish(size_t& alive) {
-  const size_t count = recording_.trace.steps.size();
-  if (earlier_ && !recording_.difference && count < earlier_->trace.steps.size())
-    recording_.difference = {find_difference(earlier_->trace, recording_.trace, count)};
-  flush();
-  alive = 0;
-  for (auto& [storage, entry] : entries_) {
-    if (!entry.born || entry.storage->has_one_owner()) continue;
-    materialize(entry);
-    ++alive;
-  }
-  return std::move(recording_);
-}
-
-void Recorder::abandon() noexcept {
-  std::vector<Step>& steps = recording_.trace.steps;
-  const auto writes_outside = [&](const Step& step) {
-    return std::ranges::any_of(
-        step.outputs, [&](const Array& x) { return states_[slot_of(x).index].has_values; });
-  };
-  steps.erase(
-      std::remove_if(steps.begin() + static_cast<ptrdiff_t>(done_), steps.end(), writes_outside),
-      steps.end());
-  earlier_ = nullptr;
-  strict_ = false;
-  // The exception that is on its way is the one to tell of. After another, the values are NaN.
-  for (int attempt = 0; attempt < 2; ++attempt) {
-    try {
-      size_t alive = 0;
-      finish(alive);
-      return;
-    } catch (const std::exception&) {
-      continue;
-    }
-  }
+  return recording;
 }
 
 }  // namespace spool::detail::graph

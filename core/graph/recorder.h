@@ -1,117 +1,84 @@
 #pragma once
 
-#include <spool/core/detail/interception.h>
 #include <spool/core/graph/program.h>
-#include <spool/core/system/detail/call_site.h>
 
-#include <map>
+#include <deque>
 #include <unordered_map>
 
 namespace spool::detail::graph {
 
-/// Something that a recorded function did, and where.
-struct Remark {
-  std::string text;
-  CallStack stack = {};  ///< empty if there is no one place
-
-  explicit operator bool() const { return !text.empty(); }
-  std::string to_string() const;
-};
-
-/// A function has launched other steps than those that were replayed in its place.
-struct StaleError : ValueError {
-  explicit StaleError(Remark found);
-  Remark difference;
-};
-
-/// What one call of a function launched.
+/// Some launches, ready to run on any storages of the same kinds.
 struct Recording {
-  Trace trace;
-  /// Those that ran it: one, and one more each time that the host needed values.
-  std::vector<std::shared_ptr<Program>> programs;
-  Remark obstacle;    ///< the first thing that a replay could not do
-  Remark difference;  ///< the first from the recording that it was held against
+  /// Runs them on `homes`, and empties those again. After a failure, what they were to make is NaN.
+  void run(Backup& backup, bool is_last, Watcher watcher);
+
+  std::vector<Home> homes;       ///< by slot
+  std::vector<uint32_t> bound;   ///< the slots that have a home only for one run
+  std::vector<Ref<Slot>> kept;   ///< those among them that it makes for its caller
+  std::deque<Program> programs;  ///< the exact steps, and then the others
+  size_t instructions = 0;
 };
 
-/// Puts its thread's launches off, until the host needs values or the recording ends. It then runs
-/// them as a Program, in which the storages that are still in use get their memory.
-class Recorder : public kernels::Interceptor {
+/// Gives a late storage memory, and with `spoilt`, fills it with NaN.
+void give_memory(Storage& storage, DType dtype, Device device, bool spoilt = false);
+
+/// Puts launches off, and makes them into a Recording. The first steps are *exact*: they give the
+/// bits that they give when they run at once, so it makes no difference whether they were put off.
+class Recorder : Pinned {
  public:
-  /// `earlier` may be null. As far as this recording agrees with it, its programs serve again. If
-  /// `strict`, a difference throws before anything after it runs.
-  Recorder(const Recording* earlier, bool strict, Watcher watcher);
+  /// A late storage, which the steps will fill.
+  void add_made(Storage& storage, Device device, DType dtype);
+  /// One that the host is about to fill with the same values for each run.
+  void add_constant(Storage& storage, DType dtype);
+  /// One that is another at each run, in which the operands lie `shift` bytes in. False if the
+  /// storage is known already.
+  bool add_given(Storage& storage, int64_t shift, Device device, DType dtype);
 
-  Ref<Storage> make_storage(Device device, size_t bytes, DType dtype) override;
-  void launch(const Instruction& instruction, Operands inputs, Operands outputs) override;
-  void reach(const Array& array, Access access) override;
-  void reach_all() override;
-  void note_unrepeatable(std::string_view action) override;
+  /// Decomposes what would be decomposed when it runs, by further launches. False for the rest.
+  bool takes_apart(const Instruction& instruction, Operands inputs, Operands outputs,
+                   bool exact) const;
+  /// With `exact`, a step after the first ones is exact too.
+  void add(const Instruction& instruction, Operands inputs, Operands outputs, bool exact);
+  /// What the exact steps have made counts as outside for the later ones.
+  void end_exact_steps() { exact_steps_ = std::min(exact_steps_, steps_.size()); }
+  bool is_exact() const { return exact_steps_ == SIZE_MAX; }
 
-  /// Makes the array's storage one that differs from call to call, with the array at its start.
-  /// Returns its slot, or nothing if the storage is known already.
-  std::optional<uint32_t> give(const Array& array);
-  /// The same array on its slot.
-  Array placed(const Array& array);
-  bool has_made(const Array& array) const;
-  const Trace& trace() const { return recording_.trace; }
-  /// The count of steps that have run.
-  size_t done() const { return done_; }
+  size_t steps() const { return steps_.size(); }
+  bool writes_to(const Storage& storage) const;
+  std::optional<uint32_t> slot_for(const Storage& storage) const;
+  /// Whether some step uses a storage that it was told nothing of.
+  bool has_met_a_stranger() const { return has_met_a_stranger_; }
 
-  /// Runs the rest. The count of storages that it made and that are still in use goes to `alive`.
-  Recording finish(size_t& alive);
-  /// After an exception: runs the rest without its writes to tensors that were there before.
-  void abandon() noexcept;
-
-  /// While this is above 0, a tool is at work. Its launches run at once, and are not recorded.
-  int aside = 0;
-  /// While this is above 0, the steps are exact.
-  int exact = 0;
-
- protected:
-  void note_obstacle(std::string_view action, bool has_place = true);
+  /// The storages that it makes and that have other owners are kept. Unless the Recording is
+  /// `for_reuse`, it is optimized only where one run gains by that.
+  Recording finish(bool for_reuse);
 
  private:
   static constexpr uint32_t no_slot = UINT32_MAX;
 
+  enum class Kind : uint8_t { given, constant, made };
   struct Entry {
     Ref<Storage> storage;
     Device device;
     DType dtype;
-    bool born = false;     // during this recording
-    bool filled = false;   // by the host, and by no step since
-    bool exposed = false;  // the host may touch it at any time
+    Kind kind;
+    int64_t shift = 0;
+    bool is_early = false;  // made among the exact steps
+    bool is_written = false;
     uint32_t slot = no_slot;
   };
-  // What the recorder knows of a slot beyond the Slot itself.
-  struct SlotState {
-    Entry* entry;
-    bool has_values;          // in its storage
-    bool is_pending = false;  // a step that has not run uses it
-  };
 
-  Entry& entry_of(const Array& array);
-  Slot& add_slot(Entry* entry, Role role, size_t bytes, const Array& model);
-  uint32_t constant_slot(const Array& array);
-  Array placed_for_writing(const Array& array);
-  bool takes_apart(const Instruction& instruction, Operands inputs, Operands outputs);
-  void append(Step&& step);
-  void materialize(Entry& entry);
-  void flush();
-  void run_pending();
-  void drop_dead();
+  Array placed(const Array& array, bool for_writing);
+  Draft draft_of(size_t begin, size_t end, const std::vector<Role>& roles);
 
-  const Recording* earlier_;
-  bool strict_;
-  Watcher watcher_;
-  Recording recording_;
   std::unordered_map<const Storage*, Entry> entries_;
-  std::vector<SlotState> states_;
-  std::vector<uint32_t> pending_slots_;
-  std::map<std::pair<size_t, uint64_t>, uint32_t> numbers_;  // small constants, by size and bits
-  size_t done_ = 0;
-  size_t last_with_list_ = 0;
-  std::vector<const Storage*> with_memory_;  // of those born
-  size_t held_bytes_ = 0, sweep_at_ = 0;
+  std::deque<Step> steps_;
+  std::vector<Ref<Slot>> slots_;
+  std::vector<Entry*> owners_;  // by slot
+  const Step* last_with_list_ = nullptr;
+  size_t exact_steps_ = SIZE_MAX;
+  int64_t elements_ = 0;  // of the operands of the steps that are not exact
+  bool has_met_a_stranger_ = false;
 };
 
 }  // namespace spool::detail::graph

@@ -9,7 +9,6 @@ namespace spool::detail::graph {
 namespace {
 
 using kernels::Copy;
-using kernels::Formula;
 using kernels::Map;
 
 // Which slot stands for which from now on.
@@ -76,18 +75,10 @@ void drop_unneeded(Draft& draft) {
   draft.keep_steps([&](const Step& /*step*/, size_t i) { return runs[i]; });
 }
 
-struct WordsHash {
-  size_t operator()(const Words& words) const {
-    uint64_t hash = 0;
-    for (const int64_t word : words) hash = (hash ^ static_cast<uint64_t>(word)) * 0x100000001B3;
-    return hash ^ hash >> 32;
-  }
-};
-
 void drop_repeated(Draft& draft) {
   const std::vector<Usage> usage = draft.usage();
   Renaming renaming(draft);
-  std::vector<int64_t> versions(draft.regions());
+  std::vector<int64_t> versions(draft.slots.size());
   std::pmr::monotonic_buffer_resource memory;
   std::pmr::unordered_map<Words, Slot*, WordsHash> known(draft.steps.size(), &memory);
   draft.keep_steps([&](Step& step, size_t /*place*/) {
@@ -98,10 +89,10 @@ void drop_repeated(Draft& draft) {
     Slot* made = step.outputs.size() == 1 ? &slot_of(step.outputs[0]) : nullptr;
     if (made && !made->is_outside() && usage[made->index].writes == 1 && !step.exact &&
         !is_live(step.instruction)) {
-      Words words = words_of(step.instruction);
+      Words words;
+      put_instruction(words, step.instruction);
       for (const Array& input : step.inputs)
-        words.append(
-            std::array<int64_t, 2>{slot_of(input).index, versions[draft.region_of(input)]});
+        words.append(std::array<int64_t, 2>{slot_of(input).index, versions[slot_of(input).index]});
       for_each_operand(step, [&](const Array& x) {
         words.append(
             std::array<int64_t, 2>{x.offset(), x.rank() * 8 + static_cast<int>(x.dtype())});
@@ -116,63 +107,9 @@ void drop_repeated(Draft& draft) {
         return false;
       }
     }
-    for (const Array& output : step.outputs) ++versions[draft.region_of(output)];
+    for (const Array& output : step.outputs) ++versions[slot_of(output).index];
     return true;
   });
-}
-
-// The gradient of a slice is zeros with a window of values, and many of those are added up. Adding
-// to the window alone keeps a loop over n slices from costing n times the whole.
-void add_in_windows(Draft& draft) {
-  const std::vector<Usage> usage = draft.usage();
-  const auto window_in = [&](const Array& term, const Array& sum, size_t place) -> Step* {
-    const Usage& use = usage[slot_of(term).index];
-    if (slot_of(term).role != Role::local || use.writes != 2 || use.reads != 1 ||
-        use.last_write > place || !fills_slot(term) || !lie_alike(term, sum))
-      return nullptr;
-    const Step& blank = draft.steps[use.first_write];
-    Step& window = draft.steps[use.last_write];
-    const auto copies = [](const Step& x) { return std::holds_alternative<Copy>(x.instruction); };
-    if (!copies(blank) || !copies(window) || !slot_of(blank.inputs[0]).is_zero ||
-        !fills_slot(blank.outputs[0]))
-      return nullptr;
-    const Array& values = window.inputs[0];
-    const Usage& source = usage[slot_of(values).index];
-    const bool stays = !draft.borrows && (source.writes == 0 || source.last_write < use.last_write);
-    return stays && values.dtype() == term.dtype() && values.device() == term.device() ? &window
-                                                                                       : nullptr;
-  };
-
-  std::vector<std::pair<size_t, std::array<Step, 2>>> added;
-  for (size_t i = 0; i < draft.steps.size(); ++i) {
-    Step& step = draft.steps[i];
-    const auto* map = std::get_if<Map>(&step.instruction);
-    if (!map || map->formula != Formula::add || step.exact) continue;
-    const Array sum = step.outputs[0];
-    const Step* window = window_in(step.inputs[1], sum, i);
-    if (!window || slot_of(sum).is_outside() || usage[slot_of(sum).index].writes != 1) continue;
-    const Array part = window->outputs[0].on(slot_of(sum));
-    const Slot model(0, Role::local, part.numel() * size_of(part.dtype()), part.device(),
-                     part.dtype());
-    const Array both = Array::on_storage(draft.add_slot(model, Role::local), part.shape(),
-                                         part.dtype(), part.device());
-    added.push_back(
-        {i, {Step{*map, {part, window->inputs[0]}, {both}}, Step{Copy(), {both}, {part}}}});
-    step.instruction = Copy();
-    step.inputs.pop_back();
-  }
-  if (added.empty()) return;
-
-  std::vector<Step> steps;
-  steps.reserve(draft.steps.size() + 2 * added.size());
-  auto next = added.begin();
-  for (size_t i = 0; i < draft.steps.size(); ++i) {
-    steps.push_back(std::move(draft.steps[i]));
-    if (next != added.end() && next->first == i)
-      std::ranges::move(next++->second, std::back_inserter(steps));
-  }
-  draft.steps = std::move(steps);
-  drop_unneeded(draft);
 }
 
 // A copy of a slot that is not used again takes that slot over.
@@ -216,37 +153,36 @@ std::vector<Usage> Draft::usage() const {
 void simplify(Draft& draft) {
   rename_overwritten(draft);
   drop_unneeded(draft);
-  add_in_windows(draft);
   drop_repeated(draft);
   drop_copies(draft);
 }
 
-void check_before_writing(Draft& draft) {
-  size_t end = draft.steps.size();
-  while (end > 0 && !may_fail(draft.steps[end - 1].instruction)) --end;
-  // What the steps that were put off read and write. Any step that meets them has to wait too.
-  std::vector<bool> read(draft.regions());
-  std::vector<bool> written(draft.regions());
-  const auto runs_now = [&](const Step& step) {
-    bool waits = false;
-    for_each_operand(step, [&](const Array& x) { waits |= written[draft.region_of(x)]; });
-    for (const Array& x : step.outputs)
-      waits |= slot_of(x).is_outside() || read[draft.region_of(x)];
-    if (!waits) return true;
-    for (const Array& input : step.inputs) read[draft.region_of(input)] = true;
-    for (const Array& output : step.outputs) written[draft.region_of(output)] = true;
-    return false;
-  };
-  std::vector<Step> later;
-  size_t count = 0;
-  for (size_t i = 0; i < end; ++i) {
-    if (!runs_now(draft.steps[i])) {
-      later.push_back(std::move(draft.steps[i]));
-    } else if (count++ != i) {
-      draft.steps[count - 1] = std::move(draft.steps[i]);
-    }
+void put_writes_last(Draft& draft) {
+  // What the later steps that stay in their places do.
+  std::vector<bool> is_used(draft.slots.size());
+  std::vector<bool> is_written(draft.slots.size());
+  std::vector<bool> moves(draft.steps.size());
+  for (size_t i = draft.steps.size(); i-- > 0;) {
+    const Step& step = draft.steps[i];
+    const auto is_final = [&](const Array& x) {
+      return slot_of(x).is_outside() && !is_used[slot_of(x).index];
+    };
+    const auto stays = [&](const Array& x) { return !is_written[slot_of(x).index]; };
+    const bool takes_no_memory = is_elementwise(step) || steps_weights(step.instruction) ||
+                                 std::holds_alternative<kernels::Scatter>(step.instruction);
+    moves[i] = takes_no_memory && std::ranges::all_of(step.outputs, is_final) &&
+               std::ranges::all_of(step.inputs, stays);
+    if (moves[i]) continue;
+    for_each_operand(step, [&](const Array& x) { is_used[slot_of(x).index] = true; });
+    for (const Array& output : step.outputs) is_written[slot_of(output).index] = true;
   }
-  std::ranges::move(later, draft.steps.begin() + static_cast<ptrdiff_t>(count));
+  std::vector<Step> last;
+  draft.keep_steps([&](Step& step, size_t place) {
+    if (moves[place]) last.push_back(std::move(step));
+    return !moves[place];
+  });
+  draft.last_writes = last.size();
+  std::ranges::move(last, std::back_inserter(draft.steps));
 }
 
 }  // namespace spool::detail::graph

@@ -15,11 +15,9 @@ using kernels::Operands;
 
 /// What a storage is to a list of steps.
 enum class Role : uint8_t {
-  given,     ///< another one at each call
-  captured,  ///< it was there before, and is the same one at each call
-  constant,  ///< numbers from the recorded function's own code
-  local,     ///< made by the steps
-  kept,      ///< made by the steps, and wanted after them
+  outside,  ///< it was there before them
+  local,    ///< made by the steps
+  kept,     ///< made by the steps, and wanted after them
 };
 
 /// Stands for a storage. It has that one's memory only while a program runs.
@@ -34,18 +32,15 @@ class Slot final : public Storage {
         dtype(its_dtype) {}
 
   using Storage::point_at;
-  bool is_outside() const { return role < Role::local; }
+  bool is_outside() const { return role == Role::outside; }
 
   uint32_t index;  ///< in its own list
-  uint32_t home;   ///< in the Trace
+  uint32_t home;   ///< in the Recording
   Role role;
   Device device;
   DType dtype;
-  bool is_zero = false;              ///< a constant with no bit set
-  std::shared_ptr<KeptForms> forms;  ///< of a captured one that the program only reads
 
  private:
-  KeptForms* kept_forms() const override { return forms.get(); }
   void dispose() override { delete this; }
 };
 
@@ -72,7 +67,7 @@ struct Step {
   SmallVector<Array, 3> inputs;
   SmallVector<Array, 1> outputs;
   std::shared_ptr<const void> lists = {};  ///< owns what the instruction's span shows
-  size_t origin = 0;                       ///< its place in the Trace
+  size_t origin = 0;                       ///< its place among all that were recorded
   bool exact = false;                      ///< it has to give the bits that it gives alone
 };
 
@@ -86,13 +81,6 @@ void for_each_operand(auto& step, const auto& visit) {
 struct Home {
   Ref<Storage> storage;
   int64_t shift = 0;
-};
-
-/// All the launches of one call, with the slots numbered in the order of their first use.
-struct Trace {
-  std::vector<Step> steps;
-  std::vector<Ref<Slot>> slots;
-  std::vector<Home> homes;  ///< one for each slot; empty for a local one
 };
 
 }  // namespace spool::detail::graph

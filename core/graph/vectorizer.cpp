@@ -66,7 +66,7 @@ Array Vectorizer::lifted(const Array& array) const {
       .view(shape, std::move(strides), array.offset() / width);
 }
 
-Ref<Storage> Vectorizer::make_storage(Device device, size_t bytes, DType dtype) {
+Ref<Storage> Vectorizer::make_storage(Device device, size_t bytes, DType dtype, bool is_for_host) {
   // A twin goes when nothing but its entry holds the sample.
   if (held_bytes_ > sweep_at_) {
     std::erase_if(entries_, [](const auto& each) { return each.first->has_one_owner(); });
@@ -76,8 +76,9 @@ Ref<Storage> Vectorizer::make_storage(Device device, size_t bytes, DType dtype) 
     sweep_at_ = held_bytes_ + held_bytes_ / 4 + 4096 * entries_.size();
   }
   const Interception outside(outer_);
-  const Array list({bytes / size_of(dtype)}, dtype, device);
-  entries_.emplace(&list.storage(), Entry{list});
+  const Shape shape = {bytes / size_of(dtype)};
+  const Array list = is_for_host ? Array::for_host(shape, dtype) : Array(shape, dtype, device);
+  entries_.emplace(&list.storage(), Entry{list, {}, is_for_host});
   held_bytes_ += block_alignment + bytes;
   return Ref<Storage>::share(list.storage());
 }
@@ -147,9 +148,5 @@ void Vectorizer::reach(const Array& array, Access access) {
 }
 
 void Vectorizer::reach_all() { throw Unbatchable("shares work out to other threads", true); }
-
-void Vectorizer::note_unrepeatable(std::string_view action) {
-  if (outer_) outer_->note_unrepeatable(action);
-}
 
 }  // namespace spool::detail::graph

@@ -51,12 +51,11 @@ class Vectorizer final : public kernels::Interceptor {
   int64_t size() const { return size_; }
   bool differs(const Array& array) const;
 
-  Ref<Storage> make_storage(Device device, size_t bytes, DType dtype) override;
+  Ref<Storage> make_storage(Device device, size_t bytes, DType dtype, bool is_for_host) override;
   void launch(const kernels::Instruction& instruction, kernels::Operands inputs,
               kernels::Operands outputs) override;
   void reach(const Array& array, Access access) override;
   void reach_all() override;
-  void note_unrepeatable(std::string_view action) override;
 
  private:
   struct Entry {

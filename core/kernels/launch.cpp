@@ -91,9 +91,8 @@ void launch_any(const Instruction& instruction, Operands inputs, Operands output
   if (needs_widening(instruction, inputs, outputs))
     return launch_widened(instruction, inputs, outputs);
   if (Interceptor* own = interceptor()) return own->launch(instruction, inputs, outputs);
-  for (const Operands& operands : {inputs, outputs}) {
-    for (const Array* operand : operands) operand->storage().require_memory();
-  }
+  require_memory(inputs);
+  require_memory(outputs);
   if (!device_of(outputs).is_cpu() || !device_of(inputs).is_cpu())
     return launch_on_device(instruction, inputs, outputs);
   instruction.visit([&](const auto& each) { run_on_cpu(each, inputs, outputs); });

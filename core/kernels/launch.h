@@ -26,10 +26,19 @@ inline bool are_plain(Operands arrays) {
   return true;
 }
 
+inline void require_memory(Operands arrays) {
+  for (const Array* array : arrays) array->storage().require_memory();
+}
+
 /// Apart, so that the CPU's way has no room to make for an Instruction.
 template <class I>
 [[gnu::noinline]] void launch_elsewhere(const I& instruction, Operands inputs, Operands outputs) {
-  launch_any(instruction, inputs, outputs);
+  Interceptor* own = threads_interceptor;
+  if (!are_plain(outputs) || !are_plain(inputs) || (own && !own->lets_pass(inputs, outputs)))
+    return launch_any(instruction, inputs, outputs);
+  if (!own) require_memory(inputs), require_memory(outputs);
+  const Interception none(nullptr);
+  run_on_cpu(instruction, inputs, outputs);
 }
 
 /// The one way to the elements. On the CPU it runs the instruction, and elsewhere it queues it.

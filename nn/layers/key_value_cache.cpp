@@ -1,4 +1,4 @@
-#include <spool/autograd/detail/capture.h>
+#include <spool/autograd/detail/listener.h>
 #include <spool/autograd/guards.h>
 #include <spool/nn/detail/options.h>
 #include <spool/nn/layers/key_value_cache.h>
@@ -17,7 +17,6 @@ KeyValueCache::KeyValueCache(int64_t capacity) : capacity_(capacity) {
 }
 
 std::vector<int64_t> KeyValueCache::lengths_after(const std::vector<int64_t>& steps) const {
-  detail::note_unrepeatable("uses a KeyValueCache");
   if (!lengths_.empty() && steps.size() != lengths_.size()) {
     throw ShapeError("KeyValueCache: it holds {} sequences, but is given {}", lengths_.size(),
                      steps.size());
@@ -105,9 +104,12 @@ Tensor KeyValueCache::attend(const Tensor& q, const Tensor& k, const Tensor& v,
       results.push_back(is_ragged ? transpose(select(y, 0, 0), 0, 1) : y);
     }
   }
-  // In a compiled call, the writes must have happened before they are counted.
-  for (const Tensor* kept : {&keys_, &values_}) kept->array().reached(detail::Access::read);
-  lengths_ = after;
+  lengths_.resize(after.size());
+  for (size_t i = 0; i < after.size(); ++i) {
+    if (detail::Listener* own = detail::listener())
+      own->restore_on_failure(lengths_[i], lease_.token());
+    lengths_[i] = after[i];
+  }
   if (results.empty()) return slice(q, -1, 0, v.size(-1));
   return with_lod(results.size() == 1 ? results[0] : concat(results), q.lod());
 }

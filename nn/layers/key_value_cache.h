@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spool/nn/move_mark.h>
 #include <spool/ops/layers/attention.h>
 
 #include <vector>
@@ -42,6 +43,7 @@ class KeyValueCache {
   int64_t capacity_;
   std::vector<int64_t> lengths_;
   Tensor keys_, values_;  ///< [sequences, heads, capacity, features]
+  detail::Lease lease_;
 };
 
 }  // namespace spool::nn

@@ -1,7 +1,6 @@
-#include <spool/autograd/detail/capture.h>
+#include <spool/autograd/detail/listener.h>
 #include <spool/autograd/guards.h>
 #include <spool/autograd/observer.h>
-#include <spool/core/graph/attributes.h>
 #include <spool/core/kernels/primitives/copy.h>
 #include <spool/nn/detail/options.h>
 #include <spool/nn/detail/state_reader.h>
@@ -11,6 +10,8 @@
 #include <spool/ops/elementwise/compare.h>
 #include <spool/ops/shapes/copies.h>
 #include <spool/ops/shapes/factories.h>
+
+#include <unordered_set>
 
 namespace spool::optim {
 namespace {
@@ -30,61 +31,18 @@ Tensor state_for(const Tensor& parameter, const Tensor& values) {
   return state;
 }
 
-void note_progress_used() {
-  detail::note_unrepeatable("reads or sets an optimizer's rate or state");
-}
-
 }  // namespace
 
-// One call of step(), for the replays of a compiled function.
-class Optimizer::Repetition final : public detail::Effect {
- public:
-  explicit Repetition(Optimizer& optimizer)
-      : optimizer_(optimizer), lease_(optimizer.lease_.token()) {}
-
-  void apply(detail::graph::Trace& trace) override {
-    const double factor = optimizer_.schedule_factor();
-    for (const auto& [index, step] : updates) {
-      Slot& slot = optimizer_.slots_[index];
-      detail::graph::set_progress(trace.steps[step].instruction,
-                                  optimizer_.groups_[slot.group].lr * factor, ++slot.count);
-    }
-    ++optimizer_.steps_;
-  }
-
-  void undo() noexcept override {
-    if (lease_.expired()) return;
-    for (const auto& [index, step] : updates) --optimizer_.slots_[index].count;
-    if (is_complete) --optimizer_.steps_;
-  }
-
-  std::vector<std::pair<size_t, size_t>> updates;  // slots, and their steps in the trace
-  bool is_complete = false;
-
- private:
-  Optimizer& optimizer_;
-  std::weak_ptr<const void> lease_;
-};
-
-void Optimizer::show_to_capture() {
-  if (detail::Capture* own = detail::capture())
-    own->require(&lease_, [token = lease_.token()] { return !token.expired(); });
+void Optimizer::count_up(int64_t& count) {
+  if (detail::Listener* own = detail::listener()) own->restore_on_failure(count, lease_.token());
+  ++count;
 }
 
-int64_t Optimizer::steps() const {
-  note_progress_used();
-  return steps_;
-}
+int64_t Optimizer::steps() const { return steps_; }
 
-void Optimizer::count_step() {
-  note_progress_used();
-  ++steps_;
-}
+void Optimizer::count_step() { count_up(steps_); }
 
-void Optimizer::set_schedule(Schedule schedule) {
-  note_progress_used();
-  schedule_ = std::move(schedule);
-}
+void Optimizer::set_schedule(Schedule schedule) { schedule_ = std::move(schedule); }
 
 Optimizer::Optimizer(std::string name) : name_(std::move(name)) {}
 Optimizer::Optimizer(Optimizer&&) noexcept = default;
@@ -131,7 +89,6 @@ std::vector<Tensor> Optimizer::parameters() const {
 
 size_t Optimizer::checked_group(size_t group) const {
   require_not_moved();
-  note_progress_used();
   if (group >= groups())
     throw IndexError("{}: there is no group {} among {}", name_, group, groups());
   return group;
@@ -168,7 +125,6 @@ void Optimizer::require_may_change() const {
 
 void Optimizer::zero_grad() {
   require_may_change();
-  show_to_capture();
   for (Slot& slot : slots_) slot.parameter.zero_grad();
 }
 
@@ -197,10 +153,6 @@ void Optimizer::step() {
   const double factor = schedule_factor();
   const NoGrad no_grad;
   const detail::Activity activity(name_, detail::Phase::update);
-  detail::Capture* capture = detail::capture();
-  const auto repetition = capture ? std::make_shared<Repetition>(*this) : nullptr;
-  if (capture) capture->add_effect(repetition);
-  show_to_capture();
   for (Slot& slot : slots_) {
     Tensor& parameter = slot.parameter;
     const UseDevice here(parameter.device());
@@ -216,22 +168,15 @@ void Optimizer::step() {
     }
     const Tensor slope = cast(grad, stepped.dtype());
     const double rate = groups_[slot.group].lr * factor;
+    count_up(slot.count);
     const auto take_step = [&](Tensor& values, std::span<Tensor> state) {
-      const size_t place = capture ? capture->trace().steps.size() : 0;
-      if (capture) repetition->updates.emplace_back(&slot - slots_.data(), place);
-      update({values, slope, state, slot.group, ++slot.count, rate});
-      // A replay can give a new rate and count to one of the step instructions, and to nothing
-      // else.
-      if (capture && (capture->trace().steps.size() != place + 1 ||
-                      detail::graph::rate_of(capture->trace().steps[place].instruction) != rate))
-        capture->note_obstacle("steps an optimizer that has its own update()");
+      update({values, slope, state, slot.group, slot.count, rate});
     };
     rows.ids.defined() ? detail::step_rows(stepped, slot.state, rows, other_rows, take_step)
                        : take_step(stepped, slot.state);
     if (slot.master.defined()) parameter.assign(stepped);
   }
-  ++steps_;
-  if (capture) repetition->is_complete = true;
+  count_step();
 }
 
 Tensor Optimizer::evaluate(const Closure& closure) {
@@ -290,7 +235,6 @@ void Optimizer::load_state_dict(const TensorMap& state) {
   }
   reader.finish();
 
-  note_progress_used();
   lease_.end();
   steps_ = new_steps;
   groups_ = std::move(new_groups);

@@ -110,10 +110,8 @@ class Optimizer {
     Tensor master = {};  ///< a 16-bit parameter in float32
   };
 
-  class Repetition;
-
   void require_may_change() const;
-  void show_to_capture();
+  void count_up(int64_t& count);
   size_t checked_group(size_t group) const;
   double schedule_factor() const;
   void prepare_state(Slot& slot) const;
@@ -124,7 +122,7 @@ class Optimizer {
   Schedule schedule_;
   int64_t steps_ = 0;
   detail::MoveMark mark_;
-  detail::Lease lease_;  // of the compiled functions that step it, to its slots as they are
+  detail::Lease lease_;  // of a compiled call that steps it, to its counts where they are
 };
 
 }  // namespace spool::optim

@@ -3,6 +3,7 @@
 // What the source file of every family of ops starts from: the tape, the common kernels, and the
 // ops in which backward passes are written.
 
+#include <spool/autograd/detail/listener.h>
 #include <spool/autograd/detail/placement.h>
 #include <spool/autograd/detail/transcriber.h>
 #include <spool/autograd/engine.h>
@@ -28,6 +29,7 @@ namespace kernels = detail::kernels;
 using detail::Array;
 using detail::as_result;
 using detail::chain, detail::chain_divide;
+using detail::perform, detail::perform_view;
 using detail::Settings;
 using detail::transcribe;
 using detail::transcribing;

@@ -21,7 +21,7 @@ struct TanhGradient final : Operator {
 
   Gradients backward(const Tensor& grad) override {
     const Tensor y = saved(1);
-    return {needs_grad(0) ? record<TanhGradient>({grad, y}) : Tensor(),
+    return {needs_grad(0) ? perform<TanhGradient>({grad, y}) : Tensor(),
             needs_grad(1) ? chain(chain(grad, saved(0)), y * -2) : Tensor()};
   }
 };
@@ -30,7 +30,7 @@ struct Tanh final : Unary<"Tanh", Formula::tanh, Keep::output> {
   Gradients backward(const Tensor& grad) override {
     const Tensor y = saved(0);
     if (!is_grad_enabled()) return {fused(Formula::tanh_backward, grad, y)};
-    return {record<TanhGradient>({grad, y})};
+    return {perform<TanhGradient>({grad, y})};
   }
 };
 
@@ -172,20 +172,20 @@ struct Elu final : Rectifier<Formula::elu> {
 
 }  // namespace
 
-Tensor tanh(const Tensor& x) { return record<Tanh>({to_floating(x)}); }
-Tensor sigmoid(const Tensor& x) { return record<Sigmoid>({to_floating(x)}); }
-Tensor relu(const Tensor& x) { return record<Relu>({x}); }
+Tensor tanh(const Tensor& x) { return perform<Tanh>({to_floating(x)}); }
+Tensor sigmoid(const Tensor& x) { return perform<Sigmoid>({to_floating(x)}); }
+Tensor relu(const Tensor& x) { return perform<Relu>({x}); }
 Tensor leaky_relu(const Tensor& x, double slope) {
-  return record<LeakyRelu>({to_floating(x)}, slope);
+  return perform<LeakyRelu>({to_floating(x)}, slope);
 }
-Tensor elu(const Tensor& x, double alpha) { return record<Elu>({to_floating(x)}, alpha); }
-Tensor gelu(const Tensor& x) { return record<Gelu>({to_floating(x)}); }
-Tensor silu(const Tensor& x) { return record<Silu>({to_floating(x)}); }
-Tensor softplus(const Tensor& x) { return record<Softplus>({to_floating(x)}); }
-Tensor gelu_tanh(const Tensor& x) { return record<GeluTanh>({to_floating(x)}); }
-Tensor log_sigmoid(const Tensor& x) { return record<LogSigmoid>({to_floating(x)}); }
-Tensor hardsigmoid(const Tensor& x) { return record<Hardsigmoid>({to_floating(x)}); }
-Tensor hardswish(const Tensor& x) { return record<Hardswish>({to_floating(x)}); }
+Tensor elu(const Tensor& x, double alpha) { return perform<Elu>({to_floating(x)}, alpha); }
+Tensor gelu(const Tensor& x) { return perform<Gelu>({to_floating(x)}); }
+Tensor silu(const Tensor& x) { return perform<Silu>({to_floating(x)}); }
+Tensor softplus(const Tensor& x) { return perform<Softplus>({to_floating(x)}); }
+Tensor gelu_tanh(const Tensor& x) { return perform<GeluTanh>({to_floating(x)}); }
+Tensor log_sigmoid(const Tensor& x) { return perform<LogSigmoid>({to_floating(x)}); }
+Tensor hardsigmoid(const Tensor& x) { return perform<Hardsigmoid>({to_floating(x)}); }
+Tensor hardswish(const Tensor& x) { return perform<Hardswish>({to_floating(x)}); }
 
 Tensor prelu(const Tensor& x, const Tensor& slope) {
   const Inputs in = detail::promote_all("prelu", {to_floating(x), slope});
@@ -196,7 +196,7 @@ Tensor prelu(const Tensor& x, const Tensor& slope) {
         "axis 1 of {}",
         slope.shape(), x.shape());
   }
-  return record<Prelu>({in[0], is_shared ? reshape(in[1], {}) : align_axis(in[1], x, 1)});
+  return perform<Prelu>({in[0], is_shared ? reshape(in[1], {}) : align_axis(in[1], x, 1)});
 }
 
 detail::Entries detail::activation_ops() {
@@ -221,7 +221,9 @@ detail::Entries detail::activation_ops() {
       {"Softplus", "dx = g * sigmoid(x)", unary_samples(softplus)},
       {"Tanh", "dx = g * (1 - y^2)", unary_samples(tanh)},
       {"TanhGradient", "of a * (1 - y^2): da = g * (1 - y^2), dy = -2 * g * a * y",
-       unary_samples([](const Inputs& in) { return record<TanhGradient>({in[0], tanh(in[0])}); })},
+       unary_samples([](const Inputs& in) {
+         return perform<TanhGradient>({in[0], tanh(in[0])});
+       })},
   };
 }
 

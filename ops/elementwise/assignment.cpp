@@ -1,5 +1,4 @@
 // The forms in which a program writes: `=` on a temporary, assign(), and the compound assignments.
-#include <spool/autograd/detail/capture.h>
 #include <spool/autograd/detail/write.h>
 #include <spool/autograd/observer.h>
 #include <spool/ops/detail/family.h>
@@ -68,7 +67,7 @@ void widen_total(const Tensor& x, const Tensor& term) {
   const EnableGrad recording;
   const Tensor wide = to(cast(x, term.dtype()), device);
   // vmap and an export refuse this where they would refuse the write.
-  if (detail::interceptor()) kernels::copy(x.array(), wide.array());
+  if (detail::interceptor() != detail::listener()) kernels::copy(x.array(), wide.array());
   detail::give_memory(x, wide.array());
   if (wide.requires_grad()) detail::move_on(impl, detail::edge_to(wide));
 }
@@ -77,16 +76,17 @@ void update(const Compound& op, const Tensor& x, const Operand& y, const Tensor&
   detail::check_reaches(op.symbol, operand, x);
   detail::broadcast_lod(op.symbol, {x, operand}, x.shape());
   const bool records = detail::records_write(op.symbol, x, operand.requires_grad());
-  // A tool sees ops only, and a recording has to be the same with a tool and without.
-  const bool observed = detail::values_are_watched() || detail::capture() || transcribing();
+  const bool observed = detail::values_are_watched() || transcribing();  // they see ops only
   const DType dtype = operand.dtype();
   if (dtype == x.dtype() && dtype != DType::boolean && !detail::is_16_bit(dtype) && !observed) {
     if (!records) return detail::write(op.symbol, x, operand, {op.formula});
     if (op.is_sum()) return detail::write(op.symbol, x, op.term(operand), {Formula::add});
   }
   // A view from under NoGrad has no edge yet.
-  if (records && !x.requires_grad() && detail::base_of(x.impl()).requires_grad)
+  if (records && !x.requires_grad() && detail::base_of(x.impl()).requires_grad) {
+    detail::leave_trace("writes through a view that was made under NoGrad");
     detail::take_up_history(x.impl());
+  }
   detail::write(op.symbol, x, op.plain(x, y));
 }
 

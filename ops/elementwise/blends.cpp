@@ -82,12 +82,12 @@ struct LogAddExp final : BroadcastOperator {
 
 Tensor clamp_min(const Tensor& x, Operand low) {
   return detail::choose("clamp_min", x, low,
-                        [](const Inputs& in) { return record<Bound<Formula::maximum>>(in); });
+                        [](const Inputs& in) { return perform<Bound<Formula::maximum>>(in); });
 }
 
 Tensor clamp_max(const Tensor& x, Operand high) {
   return detail::choose("clamp_max", x, high,
-                        [](const Inputs& in) { return record<Bound<Formula::minimum>>(in); });
+                        [](const Inputs& in) { return perform<Bound<Formula::minimum>>(in); });
 }
 
 Tensor clamp(const Tensor& x, const Tensor& low, const Tensor& high) {
@@ -106,11 +106,11 @@ Tensor nan_to_num(const Tensor& x, double nan) {
 Tensor lerp(const Tensor& a, const Tensor& b, Operand weight) {
   const Inputs ends = detail::operands("lerp", a, b, detail::ResultKind::floating);
   const Inputs first = detail::operands("lerp", ends[0], weight);
-  return record<Lerp>({first[0], cast(ends[1], first[0].dtype()), first[1]});
+  return perform<Lerp>({first[0], cast(ends[1], first[0].dtype()), first[1]});
 }
 
 Tensor logaddexp(const Tensor& a, const Tensor& b) {
-  return record<LogAddExp>(detail::operands("logaddexp", a, b, detail::ResultKind::floating));
+  return perform<LogAddExp>(detail::operands("logaddexp", a, b, detail::ResultKind::floating));
 }
 
 Tensor xlogy(const Tensor& a, const Tensor& b) {

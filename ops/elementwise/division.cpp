@@ -40,7 +40,7 @@ Tensor divide_whole(std::string_view op, std::string_view by_zero, const Operand
     if (in[0].dtype() == DType::boolean)
       throw DTypeError("{}: both operands are bool. Cast one.", op);
     if (is_integer(in[1].dtype())) detail::refuse_any(equal(in[1], 0), by_zero);
-    return record<Op>(in);
+    return perform<Op>(in);
   });
 }
 

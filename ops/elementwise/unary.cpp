@@ -149,43 +149,43 @@ class Clamp final : public Operator {
 Tensor operator-(const Tensor& x) {
   if (x.dtype() == DType::boolean)
     throw DTypeError("neg: the tensor is bool. Use logical_not, or cast it.");
-  return record<Neg>({x});
+  return perform<Neg>({x});
 }
 
-Tensor abs(const Tensor& x) { return record<Abs>({x}); }
+Tensor abs(const Tensor& x) { return perform<Abs>({x}); }
 Tensor square(const Tensor& x) { return pow(x, 2); }
-Tensor sign(const Tensor& x) { return record<Staircase<"Sign", Formula::sign>>({x}); }
-Tensor floor(const Tensor& x) { return record<Staircase<"Floor", Formula::floor>>({x}); }
-Tensor ceil(const Tensor& x) { return record<Staircase<"Ceil", Formula::ceil>>({x}); }
-Tensor round(const Tensor& x) { return record<Staircase<"Round", Formula::round>>({x}); }
+Tensor sign(const Tensor& x) { return perform<Staircase<"Sign", Formula::sign>>({x}); }
+Tensor floor(const Tensor& x) { return perform<Staircase<"Floor", Formula::floor>>({x}); }
+Tensor ceil(const Tensor& x) { return perform<Staircase<"Ceil", Formula::ceil>>({x}); }
+Tensor round(const Tensor& x) { return perform<Staircase<"Round", Formula::round>>({x}); }
 
 Tensor clamp(const Tensor& x, Scalar low, Scalar high) {
   const DType dtype = promote(detail::common_dtype(x, low), detail::common_dtype(x, high));
   if (detail::may_wrap(low, dtype) || detail::may_wrap(high, dtype))
     return detail::narrowed("clamp", clamp(cast(x, DType::i64), low, high), dtype);
-  return record<Clamp>({cast(x, dtype)}, low, high);
+  return perform<Clamp>({cast(x, dtype)}, low, high);
 }
 
-Tensor exp(const Tensor& x) { return record<Exp>({to_floating(x)}); }
-Tensor expm1(const Tensor& x) { return record<Expm1>({to_floating(x)}); }
-Tensor log(const Tensor& x) { return record<Log>({to_floating(x)}); }
-Tensor log1p(const Tensor& x) { return record<Log1p>({to_floating(x)}); }
-Tensor log2(const Tensor& x) { return record<Log2>({to_floating(x)}); }
-Tensor log10(const Tensor& x) { return record<Log10>({to_floating(x)}); }
-Tensor sqrt(const Tensor& x) { return record<Sqrt>({to_floating(x)}); }
-Tensor rsqrt(const Tensor& x) { return record<Rsqrt>({to_floating(x)}); }
-Tensor erf(const Tensor& x) { return record<Erf>({to_floating(x)}); }
-Tensor sin(const Tensor& x) { return record<Sin>({to_floating(x)}); }
-Tensor cos(const Tensor& x) { return record<Cos>({to_floating(x)}); }
-Tensor tan(const Tensor& x) { return record<Tan>({to_floating(x)}); }
-Tensor asin(const Tensor& x) { return record<Asin>({to_floating(x)}); }
-Tensor acos(const Tensor& x) { return record<Acos>({to_floating(x)}); }
-Tensor atan(const Tensor& x) { return record<Atan>({to_floating(x)}); }
-Tensor sinh(const Tensor& x) { return record<Sinh>({to_floating(x)}); }
-Tensor cosh(const Tensor& x) { return record<Cosh>({to_floating(x)}); }
-Tensor asinh(const Tensor& x) { return record<Asinh>({to_floating(x)}); }
-Tensor acosh(const Tensor& x) { return record<Acosh>({to_floating(x)}); }
-Tensor atanh(const Tensor& x) { return record<Atanh>({to_floating(x)}); }
+Tensor exp(const Tensor& x) { return perform<Exp>({to_floating(x)}); }
+Tensor expm1(const Tensor& x) { return perform<Expm1>({to_floating(x)}); }
+Tensor log(const Tensor& x) { return perform<Log>({to_floating(x)}); }
+Tensor log1p(const Tensor& x) { return perform<Log1p>({to_floating(x)}); }
+Tensor log2(const Tensor& x) { return perform<Log2>({to_floating(x)}); }
+Tensor log10(const Tensor& x) { return perform<Log10>({to_floating(x)}); }
+Tensor sqrt(const Tensor& x) { return perform<Sqrt>({to_floating(x)}); }
+Tensor rsqrt(const Tensor& x) { return perform<Rsqrt>({to_floating(x)}); }
+Tensor erf(const Tensor& x) { return perform<Erf>({to_floating(x)}); }
+Tensor sin(const Tensor& x) { return perform<Sin>({to_floating(x)}); }
+Tensor cos(const Tensor& x) { return perform<Cos>({to_floating(x)}); }
+Tensor tan(const Tensor& x) { return perform<Tan>({to_floating(x)}); }
+Tensor asin(const Tensor& x) { return perform<Asin>({to_floating(x)}); }
+Tensor acos(const Tensor& x) { return perform<Acos>({to_floating(x)}); }
+Tensor atan(const Tensor& x) { return perform<Atan>({to_floating(x)}); }
+Tensor sinh(const Tensor& x) { return perform<Sinh>({to_floating(x)}); }
+Tensor cosh(const Tensor& x) { return perform<Cosh>({to_floating(x)}); }
+Tensor asinh(const Tensor& x) { return perform<Asinh>({to_floating(x)}); }
+Tensor acosh(const Tensor& x) { return perform<Acosh>({to_floating(x)}); }
+Tensor atanh(const Tensor& x) { return perform<Atanh>({to_floating(x)}); }
 
 detail::Entries detail::unary_ops() {
   constexpr Sample::Range within_one = {-0.8, 0.8};

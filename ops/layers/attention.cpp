@@ -52,15 +52,15 @@ Tensor attention_weights(const Tensor& q, const Tensor& k, const AttentionOption
 // each sequence.
 class Attention final : public BroadcastOperator {
  public:
-  Attention(Shape leading, std::vector<AttentionSpan> spans, Lod lod,
-            const AttentionOptions& options)
+  Attention(Shape leading, std::vector<AttentionSpan> spans, Lod lod, bool causal, bool from_end,
+            double scale, double dropout)
       : leading_(std::move(leading)),
         spans_(std::move(spans)),
         lod_(std::move(lod)),
-        causal_(options.causal),
-        from_end_(options.from_end),
-        scale_(*options.scale),
-        dropout_(options.dropout) {}
+        causal_(causal),
+        from_end_(from_end),
+        scale_(scale),
+        dropout_(dropout) {}
 
   std::string_view name() const override { return "Attention"; }
   Settings shown_settings() const override { return {scale_, dropout_, causal_, from_end_}; }
@@ -111,7 +111,7 @@ class Attention final : public BroadcastOperator {
   }
 
   // x's rows for each span, with all the leading axes and no LoD.
-  std::vector<Tensor> cut(const Tensor& x, int64_t AttentionSpan::* rows) const {
+  std::vector<Tensor> cut(const Tensor& x, int64_t AttentionSpan::*rows) const {
     std::vector<int64_t> sizes;
     sizes.reserve(spans_.size());
     for (const AttentionSpan& span : spans_) sizes.push_back(span.*rows);
@@ -284,8 +284,9 @@ Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
   if (own.bias.defined()) return groups.together(attention_with_bias(in, *leading, own), lod);
   if (own.mask.defined()) in.push_back(own.mask);
   const std::vector<AttentionSpan> whole = {{0, q.size(-2), 0, k.size(-2)}};
-  return groups.together(
-      record<Attention>(in, *leading, whole, groups.are_needed() ? Lod() : lod, own), lod);
+  return groups.together(perform<Attention>(in, *leading, whole, groups.are_needed() ? Lod() : lod,
+                                            own.causal, own.from_end, *own.scale, own.dropout),
+                         lod);
 }
 
 Tensor sequence_attention(const Tensor& q, const Tensor& k, const Tensor& v,
@@ -311,7 +312,10 @@ Tensor sequence_attention(const Tensor& q, const Tensor& k, const Tensor& v,
   std::vector<AttentionSpan> spans =
       pair_sequences(q.lod(), detail::paired_lod(op, k.lod(), v.lod()));
   const AttentionOptions own = checked_attention_options(op, q, options);
-  const auto attend = [&] { return record<Attention>(in, *heads, std::move(spans), Lod(), own); };
+  const auto attend = [&] {
+    return perform<Attention>(in, *heads, spans, Lod(), own.causal, own.from_end, *own.scale,
+                              own.dropout);
+  };
   const Tensor y =
       transcribing()
           ? transcribe(op, in,

@@ -39,7 +39,7 @@ class ConvolutionForm : public BroadcastOperator {
 
   template <class Form>
   Tensor gradient(size_t input, const Tensor& a, const Tensor& b) const {
-    return needs_grad(input) ? record<Form>({a, b}, geometry_) : Tensor();
+    return needs_grad(input) ? perform<Form>({a, b}, geometry_) : Tensor();
   }
 
   Gradients with_bias(Gradients grads, const Tensor& grad) const {
@@ -208,8 +208,8 @@ Tensor record_convolution(const ConvKind& kind, const Tensor& x, const Tensor& w
   if (is_line) missing.push_back(2);
   if (is_line) in[1] = expand_dims(in[1], 2);
   if (!missing.empty()) in[0] = expand_dims(in[0], missing);
-  const Tensor y = kind.transposed ? record<TransposedConvolution>(in, geometry)
-                                   : record<Convolution>(in, geometry);
+  const Tensor y = kind.transposed ? perform<TransposedConvolution>(in, geometry)
+                                   : perform<Convolution>(in, geometry);
   return missing.empty() ? y : squeeze(y, missing);
 }
 

@@ -36,7 +36,7 @@ double detail::checked_dropout(std::string_view op, double p) {
 Tensor dropout(const Tensor& x, double p, bool training) {
   detail::require_floating("dropout", x);
   if (detail::checked_dropout("dropout", p) == 0 || !training) return x;
-  return record<Dropout>({x}, p);
+  return perform<Dropout>({x}, p);
 }
 
 Tensor dropout2d(const Tensor& images, double p, bool training) {

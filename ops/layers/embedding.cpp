@@ -50,7 +50,7 @@ Tensor embedding(const Tensor& table, const Tensor& ids, EmbeddingOptions option
                      table.shape());
   }
   if (padding && *padding < 0) *padding += table.size(0);
-  return record<EmbeddingLookup>({table, ids}, padding);
+  return perform<EmbeddingLookup>({table, ids}, padding);
 }
 
 detail::Entries detail::embedding_ops() {

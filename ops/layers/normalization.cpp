@@ -192,7 +192,7 @@ Tensor normalize_rows(std::string_view op, const Tensor& x, const Tensor& weight
   const int first = x.rank() - std::clamp(axes, 1, x.rank());
   Shape collapsed = x.shape();
   for (int axis = first; axis < x.rank(); ++axis) collapsed[axis] = 1;
-  return record<RowNormalizing>(
+  return perform<RowNormalizing>(
       norm_inputs(op, x, weight, bias, x.shape().between(first, x.rank()), eps), collapsed, centred,
       eps);
 }
@@ -254,7 +254,7 @@ Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& weight, const T
   const Inputs in = norm_inputs("group_norm", x, weight, bias, {channels}, eps);
   const Shape grouped = x.shape().with_size(1, channels / groups).with_axis(1, groups);
   const Shape laid = followed_by_ones({groups, channels / groups}, x.rank());
-  return reshape(record<ChannelNormalizing>(
+  return reshape(perform<ChannelNormalizing>(
                      {reshape(in[0], grouped), reshape(in[1], laid), reshape(in[2], laid)},
                      followed_by_ones({x.size(0), groups}, grouped.rank()), eps),
                  x.shape());
@@ -299,14 +299,18 @@ Tensor detail::batch_norm(const Tensor& x, const Tensor& running_mean, const Ten
         "batch, or eval mode.",
         x.shape());
   }
-  const auto batch = std::make_shared<BatchStatistics>();
-  Tensor y = record<ChannelNormalizing>({in[0], reshape(in[1], laid), reshape(in[2], laid)}, laid,
-                                        eps, batch);
+  const auto normalize = [](const Inputs& own, const Shape& collapsed, double own_eps) {
+    const auto batch = std::make_shared<BatchStatistics>();
+    const Tensor y = record<ChannelNormalizing>(own, collapsed, own_eps, batch);
+    return Inputs{y, std::exchange(batch->mean, {}), std::exchange(batch->variance, {})};
+  };
+  const Inputs found = detail::as_one_call({in[0], reshape(in[1], laid), reshape(in[2], laid)},
+                                           normalize, laid, eps);
   if (tracked && count > 0) {
-    move_running(running_mean, batch->mean, momentum);
-    move_running(running_var, batch->variance * count / (count - 1), momentum);
+    move_running(running_mean, found[1], momentum);
+    move_running(running_var, found[2] * count / (count - 1), momentum);
   }
-  return y;
+  return found[0];
 }
 
 detail::Entries detail::normalization_ops() {

@@ -68,10 +68,10 @@ struct AvgUnpool final : ImagePooling {
     return Tensor(kernels::average_unpool(in[0].array(), geometry_), in[0].lod());
   }
 
-  Gradients backward(const Tensor& grad) override { return {record<AvgPool>({grad}, geometry_)}; }
+  Gradients backward(const Tensor& grad) override { return {perform<AvgPool>({grad}, geometry_)}; }
 };
 
-Gradients AvgPool::backward(const Tensor& grad) { return {record<AvgUnpool>({grad}, geometry_)}; }
+Gradients AvgPool::backward(const Tensor& grad) { return {perform<AvgUnpool>({grad}, geometry_)}; }
 
 // A checked input of one or two image axes.
 class PoolInput {
@@ -143,7 +143,7 @@ class PoolInput {
   Tensor pool(const PoolAxis& rows, const PoolAxis& columns, bool ceil_mode = false) const {
     const Tensor images = missing_.empty() ? x_ : expand_dims(x_, missing_);
     const bool channels_last = images.size(1) > 1 && images.array().stride(1) == 1;
-    const Tensor y = record<Op>({images}, PoolGeometry{rows, columns, !channels_last}, ceil_mode);
+    const Tensor y = perform<Op>({images}, PoolGeometry{rows, columns, !channels_last}, ceil_mode);
     return missing_.empty() ? y : squeeze(y, missing_);
   }
 

@@ -128,7 +128,7 @@ Tensor cosine_similarity(const Tensor& a, const Tensor& b, int axis) {
 
 Tensor cdist(const Tensor& a, const Tensor& b) {
   const Inputs in = rows_to_compare("cdist", a, b);
-  return are_few(in) ? norm(differences(in), -1) : record<Distances>(in);
+  return are_few(in) ? norm(differences(in), -1) : perform<Distances>(in);
 }
 
 Tensor squared_cdist(const Tensor& a, const Tensor& b) {

@@ -24,7 +24,7 @@ struct Solve final : BroadcastOperator {
   }
 
   Gradients backward(const Tensor& grad) override {
-    const Tensor db = record<Solve>({adjoint(saved(0)), grad});
+    const Tensor db = perform<Solve>({adjoint(saved(0)), grad});
     return {unbroadcast(0, [&] { return -matmul(db, adjoint(saved(1))); }), unbroadcast(1, db)};
   }
 };
@@ -65,8 +65,8 @@ struct Cholesky final : Operator {
     const Tensor index = arange(upper.size(-1));
     const Tensor product = matmul(upper, grad);
     const Tensor mirrored = where(expand_dims(index, 1) >= index, product, adjoint(product));
-    const Tensor half = record<Solve>({upper, mirrored / 2});
-    return {record<Solve>({upper, adjoint(half)})};
+    const Tensor half = perform<Solve>({upper, mirrored / 2});
+    return {perform<Solve>({upper, adjoint(half)})};
   }
 };
 
@@ -80,7 +80,7 @@ struct LogDet final : Operator {
   }
 
   Gradients backward(const Tensor& grad) override {
-    const Tensor inverted = record<Inverse>({saved(0)}, "the gradient of logdet");
+    const Tensor inverted = perform<Inverse>({saved(0)}, "the gradient of logdet");
     return {expand_dims(grad, {-2, -1}) * adjoint(inverted)};
   }
 };
@@ -114,17 +114,17 @@ Tensor solve(const Tensor& a, const Tensor& b) {
   checked_square("solve", in[0]);
   const bool holds_vectors = b.rank() == 1 || b.shape() == a.shape().without_axis(-1);
   check_system(a.shape(), b.shape(), holds_vectors);
-  if (holds_vectors) return squeeze(record<Solve>({in[0], expand_dims(in[1], -1)}), -1);
-  return record<Solve>(in);
+  if (holds_vectors) return squeeze(perform<Solve>({in[0], expand_dims(in[1], -1)}), -1);
+  return perform<Solve>(in);
 }
 
 Tensor inverse(const Tensor& a) {
-  return record<Inverse>({checked_square("inverse", a)}, "inverse");
+  return perform<Inverse>({checked_square("inverse", a)}, "inverse");
 }
 
-Tensor cholesky(const Tensor& a) { return record<Cholesky>({checked_square("cholesky", a)}); }
+Tensor cholesky(const Tensor& a) { return perform<Cholesky>({checked_square("cholesky", a)}); }
 
-Tensor logdet(const Tensor& a) { return record<LogDet>({checked_square("logdet", a)}); }
+Tensor logdet(const Tensor& a) { return perform<LogDet>({checked_square("logdet", a)}); }
 
 detail::Entries detail::linalg_ops() {
   // A heavy diagonal keeps random matrices far from singular.

@@ -109,12 +109,12 @@ Tensor record_product(std::string_view op, Inputs in) {
   DType dtype = DType::boolean;
   for (const Tensor& x : in) dtype = promote(dtype, x.dtype());
   if (!detail::is_16_bit(in[1].dtype()) || in[1].rank() != 2 || dtype == DType::f64)
-    return record<Product>(detail::promote_all(op, in));
+    return perform<Product>(detail::promote_all(op, in));
   for (Tensor& x : in) {
     detail::check_reaches(op, x, in[1]);
     if (&x != &in[1]) x = to(cast(x, DType::f32), in[1].device());
   }
-  return cast(record<Product>(in), dtype);
+  return cast(perform<Product>(in), dtype);
 }
 
 void check_product(const Shape& a, const Shape& b) {

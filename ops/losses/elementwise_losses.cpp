@@ -93,7 +93,7 @@ Tensor huber_loss(const Tensor& prediction, const Tensor& target, HuberOptions o
   if (!(options.delta > 0))
     throw ValueError("huber_loss: delta is {}; it must be above 0", options.delta);
   const Tensor error = prediction_error("huber_loss", prediction, target);
-  return reduce_terms(record<Huber>({error}, options.delta), options.reduction);
+  return reduce_terms(perform<Huber>({error}, options.delta), options.reduction);
 }
 
 Tensor smooth_l1_loss(const Tensor& prediction, const Tensor& target, SmoothL1Options options) {
@@ -101,7 +101,7 @@ Tensor smooth_l1_loss(const Tensor& prediction, const Tensor& target, SmoothL1Op
   if (!(beta >= 0)) throw ValueError("smooth_l1_loss: beta is {}; it must be at least 0", beta);
   const Tensor error = prediction_error("smooth_l1_loss", prediction, target);
   if (beta == 0) return reduce_terms(abs(error), reduction);
-  return reduce_terms(record<Huber>({error}, beta), reduction) / beta;
+  return reduce_terms(perform<Huber>({error}, beta), reduction) / beta;
 }
 
 Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target,
@@ -110,7 +110,7 @@ Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target,
   detail::refuse_any((p < 0) | (p > 1),
                      "binary_cross_entropy: a probability is outside 0 .. 1. For logits, use "
                      "bce_with_logits.");
-  return reduce_terms(record<BinaryCrossEntropy>({p, share}), options.reduction);
+  return reduce_terms(perform<BinaryCrossEntropy>({p, share}), options.reduction);
 }
 
 Tensor bce_with_logits(const Tensor& logits, const Tensor& target, const BceOptions& options) {

@@ -104,7 +104,7 @@ Tensor class_target_loss(std::string_view op, const Tensor& log_probabilities,
                              : Tensor(kernels::number(1, dtype).broadcast_to({count}));
   const Lod& lod = detail::paired_lod(op, log_probabilities.lod(), targets.lod());
   const Inputs weighed = weigh_targets(wide, weights, options.ignore_index, average, lod);
-  Tensor terms = record<NllLoss>({log_probabilities, weighed[0], weighed[1]});
+  Tensor terms = perform<NllLoss>({log_probabilities, weighed[0], weighed[1]});
   if (const double smoothing = options.label_smoothing; smoothing > 0) {
     const Tensor each = smoothing / static_cast<double>(count) / weighed[2];
     const Tensor spread_out = expected_surprise(log_probabilities, each, options.weight);

@@ -104,7 +104,7 @@ struct Norm final : Reducing {
 
 template <class Op>
 Tensor reduce(std::string_view op, const Tensor& x, const Axes& axes, bool keepdims) {
-  return record<Op>({x}, op, x, axes, keepdims);
+  return perform<Op>({x}, op, x.shape(), axes, keepdims);
 }
 
 Tensor widened(const Tensor& x) { return is_floating(x.dtype()) ? x : cast(x, DType::i64); }

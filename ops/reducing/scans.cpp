@@ -21,7 +21,7 @@ class Cumsum final : public Operator {
   }
 
   Gradients backward(const Tensor& grad) override {
-    return {record<Cumsum>({grad}, axis_, !from_end_)};
+    return {perform<Cumsum>({grad}, axis_, !from_end_)};
   }
 
  private:
@@ -47,7 +47,7 @@ class LinkedSum final : public Operator {
 
   Gradients backward(const Tensor& grad) override {
     const Tensor links = saved(0);
-    const Tensor dterms = record<LinkedSum>({grad, links}, axis_, !from_end_);
+    const Tensor dterms = perform<LinkedSum>({grad, links}, axis_, !from_end_);
     const auto linked = [&](const Tensor& all, bool later) {
       return slice(all, axis_, later ? 1 : 0, later ? all.size(axis_) : -1);
     };
@@ -67,12 +67,12 @@ Tensor cumprod(const Tensor& x, int axis) {
   if (x.rank() == 0 || x.size(axis) == 0) return clone(factors);
   const int64_t rest = x.size(axis) - 1;
   const std::vector<Tensor> parts = split(factors, {1, rest}, axis);
-  return record<LinkedSum>({pad(parts[0], axis, 0, rest), parts[1]}, axis, false);
+  return perform<LinkedSum>({pad(parts[0], axis, 0, rest), parts[1]}, axis, false);
 }
 
 Tensor cumsum(const Tensor& x, int axis) {
-  return record<Cumsum>({is_floating(x.dtype()) ? x : cast(x, DType::i64)},
-                        detail::resolve_axis("cumsum", axis, std::max(x.rank(), 1)), false);
+  return perform<Cumsum>({is_floating(x.dtype()) ? x : cast(x, DType::i64)},
+                         detail::resolve_axis("cumsum", axis, std::max(x.rank(), 1)), false);
 }
 
 detail::Entries detail::scan_ops() {

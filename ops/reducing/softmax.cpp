@@ -66,21 +66,21 @@ Gradients LogSumExp::backward(const Tensor& grad) {
     if (axes_.contains(axis)) axes.push_back(axis);
   }
   const Tensor x = saved(0);
-  return {restore(grad) * record<Softmax>({x}, "logsumexp", x, axes, true)};
+  return {restore(grad) * perform<Softmax>({x}, "logsumexp", x.shape(), Axes(axes), true)};
 }
 
 }  // namespace
 
 Tensor softmax(const Tensor& x, int axis) {
-  return record<Softmax>({detail::to_floating(x)}, "softmax", x, axis, true);
+  return perform<Softmax>({detail::to_floating(x)}, "softmax", x.shape(), Axes(axis), true);
 }
 
 Tensor log_softmax(const Tensor& x, int axis) {
-  return record<LogSoftmax>({detail::to_floating(x)}, "log_softmax", x, axis, true);
+  return perform<LogSoftmax>({detail::to_floating(x)}, "log_softmax", x.shape(), Axes(axis), true);
 }
 
 Tensor logsumexp(const Tensor& x, const Axes& axes, bool keepdims) {
-  return record<LogSumExp>({detail::to_floating(x)}, "logsumexp", x, axes, keepdims);
+  return perform<LogSumExp>({detail::to_floating(x)}, "logsumexp", x.shape(), Axes(axes), keepdims);
 }
 
 detail::Entries detail::softmax_ops() {

@@ -47,7 +47,7 @@ Sorted take_sorted(std::string_view op, const Tensor& x, int axis, std::optional
     throw ValueError("{}: k is {}, but axis {} of {} has {} elements", op, k, axis, x.shape(),
                      length);
   }
-  const auto results = record<Topk>({x.rank() == 0 ? flatten(x) : x}, axis, k, descending);
+  const auto results = perform<Topk>({x.rank() == 0 ? flatten(x) : x}, axis, k, descending);
   if (x.rank() == 0 && k == 1) return {squeeze(results[0], 0), squeeze(results[1], 0)};
   return {results[0], results[1]};
 }

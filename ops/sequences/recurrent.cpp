@@ -107,7 +107,7 @@ std::vector<Tensor> detail::recur(Cell cell, const Lod& steps, const Tensor& x, 
                                   const CellWeights& weights) {
   const Inputs in = promote_all("recurrence", {x, state, weights.input, weights.hidden,
                                                weights.input_bias, weights.hidden_bias});
-  return record<Recur>(in, cell, steps);
+  return perform<Recur>(in, cell, steps);
 }
 
 detail::Entries detail::recurrent_ops() {

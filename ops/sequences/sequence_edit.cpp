@@ -79,7 +79,7 @@ std::vector<int64_t> read_counts(std::string_view op, std::string_view what, con
 }  // namespace
 
 Tensor detail::pick_rows(const Tensor& x, Picks picks, const Lod& lod, Scalar fill) {
-  return record<PickRows>({x}, std::move(picks), lod, fill);
+  return perform<PickRows>({x}, std::move(picks), lod, fill);
 }
 
 detail::Picks detail::undo_picks(const Picks& picks, int64_t rows) {

@@ -135,10 +135,10 @@ Tensor checked_segments(std::string_view op, const Tensor& x, const Tensor& ids,
 Tensor add_up_segments(const Tensor& x, const Tensor& ids, int64_t count, Pool pool) {
   const Tensor terms =
       is_floating(x.dtype()) || pool != Pool::sum ? detail::to_floating(x) : cast(x, DType::i64);
-  Tensor sums = record<SegmentSum>({terms, ids}, count);
+  Tensor sums = perform<SegmentSum>({terms, ids}, count);
   if (pool == Pool::sum) return sums;
   const Tensor lengths =
-      record<SegmentSum>({broadcast_to(ones({}, DType::i64), ids.shape()), ids}, count);
+      perform<SegmentSum>({broadcast_to(ones({}, DType::i64), ids.shape()), ids}, count);
   return average(sums, align_axis(lengths, sums, 0), pool);
 }
 
@@ -151,7 +151,7 @@ Tensor pick_from_segments(const Tensor& x, const Tensor& segments, int64_t count
   const Array& ids = segments.array();
   const Shape shape = x.shape().with_size(0, count);
   const int64_t rows = x.size(0);
-  if (rows == 0) return record<SegmentSum>({x, segments}, count);
+  if (rows == 0) return perform<SegmentSum>({x, segments}, count);
   const auto ends = [&] {
     const int64_t start = pool == Pool::first ? rows - 1 : 0;
     const int64_t step = pool == Pool::first ? -1 : 1;
@@ -194,7 +194,7 @@ Tensor segment_pool(const Tensor& x, const Tensor& ids, int64_t count, Pool pool
 }
 
 Tensor sequence_softmax(const Tensor& x) {
-  return record<SequenceSoftmax>({detail::to_floating(x)});
+  return perform<SequenceSoftmax>({detail::to_floating(x)});
 }
 
 Tensor segment_softmax(const Tensor& x, const Tensor& ids, int64_t count) {
@@ -207,7 +207,7 @@ Tensor segment_softmax(const Tensor& x, const Tensor& ids, int64_t count) {
   const Tensor scores = detail::to_floating(x);
   const Tensor peaks = pick_from_segments(scores.detach(), wide, count, Pool::max);
   const Tensor weights = exp(scores - index_select(where(isinf(peaks), 0, peaks), 0, wide));
-  const Tensor totals = record<SegmentSum>({weights, wide}, count);
+  const Tensor totals = perform<SegmentSum>({weights, wide}, count);
   return weights * index_select(1 / where(equal(totals, 0), 1, totals), 0, wide);
 }
 

@@ -24,9 +24,9 @@ class Contiguous final : public Operator {
 
 }  // namespace
 
-Tensor clone(const Tensor& x) { return record<Clone>({x}); }
+Tensor clone(const Tensor& x) { return perform<Clone>({x}); }
 
-Tensor contiguous(const Tensor& x) { return x.is_contiguous() ? x : record<Contiguous>({x}); }
+Tensor contiguous(const Tensor& x) { return x.is_contiguous() ? x : perform<Contiguous>({x}); }
 
 Tensor cast(const Tensor& x, DType dtype) {
   return x.dtype() == dtype ? x : detail::record_cast(x, dtype);
@@ -35,7 +35,7 @@ Tensor cast(const Tensor& x, DType dtype) {
 detail::Entries detail::copy_ops() {
   // Narrowing would drown a numeric derivative in rounding, so the sample casts only upwards.
   const auto widen = [](const Tensor& x) { return detail::record_cast(x, DType::f64); };
-  const auto repack = [](const Tensor& x) { return record<Contiguous>({x}); };
+  const auto repack = [](const Tensor& x) { return perform<Contiguous>({x}); };
   return {
       {"Cast", "dx = cast(g, x.dtype())", unary_samples(+widen)},
       {"Clone", "dx = g", unary_samples(clone)},

@@ -34,10 +34,9 @@ NestedList::NestedList(std::initializer_list<NestedList> items) {
 }
 
 Tensor tensor(const NestedList& list, DType dtype) {
-  Array array(list.shape_, dtype);
+  const Array array = Array::for_host(list.shape_, dtype);
   detail::dispatch_stored(dtype, [&]<class T>() {
-    std::ranges::transform(list.values_, array.reached(detail::Access::fill).data<T>(),
-                           detail::as_element<T>);
+    std::ranges::transform(list.values_, array.data<T>(), detail::as_element<T>);
   });
   return detail::on_default_device(array);
 }

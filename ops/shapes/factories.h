@@ -57,8 +57,8 @@ template <class T>
 Tensor from_vector(const std::vector<T>& values, const Shape& shape) {
   using Stored = detail::ElementFor<T>;
   detail::require_count("from_vector", values.size(), shape);
-  const detail::Array array(shape, dtype_of<Stored>);
-  std::copy(values.begin(), values.end(), array.reached(detail::Access::fill).data<Stored>());
+  const detail::Array array = detail::Array::for_host(shape, dtype_of<Stored>);
+  std::copy(values.begin(), values.end(), array.data<Stored>());
   return detail::on_default_device(array);
 }
 

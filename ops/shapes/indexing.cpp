@@ -173,7 +173,7 @@ template <class Op>
 Tensor record_with_values(std::string_view op, const Tensor& x, int axis, const Tensor& indices,
                           const Tensor& values) {
   const Inputs promoted = detail::promote_all(op, {x, values});
-  return record<Op>({promoted[0], indices, promoted[1]}, resolve_axis(op, axis, x.rank()));
+  return perform<Op>({promoted[0], indices, promoted[1]}, resolve_axis(op, axis, x.rank()));
 }
 
 }  // namespace
@@ -199,7 +199,7 @@ Tensor detail::last_at_their_places(const Tensor& grid, int axis, int64_t size) 
 }
 
 Tensor index_select(const Tensor& x, int axis, const Tensor& indices) {
-  return record<IndexSelect>({x, indices}, resolve_axis("index_select", axis, x.rank()));
+  return perform<IndexSelect>({x, indices}, resolve_axis("index_select", axis, x.rank()));
 }
 
 Tensor index_add(const Tensor& x, int axis, const Tensor& indices, const Tensor& values) {
@@ -207,7 +207,7 @@ Tensor index_add(const Tensor& x, int axis, const Tensor& indices, const Tensor&
 }
 
 Tensor gather(const Tensor& x, int axis, const Tensor& indices) {
-  return record<Gather>({x, indices}, resolve_axis("gather", axis, x.rank()));
+  return perform<Gather>({x, indices}, resolve_axis("gather", axis, x.rank()));
 }
 
 Tensor scatter_add(const Tensor& x, int axis, const Tensor& indices, const Tensor& values) {

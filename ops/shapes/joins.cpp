@@ -87,7 +87,7 @@ class Split final : public MultiOperator {
 Tensor concat(const Inputs& tensors, int axis) {
   if (tensors.empty()) throw ValueError("concat: the list of tensors is empty");
   const Inputs parts = detail::promote_all("concat", tensors);
-  return record<Concat>(parts, resolve_axis("concat", axis, parts[0].rank()));
+  return perform<Concat>(parts, resolve_axis("concat", axis, parts[0].rank()));
 }
 
 Tensor stack(const Inputs& tensors, int axis) {
@@ -99,7 +99,7 @@ Tensor stack(const Inputs& tensors, int axis) {
       throw ShapeError("stack: shapes {} and {} differ", tensors[0].shape(), layer.shape());
     layer = expand_dims(layer, axis);
   }
-  return record<Concat>(layers, axis);
+  return perform<Concat>(layers, axis);
 }
 
 std::vector<Tensor> split(const Tensor& x, int64_t size, int axis) try {
@@ -113,7 +113,7 @@ std::vector<Tensor> split(const Tensor& x, int64_t size, int axis) try {
 }
 
 std::vector<Tensor> split(const Tensor& x, const std::vector<int64_t>& sizes, int axis) {
-  return record<Split>({x}, sizes, resolve_axis("split", axis, x.rank()));
+  return detail::perform_views<Split>(x, sizes, resolve_axis("split", axis, x.rank()));
 }
 
 std::vector<Tensor> chunk(const Tensor& x, int64_t count, int axis) try {
@@ -155,7 +155,7 @@ Tensor pad(const Tensor& x, int axis, int64_t before, int64_t after, Scalar valu
     parts[0] = slice(x, axis, std::max<int64_t>(-before, 0), size + std::min<int64_t>(after, 0));
   if (before > 0) parts.insert(0, margin(before));
   if (after > 0) parts.push_back(margin(after));
-  return record<Concat>(parts, axis);
+  return perform<Concat>(parts, axis);
 }
 
 Tensor pad(const Tensor& x, int axis, int64_t before, int64_t after, PadMode mode) {
@@ -184,7 +184,7 @@ Tensor pad(const Tensor& x, int axis, int64_t before, int64_t after, PadMode mod
     parts[0] = pad(x, axis, std::min<int64_t>(before, 0), std::min<int64_t>(after, 0));
   if (before > 0) parts.insert(0, margin(before, false));
   if (after > 0) parts.push_back(margin(after, true));
-  return record<Concat>(parts, axis);
+  return perform<Concat>(parts, axis);
 }
 
 Tensor roll(const Tensor& x, int64_t shift, int axis) {
@@ -195,7 +195,7 @@ Tensor roll(const Tensor& x, int64_t shift, int axis) {
   const int64_t size = x.size(axis);
   const int64_t leaving = size == 0 ? 0 : (shift % size + size) % size;
   const std::vector<Tensor> parts = split(x, {size - leaving, leaving}, axis);
-  return record<Concat>({parts[1], parts[0]}, axis);
+  return perform<Concat>({parts[1], parts[0]}, axis);
 }
 
 detail::Entries detail::join_ops() {

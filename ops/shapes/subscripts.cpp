@@ -36,7 +36,7 @@ class Put final : public BroadcastOperator {
   }
 
   Gradients backward(const Tensor& grad) override {
-    return {needs_grad(0) ? record<Put>({grad, zeros({}, grad.dtype())}, cuts_) : Tensor(),
+    return {needs_grad(0) ? perform<Put>({grad, zeros({}, grad.dtype())}, cuts_) : Tensor(),
             unbroadcast(1, [&] { return cut_out(grad, cuts_); })};
   }
 
@@ -195,7 +195,7 @@ Tensor put(const Tensor& x, std::span<const Subscript> places, Operand values) {
       oriented(picks ? with_picks_replaced(oriented(window, selection), selection, given)
                      : stretched(given, window.shape()),
                selection);
-  if (!picks || !selection.cuts().empty()) return record<Put>({x, replaced}, selection.cuts());
+  if (!picks || !selection.cuts().empty()) return perform<Put>({x, replaced}, selection.cuts());
   return replaced.lod() == x.lod() ? replaced : with_lod(replaced, x.lod());
 }
 

@@ -22,7 +22,7 @@ class TrianglePart final : public Operator {
   }
 
   Gradients backward(const Tensor& grad) override {
-    return {record<TrianglePart>({grad}, diagonal_, lower_)};
+    return {perform<TrianglePart>({grad}, diagonal_, lower_)};
   }
 
  private:
@@ -70,7 +70,7 @@ class Undiagonal final : public Operator {
 };
 
 Gradients Diagonal::backward(const Tensor& grad) {
-  return {record<Undiagonal>({grad}, input_shape(0))};
+  return {perform<Undiagonal>({grad}, input_shape(0))};
 }
 
 }  // namespace
@@ -78,19 +78,21 @@ Gradients Diagonal::backward(const Tensor& grad) {
 Tensor diagonal(const Tensor& x) {
   if (x.rank() < 2)
     throw ShapeError("diagonal: the tensor is {}, but it must have at least 2 axes", x.shape());
-  return record<Diagonal>({x});
+  return perform_view<Diagonal>(x);
 }
 
 Tensor diag(const Tensor& x) {
-  if (x.rank() == 1) return record<Undiagonal>({x}, Shape{x.size(0), x.size(0)});
+  if (x.rank() == 1) return perform<Undiagonal>({x}, Shape{x.size(0), x.size(0)});
   if (x.rank() == 2) return clone(diagonal(x));
   throw ShapeError("diag: the tensor is {}, but it must be a list or a matrix", x.shape());
 }
 
-Tensor tril(const Tensor& x, int64_t diagonal) { return record<TrianglePart>({x}, diagonal, true); }
+Tensor tril(const Tensor& x, int64_t diagonal) {
+  return perform<TrianglePart>({x}, diagonal, true);
+}
 
 Tensor triu(const Tensor& x, int64_t diagonal) {
-  return record<TrianglePart>({x}, diagonal, false);
+  return perform<TrianglePart>({x}, diagonal, false);
 }
 
 detail::Entries detail::triangle_ops() {

@@ -94,7 +94,7 @@ class Permute final : public Operator {
   Gradients backward(const Tensor& grad) override {
     AxisOrder inverse(order_.size());
     for (int axis = 0; axis < grad.rank(); ++axis) inverse[order_[axis]] = axis;
-    return {record<Permute>({grad}, inverse)};
+    return {perform_view<Permute>(grad, inverse)};
   }
 
  private:
@@ -103,10 +103,12 @@ class Permute final : public Operator {
 
 // `count` indices of an axis, from `start` on.
 struct Range {
-  int axis;
-  int64_t start, count, step;
+  using OnlyWords = void;
+  int64_t axis, start, count, step;
 
-  Array of(const Array& array) const { return array.slice(axis, start, count, step); }
+  Array of(const Array& array) const {
+    return array.slice(static_cast<int>(axis), start, count, step);
+  }
 };
 
 class SliceOf final : public Operator {
@@ -181,7 +183,7 @@ class Flip final : public Operator {
 
 }  // namespace
 
-Tensor reshape(const Tensor& x, const Shape& shape) { return record<Reshape>({x}, shape); }
+Tensor reshape(const Tensor& x, const Shape& shape) { return perform_view<Reshape>(x, shape); }
 
 Tensor flatten(const Tensor& x, int first_axis, int last_axis) {
   const Shape sizes = detail::pad_to_rank(x.shape(), 1);
@@ -200,7 +202,7 @@ Tensor unflatten(const Tensor& x, int axis, const Shape& sizes) {
   return reshape(x, detail::spliced(x.shape(), axis, 1, sizes));
 }
 
-Tensor squeeze(const Tensor& x, const Axes& axes) { return record<Squeeze>({x}, axes); }
+Tensor squeeze(const Tensor& x, const Axes& axes) { return perform_view<Squeeze>(x, axes); }
 
 Tensor squeeze(const Tensor& x) {
   std::vector<int> axes;
@@ -218,7 +220,7 @@ Tensor permute(const Tensor& x, const std::vector<int>& order) {
   [[maybe_unused]] const AxisSet distinct("permute", order, x.rank());
   AxisOrder resolved;
   for (const int axis : order) resolved.push_back(resolve_axis("permute", axis, x.rank()));
-  return record<Permute>({x}, resolved);
+  return perform_view<Permute>(x, resolved);
 }
 
 Tensor transpose(const Tensor& x, int first, int second) {
@@ -227,7 +229,7 @@ Tensor transpose(const Tensor& x, int first, int second) {
   std::swap(order[resolve_axis("transpose", first, rank)],
             order[resolve_axis("transpose", second, rank)]);
   order.resize(x.rank());
-  return record<Permute>({x}, order);
+  return perform_view<Permute>(x, order);
 }
 
 Tensor slice(const Tensor& x, int axis, int64_t start, int64_t stop, int64_t step) {
@@ -244,7 +246,8 @@ Tensor slice(const Tensor& x, int axis, int64_t start, int64_t stop, int64_t ste
     return std::clamp<int64_t>(bound < 0 ? bound + size : bound, 0, size);
   };
   const int64_t span = clip(stop) - clip(start);
-  return record<SliceOf>({x}, Range{axis, clip(start), span > 0 ? (span - 1) / step + 1 : 0, step});
+  return perform_view<SliceOf>(
+      x, Range{axis, clip(start), span > 0 ? (span - 1) / step + 1 : 0, step});
 }
 
 Tensor select(const Tensor& x, int axis, int64_t index) {
@@ -256,21 +259,25 @@ Tensor select(const Tensor& x, int axis, int64_t index) {
   if (index < -size || index >= size) {
     throw IndexError("select: index {} is out of range for axis {} of {}", index, axis, x.shape());
   }
-  return record<Select>({x}, axis, index < 0 ? index + size : index);
+  return perform_view<Select>(x, axis, index < 0 ? index + size : index);
 }
 
-Tensor flip(const Tensor& x, const Axes& axes) { return record<Flip>({x}, axes); }
+Tensor flip(const Tensor& x, const Axes& axes) { return perform<Flip>({x}, axes); }
 
 detail::Entries detail::view_ops() {
   const auto samples = [](Tensor (*call)(const Tensor&)) {
     return std::vector<Sample>{{call, {{2, 1, 5}}}, {call, {{0, 1, 5}}}};
   };
   return {
-      {"Flip", "dx = flip(g, axes)", samples([](const Tensor& x) { return flip(x, {0, -1}); })},
-      {"Permute", "dx = permute(g, the inverse order)",
-       samples([](const Tensor& x) { return permute(x, {2, 0, 1}); })},
-      {"Reshape", "dx = reshape(g, x.shape())",
-       samples([](const Tensor& x) { return reshape(x, {5, -1}); })},
+      {"Flip", "dx = flip(g, axes)", samples([](const Tensor& x) {
+         return flip(x, {0, -1});
+       })},
+      {"Permute", "dx = permute(g, the inverse order)", samples([](const Tensor& x) {
+         return permute(x, {2, 0, 1});
+       })},
+      {"Reshape", "dx = reshape(g, x.shape())", samples([](const Tensor& x) {
+         return reshape(x, {5, -1});
+       })},
       {"Select", "dx = zeros, with g at the index",
        samples([](const Tensor& x) { return select(x, -1, -2); })},
       {"Slice", "dx = zeros, with g in the window",

@@ -91,8 +91,8 @@ TEST_CASE("a compiled step follows schedules, dropout, clipping and running stat
         maker_of<optim::RMSprop>(optim::RMSpropOptions{.centered = true}),
         maker_of<optim::Adagrad>(
             optim::AdagradOptions{.lr_decay = 0.1, .initial_accumulator_value = 1})})
-    CHECK(check_against_eager(script, make) == 26);
-  CHECK(check_against_eager(script, maker_of<SignDescent>()) == 0);
+    CHECK(check_against_eager(script, make) == 29);
+  CHECK(check_against_eager(script, maker_of<SignDescent>()) == 29);
 }
 
 TEST_CASE("so does one on a device", "[device]") {
@@ -164,7 +164,9 @@ TEST_CASE("on a device it leaves the parameters, and throws at the next wait", "
   trainer.train(3);
   const TensorMap before = clone(trainer.net.state_dict());
   CHECK(refuses<IndexError>(
-      [&] { trainer.step(randn({6, 5}), full({6}, 7, DType::i64)).item<float>(); },
+      [&] {
+        trainer.step(randn({6, 5}), full({6}, 7, DType::i64)).item<float>();
+      },
       {"cross_entropy"}));
   CHECK(states_agree(trainer.net.state_dict(), before, 0));
 }

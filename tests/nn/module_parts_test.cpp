@@ -65,8 +65,9 @@ TEST_CASE("hooks see and replace a module's input and output, until they are rem
 
   std::vector<double> seen;
   const int before = net[1].register_forward_pre_hook([](const Tensor& x) { return 10 * x; });
-  const int after = net[1].register_forward_hook(
-      [&](const Tensor& x, const Tensor& y) { seen = {x.item<double>(), y.item<double>()}; });
+  const int after = net[1].register_forward_hook([&](const Tensor& x, const Tensor& y) {
+    seen = {x.item<double>(), y.item<double>()};
+  });
   for (int call = 0; call < 4; ++call) {
     CHECK(compiled(tensor(1.0 * call)).item<double>() == 10 * call + 1);
     CHECK(seen == std::vector{10.0 * call, 10.0 * call + 1});
@@ -93,7 +94,7 @@ TEST_CASE("a model is copied or averaged into another, with its integer buffers"
                  is_floating(value.dtype()) ? 0.75 * before.at(key) + 0.25 * value : value));
     }
   }
-  CHECK(follow.stats().replays == 2);
+  CHECK(follow.stats().replays == 3);
 
   const Tensor kept = clone(average.get_parameter("0.weight").detach());
   net.at<nn::Sequential>(1).replace(1, nn::Linear(4, 5));

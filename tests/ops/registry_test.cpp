@@ -94,8 +94,8 @@ Names names_in_sources() {
     for (const auto& file : std::filesystem::recursive_directory_iterator(
              std::string(SPOOL_TESTS_DIR "/../") + folder)) {
       const std::string text = file.is_regular_file() ? read_file(file.path()) : "";
-      for (size_t at = text.find("record<"); at != std::string::npos;
-           at = text.find("record<", at + 1)) {
+      for (size_t at = text.find("perform<"); at != std::string::npos;
+           at = text.find("perform<", at + 1)) {
         const std::string call = text.substr(at, text.find(';', at) - at);
         if (std::smatch name; std::regex_search(call, name, passed)) names.insert(name[1]);
       }
@@ -181,6 +181,9 @@ TEST_CASE("users can register their own Operators, once") {
   CHECK(contains(describe(*Stepper(doubled(variable({}))).next()), "rule  dx = 2 g"));
   CHECK(std::ranges::is_sorted(registered_ops(), {}, &OpEntry::name));
   for (const char* taken : {"Mul", "DOUBLED"})
-    CHECK(refuses<ValueError>([&] { register_op({taken, "", {{doubled, {{2}}}}}); },
-                              {taken, "already"}));
+    CHECK(refuses<ValueError>(
+        [&] {
+          register_op({taken, "", {{doubled, {{2}}}}});
+        },
+        {taken, "already"}));
 }

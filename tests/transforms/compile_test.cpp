@@ -8,19 +8,6 @@ void call_often(int count, const auto& call) {
   for (int i = 0; i < count; ++i) call();
 }
 
-// The count of calls that pass before one throws a ValueError with the parts in its message.
-int calls_until_refusal(const std::function<void()>& call, const std::vector<std::string>& parts) {
-  for (int count = 0; count < 300; ++count) {
-    try {
-      call();
-    } catch (const ValueError& error) {
-      for (const std::string& part : parts) CHECK(contains(error.what(), part));
-      return count;
-    }
-  }
-  return 300;
-}
-
 struct DoubledByHand final : Operator {
   std::string_view name() const override { return "DoubledByHand"; }
   Tensor forward(Inputs in) override {
@@ -41,8 +28,9 @@ TEST_CASE("a compiled function takes and returns tensors in every form") {
   const auto tuple =
       compile([](Tensor a, const Tensor& b) { return std::tuple(a + b, Tensor(), a * b); });
   const auto array = compile([](const auto& a) { return std::array{a, -a}; });
-  const auto list =
-      compile([](const std::vector<Tensor>& in) { return std::vector{in[1], in[0]}; });
+  const auto list = compile([](const std::vector<Tensor>& in) {
+    return std::vector{in[1], in[0]};
+  });
   const Function function = compile([](const Inputs& in) { return in[0] - in[1]; });
   nn::Linear layer(2, 3);
   const auto module = compile(layer);
@@ -58,26 +46,79 @@ TEST_CASE("a compiled function takes and returns tensors in every form") {
     layer.weight += 1;
   }
   CHECK(same(total, 4 * x));
-  CHECK(module.stats().replays == 2);
+  CHECK(module.stats().replays == 3);
 }
 
-TEST_CASE("a function is replayed after two recordings, and recorded again at growing intervals") {
-  std::vector<int> runs;
-  int call = 0;
+TEST_CASE("compile takes any callable, with any arguments and result") {
+  struct Report {
+    Tensor loss;
+    int count;
+  };
+  nn::Linear layer(2, 1);
+  const auto report =
+      compile([](nn::Linear& net, const TensorMap& batch, double scale, int& count) {
+        const Tensor loss = sum(net(batch.at("x"))) * scale;
+        loss.backward();
+        return Report{loss, ++count};
+      });
+  const auto number = compile(
+      [](std::pair<Tensor, Tensor> both) { return sum(both.first * both.second).item<double>(); });
+  const auto named = compile([](Tensor& x) { return TensorMap{{"x", x = x + 1}}; });
+  const auto moved =
+      compile([](std::unique_ptr<int> n) { return std::make_unique<Tensor>(ones({2}) * *n); });
+  const auto member = compile(&nn::Linear::forward);
+  const auto itself = compile([&]() -> nn::Linear& { return layer; });
+  int count = 0;
+  Tensor x = zeros({2});
+  for (int call = 1; call < 6; ++call) {
+    const Report got = report(layer, TensorMap{{"x", x}}, call, count);
+    CHECK((near(got.loss, sum(layer(x)) * call) && got.count == call));
+    CHECK(refuses<TapeError>([&] { got.loss.backward(); }, {"freed"}));
+    CHECK(same(named(x).at("x"), full({2}, call)));
+    CHECK(number(std::pair(x, x)) == 2 * call * call);
+    CHECK(same(*moved(std::make_unique<int>(call)), x));
+    CHECK(same(member(layer, x), layer(x)));
+    CHECK(&itself() == &layer);
+  }
+  CHECK((report.stats().replays >= 3 && number.stats().replays == 4));
+}
+
+TEST_CASE("the function runs at every call, and its numbers are parameters of one program") {
+  int runs = 0;
   const auto f = compile([&](const Tensor& x) {
-    runs.push_back(call);
-    return tanh(x * 2 + 1);
+    ++runs;
+    return tanh(x * runs + tensor({0.5 * runs}));
   });
   CHECK(f.summary() == "not called yet");
-  for (; call < 1000; ++call) {
+  for (int call = 1; call <= 300; ++call) {
     const Tensor x = randn({5});
-    REQUIRE(same(f(x), tanh(x * 2 + 1)));
+    REQUIRE(same(f(x), tanh(x * call + 0.5 * call)));
   }
-  CHECK(runs == std::vector{0, 1, 6, 17, 40, 87, 184, 377, 628, 879});
   const CompileStats stats = f.stats();
-  CHECK((stats.recordings == 10 && stats.replays == 990 && stats.why_not_replayed.empty()));
+  CHECK((stats.recordings == 1 && stats.replays == 299 && stats.why_not_replayed.empty()));
   CHECK((stats.instructions == 4 && stats.kernels == 1));
   CHECK(contains(f.summary(), "Fused(add_product, tanh)"));
+}
+
+TEST_CASE("a rare branch, a variable that is bound anew and a batch that slides all hold") {
+  nn::Linear net(2, 2), target(2, 2);
+  const Tensor data = randn({400, 2});
+  Tensor average = zeros({2}), expected = average;
+  int count = 0;
+  const auto f = compile([&] {
+    const NoGrad off;
+    net.bias += 1;
+    if (++count % 50 == 0) target.copy_from(net);
+    average = 0.5 * average + mean(target(data[Slice{count, count + 4}]), 0);
+  });
+  for (int call = 1; call <= 300; ++call) {
+    f();
+    const NoGrad off;
+    expected = 0.5 * expected + mean(target(data[Slice{call, call + 4}]), 0);
+    REQUIRE(same(average, expected));
+    if (call % 50 == 0) REQUIRE(same(target.bias, net.bias));
+  }
+  CHECK(f.stats().replays >= 297);
 }
 
 TEST_CASE("results are new tensors, which no later call changes") {
@@ -127,59 +168,6 @@ TEST_CASE("the gradients of many slices cost their own size, not the whole's eac
   CHECK(summary.find("[40000, 1]") == summary.rfind("[40000, 1]"));
 }
 
-TEST_CASE("a number that changes outside the arguments is caught, with its line") {
-  double scale = 2;
-  Tensor total = zeros({});
-  const auto f = compile([&](const Tensor& x) { total += sum(x * scale); });
-  const int line = __LINE__ - 1;
-  const auto call = [&] { f(ones({3})); };
-  call_often(GENERATE(2, 30, 700), call);
-  scale = 0.5;
-  Tensor before;
-  CHECK(calls_until_refusal(
-            [&] { before = clone(total), call(); },
-            {"the number 2 has become 0.5", site(fmt::format("compile_test.cpp:{}", line))}) < 256);
-  CHECK(same(total, before));
-
-  for (scale = 1; scale < 3; scale += 1) {
-    total.assign(0);
-    call_often(4, call);
-    CHECK(total.item<double>() == 12 * scale);
-  }
-  CHECK(contains(f.stats().why_not_replayed, "changed after it had been replayed"));
-}
-
-TEST_CASE("a number that changes at every call is right at every call") {
-  int count = 0;
-  const auto f = compile([&](const Tensor& x) { return x * count; });
-  for (; count < 6; ++count) CHECK(f(ones({})).item<int>() == count);
-  CHECK(contains(f.stats().why_not_replayed, "the number 4 has become 5"));
-}
-
-TEST_CASE("DebugMode records each call, so it catches a change at once") {
-  double p = 0.5;
-  const Tensor w = variable({4});
-  const auto f = compile([&](const Tensor& x) { return grad(sum(dropout(x * w, p) * w), {w})[0]; });
-  call_often(3, [&] { f(randn({4}, DType::f64)); });
-  const DebugMode debug;
-  f(randn({4}, DType::f64));
-  CHECK(f.stats().replays == 1);
-  p = 0.25;
-  CHECK(refuses<ValueError>([&] { f(randn({4}, DType::f64)); }, {"DropoutFactors"}));
-}
-
-TEST_CASE("a captured tensor that is rebound is caught") {
-  Tensor w = ones({3});
-  const bool old_one_lives = GENERATE(false, true);
-  const Tensor old = old_one_lives ? w : Tensor();
-  const auto f = compile([&](const Tensor& x) { return x * w; });
-  call_often(3, [&] { f(ones({3})); });
-  w = full({3}, 2.0);
-  CHECK(calls_until_refusal([&] { f(ones({3})); }, {"another tensor of shape [3]"}) <=
-        (old_one_lives ? 4 : 0));
-  CHECK(same(f(ones({3})), w));
-}
-
 TEST_CASE("an argument that the function also captures is told from it") {
   Tensor w = tensor({1, 2});
   const auto f = compile([&](const Tensor& x) {
@@ -209,52 +197,92 @@ TEST_CASE("borrowed arguments may overlap at one call and not at another") {
     view(expected, gap) += view(expected, 0);
     CHECK(memory == expected);
   }
-  CHECK(f.stats().replays == 4);
+  CHECK(f.stats().replays >= 3);
 }
 
-TEST_CASE("a function that needs the host is recorded at each call, and says why") {
+TEST_CASE("borrowed and exposed memory is read as it is at each op, and written at once") {
+  const int64_t size = GENERATE(3, 40'000);
+  Tensor exposed = zeros({size}), shown = zeros({size});
+  const std::span<float> handed_out = exposed.mutable_data<float>();
+  const std::span<const float> seen = shown.data<float>();
+  const auto f = compile([&](float value) {
+    std::vector<float> memory(size, value);
+    const Tensor first = 2 * borrow(std::span(memory), {size});
+    std::ranges::fill(memory, 1);
+    handed_out[0] = value;
+    const Tensor second = first + exposed * borrow(std::span(memory), {size});
+    handed_out[0] = -1;
+    borrow(std::span(memory), {size}).assign(second);
+    shown += 1;
+    CHECK((memory[0] == 3 * value && seen[0] == value));
+    return second;
+  });
+  const NoGrad off;
+  for (int call = 1; call < 8; ++call)
+    CHECK(f(static_cast<float>(call))[0].item<int>() == 3 * call);
+  CHECK(f.stats().replays >= 4);
+}
+
+TEST_CASE("reads on the host cut a call into runs, which each follow their trace") {
   Tensor kept;
+  using Body = std::function<Tensor(const Tensor&)>;
+  const Body body = GENERATE_REF(
+      as<Body>(), [](const Tensor& x) { return sum(x).item<double>() > 0 ? x * 2 : exp(x); },
+      [](const Tensor& x) { return x * to_string(x + 1).size(); },
+      [](const Tensor& x) { return record<DoubledByHand>({x + 1}) * x; },
+      [](const Tensor& x) {
+        const Tensor y = x + 1;
+        std::vector<Tensor> parts(3);
+        parallel_for(3, 1, [&](int64_t i, int64_t /*end*/) { parts[i] = select(y, 0, i) * 2; });
+        return stack(parts);
+      },
+      [](Tensor x) {
+        while (max(abs(x)).item<double>() > 0.1) x = x / 2;
+        return x;
+      },
+      [&](const Tensor& x) { return (kept = x * 3) + 1; },
+      [](const Tensor& x) { return manual_seed(1), dropout(x, 0.5) + rand({3}); });
+  const auto f = compile(body);
+  for (int call = 0; call < 12; ++call) {
+    const Tensor x = sin(arange(3.0) + call) + (call % 3 == 2 ? -9 : 9);
+    const Tensor y = f(x);
+    if (kept.defined()) CHECK(same(kept, x * 3));
+    CHECK(same(y, body(x)));
+  }
+  CHECK(f.stats().replays >= 6);
+}
+
+TEST_CASE("a function that needs its real tape takes the ordinary way, and says why") {
   const Tensor w = variable({3}, DType::f32);
   Tensor hooked = variable({3}, DType::f32);
-  int hook_calls = 0;
-  hooked.register_hook([&](const Tensor& /*grad*/) { ++hook_calls; });
+  float factor = 0;
+  hooked.register_hook([&](const Tensor& grad) { return grad * factor; });
   using Body = std::function<Tensor(const Tensor&)>;
   const std::vector<std::pair<std::string, Body>> cases = {
-      {"reads a value on the host" + site(" at compile_test.cpp"),
-       [](const Tensor& x) { return sum(x).item<double>() > 0 ? x * 2 : exp(x); }},
-      {"reads a value", [](const Tensor& x) { return x * to_string(x + 1).size(); }},
-      {"hands elements", [](const Tensor& x) { return record<DoubledByHand>({x + 1}) * x; }},
-      {"hands elements",
-       [](const Tensor& x) {
-         std::vector<float> memory(3, 1);
-         const Tensor y = x * borrow(std::span(memory), {3});
-         std::ranges::fill(memory, 0);
-         return y + 1;
+      {"Operator of your own" + site(" at compile_test.cpp"),
+       [&](const Tensor& x) {
+         return grad(sum(record<DoubledByHand>({x}) * record<DoubledByHand>({w})), {w})[0];
        }},
-      {"other threads",
-       [](const Tensor& x) {
-         const Tensor y = x + 1;
-         std::vector<Tensor> parts(3);
-         parallel_for(3, 1, [&](int64_t i, int64_t /*end*/) { parts[i] = select(y, 0, i) * 2; });
-         return stack(parts);
+      {"before its backward pass",
+       [&](const Tensor& x) {
+         const Tensor loss = sum(x * w * w);
+         const auto value = loss.item<double>();
+         return value * grad(loss, {w})[0];
        }},
-      {"keeps a tensor", [&](const Tensor& x) { return (kept = x * 3) + 1; }},
-      {"state of a generator", [](const Tensor& x) { return manual_seed(1), x + rand({3}); }},
       {"gradient hook", [&](const Tensor& x) { return grad(sum(x * hooked), {hooked})[0]; }},
       {"needs a gradient", [&](const Tensor& x) { return x * w; }},
   };
   for (const auto& [cause, body] : cases) {
     const auto f = compile(body);
-    for (int call = 0; call < 6; ++call) {
-      const Tensor x = randn({3}) + (call % 3 == 2 ? -9 : 9);
-      const Tensor y = f(x);
-      if (cause == "keeps a tensor") CHECK(same(kept, x * 3));
-      CHECK(same(y, body(x)));
+    for (int call = 0; call < 6; ++call, ++factor) {
+      const Tensor x = randn({3});
+      CHECK(same(f(x), body(x)));
     }
+    INFO(cause);
     CHECK(f.stats().replays == 0);
-    CHECK(contains(f.stats().why_not_replayed, cause));
+    CHECK(contains(f.stats().why_not_replayed,
+                   cause.starts_with("gradient") || cause.starts_with("needs") ? cause : "it "));
   }
-  CHECK(hook_calls == 12);
 }
 
 TEST_CASE("a compiled forward pass keeps its tape, for gradients of any order") {
@@ -263,34 +291,83 @@ TEST_CASE("a compiled forward pass keeps its tape, for gradients of any order") 
   CHECK(gradcheck([&](const Inputs& in) { return f(in[0]); }, {variable({3, 4})}, {.order = 2}));
   const Tensor x = randn({3, 4}, DType::f64);
   CHECK(near(grad(sum(f(x)), {w})[0], grad(sum(softmax(tanh(x * w) + 1, 1) * x), {w})[0], 1e-12));
-  CHECK(f.stats().kernels == 1);
 }
 
-TEST_CASE("a replay raises the versions of what it writes") {
+TEST_CASE("a replay's writes spoil what was saved before it, or not, as plain ones do") {
   Tensor state = ones({2});
   const auto f = compile([&] { state *= 2; });
-  call_often(2, f);
-  const Tensor y = sum(variable({2}, DType::f32) * state);
+  const Tensor w = variable({2}, DType::f32);
+  call_often(3, f);
+  const Tensor y = sum(w * state);
   f();
-  CHECK(refuses<TapeError>([&] { y.backward(); }, {"written to"}));
+  CHECK(same(grad(y, {w})[0], full({2}, 8)));
+
+  const Tensor stale = sum(w * state);
+  const NoGrad off;
+  call_often(4, f);
+  CHECK(refuses<TapeError>([&] { stale.backward(); }, {"written to"}));
 }
 
 TEST_CASE("an exception half way through leaves what was there as it was") {
-  Tensor state = ones({2});
-  Tensor kept;
-  bool fails = true;
+  const int64_t size = GENERATE(2, 40'000);
+  const bool reads_first = GENERATE(false, true);
+  Tensor state = ones({size}), kept;
+  const Tensor w = variable({size}, DType::f32);
+  optim::Adam adam({w});
+  bool fails = false;
   const auto f = compile([&](const Tensor& x) {
     kept = x * 2;
-    state += rand({2});
+    state += rand({size});
+    state[integers({1, 1})] += 1;
+    sum(w * w).backward();
+    adam.step();
+    if (reads_first) sum(state + w.detach()).item<double>();
     if (fails) throw std::runtime_error("half way");
   });
-  const RandomState before = current_generator().state();
-  CHECK(refuses<std::runtime_error>([&] { f(ones({2})); }, {"half way"}));
-  CHECK((same(state, ones({2})) && same(kept, full({2}, 2.0))));
-  CHECK(current_generator().state() == before);
-  fails = false;
-  f(ones({2}));
-  CHECK(all(state > 1).item<bool>());
+  call_often(GENERATE(0, 1, 5), [&] { f(ones({2})); });
+  const auto everything = [&] {
+    TensorMap all = adam.state_dict();
+    all.insert({{"state", state}, {"w", w.detach()}});
+    if (w.grad().defined()) all["grad"] = w.grad();
+    return clone(all);
+  };
+  const TensorMap before = everything();
+  const RandomState random = current_generator().state();
+  fails = true;
+  CHECK(refuses<std::runtime_error>([&] { f(full({2}, 3)); }, {"half way"}));
+  CHECK(same(kept, full({2}, 6)));
+  CHECK(current_generator().state() == random);
+  for (const auto& [key, values] : everything()) {
+    INFO(key);
+    CHECK(same(values, before.contains(key) ? before.at(key) : zeros_like(values)));
+  }
+  CHECK(everything().contains("grad") == before.contains("grad"));
+}
+
+TEST_CASE("a call that runs out of memory at any point changes nothing") {
+  int failures = 0;
+  for (size_t capacity = 1024; capacity < 16384; capacity += 128) {
+    const UseDevice there(make_plain_device(true, capacity));
+    TensorMap before;
+    try {
+      nn::Sequential net(nn::Linear(4, 4), nn::BatchNorm1d(4));
+      optim::SGD sgd(net.parameters(), {.lr = 0.1});
+      const Tensor x = randn({64, 4});
+      const auto step = compile([&] {
+        sum(sin(net(x))).backward();
+        sgd.step();
+      });
+      for (const auto& [key, values] : net.state_dict()) before[key] = clone(to(values, Device()));
+      if (!refuses<MemoryError>([&] { step(); })) break;
+      ++failures;
+      for (const auto& [key, values] : net.state_dict())
+        REQUIRE(same(to(values, Device()), before.at(key)));
+      REQUIRE(sgd.steps() == 0);
+    } catch (const MemoryError&) {
+      REQUIRE(before.empty());
+    }
+  }
+  CHECK(failures > 10);
 }
 
 TEST_CASE("recompute() still finds a segment that has changed") {
@@ -302,7 +379,6 @@ TEST_CASE("recompute() still finds a segment that has changed") {
     return grad(sum(y), {w})[0];
   });
   call_often(3, [&] { f(zeros({0})); });
-  CHECK(f.stats().replays == 1);
   CHECK(refuses<TapeError>([&] { f(zeros({1})); }, {"another result"}));
 }
 
@@ -340,7 +416,43 @@ TEST_CASE("the profiler shows a replay's kernels") {
   call_often(2, [&] { f(ones({2, 2})); });
   const Profiler profiler;
   f(ones({2, 2}));
-  CHECK(f.stats().replays == 1);
+  CHECK(f.stats().replays == 2);
   CHECK(contains(to_string(profiler), "Fused(exp, add)"));
   CHECK(contains(to_string(profiler), "Matmul"));
+}
+
+TEST_CASE("a compiled function takes little more memory than the plain one") {
+  nn::LSTM lstm(256, 256);
+  nn::Sequential frozen(nn::Linear(700, 700), nn::Tanh(), nn::Linear(700, 700));
+  frozen.freeze();
+  const Tensor table = variable({20'000, 32}, DType::f32), small = variable({200, 200}, DType::f32);
+  const std::function<void()> body = GENERATE_REF(
+      as<std::function<void()>>(),
+      [&] {
+        nn::RecurrentState state;
+        for (int t = 0; t < 30; ++t) state = lstm.step(ones({4, 256}), state).state;
+        sum(state.hidden).backward();
+      },
+      [&] {
+        Tensor total = zeros({});
+        for (int t = 0; t < 50; ++t) total += sum(sin(table[integers({t, 2 * t})]));
+        CHECK(grad(total, {table})[0][0][0].item<float>() != 0);
+      },
+      [&] {
+        Tensor h = ones({2, 200});
+        for (int t = 0; t < 300; ++t) h = tanh(linear(h, small));
+        sum(h).backward();
+      },
+      [&] {
+        sum(frozen(variable({16, 700}, DType::f32))).backward();
+      });
+  const auto peak_of = [&](const auto& f) {
+    call_often(3, f);
+    release_cached_memory();
+    reset_peak_memory();
+    f();
+    return static_cast<double>(memory_use().peak);
+  };
+  const double plain = peak_of(body);
+  CHECK(peak_of(compile(body)) < 1.25 * plain);
 }

@@ -47,10 +47,7 @@ class Kernels final : public VectorKernels {
   void multiply_in_registers(const Product<float>& p) const override { multiply_blocks(p); }
   void multiply_in_registers(const Product<double>& p) const override { multiply_blocks(p); }
   int64_t panel_columns(DType dtype) const override { return count_panel_columns(dtype); }
-  Array pack_panels(const Array& matrix) const override {
-    return KeptForms::find_or_make(matrix, KeptForms::Kind::panels,
-                                   [&] { return make_panels(matrix); });
-  }
+  Array pack_panels(const Array& matrix) const override { return make_panels(matrix); }
 
   void multiply_one_row(const Product<float>& p) const override { one_row(p); }
   void multiply_one_row(const Product<double>& p) const override { one_row(p); }

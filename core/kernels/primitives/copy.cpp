@@ -24,9 +24,8 @@ Array full(const Shape& shape, Scalar value, DType dtype, Device device) {
 }
 
 Array number(Scalar value, DType dtype) {
-  Array result({}, dtype);
-  dispatch_stored(
-      dtype, [&]<class T>() { *result.reached(Access::fill).data<T>() = as_element<T>(value); });
+  Array result = Array::for_host({}, dtype);
+  dispatch_stored(dtype, [&]<class T>() { *result.data<T>() = as_element<T>(value); });
   return result;
 }
 
@@ -83,8 +82,8 @@ Array move_to(const Array& array, Device device) {
 }
 
 Array table(std::span<const int64_t> values, Device device) {
-  const Array copied({values.size()}, DType::i64);
-  std::ranges::copy(values, copied.reached(Access::fill).data<int64_t>());
+  const Array copied = Array::for_host({values.size()}, DType::i64);
+  std::ranges::copy(values, copied.data<int64_t>());
   return move_to(copied, device);
 }
 

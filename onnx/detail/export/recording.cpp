@@ -109,7 +109,8 @@ class CallListener final : public Transcriber {
 
   bool is_listening() const override { return listening_; }
 
-  Ref<Storage> make_storage(Device device, size_t bytes, DType dtype) override {
+  Ref<Storage> make_storage(Device device, size_t bytes, DType dtype,
+                            bool /*is_for_host*/) override {
     Ref<Storage> storage = Storage::make_on(device, bytes, dtype);
     memories_[storage->mark()].is_own = true;
     return storage;
@@ -139,14 +140,13 @@ class CallListener final : public Transcriber {
   }
 
   void reach(const Array& array, Access access) override {
-    if (!listening_ || access == Access::fill || !memory_of(array).from_data) return;
+    if (!listening_ || !memory_of(array).from_data) return;
     refuse(access == Access::expose
                ? "works on a tensor's data(), which ONNX cannot repeat. Write it in ops."
                : "reads a value on the host, which the file would keep for every input");
   }
 
   void reach_all() override {}
-  void note_unrepeatable(std::string_view /*action*/) override {}
 
  private:
   class Inside : detail::Pinned {

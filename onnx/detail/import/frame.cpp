@@ -1,4 +1,4 @@
-#include <spool/autograd/detail/capture.h>
+#include <spool/autograd/detail/listener.h>
 #include <spool/autograd/detail/write.h>
 #include <spool/autograd/guards.h>
 #include <spool/autograd/state.h>
@@ -7,15 +7,6 @@
 #include <spool/ops/shapes/factories.h>
 
 namespace spool::detail::onnx::importing {
-namespace {
-
-template <class T>
-std::vector<T> read_on_host(const Tensor& x) {
-  const Aside unrecorded;
-  return x.to_vector<T>();
-}
-
-}  // namespace
 
 void on_the_host(const std::function<void()>& work) {
   const Aside unrecorded;
@@ -26,15 +17,10 @@ void on_the_host(const std::function<void()>& work) {
 
 Tensor Mode::converted(const Tensor& x) const { return cast(x, dtype_for(x.dtype())); }
 
-// To compile(), a tensor that is filled from numbers is a constant. The tensor itself would be a
-// captured one, and another at each call.
 const Tensor& Frame::live_value(Slot slot, const Mode& mode) {
   const Tensor& x = host[slot];
   if (live[slot].defined() || !x.defined()) return live[slot];
-  const Tensor copy = dispatch(arithmetic_dtype(x.dtype()), [&]<class T>() {
-    return from_vector(read_on_host<T>(x), x.shape());
-  });
-  return live[slot] = cast(copy, mode.dtype_for(x.dtype()));
+  return live[slot] = to(mode.converted(clone(x)), mode.device);
 }
 
 const Tensor& Arguments::as_it_lies(size_t index) const {
@@ -62,8 +48,7 @@ void Arguments::update(size_t index, const Tensor& values) const {
 template <class T>
 std::vector<T> Arguments::elements(size_t index) const {
   if (!has(index)) return {};
-  const Tensor& x = as_it_lies(index);
-  return frame_.host[slot(index)].defined() ? read_on_host<T>(x) : x.to_vector<T>();
+  return as_it_lies(index).template to_vector<T>();
 }
 
 Integers Arguments::integers(size_t index) const {

@@ -1,4 +1,5 @@
 // Running a plan.
+#include <spool/autograd/detail/listener.h>
 #include <spool/onnx/detail/import/plan.h>
 #include <spool/ops/shapes/copies.h>
 
@@ -41,7 +42,9 @@ void Plan::perform(const Task& task, Frame& frame, const Mode& mode) const {
     const Tensor y = mode.converted(results[i]);
     const bool is_input =
         std::ranges::any_of(task.inputs, [&](Slot input) { return frame.live[input].is_same(y); });
-    if (!y.is_leaf() && !is_input) y.set_name(i == 0 ? task.name : values_[slot].name);
+    // Names are for the tools, and would keep a compiled call from its trace.
+    if (!y.is_leaf() && !is_input && !listener())
+      y.set_name(i == 0 ? task.name : values_[slot].name);
     (task.on_host ? frame.host : frame.live)[slot] = y;
   }
 }

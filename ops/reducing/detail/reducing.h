@@ -8,9 +8,9 @@ namespace spool::detail {
 /// An Operator that reduces some axes of its input. A tensor of rank 0 counts as having one axis.
 class Reducing : public Operator {
  public:
-  Reducing(std::string_view op, const Tensor& x, const Axes& axes, bool keepdims)
-      : axes_(op, axes, std::max(x.rank(), 1)),
-        collapsed_(axes_.collapse(x.shape())),
+  Reducing(std::string_view op, const Shape& shape, const Axes& axes, bool keepdims)
+      : axes_(op, axes, std::max(shape.rank(), 1)),
+        collapsed_(axes_.collapse(shape)),
         keepdims_(keepdims) {}
 
   /// `keepdims`, and the reduced axes.

@@ -2,6 +2,7 @@
 
 #include <spool/ops/shapes/subscripts.h>
 
+#include <tuple>
 #include <vector>
 
 namespace spool::detail {
@@ -12,6 +13,8 @@ struct Cut {
   Kind kind;
   int axis;
   int64_t start = 0, stop = 0, step = 1;
+
+  friend auto attributes(const Cut& x) { return std::tie(x.kind, x.axis, x.start, x.stop, x.step); }
 };
 Tensor cut_out(Tensor x, std::span<const Cut> cuts);
 
@@ -31,7 +34,7 @@ class Selection {
     int span() const { return is_mask() ? tensor.rank() : 1; }
   };
 
-  std::span<const Cut> cuts() const { return cuts_; }
+  std::span<const Cut> cuts() const { return {cuts_.data(), cuts_.size()}; }
   const std::vector<int>& reversed() const { return reversed_; }
   const std::vector<Picker>& pickers() const { return pickers_; }
 
@@ -57,7 +60,7 @@ class Selection {
   int source_axis_ = 0;  ///< the next one of the shape
   int axis_ = 0;         ///< the same in the window
   int place_ = 0;
-  std::vector<Cut> cuts_;
+  SmallVector<Cut, 4> cuts_;
   std::vector<int> reversed_;
   std::vector<Picker> pickers_;
 };

@@ -1,4 +1,3 @@
-#include <spool/autograd/detail/capture.h>
 #include <spool/autograd/detail/edits.h>
 #include <spool/autograd/detail/reuse.h>
 #include <spool/autograd/detail/window.h>
@@ -84,10 +83,8 @@ class Write final : public BroadcastOperator {
   bool is_indexed_ = false;
 };
 
-void record_write(const Tensor& target, const Tensor& values, const WriteOptions& options) {
-  const Tensor base(Ref<TensorImpl>::share(base_of(target.impl())));
-  if (Capture* own = capture(); own && !own->has_made(base.array()))
-    own->note_obstacle("writes to a tensor from before the call, on the tape");
+void record_write(const Tensor& base, const Tensor& target, const Tensor& values,
+                  const WriteOptions& options) {
   Inputs in = {base, to(cast(values, target.dtype()), target.device())};
   if (options.indices.defined()) in.push_back(options.indices);
   Edge edge = edge_to(record<Write>(in, base, target, options));
@@ -119,11 +116,27 @@ void write(std::string_view op, const Tensor& target, const Tensor& values,
     transcribe("Assign", {target, all}, {}, [&] { return write(op, target, all), target; });
     return;
   }
-  show_to_capture(target.impl());
-  if (records) return record_write(target, values, options);
-  show_to_capture(values.impl());
-  if (options.indices.defined()) show_to_capture(options.indices.impl());
-  change(target.array(), values.array(), options, is_grad_enabled());
+  if (!is_grad_enabled()) return change(target.array(), values.array(), options, false);
+
+  // What it keeps of the old values follows from the tape, so compile() has to hear it as a whole.
+  const auto work = [](const Inputs& in, bool is_recorded, std::optional<Formula> formula, int axis,
+                       int64_t /*offset*/, size_t /*bytes*/) {
+    is_recorded ? record_write(in[3], in[0], in[1], {formula, in[2], axis})
+                : change(in[0].array(), in[1].array(), {formula, in[2], axis}, true);
+    return Inputs();
+  };
+  const Storage& storage = target.array().storage();
+  const Inputs in = {target, values, options.indices,
+                     records ? Tensor(Ref<TensorImpl>::share(base_of(target.impl()))) : Tensor()};
+  if (listening() &&
+      (records ? !storage.is_late() : storage.is_exposed() && !storage.may_change_unseen()))
+    leave_trace("writes on the tape to a tensor from before the call");
+  if (storage.may_change_unseen()) {
+    work(in, records, options.formula, options.axis, 0, 0);
+  } else {
+    as_one_call(in, work, records, options.formula, options.axis, target.array().offset(),
+                storage.bytes());
+  }
 }
 
 void require_no_leaf(std::string_view op, const Tensor& target) {

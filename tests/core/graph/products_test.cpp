@@ -1,4 +1,4 @@
-// Products that take in the maps after them, and keep their packed weights.
+// Products that take in the maps after them.
 #include "support/testing.h"
 
 namespace {
@@ -7,13 +7,16 @@ namespace {
 void check_finished(FunctionRef<Tensor(const Tensor&)> f, const Shape& shape,
                     const std::string& kernel) {
   const NoGrad no_grad;
-  const auto compiled = compile(f);
+  const auto compiled = compile([&](const Tensor& x) {
+    ones({100'000});  // nothing is fused across the first large step, so that is a dead one
+    return f(x);
+  });
   for (int call = 0; call < 5; ++call) {
     const Tensor x = randn(shape);
     INFO(compiled.summary());
     CHECK(same(compiled(x), f(x)));
   }
-  CHECK(compiled.stats().replays == 3);
+  CHECK(compiled.stats().replays == 4);
   CHECK(contains(compiled.summary(), "= " + kernel + " of"));
 }
 
@@ -63,7 +66,7 @@ TEST_CASE("a product whose factor is overwritten before its map keeps the old fa
   }
 }
 
-TEST_CASE("packed weights are kept once for all shapes, until the weights change in any way") {
+TEST_CASE("a program keeps no copy of its weights, and sees any change to them") {
   const NoGrad no_grad;
   nn::Sequential net(nn::Conv2d(16, 16, 3), nn::Conv2d(16, 16, 2), nn::Flatten(),
                      nn::Linear(16 * 81, 256));
@@ -77,8 +80,7 @@ TEST_CASE("packed weights are kept once for all shapes, until the weights change
       CHECK(agrees());
       compiled(slice(x, 0, 0, 3));
     }
-    CHECK(live_bytes() - before > weights);
-    CHECK(live_bytes() - before < 2 * weights);
+    CHECK(live_bytes() - before < weights / 8);
 
     for (Tensor parameter : net.parameters()) {
       parameter *= -2;

@@ -36,8 +36,11 @@ TEST_CASE("attention aligns its queries with the last keys, shares heads, and ta
           attention_by_hand(q, k, v, bias), {q, k, v, bias});
     }
   });
-  CHECK(refuses<ShapeError>([] { attention(zeros({6, 1, 2}), zeros({4, 1, 2}), zeros({4, 1, 2})); },
-                            {"[4, 1, 2]"}));
+  CHECK(refuses<ShapeError>(
+      [] {
+        attention(zeros({6, 1, 2}), zeros({4, 1, 2}), zeros({4, 1, 2}));
+      },
+      {"[4, 1, 2]"}));
 }
 
 TEST_CASE("ragged attention does so within each sequence", "[device]") {
@@ -106,7 +109,7 @@ TEST_CASE("sampling keeps the likeliest classes, in their proportions") {
   CHECK(refuses<ValueError>([&] { sample_logits(logits, {.top_p = 0}); }, {"top_p"}));
 }
 
-TEST_CASE("a cache holds all that it counts, after a compiled call has failed") {
+TEST_CASE("a compiled call that fails leaves a cache as it was") {
   nn::KeyValueCache cache(3);
   const Tensor x = ones({1, 1, 1, 2});
   const auto step = compile([&](const Tensor& own, const Tensor& id) {
@@ -115,7 +118,7 @@ TEST_CASE("a cache holds all that it counts, after a compiled call has failed") 
   });
   step(x, integers({0}));
   CHECK(refuses<IndexError>([&] { step(4 * x, integers({7})); }));
-  CHECK(near(cache.attend(0 * x, x, x), 2 * x));
+  CHECK(near(cache.attend(0 * x, 3 * x, 3 * x), 2 * x));
 }
 
 TEST_CASE("DebugMode has nothing to say of the broadcasts inside an op") {

@@ -243,7 +243,7 @@ TEST_CASE("subscripts by ids are replayed and batched") {
     const Tensor ids = randint(-4, 4, {5});
     CHECK(same(compiled(x, ids), pick(x, ids)));
   }
-  CHECK(compiled.stats().replays == 2);
+  CHECK(compiled.stats().replays == 3);
   CHECK(refuses<IndexError>([&] { compiled(randn({4, 3}), full({5}, 4, DType::i64)); }));
 
   const Tensor xs = randn({2, 4, 3});

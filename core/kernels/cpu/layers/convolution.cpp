@@ -2,7 +2,6 @@
 // unless it suits Winograd's method.
 #include <spool/core/kernels/cpu/product/finisher.h>
 #include <spool/core/kernels/cpu/run.h>
-#include <spool/core/kernels/kept_forms.h>
 #include <spool/core/parallel.h>
 
 #include <algorithm>
@@ -163,13 +162,10 @@ bool is_finite(const Array& result) {
 // It would also let rounding errors through a tap that is masked out. That has a zero for each of
 // its channels, on one side at least.
 bool may_be_masked(const Array& w) {
-  const Array answer = KeptForms::find_or_make(w, KeptForms::Kind::is_masked, [&] {
-    const Array dense = w.is_dense() ? w : clone(w);
-    const int64_t zeros = dispatch_floating(
-        w.dtype(), [&]<class T>() { return std::ranges::count(dense.elements<T>(), T{0}); });
-    return number(zeros >= std::min(w.size(0), w.size(1)), DType::boolean);
-  });
-  return *answer.data<bool>();
+  const Array dense = w.is_dense() ? w : clone(w);
+  const int64_t zeros = dispatch_floating(
+      w.dtype(), [&]<class T>() { return std::ranges::count(dense.elements<T>(), T{0}); });
+  return zeros >= std::min(w.size(0), w.size(1));
 }
 
 // Calls `redo` on the samples that are not finite, one by one, so that the others keep their bits.

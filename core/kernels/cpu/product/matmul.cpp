@@ -3,7 +3,6 @@
 #include <spool/core/kernels/cpu/product/finisher.h>
 #include <spool/core/kernels/cpu/product/product.h>
 #include <spool/core/kernels/cpu/run.h>
-#include <spool/core/kernels/kept_forms.h>
 #include <spool/core/parallel.h>
 #include <spool/core/system/processor.h>
 
@@ -105,13 +104,9 @@ void multiply_stacks(const Array& out, const Array& a, const Array& b, const T* 
   const bool blas = suits_blas(product(0));
   const bool one_row = is_one_row(product(0));
   const bool thin = one_row || is_one_column(product(0));
-  std::optional<Array> panels;
-  if (!blas && !thin && b.rank() == 2 && KeptForms::are_kept_for(b))
-    panels = vectors().pack_panels(b);
   const auto multiply = [&](int64_t index, int64_t row, int64_t column, ProductCut size) {
     Product<T> whole = product(index);
     whole.finisher = finisher;
-    if (panels) whole.b = Matrix<T>::of(*panels), whole.panel_stride = panels->stride(0);
     const Product<T> block = whole.part(row, size.rows, column, size.columns);
     if (!blas && !thin) return vectors().multiply_in_registers(block);
     blas      ? multiply_by_blas(block)
@@ -124,8 +119,7 @@ void multiply_stacks(const Array& out, const Array& a, const Array& b, const T* 
   const int64_t wanted =
       blas ? std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(m * n >> 19, 8)))
            : num_threads();
-  ProductCut cut = cut_product(product(0), divide_up(wanted, count));
-  if (panels) cut.columns = divide_up(cut.columns, panels->size(2)) * panels->size(2);
+  const ProductCut cut = cut_product(product(0), divide_up(wanted, count));
   const int64_t down = divide_up(m, cut.rows);
   const int64_t across = divide_up(n, cut.columns);
   const int64_t grain = down * across > 1 ? 1 : divide_up(least_product / k + 1, m * n);

@@ -3,7 +3,6 @@
 #include <spool/core/kernels/cpu/product/finisher.h>
 #include <spool/core/kernels/cpu/product/register_block-inl.h>
 #include <spool/core/kernels/cpu/vectors.h>
-#include <spool/core/kernels/kept_forms.h>
 #include <spool/core/parallel.h>
 
 #include <algorithm>
@@ -28,7 +27,7 @@ struct PatchTask {
   const Array& factors;  // [group, k, n], or the panels of a single group
   const Array* bias;
   const Finisher* finisher;
-  bool depthwise, is_packed;
+  bool depthwise;
   int64_t part, group;
   Run rows, columns, depth;
 };
@@ -68,8 +67,8 @@ void multiply_depthwise(PanelProduct<T, const int64_t*> product, Matrix<T> facto
 
 template <class T>
 void multiply_patch_block(const PatchTask& task) {
-  const auto& [out, patches, factors, bias, finisher, depthwise, is_packed, part, group, rows,
-               columns, depth] = task;
+  const auto& [out, patches, factors, bias, finisher, depthwise, part, group, rows, columns,
+               depth] = task;
   std::array<int64_t, block_rows> out_rows;
   std::array<int64_t, block_rows> patch_rows;
   std::array<int64_t, block_depth> patch_columns;
@@ -94,14 +93,11 @@ void multiply_patch_block(const PatchTask& task) {
         .b_stride = 0,
         .bias = bias && run.first == 0 ? bias->data<T>() + group * bias->stride(0) + n : nullptr,
         .adds = done > 0};
-    const Matrix<T> right = is_packed ? Matrix<T>::of(factors, n / panel_width<T>).from(run.first)
-                                      : Matrix<T>::of(factors, group).from(run.first, n);
+    const Matrix<T> right = Matrix<T>::of(factors, group).from(run.first, n);
     if (depthwise) {
       multiply_depthwise(product, right, scratch);
     } else {
-      const Panels<T> b = is_packed
-                              ? Panels<T>{right.data, right.row_stride, factors.stride(0)}
-                              : as_panels(right, run.count, columns.count, rows.count, scratch);
+      const Panels<T> b = as_panels(right, run.count, columns.count, rows.count, scratch);
       product.b = b.data;
       product.b_stride = b.row_stride;
       multiply_panels(product, b.panel_stride);
@@ -127,11 +123,7 @@ void run_patch_product(const Array& out, const Array& patches, const Array& fact
     if (finisher) finisher->finish_all();
     return;
   }
-  const bool is_packed = groups == 1 && !depthwise && KeptForms::are_kept_for(factors);
-  const auto in_panels = [&] { return vectors().pack_panels(reshape(factors, {depth, columns})); };
-  Array matrices = is_packed
-                       ? KeptForms::find_or_make(factors, KeptForms::Kind::patch_panels, in_panels)
-                       : reshape(factors, {groups, depth, columns});
+  Array matrices = reshape(factors, {groups, depth, columns});
   if (columns > 1 && matrices.stride(2) != 1) matrices = pack(matrices);
 
   // A small result with a long sum, as a weight's gradient is, has too few blocks to share out.
@@ -159,7 +151,6 @@ void run_patch_product(const Array& out, const Array& patches, const Array& fact
                            bias,
                            parts == 1 ? finisher : nullptr,
                            depthwise,
-                           is_packed,
                            part,
                            index / across % groups,
                            cut(index / across / groups % down, block_rows, rows),

@@ -5,7 +5,6 @@
 #include <spool/core/kernels/cpu/product/finisher.h>
 #include <spool/core/kernels/cpu/product/product.h>
 #include <spool/core/kernels/cpu/product/register_block-inl.h>
-#include <spool/core/kernels/kept_forms.h>
 #include <spool/core/parallel.h>
 
 #include <algorithm>

@@ -8,7 +8,6 @@
 
 #include <spool/core/kernels/cpu/loop/simd-inl.h>
 #include <spool/core/kernels/cpu/vectors.h>
-#include <spool/core/kernels/kept_forms.h>
 #include <spool/core/parallel.h>
 
 #include <algorithm>
@@ -159,10 +158,8 @@ void convolve_squares(const Array& y, const Array& x, const Array& w, const Arra
                       Padding padding) {
   const int64_t in = x.size(3);
   const int64_t out = y.size(3);
-  const Array weights = KeptForms::find_or_make(w, KeptForms::Kind::winograd_panels, [&] {
-    const Array planes = matmul(weight_transform<T>(), reshape(w, {9, in * out}));
-    return vectors().pack_panels(reshape(planes, {plane_count * in, out}));
-  });
+  const Array weights = vectors().pack_panels(
+      reshape(matmul(weight_transform<T>(), reshape(w, {9, in * out})), {plane_count * in, out}));
   const Squares squares(y);
   const int64_t blocks = divide_up(squares.count, block_squares);
   share_out(blocks, block_squares * in * out, [&](int64_t begin, int64_t end) {

@@ -10,6 +10,7 @@ namespace spool::detail::kernels {
 
 /// Some rows of queries, and the rows of keys and values that they attend to.
 struct AttentionSpan {
+  using OnlyWords = void;
   int64_t first_query, queries;
   int64_t first_key, keys;
 };

@@ -7,10 +7,12 @@ namespace spool::detail::kernels {
 /// Along one axis, tap k of output i reads the input at i * stride + k * dilation - padding.
 /// Whatever lies outside the input is zero.
 struct ConvAxis {
+  using OnlyWords = void;
   int64_t input = 1, output = 1, kernel = 1, stride = 1, padding = 0, dilation = 1;
 };
 
 struct ConvGeometry {
+  using OnlyWords = void;
   ConvAxis rows, columns;
   int64_t groups = 1;
 };

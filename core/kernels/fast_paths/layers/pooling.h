@@ -3,6 +3,7 @@
 #include <spool/core/kernels/operands.h>
 
 #include <algorithm>
+#include <tuple>
 
 namespace spool::detail::kernels {
 
@@ -15,6 +16,7 @@ struct PoolSpan {
 /// `count` windows along an axis of `size`. Without a kernel they adapt: each takes an even share
 /// of the axis, rounded outwards.
 struct PoolAxis {
+  using OnlyWords = void;
   int64_t size = 1, count = 1, kernel = 0, stride = 0, padding = 0;
 
   /// Whether each window starts where the one before it ends.
@@ -36,6 +38,8 @@ struct PoolAxis {
 struct PoolGeometry {
   PoolAxis rows, columns;
   bool planar;  ///< whether the results lie row-major, or else channels-last
+
+  friend auto attributes(const PoolGeometry& x) { return std::tie(x.rows, x.columns, x.planar); }
 };
 
 // The instructions take dense arrays of [images, height, width, channels], in which each channel of

@@ -1,0 +1,20 @@
+#include <spool/autograd/detail/listener.h>
+
+namespace spool::detail {
+
+constinit thread_local Listener* threads_listener = nullptr;
+
+Work work_of(Ref<Node> blank) {
+  return [blank = std::move(blank)](const Inputs& in) { return run(blank->copy(), in); };
+}
+
+[[gnu::noinline]] void leave_trace(std::string_view action) {
+  if (Listener* own = listener()) own->leave_trace(action);
+}
+
+[[gnu::noinline]] void need_real_edge(const TensorImpl& impl) {
+  leave_trace("looks at the tape, as a tool or an Operator of your own does");
+  if (impl.has_stub) impl.array.storage().require_memory();  // it is another thread's
+}
+
+}  // namespace spool::detail

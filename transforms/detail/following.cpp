@@ -1,0 +1,251 @@
+// A run that follows its trace, and how it leaves it.
+#include <spool/autograd/detail/write.h>
+#include <spool/core/graph/attributes.h>
+#include <spool/transforms/detail/tracer.h>
+
+namespace spool::detail {
+namespace {
+
+// A first entry whose runs keep leaving the tree later on is followed only now and then.
+constexpr uint32_t most_misses = 8;
+
+// Stands for a node that was never made, and that a backward pass has gone through.
+class Stub final : public Operator {
+ public:
+  explicit Stub(std::string_view op) : op_(op) {}
+
+  std::string_view name() const override { return op_; }
+  Tensor forward(Inputs in) override { return in[0]; }
+  Gradients backward(const Tensor& grad) override { return {grad}; }
+
+ private:
+  std::string op_;
+};
+
+Ref<Node> make_stub(std::string_view op) {
+  Ref<Node> node(new NodeOf<Stub>(op));
+  node->saves = true;
+  node->free_saved();
+  return node;
+}
+
+}  // namespace
+
+// Returns the next entry, if key_ is its key. If not, the run has stopped following.
+Entry* Tracer::step() {
+  Entry* next = trace_.find(*at_, key_);
+  if (!next) {
+    const bool learns = trace_.should_learn(*at_, key_);
+    if (learns || at_ != &trace_.root()) action_.clear();
+    stop_following(learns);
+    return nullptr;
+  }
+  if (!first_ && next->misses > most_misses && next->misses % (2 * most_misses) != 0) {
+    ++next->misses;
+    stop_following(false);
+    return nullptr;
+  }
+  if (!first_) first_ = next;
+  return at_ = next;
+}
+
+Tensor Tracer::placeholder(Entry::Result& result, const Inputs& inputs) {
+  const Array& form = result.place->array;
+  const bool is_new = result.birth != no_id;
+  Tensor tensor = std::move(result.spare);
+  if (!tensor.defined()) {
+    tensor = Tensor(is_new ? form.on(*Storage::make_late(form.device(), result.bytes, form.dtype()))
+                           : on_storage(*result.place),
+                    result.lod);
+    if (is_new) tensor.array().storage().set_version(result.version);
+    if (result.is_view) make_view_of(inputs[0], tensor);
+    if (!result.op.empty()) {
+      if (!stub_) stub_ = make_stub("");
+      tensor.impl().edge.node = stub_;
+      tensor.impl().requires_grad = tensor.impl().has_stub = true;
+    }
+  }
+  TensorImpl& impl = tensor.impl();
+  has_stubs |= impl.has_stub;
+  if (is_new) {
+    impl.array.storage().era = storage_era;
+    storages_.push_back({&impl.array.storage(), {}, 0, 0, form.device(), form.dtype(), true});
+  }
+  impl.traced_as = static_cast<uint32_t>(values_.size());
+  values_.push_back({tensor, &impl, is_new ? &result : nullptr, result.op});
+  return tensor;
+}
+
+TensorList Tracer::hand_out(Entry& entry, const Inputs& inputs) {
+  for (const uint32_t id : entry.written) {
+    const Storage& storage = *storages_[id].storage;
+    if (storage.early_savers == 0 && !storage.journal) continue;
+    at_ = entry.parent;
+    leave_trace("writes to a tensor that an op from before the call has saved");
+    const Inside inside(depth);
+    return entry.work(inputs);
+  }
+  for (const uint32_t id : entry.written) {
+    storages_[id].storage->begin_write();
+    storages_[id].is_written = true;
+  }
+  if (entry.moved != no_id) {
+    if (!stub_) stub_ = make_stub("");
+    TensorImpl& base = values_[entry.moved].tensor.impl();
+    base.edge = {stub_, {}, 0};
+    base.requires_grad = base.has_stub = has_stubs = true;
+    ++base.writes;
+  }
+  if (entry.blocks > 0) entry.random = current_generator().advance(entry.blocks);
+
+  TensorList results;
+  for (Entry::Result& result : entry.results) {
+    results.emplace_back(result.place           ? placeholder(result, inputs)
+                         : result.leaf != no_id ? Tensor(leaves_[result.leaf])
+                                                : Tensor());
+  }
+  return results;
+}
+
+// The tensors that f has kept are ordinary ones from now on, with a tape that is used up.
+void Tracer::retire_stubs() {
+  for (const Value& value : values_) {
+    if (!value.tensor.defined() || !value.tensor.impl().has_stub) continue;
+    TensorImpl& impl = value.tensor.impl();
+    impl.has_stub = false;
+    impl.edge = {make_stub(value.op.empty() ? "Write" : value.op), {}, 0};
+    Node& node = *impl.edge.node;
+    node.outputs.emplace_back(value.tensor);
+    for (const Ref<TensorImpl>& leaf : leaves_) node.edges.push_back({{}, leaf});
+    node.stamp();
+  }
+}
+
+void Tracer::follow_to_end(const Entry::End& end, bool is_last) {
+  first_->misses = 0;
+  retire_stubs();
+  for (const auto& [instruction, source, offset] : end.live) {
+    if (source->launch) {
+      *instruction = source->launch->step.instruction;
+    } else {
+      graph::set_random_state(*instruction, {source->random.seed, source->random.counter + offset});
+    }
+  }
+  for (size_t id = 0; id < storages_.size(); ++id) {
+    Held& held = storages_[id];
+    if (!held.storage || (held.is_made && held.storage->has_one_owner())) continue;
+    const uint32_t slot = end.slots[id];
+    if (slot == no_id) {
+      graph::give_memory(*held.storage, held.dtype, held.device);
+    } else {
+      end.recording->homes[slot] = {std::move(held.owner), held.shift};
+    }
+  }
+  run_recording(end.recording, is_last);
+}
+
+// The entries run on twins of f's tensors, since those may have changed since. The twins' results
+// lie on the placeholders' storages, and their edges take the stubs' place.
+void Tracer::stop_following(bool learns) {
+  is_following_ = has_followed_ = false;
+  has_learnt_ &= learns;
+  if (first_) first_->misses = learns ? 0 : first_->misses + 1;
+  if (learns) {
+    recorder_.emplace();
+    for (const Held& held : storages_) {
+      if (!held.is_made) recorder_->add_given(*held.storage, held.shift, held.device, held.dtype);
+    }
+  }
+  SmallVector<Entry*, 32> path;
+  for (Entry* entry = at_; entry->parent; entry = entry->parent) path.push_back(entry);
+  SmallVector<uint64_t, 32> versions;
+  for (Held& held : storages_) {
+    versions.push_back(held.storage ? held.storage->version() : 0);
+    if (held.storage) held.storage->set_version(held.version);
+  }
+
+  const auto finish = [&, outer_aside = std::exchange(aside, 0)] {
+    aside = outer_aside;
+    for (size_t id = 0; id < versions.size(); ++id) {
+      if (Storage* storage = storages_[id].storage) storage->set_version(versions[id]);
+    }
+    repeated_ = nullptr;
+    has_stubs = false;
+    puts_off_ = recorder_.has_value();
+  };
+  Inputs twins(values_.size());
+  try {
+    const Interception self(this);
+    const OwnWritesOnly as_they_were(false);
+    const Inside inside(depth);
+    uint32_t next_value = 0;
+    is_learning_ = learns;
+    for (size_t i = path.size(); i-- > 0;) do_again(*path[i], twins, next_value);
+  } catch (...) {
+    finish();
+    retire_stubs();
+    const Interception none(nullptr);
+    for (const Held& held : storages_) {
+      if (held.storage) graph::give_memory(*held.storage, held.dtype, held.device, true);
+    }
+    clear_run();
+    throw;
+  }
+  finish();
+  for (size_t id = 0; id < values_.size(); ++id) {
+    if (!values_[id].tensor.defined() || !values_[id].tensor.impl().has_stub) continue;
+    TensorImpl& impl = values_[id].tensor.impl();
+    impl.edge = twins[id].on_tape().edge;
+    impl.has_stub = false;
+    if (impl.base) impl.writes_seen = impl.base->writes;
+  }
+  // They are ordinary tensors now, and not for use as placeholders again.
+  for (Value& value : values_) {
+    if (!value.origin) continue;
+    Held& held = storages_[std::exchange(value.origin, nullptr)->place->storage];
+    held.owner = Ref<Storage>::share(*held.storage);
+  }
+}
+
+void Tracer::do_again(Entry& entry, Inputs& twins, uint32_t& next_value) {
+  repeated_ = &entry;
+  repeated_births_ = 0;
+  if (entry.kind == Entry::Kind::storage) {
+    const Held& held = storages_[entry.written[0]];
+    return take_in(*held.storage, held.device, held.dtype);
+  }
+  if (const Entry::Launch* own = entry.launch.get()) {
+    SmallVector<Array, 8> arrays;
+    for (const Entry::Placed& place : own->operands) arrays.push_back(on_storage(place));
+    SmallVector<const Array*, 8> pointers;
+    for (const Array& array : arrays) pointers.push_back(&array);
+    const Operands all(pointers.data(), pointers.size());
+    for (size_t i = own->inputs; i < arrays.size(); ++i)
+      arrays[i].storage().set_version(own->versions[i - own->inputs]);
+    if (is_learning_ && own->is_live) launches_[recorder_->steps()] = &entry;
+    return pass_on(own->step.instruction, all.first(own->inputs), all.subspan(own->inputs));
+  }
+
+  for (const auto& [place, lod, leaf] : entry.newcomers) {
+    twins[next_value++] =
+        attach(on_storage(place), lod, leaf == no_id ? Edge() : Edge{{}, leaves_[leaf]});
+  }
+  Inputs inputs;
+  for (const uint32_t id : entry.inputs) inputs.push_back(id == no_id ? Tensor() : twins[id]);
+  const StateScope mode(entry.mode);
+  Generator generator(entry.random);
+  const UseGenerator same_numbers(generator);
+  TensorList results = entry.work(inputs);
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (!entry.results[i].place) continue;
+    // Its placeholder may have been let go.
+    Held& held = storages_[entry.results[i].place->storage];
+    if (!held.storage) {
+      held.owner = Ref<Storage>::share(results[i].array().storage());
+      held.storage = held.owner.get();
+    }
+    twins[next_value++] = std::move(results[i]);
+  }
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,351 @@
+// The runs of a compiled call, and where its launches go.
+#include <spool/autograd/observer.h>
+#include <spool/core/graph/attributes.h>
+#include <spool/core/kernels/launch.h>
+#include <spool/core/kernels/widening.h>
+#include <spool/transforms/detail/tracer.h>
+
+namespace spool::detail {
+namespace {
+
+// From so many elements on, putting a launch off costs little beside its work.
+constexpr int64_t large_elements = 32768;
+constexpr size_t most_recordings_shown = 16;
+
+bool is_large(const Array* x) { return x->numel() >= large_elements || !x->device().is_cpu(); }
+
+void show_to_tools(std::string_view name, FunctionRef<void()> run) {
+  const Activity activity(name, Phase::forward);
+  run();
+}
+
+// The owner of borrowed memory may refill or free it before the program runs. So a small array is
+// copied now, and a large one ends the run.
+bool needs_copy(const Array& x) {
+  return x.storage().may_change_unseen() && x.numel() < large_elements;
+}
+
+Array copied_now(const Array& x) {
+  const Interception none(nullptr);
+  Array copy = kernels::clone_with_gaps(x);
+  copy.storage().note(Storage::filled);
+  return copy;
+}
+
+bool cannot_wait(kernels::Operands inputs, kernels::Operands outputs) {
+  return std::ranges::any_of(inputs, [](auto* x) { return x->storage().may_change_unseen(); }) ||
+         std::ranges::any_of(outputs, [](auto* x) { return x->storage().is_exposed(); });
+}
+
+}  // namespace
+
+bool Tracer::call(FunctionRef<void()> f) {
+  const Interception intercepting(this);
+  struct Scope : detail::Pinned {
+    Listener* listener = threads_listener;
+    uint32_t era = std::exchange(storage_era, new_storage_era());
+    ~Scope() { threads_listener = listener, storage_era = era; }
+  } const scope;
+  threads_listener = this;
+  backup_.begin(storage_era);
+  recordings_.clear();
+  recordings_.reserve(most_recordings_shown);
+  has_followed_ = has_learnt_ = true;
+  Generator& generator = current_generator();
+  const RandomState random = generator.state();
+  try {
+    begin_run();
+    f();
+    end_run(true);
+  } catch (...) {
+    roll_back();
+    generator.set_state(random);
+    throw;
+  }
+  backup_.clear();
+  old_numbers_.clear();
+  old_grads_.clear();
+  trace_.after_call(has_followed_);
+  return has_followed_;
+}
+
+// What f has made and kept needs its values, so the rest runs first.
+void Tracer::roll_back() noexcept {
+  const auto try_to = [](FunctionRef<void()> work) {
+    try {
+      work();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): another is on its way
+    }
+  };
+  try_to([&] { leave_trace("throws"), end_run(false); });
+  clear_run();
+  const Interception none(nullptr);
+  try_to([&] { backup_.restore(); });
+  backup_.clear();
+  for (; !old_numbers_.empty(); old_numbers_.pop_back()) {
+    const auto& [number, value, owner] = old_numbers_.back();
+    if (!owner.expired()) *number = value;
+  }
+  for (; !old_grads_.empty(); old_grads_.pop_back()) {
+    auto& [notes, grad, rows] = old_grads_.back();
+    notes->replace_grad(grad);
+    for (const GradRows& some : rows) notes->listed_rows += some.ids.numel();
+    notes->grad_rows = std::move(rows);
+  }
+}
+
+void Tracer::restore_on_failure(int64_t& number, std::weak_ptr<const void> owner) {
+  old_numbers_.push_back({&number, number, std::move(owner)});
+}
+
+void Tracer::restore_on_failure(Notes& notes) {
+  const std::scoped_lock lock(notes.grad_mutex);
+  old_grads_.push_back({Ref<Notes>::share(notes), notes.grad, notes.grad_rows});
+}
+
+std::string Tracer::obstacle() const {
+  if (has_learnt_) return "";
+  if (action_.empty()) return "its shapes, LoDs, settings or branches are new at each call";
+  return "it " + action_ + at_site(find_call_site(action_stack_));
+}
+
+void Tracer::begin_run() {
+  is_following_ = puts_off_ = for_reuse_ && depth == 0;
+  has_followed_ &= is_following_;
+  at_ = &trace_.root();
+}
+
+void Tracer::clear_run() {
+  is_following_ = is_learning_ = puts_off_ = has_stubs = has_launched_ = false;
+  first_ = nullptr;
+  values_.clear();
+  leaves_.clear();
+  storages_.clear();
+  storage_ids_.clear();
+  value_ids_.clear();
+  leaf_ids_.clear();
+  listed_storages_ = 0;
+  recorder_.reset();
+  learnt_.clear();
+  if (!launches_.empty()) launches_.clear();
+}
+
+void Tracer::end_run(bool is_last) {
+  if (is_following_ && at_ == &trace_.root()) return clear_run(), begin_run();
+  if (is_learning_ && depth > 0) leave_trace("needs values on the host inside an op");
+  if (is_tracing()) describe_end();
+  if (const Entry* entry = is_following_ ? step() : nullptr) {
+    follow_to_end(*entry->end, is_last);
+  } else if (recorder_) {
+    std::unique_ptr<Entry::End> end = is_learning_ ? prepare_end() : nullptr;
+    values_.clear();
+    leaves_.clear();
+    storages_.clear();
+    auto recording = std::make_shared<graph::Recording>(recorder_->finish(end != nullptr));
+    if (end) end->recording = recording, learn_end(std::move(end));
+    run_recording(std::move(recording), is_last);
+  }
+  clear_run();
+  if (!is_last) begin_run();
+}
+
+void Tracer::run_recording(std::shared_ptr<graph::Recording> recording, bool is_last) {
+  clear_run();
+  if (recordings_.size() < most_recordings_shown) recordings_.push_back(recording);
+  recording->run(backup_, is_last, tape_state().observers ? show_to_tools : nullptr);
+}
+
+void Tracer::leave_trace(std::string_view action) {
+  if (!is_tracing()) return;
+  has_learnt_ = false;
+  if (is_learning_ || action_ != action) action_ = action, action_stack_ = call_stack();
+  is_learning_ = false;
+  if (is_following_) stop_following(false);
+}
+
+TensorList Tracer::hear(const Heard& heard, const Inputs& inputs) {
+  // Most calls are like the one that came next last time, on tensors that have been met.
+  if (Entry* next = is_following_ ? at_->likely : nullptr;
+      next && next->plain_kind == heard.kind && next->inputs.size() == inputs.size() &&
+      next->mode.recording == tape_state().recording &&
+      next->mode.in_operator == tape_state().in_operator && tape_state().observers == 0) {
+    const auto is_value = [&](uint32_t id, const Tensor& x) {
+      return x.defined() && values_[id].impl == &x.impl();
+    };
+    if (std::ranges::equal(next->inputs, inputs, is_value)) return hand_out(*(at_ = next), inputs);
+  }
+
+  const auto is_unsteady = [](const Tensor& x) {
+    return x.defined() && x.array().storage().may_change_unseen();
+  };
+  if (!heard.reads_elements || std::ranges::none_of(inputs, is_unsteady))
+    return hear_steady(heard, inputs);
+  Inputs steady = inputs;
+  for (Tensor& x : steady) {
+    if (x.defined() && needs_copy(x.array()))
+      x = attach(copied_now(x.array()), x.lod(), edge_to(x));
+  }
+  const bool ends_run = ends_after_call_ = std::ranges::any_of(steady, is_unsteady);
+  TensorList results = hear_steady(heard, steady);
+  ends_after_call_ = false;
+  if (ends_run) end_run(false);
+  return results;
+}
+
+TensorList Tracer::hear_steady(const Heard& heard, const Inputs& inputs) {
+  SmallVector<uint32_t, 4> ids;
+  const size_t first_newcomer = values_.size();
+  if (is_tracing() && values_are_watched()) leave_trace("is watched by a tool");
+  if (is_tracing()) describe_call(heard, inputs, ids);
+  if (Entry* entry = is_following_ ? step() : nullptr) return hand_out(*entry, inputs);
+  if (is_learning_) return learn_call(heard, inputs, std::move(ids), first_newcomer);
+  const Inside inside(depth);
+  return heard.run(inputs);
+}
+
+Ref<Storage> Tracer::make_storage(Device device, size_t bytes, DType dtype, bool is_for_host) {
+  if (is_for_host) {
+    Ref<Storage> storage = Storage::make(bytes);
+    storage->note(Storage::filled);
+    if (recorder_ && depth + in_recorder_ > 0 && aside == 0)
+      recorder_->add_constant(*storage, dtype);
+    return storage;
+  }
+  if (aside > 0) return Storage::make_on(device, bytes, dtype);
+  if (in_recorder_ > 0) {
+    Ref<Storage> storage = Storage::make_late(device, bytes, dtype);
+    recorder_->add_made(*storage, device, dtype);
+    return storage;
+  }
+  const bool is_small = device.is_cpu() && bytes < size_t{large_elements} * size_of(dtype);
+  if (is_small && !puts_off_) return Storage::make(bytes);
+
+  const bool is_entry = is_tracing() && depth == 0;
+  if (is_entry) {
+    key_ = {static_cast<int64_t>(Entry::Kind::storage), static_cast<int64_t>(bytes),
+            static_cast<int64_t>(dtype), static_cast<int64_t>(device.id())};
+    if (is_following_) step();
+    if (is_learning_)
+      add_entry(Entry::Kind::storage).written = {static_cast<uint32_t>(storages_.size())};
+  }
+  Ref<Storage> storage;
+  if (repeated_) {
+    const auto& results = repeated_->results;
+    const auto born = std::ranges::find(results, repeated_births_++, &Entry::Result::birth);
+    Storage* known = born == results.end() ? nullptr : storages_[born->place->storage].storage;
+    if (known) storage = Ref<Storage>::share(*known);
+  }
+  if (!storage) storage = Storage::make_late(device, bytes, dtype);
+  if (is_learning_ && depth > 0) births_.push_back(storage.get());
+  if (is_entry && is_tracing())
+    storages_.push_back({storage.get(), storage, 0, 0, device, dtype, true});
+  if (!is_following_) take_in(*storage, device, dtype);
+  return storage;
+}
+
+// A late storage, on the ordinary way.
+void Tracer::take_in(Storage& storage, Device device, DType dtype) {
+  if (!device.is_cpu() || storage.bytes() >= size_t{large_elements} * size_of(dtype))
+    begin_large_steps();
+  recorder_ ? recorder_->add_made(storage, device, dtype)
+            : graph::give_memory(storage, dtype, device);
+}
+
+void Tracer::begin_large_steps() {
+  if (!recorder_) recorder_.emplace();
+  recorder_->end_exact_steps();
+  puts_off_ = true;
+}
+
+bool Tracer::lets_pass(const Operands& inputs, const Operands& outputs) {
+  const auto is_plain = [&](const Array* x) {
+    return x->numel() < large_elements && !x->storage().is_late();
+  };
+  has_launched_ = true;
+  return !puts_off_ && std::ranges::all_of(inputs, is_plain) &&
+         std::ranges::all_of(
+             outputs, [&](const Array* x) { return is_plain(x) && backup_.is_own(x->storage()); });
+}
+
+void Tracer::launch(const Instruction& instruction, Operands inputs, Operands outputs) {
+  if (aside > 0) {
+    for (const Array* input : inputs) reach(*input, Access::read);
+    const Interception none(nullptr);
+    return kernels::launch_any(instruction, inputs, outputs);
+  }
+  const auto is_empty = [](const Array* array) { return array->numel() == 0; };
+  if (std::ranges::all_of(outputs.empty() ? inputs : outputs, is_empty)) return;
+  has_launched_ = true;
+  if (!cannot_wait(inputs, outputs)) return launch_steady(instruction, inputs, outputs);
+
+  const kernels::StandIns steady(inputs, [&](const Array& x) {
+    return depth + in_recorder_ == 0 && needs_copy(x) ? copied_now(x) : x;
+  });
+  launch_steady(instruction, steady, outputs);
+  const bool waits = in_recorder_ > 0 || (depth > 0 && ends_after_call_);
+  if (!waits && (is_following_ || recorder_) && !repeated_ && cannot_wait(steady, outputs))
+    end_run(false);
+}
+
+void Tracer::launch_steady(const Instruction& instruction, Operands inputs, Operands outputs) {
+  if (depth + in_recorder_ > 0) return pass_on(instruction, inputs, outputs);
+  // Where an optimizer's step is decomposed, its rate becomes numbers, which are parameters.
+  if (!outputs.empty() && !outputs[0]->device().is_cpu() && graph::is_live(instruction) &&
+      graph::Recorder().takes_apart(instruction, inputs, outputs, true))
+    return;
+
+  if (is_tracing()) {
+    key_ = {static_cast<int64_t>(Entry::Kind::launch), std::ssize(inputs)};
+    graph::put_instruction(key_, instruction);
+    for (const Array* input : inputs) describe(*input);
+    for (const Array* output : outputs) describe(*output);
+  }
+  Entry* entry = is_following_ ? step() : nullptr;
+  if (!entry) {
+    if (is_learning_) learn_launch(instruction, inputs, outputs);
+    return pass_on(instruction, inputs, outputs);
+  }
+  Entry::Launch& own = *entry->launch;
+  if (own.is_live) {
+    own.step = {instruction, {}, {}};
+    graph::own_lists(own.step, nullptr);
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    own.versions[i] = outputs[i]->storage().version();
+    storages_[own.operands[own.inputs + i].storage].is_written = true;
+  }
+}
+
+void Tracer::pass_on(const Instruction& instruction, Operands inputs, Operands outputs) {
+  if (in_recorder_ == 0 &&
+      (std::ranges::any_of(inputs, is_large) || std::ranges::any_of(outputs, is_large)))
+    begin_large_steps();
+  if (recorder_) {
+    const Inside inside(in_recorder_);
+    if (!recorder_->takes_apart(instruction, inputs, outputs, exact > 0))
+      recorder_->add(instruction, inputs, outputs, exact > 0);
+    return;
+  }
+  const Interception none(nullptr);
+  for (const Array* output : outputs) backup_.keep(instruction, inputs.optional(0), *output);
+  kernels::launch_any(instruction, inputs, outputs);
+}
+
+// Whether a read ends the run does not depend on which of the call's launches have run so far.
+void Tracer::reach(const Array& array, Access access) {
+  const Storage& storage = array.storage();
+  if (!is_following_ && !recorder_) {
+    if (has_launched_ && !puts_off_ && aside == 0) end_run(false);
+    return;
+  }
+  const auto is_written = [&] {
+    if (recorder_) return recorder_->writes_to(storage);
+    const uint32_t id = find_storage(storage);
+    return id != no_id && storages_[id].is_written;
+  };
+  if (access == Access::expose || storage.is_late() ||
+      (backup_.is_own(storage) && !storage.was_filled()) || backup_.has(storage) || is_written())
+    end_run(false);
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,168 @@
+#pragma once
+
+#include <spool/autograd/detail/notes.h>
+#include <spool/core/system/detail/call_site.h>
+#include <spool/transforms/detail/trace.h>
+
+namespace spool::detail {
+
+/// Runs the calls of one compiled function, one at a time.
+///
+/// A call is cut into *runs* wherever the host needs values. A run starts out *following* the
+/// trace: each thing that f does is compared with the next entry, and a call only hands out
+/// placeholders. At the end entry, its programs run. Where f does something else, the entries so
+/// far are done again the ordinary way, into those placeholders, and the run goes on that way:
+///
+/// - If it *learns*, all launches go to a Recorder, and it adds entries to the trace.
+/// - If not, launches run at once, until a large one starts a Recorder.
+///
+/// The steps before the first large one are exact in either case, so all ways give the same bits.
+class Tracer final : public Listener {
+ public:
+  /// One that is not `for_reuse` never learns.
+  explicit Tracer(bool for_reuse) : for_reuse_(for_reuse) {}
+
+  /// Returns whether all of f followed the trace.
+  bool call(FunctionRef<void()> f);
+
+  /// Those of the latest call, or the first few.
+  std::span<const std::shared_ptr<graph::Recording>> recordings() const { return recordings_; }
+  /// Why the latest call did not follow the trace, or "".
+  std::string obstacle() const;
+
+  TensorList hear(const Heard& heard, const Inputs& inputs) override;
+  void leave_trace(std::string_view action) override;
+  bool has_traced(const TensorImpl& impl) const override {
+    return impl.traced_as < values_.size() && values_[impl.traced_as].impl == &impl;
+  }
+  bool forget(TensorImpl& impl) override;
+  void restore_on_failure(int64_t& number, std::weak_ptr<const void> owner) override;
+  void restore_on_failure(Notes& notes) override;
+
+  Ref<Storage> make_storage(Device device, size_t bytes, DType dtype, bool is_for_host) override;
+  bool lets_pass(const kernels::Operands& inputs, const kernels::Operands& outputs) override;
+  void launch(const kernels::Instruction& instruction, kernels::Operands inputs,
+              kernels::Operands outputs) override;
+  void reach(const Array& array, Access access) override;
+  void reach_all() override { end_run(false); }
+
+ private:
+  using Instruction = kernels::Instruction;
+  using Operands = kernels::Operands;
+
+  /// A storage of the run.
+  struct Held {
+    Storage* storage;
+    Ref<Storage> owner;  ///< none while a placeholder's value holds it
+    int64_t shift;
+    uint64_t version;  ///< when it was met
+    Device device;
+    DType dtype;
+    bool is_made;
+    bool is_written = false;
+  };
+  /// A tensor of the run.
+  struct Value {
+    Tensor tensor;
+    const TensorImpl* impl;  ///< null once it has changed
+    Entry::Result* origin = nullptr;
+    std::string_view op = {};
+    bool has_history = false;  ///< from before the run
+  };
+  struct OldNumber {
+    int64_t* number;
+    int64_t value;
+    std::weak_ptr<const void> owner;
+  };
+  struct OldGrad {
+    Ref<Notes> notes;
+    Tensor grad;
+    SmallVector<GradRows, 1> rows;
+  };
+  /// Counts a number up for as long as it lives.
+  struct Inside : detail::Pinned {
+    explicit Inside(int& count) : count_(++count) {}
+    ~Inside() { --count_; }
+
+   private:
+    int& count_;
+  };
+
+  // tracer.cpp: runs, and where launches go.
+  bool is_tracing() const { return is_following_ || is_learning_; }
+  void begin_run();
+  void end_run(bool is_last);
+  void run_recording(std::shared_ptr<graph::Recording> recording, bool is_last);
+  void clear_run();
+  void roll_back() noexcept;
+  TensorList hear_steady(const Heard& heard, const Inputs& inputs);
+  void launch_steady(const Instruction& instruction, Operands inputs, Operands outputs);
+  void pass_on(const Instruction& instruction, Operands inputs, Operands outputs);
+  void take_in(Storage& storage, Device device, DType dtype);
+  void begin_large_steps();
+
+  // keys.cpp: numbering what f uses, and describing what it does.
+  uint32_t find_storage(const Storage& storage);
+  uint32_t find_value(const TensorImpl& impl) const;
+  void describe(const Array& array);
+  uint32_t describe(const Tensor& tensor);
+  void describe_call(const Heard& heard, const Inputs& inputs, SmallVector<uint32_t, 4>& ids);
+  void describe_end();
+  Entry::Placed placed(const Array& array);
+  Array on_storage(const Entry::Placed& place) const;
+
+  // following.cpp
+  Entry* step();
+  TensorList hand_out(Entry& entry, const Inputs& inputs);
+  Tensor placeholder(Entry::Result& result, const Inputs& inputs);
+  void follow_to_end(const Entry::End& end, bool is_last);
+  void retire_stubs();
+  void stop_following(bool learns);
+  void do_again(Entry& entry, Inputs& twins, uint32_t& next_value);
+
+  // learning.cpp
+  Entry& add_entry(Entry::Kind kind);
+  TensorList learn_call(const Heard& heard, const Inputs& inputs, SmallVector<uint32_t, 4> ids,
+                        size_t first_newcomer);
+  void learn_result(Entry& entry, const Tensor& result, const Inputs& inputs);
+  void learn_launch(const Instruction& instruction, Operands inputs, Operands outputs);
+  std::unique_ptr<Entry::End> prepare_end();
+  void learn_end(std::unique_ptr<Entry::End> end);
+
+  // Of the function.
+  bool for_reuse_;
+  TraceTree trace_;
+  Ref<Storage> nowhere_;  // under the arrays of the trace
+  Ref<Node> stub_;
+  std::string action_;  // by which the trace was last left
+  CallStack action_stack_;
+
+  // Of the call.
+  graph::Backup backup_;
+  std::vector<OldNumber> old_numbers_;
+  std::vector<OldGrad> old_grads_;
+  std::vector<std::shared_ptr<graph::Recording>> recordings_;
+  bool has_followed_ = true;
+  bool has_learnt_ = true;  // all that it has not followed
+
+  // Of the run.
+  bool is_following_ = false, is_learning_ = false, puts_off_ = false;
+  bool has_launched_ = false, ends_after_call_ = false;
+  int in_recorder_ = 0;
+  std::optional<graph::Recorder> recorder_;
+  Entry* at_ = nullptr;
+  Entry* first_ = nullptr;
+  Words key_;
+  std::vector<Held> storages_;
+  std::vector<Value> values_;
+  std::vector<Ref<TensorImpl>> leaves_;
+  PointerMap<uint32_t> storage_ids_, value_ids_, leaf_ids_;
+  size_t listed_storages_ = 0;  // the first so many are in storage_ids_
+  std::vector<std::unique_ptr<Entry>> learnt_;
+  std::vector<const Storage*> births_;  // in the call that is being learnt
+  const Entry* repeated_ = nullptr;     // the call that is being done again
+  uint32_t repeated_births_ = 0;
+  std::unordered_map<size_t, const Entry*> launches_;  // those that are live, by their steps
+};
+
+}  // namespace spool::detail
