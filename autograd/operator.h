@@ -11,8 +11,6 @@ namespace spool {
 
 namespace detail {
 
-class Settings;
-
 /// Runs a fresh node's forward, and records it if an input requires a gradient.
 TensorList run(Ref<Node> node, const Inputs& inputs);
 
@@ -31,10 +29,6 @@ class OperatorBase {
   /// For the library's own views: the results show the first input's elements, and the gradient
   /// only goes back to where they lie. Any other result that shows an input's is copied.
   virtual bool is_view() const { return false; }
-
-  /// What an exporter has to know of a built-in Operator. Any other is exported as the ops that its
-  /// forward runs.
-  virtual Settings shown_settings() const;
 
  protected:
   /// Keeps a tensor for backward; an undefined one holds a place. Inputs and outputs come back on

@@ -1,7 +1,7 @@
 // The forward half of the tape: running an Operator, and recording it.
 #include <spool/autograd/detail/casting.h>
+#include <spool/autograd/detail/listener.h>
 #include <spool/autograd/detail/placement.h>
-#include <spool/autograd/detail/transcriber.h>
 #include <spool/autograd/detail/write.h>
 #include <spool/autograd/observer.h>
 #include <spool/autograd/operator.h>
@@ -115,7 +115,9 @@ void make_fresh(Tensor& output, Node& node, const Inputs& inputs, bool links_vie
 }
 
 [[gnu::noinline]] TensorList run_transcribed(Node& node, const Inputs& inputs, bool recording) {
-  return transcribe(node.op().name(), inputs, node.op().shown_settings(),
+  Settings unknown;
+  unknown.is_built_in = false;
+  return transcribe(node.op().name(), inputs, unknown,
                     [&] { return run_forward(Ref<Node>::share(node), inputs, recording); });
 }
 

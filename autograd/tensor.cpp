@@ -1,6 +1,5 @@
 #include <spool/autograd/detail/listener.h>
 #include <spool/autograd/detail/notes.h>
-#include <spool/autograd/detail/transcriber.h>
 #include <spool/autograd/detail/write.h>
 #include <spool/autograd/observer.h>
 #include <spool/autograd/operator.h>

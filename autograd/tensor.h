@@ -41,24 +41,26 @@ struct TensorImpl final : Counted {
   }
   void forget_retained_grad() const;
 
-  Array array;
-  Lod lod;
-  Edge edge;                 ///< empty for a leaf, which its consumers' edges point at
-  Ref<Notes> notes;          ///< a leaf's; a result's are on its node
-  Ref<TensorImpl> base;      ///< of a view: the tensor on which its writes are recorded
-  Ref<TensorImpl> original;  ///< what it is, while it stands for another tensor
-  Pick* pick = nullptr;      ///< where a subscript took this copy from, until that statement ends
+  // What each op reads lies in the first line of the cache, with the array's storage.
+  uint32_t traced_as = 0;  ///< its number among the results of a compiled call, while that runs
   /// The writes that have been recorded on it, and those on its base that its edge has taken up.
   uint32_t writes = 0;
   std::atomic<uint32_t> writes_seen = 0;
-  uint32_t traced_as = 0;  ///< its number among the results of a compiled call, while that runs
-  bool has_stub = false;   ///< that call has skipped its node, and its edge only stands for one
+  bool has_stub =
+      false;  ///< a compiled call has skipped its node, and its edge only stands for one
   bool requires_grad = false;
   bool retains_grad = false;
   bool has_trained = false;  ///< edges may point at it, so it stays a leaf
   bool is_state = false;     ///< it shows a module's parameter or buffer
   bool is_number = false;    ///< an op has made it of a plain operand, so nothing writes to it
   bool is_total = false;     ///< a backward pass has made it to sum gradients in, and alone has it
+  Ref<Notes> notes;          ///< a leaf's; a result's are on its node
+  Array array;
+  Lod lod;
+  Edge edge;                 ///< empty for a leaf, which its consumers' edges point at
+  Ref<TensorImpl> base;      ///< of a view: the tensor on which its writes are recorded
+  Ref<TensorImpl> original;  ///< what it is, while it stands for another tensor
+  Pick* pick = nullptr;      ///< where a subscript took this copy from, until that statement ends
 };
 
 /// Has the compiled call that is running, if any, go on with a real tape. `action` says why.
@@ -204,6 +206,7 @@ class Tensor {
   explicit Tensor(detail::Array&& values, Lod lod = {})
       : impl_(new detail::TensorImpl(std::move(values), std::move(lod))) {}
   explicit Tensor(detail::Ref<detail::TensorImpl> impl) : impl_(std::move(impl)) {}
+  void abandon() { impl_.abandon(); }
   const detail::Array& array() const { return impl().array; }
   detail::TensorImpl& impl() const {
     if (!impl_) refuse_undefined();

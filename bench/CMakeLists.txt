@@ -1,4 +1,4 @@
-add_executable(spool_bench main.cpp cost_rows.cpp gradient_rows.cpp op_rows.cpp ragged.cpp
+add_executable(spool_bench main.cpp cliffs.cpp cost_rows.cpp gradient_rows.cpp op_rows.cpp ragged.cpp
   recording.cpp training_rows.cpp)
 target_link_libraries(spool_bench PRIVATE spool::spool)
 

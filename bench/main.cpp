@@ -4,6 +4,7 @@
 
 #include <regex>
 
+#include "cliffs.h"
 #include "ragged.h"
 #include "recording.h"
 #include "rows.h"
@@ -150,6 +151,7 @@ int main(int argc, char** argv) try {
     if (mode == "time" && !filter.empty() && begin_row(row.name)) time_row(row, false, seconds);
   }
   if (mode == "time" && begin_row("ragged/lstm_memory")) compare_ragged_memory();
+  if (mode == "time" && !filter.empty()) compare_cliffs(begin_row, seconds);
   if (matches == 0) throw ValueError("no row's name matches {:?}", filter);
 } catch (const std::exception& error) {
   return spool::report_error(error);

@@ -23,6 +23,9 @@ class Counted {
   bool has_one_owner() const { return owners() == 1; }
   void retain() { count_.fetch_add(1, std::memory_order_relaxed); }
 
+  /// retain(), by the only owner, whose handle no other thread can reach.
+  void retain_alone() { count_.store(2, std::memory_order_relaxed); }
+
   void release() {
     // A sole owner has nobody to race with, and skips the costly atomic write.
     if (has_one_owner() || count_.fetch_sub(1, std::memory_order_acq_rel) == 1) dispose();
@@ -57,6 +60,9 @@ class Ref {
     object.retain();
     return Ref(&object);
   }
+
+  /// Forgets the object without giving up its share.
+  void abandon() { object_ = nullptr; }
 
   T* get() const { return static_cast<T*>(object_); }
   T* operator->() const { return get(); }

@@ -78,7 +78,11 @@ class SmallVector {
   void pop_back() { std::destroy_at(data_ + --size_); }
 
   void append(const auto& values) {
-    for (const auto& value : values) emplace_back(value);
+    reserve(size_ + std::size(values));
+    for (const auto& value : values) {
+      ::new (static_cast<void*>(end())) T(value);
+      ++size_;
+    }
   }
 
   void insert(size_t index, T value) {

@@ -31,8 +31,8 @@ Ref<Storage> Storage::make_late(Device device, size_t bytes, DType dtype) {
 
 void Storage::refuse_as_late() {
   throw ValueError(
-      "the tensor has no values yet: a compiled function on another thread is making it. Share it "
-      "after that call has returned.");
+      "the tensor has no values: a compiled function on another thread is still making it, or a "
+      "function has kept it from a call by onnx::save, which computes nothing");
 }
 
 uint32_t Storage::mark() {

@@ -71,6 +71,8 @@ class Storage : public Counted {
     version_.fetch_add(1, std::memory_order_relaxed);
   }
 
+  /// Its number among those that a compiled call has made, while that runs.
+  uint32_t traced_as = 0;
   /// For the layer above: what writes have overwritten while saved values lay here, mostly null;
   /// and the count of the values that were saved before there was any such thing.
   std::atomic<Journal*> journal = nullptr;

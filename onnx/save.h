@@ -20,14 +20,16 @@ struct SaveOptions {
   /// that it has in the first. Axis 0 of a ragged input counts its sequences, whose lengths are
   /// free.
   std::vector<std::vector<std::string>> free_axes = {};
+  /// A promise that no free axis will be larger, so that what the function does there is not tried.
+  int64_t largest_size = INT64_MAX;
 };
 
 /// Writes the model in evaluation mode, at opset 18, with its parameters and buffers under their
 /// state_dict() names. A ragged tensor `x` becomes its rows `x` and the int64 list `x_offsets`.
 ///
-/// The model is called at several sizes of the free axes, and the graph is compared with it at
-/// other sizes before the file is written. What ONNX cannot express is refused with the op and the
-/// line, and a file that was at `path` then stays.
+/// The model is called, without computing, at each size of a free axis up to 1,024 and at many far
+/// beyond. What ONNX cannot express is refused with the op and the line, and a file that was at
+/// `path` then stays.
 void save(const std::filesystem::path& path, nn::Layer& model, const Tensor& example,
           const SaveOptions& options = {});
 /// For any function of tensors. Call eval() on the modules that it uses.

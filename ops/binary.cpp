@@ -15,7 +15,6 @@ using detail::ResultKind;
 class Add final : public BroadcastOperator {
  public:
   std::string_view name() const override { return "Add"; }
-  Settings shown_settings() const override { return {}; }
 
   Tensor forward(Inputs in) override { return combine("add", Formula::add, in); }
 
@@ -27,7 +26,6 @@ class Add final : public BroadcastOperator {
 class Sub final : public BroadcastOperator {
  public:
   std::string_view name() const override { return "Sub"; }
-  Settings shown_settings() const override { return {}; }
 
   Tensor forward(Inputs in) override {
     if (in[0].dtype() == DType::boolean)
@@ -43,10 +41,9 @@ class Sub final : public BroadcastOperator {
 template <Formula Product>
 class Mul final : public detail::ProductRule {
  public:
+  static constexpr Formula formula = Product;
+
   std::string_view name() const override { return "Mul"; }
-  Settings shown_settings() const override {
-    return {Product == Formula::weigh, Product == Formula::chain};
-  }
 
   Tensor forward(Inputs in) override {
     save(needs_grad(1) ? in[0] : Tensor());
@@ -60,8 +57,9 @@ class Mul final : public detail::ProductRule {
 template <Formula Quotient>
 class Div final : public BroadcastOperator {
  public:
+  static constexpr Formula formula = Quotient;
+
   std::string_view name() const override { return "Div"; }
-  Settings shown_settings() const override { return {Quotient == Formula::chain_divide}; }
 
   Tensor forward(Inputs in) override {
     save(needs_grad(1) ? in[0] : Tensor());
@@ -84,7 +82,6 @@ class Pow final : public BroadcastOperator {
   explicit Pow(std::optional<double> plain_exponent) : plain_exponent_(plain_exponent) {}
 
   std::string_view name() const override { return "Pow"; }
-  Settings shown_settings() const override { return {}; }
 
   Tensor forward(Inputs in) override {
     save(in[0]);
@@ -120,7 +117,6 @@ class Pow final : public BroadcastOperator {
 class Atan2 final : public BroadcastOperator {
  public:
   std::string_view name() const override { return "Atan2"; }
-  Settings shown_settings() const override { return {}; }
 
   Tensor forward(Inputs in) override {
     save(in[0]);
@@ -147,7 +143,6 @@ class Extremum final : public BroadcastOperator {
 
  public:
   std::string_view name() const override { return larger ? "Maximum" : "Minimum"; }
-  Settings shown_settings() const override { return {}; }
 
   Tensor forward(Inputs in) override {
     save(in[0]);
@@ -167,7 +162,6 @@ class Extremum final : public BroadcastOperator {
 class Where final : public BroadcastOperator {
  public:
   std::string_view name() const override { return "Where"; }
-  Settings shown_settings() const override { return {}; }
 
   Tensor forward(Inputs in) override {
     const Tensor& condition = in[0];
@@ -190,15 +184,21 @@ class Where final : public BroadcastOperator {
   }
 };
 
+template <class Op>
+Tensor arithmetic(std::string_view op, const Operand& a, const Operand& b, auto... kind) {
+  const bool are_ready = a.is_tensor() && b.is_tensor() && detail::is_ready(&a.tensor()) &&
+                         detail::is_ready(&b.tensor()) && a.dtype() == b.dtype();
+  return are_ready ? detail::perform_ready<Op>(a.tensor(), &b.tensor())
+                   : perform<Op>(operands(op, a, b, kind...));
+}
+
 }  // namespace
 
-Tensor operator+(Operand a, Operand b) { return perform<Add>(operands("add", a, b)); }
-Tensor operator-(Operand a, Operand b) { return perform<Sub>(operands("sub", a, b)); }
-Tensor operator*(Operand a, Operand b) {
-  return perform<Mul<Formula::multiply>>(operands("mul", a, b));
-}
+Tensor operator+(Operand a, Operand b) { return arithmetic<Add>("add", a, b); }
+Tensor operator-(Operand a, Operand b) { return arithmetic<Sub>("sub", a, b); }
+Tensor operator*(Operand a, Operand b) { return arithmetic<Mul<Formula::multiply>>("mul", a, b); }
 Tensor operator/(Operand a, Operand b) {
-  return perform<Div<Formula::divide>>(operands("div", a, b, ResultKind::floating));
+  return arithmetic<Div<Formula::divide>>("div", a, b, ResultKind::floating);
 }
 
 Tensor detail::chain(const Tensor& grad, const Tensor& slope) {

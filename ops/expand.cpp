@@ -14,7 +14,6 @@ class Expand final : public BroadcastOperator {
   explicit Expand(Shape shape) : shape_(std::move(shape)) {}
 
   std::string_view name() const override { return "Expand"; }
-  Settings shown_settings() const override { return {shape_}; }
   bool is_view() const override { return true; }
 
   Tensor forward(Inputs in) override {
@@ -36,7 +35,6 @@ class SumTo final : public Operator {
   explicit SumTo(Shape shape) : shape_(std::move(shape)) {}
 
   std::string_view name() const override { return "SumTo"; }
-  Settings shown_settings() const override { return {}; }
 
   Tensor forward(Inputs in) override {
     if (!detail::broadcasts_to(shape_, in[0].shape())) {
@@ -59,7 +57,6 @@ class Tile final : public Operator {
   Tile(int axis, int64_t copies) : axis_(axis), copies_(copies) {}
 
   std::string_view name() const override { return "Tile"; }
-  Settings shown_settings() const override { return {axis_, copies_}; }
 
   Tensor forward(Inputs in) override {
     const Shape& shape = in[0].shape();
@@ -86,7 +83,6 @@ class ExpandDims final : public Operator {
   explicit ExpandDims(Axes axes) : axes_(std::move(axes)) {}
 
   std::string_view name() const override { return "ExpandDims"; }
-  Settings shown_settings() const override { return {axes_}; }
   bool is_view() const override { return true; }
 
   Tensor forward(Inputs in) override {

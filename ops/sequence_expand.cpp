@@ -13,7 +13,6 @@ class WithLod final : public Operator {
   explicit WithLod(Lod lod) : lod_(std::move(lod)) {}
 
   std::string_view name() const override { return "WithLod"; }
-  Settings shown_settings() const override { return {}; }
   bool is_view() const override { return true; }
 
   Tensor forward(Inputs in) override {
@@ -36,7 +35,6 @@ class SequenceExpand final : public Operator {
   explicit SequenceExpand(Lod lod) : lod_(std::move(lod)) {}
 
   std::string_view name() const override { return "SequenceExpand"; }
-  Settings shown_settings() const override { return {lod_}; }
 
   Tensor forward(Inputs in) override {
     const Tensor& x = in[0];
@@ -61,7 +59,6 @@ class SequenceSum final : public Operator {
   explicit SequenceSum(Lod lod) : lod_(std::move(lod)) {}
 
   std::string_view name() const override { return "SequenceSum"; }
-  Settings shown_settings() const override { return {lod_}; }
 
   Tensor forward(Inputs in) override {
     return Tensor(kernels::reduce_segments(kernels::Reducer::sum, in[0].array(), lod_.level(-1)));

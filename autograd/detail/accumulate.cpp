@@ -1,8 +1,8 @@
 #include <spool/autograd/detail/accumulate.h>
 #include <spool/autograd/detail/casting.h>
+#include <spool/autograd/detail/listener.h>
 #include <spool/autograd/detail/notes.h>
 #include <spool/autograd/detail/reuse.h>
-#include <spool/autograd/detail/transcriber.h>
 #include <spool/autograd/detail/write.h>
 #include <spool/autograd/observer.h>
 #include <spool/autograd/operator.h>
@@ -22,7 +22,6 @@ class Accumulate final : public Operator {
   explicit Accumulate(const AxisOrder* order = nullptr) : order_(order ? *order : AxisOrder()) {}
 
   std::string_view name() const override { return "Accumulate"; }
-  Settings shown_settings() const override { return {}; }
 
   Tensor forward(Inputs in) override {
     count_ = in.size();
@@ -63,7 +62,7 @@ void add_rows(const Array& total, const GradRows& rows) {
   widen(total);
   widen(term);
   if (total.requires_grad() || term.requires_grad() || values_are_watched()) {
-    total = record<Accumulate>({std::move(total), std::move(term)});
+    total = perform<Accumulate>({std::move(total), std::move(term)});
   } else if (is_private(total)) {
     kernels::update(total.array(), Formula::add, term.array());
   } else {
@@ -72,7 +71,7 @@ void add_rows(const Array& total, const GradRows& rows) {
 }
 
 Tensor copy_of_gradient(const Tensor& grad, const AxisOrder* order) {
-  return record<Accumulate>({grad}, order);
+  return perform<Accumulate>({grad}, order);
 }
 
 Tensor make_own(Tensor grad) {
@@ -90,7 +89,7 @@ void deposit(Notes& notes, Tensor grad, bool is_own) {
   if (!total.defined()) {
     total = is_own ? std::move(grad) : make_own(std::move(grad));
   } else if (total.requires_grad() || grad.requires_grad()) {
-    total = record<Accumulate>({total, std::move(grad)});
+    total = perform<Accumulate>({total, std::move(grad)});
   } else {
     total.array().storage().begin_write();
     kernels::update(total.array(), Formula::add, apart_from(total.array(), grad.array()));
@@ -116,7 +115,7 @@ void deposit_all(const Inputs& deposits) {
       const Tensor term(
           kernels::full(notes.grad.shape(), 0, rows.values.dtype(), rows.values.device()));
       add_rows(term.array(), rows);
-      notes.grad = record<Accumulate>({notes.grad, term});
+      notes.grad = perform<Accumulate>({notes.grad, term});
     } else {
       notes.grad.array().storage().begin_write();
       add_rows(notes.grad.array(), rows);

@@ -1,6 +1,5 @@
 #include <spool/autograd/detail/casting.h>
 #include <spool/autograd/detail/listener.h>
-#include <spool/autograd/detail/transcriber.h>
 #include <spool/autograd/operator.h>
 #include <spool/core/kernels/primitives/copy.h>
 
@@ -12,7 +11,6 @@ class Cast final : public Operator {
   explicit Cast(DType to) : to_(to) {}
 
   std::string_view name() const override { return "Cast"; }
-  Settings shown_settings() const override { return {}; }
   bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {

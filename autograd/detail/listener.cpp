@@ -8,6 +8,15 @@ Work work_of(Ref<Node> blank) {
   return [blank = std::move(blank)](const Inputs& in) { return run(blank->copy(), in); };
 }
 
+TensorList hear_transcribed(std::string_view op, const Inputs& inputs, Settings settings,
+                            FunctionRef<TensorList()> run) {
+  settings.op = op;
+  return threads_listener->hear(
+      {nullptr, [](Words&) {}, false, true, [&](const Inputs&) { return run(); },
+       [] { return Work(); }, [&] { return std::move(settings); }},
+      inputs);
+}
+
 [[gnu::noinline]] void leave_trace(std::string_view action) {
   if (Listener* own = listener()) own->leave_trace(action);
 }

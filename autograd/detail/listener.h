@@ -1,12 +1,13 @@
 #pragma once
 
-// The seam through which compile() hears calls: what a program asks of the library, above the tape.
+// The seam through which compile() and an exporter hear calls: what a program asks of the library,
+// above the tape.
 
+#include <spool/autograd/detail/settings.h>
 #include <spool/autograd/operator.h>
 #include <spool/autograd/state.h>
 #include <spool/core/base/function_ref.h>
 #include <spool/core/detail/interception.h>
-#include <spool/core/detail/words.h>
 
 #include <memory>
 
@@ -23,23 +24,33 @@ struct Heard {
   bool reads_elements;  ///< and otherwise it only makes views
   FunctionRef<TensorList(const Inputs&)> run;
   FunctionRef<Work()> keep;  ///< the same as `run`, for later
+  FunctionRef<Settings()> settings;
 };
 
 /// Hears the calls of its thread, and as an Interceptor the launches that are in no call.
 class Listener : public kernels::Interceptor {
  public:
+  explicit Listener(bool is_exporter) : exports(is_exporter) {}
+
   virtual TensorList hear(const Heard& call, const Inputs& inputs) = 0;
+  /// A quick way for a call of one or two inputs and no attributes: its result, if it is the one
+  /// that came next last time, and otherwise an undefined tensor.
+  virtual Tensor follow(const void* /*kind*/, const TensorImpl* /*a*/, const TensorImpl* /*b*/) {
+    return {};
+  }
   /// The function does what no call stands for, and needs its real tape from here on. `action`
   /// follows the word "it", as in "runs a gradient hook".
-  virtual void leave_trace(std::string_view action) = 0;
+  virtual void leave_trace(std::string_view /*action*/) {}
   /// Whether the tensor is a call's result.
-  virtual bool has_traced(const TensorImpl& impl) const = 0;
+  virtual bool has_traced(const TensorImpl& /*impl*/) const { return false; }
   /// Comes before a tensor changes other than by a call. Returns whether a call has used it.
-  virtual bool forget(TensorImpl& impl) = 0;
+  virtual bool forget(TensorImpl& /*impl*/) { return false; }
   /// Has a number, or a leaf's undefined grad(), be as it is now if the function fails.
-  virtual void restore_on_failure(int64_t& number, std::weak_ptr<const void> owner) = 0;
-  virtual void restore_on_failure(Notes& notes) = 0;
+  virtual void restore_on_failure(int64_t& /*number*/, std::weak_ptr<const void>&& /*owner*/) {}
+  virtual void restore_on_failure(Notes& /*notes*/) {}
 
+  /// An exporter also hears all views, the ops of a backward pass, and what is transcribed.
+  const bool exports;
   int depth = 0;  ///< of the calls that are running
   int aside = 0;  ///< while this is above 0, ops run at once and stay if the function fails
   int exact = 0;  ///< while this is above 0, ops give the bits that they give alone
@@ -54,10 +65,25 @@ inline Listener* listener() { return any_interception() ? threads_listener : nul
 /// The same, if a call that starts now is one of the function's own.
 inline Listener* listening() {
   Listener* own = listener();
-  return own && own == threads_interceptor && own->depth + own->aside == 0 && !tape_state().frame
+  return own && own == threads_interceptor && own->depth + own->aside == 0 &&
+                 (!tape_state().frame || own->exports)
              ? own
              : nullptr;
 }
+
+inline bool transcribing() { return listening() && threads_listener->exports; }
+
+/// Gives the calling thread a Listener, for as long as it lives.
+class Listening : Pinned {
+ public:
+  explicit Listening(Listener& own)
+      : intercepting_(&own), outer_(std::exchange(threads_listener, &own)) {}
+  ~Listening() { threads_listener = outer_; }
+
+ private:
+  Interception intercepting_;
+  Listener* outer_;
+};
 
 inline void forget(TensorImpl& impl) {
   if (Listener* own = listener()) own->forget(impl);
@@ -65,6 +91,30 @@ inline void forget(TensorImpl& impl) {
 
 /// Runs copies of a node that has not run.
 Work work_of(Ref<Node> blank);
+TensorList hear_transcribed(std::string_view op, const Inputs& inputs, Settings settings,
+                            FunctionRef<TensorList()> run);
+
+/// Makes one op for an exporter of a function that is no Operator, or that is several. It calls
+/// itself:
+///
+///     if (transcribing()) return transcribe("Roll", {x}, {axis}, [&] { return roll(x, axis); });
+template <class Again>
+[[gnu::noinline, gnu::cold]] auto transcribe(std::string_view op, const Inputs& inputs,
+                                             const Settings& settings, const Again& again) {
+  if constexpr (std::same_as<decltype(again()), Tensor>) {
+    return hear_transcribed(op, inputs, settings, [&] { return Inputs{again()}; })[0];
+  } else {
+    return hear_transcribed(op, inputs, settings, again);
+  }
+}
+
+template <class Op, class... Args>
+[[gnu::cold]] Settings settings_of(const Ref<Node>& blank, const Args&... arguments) {
+  Settings settings(arguments...);
+  settings.op = blank->op().name();
+  if constexpr (requires { Op::formula; }) settings.formula = Op::formula;
+  return settings;
+}
 
 template <class Kind>
 inline char address_of_kind = 0;
@@ -77,14 +127,14 @@ template <class Op, class... Args>
       {&address_of_kind<Op>,
        [&]([[maybe_unused]] Words& words) { (put_words(words, arguments), ...); },
        sizeof...(Args) > 0, reads_elements, [&](const Inputs& in) { return run(blank(), in); },
-       [&] { return work_of(blank()); }},
+       [&] { return work_of(blank()); }, [&] { return settings_of<Op>(blank(), arguments...); }},
       inputs);
 }
 
 /// record(), for a built-in Operator. That reads nothing but its arguments, its inputs and the
 /// generator, so a compiled function need not run it to know its results.
 template <class Op, class... Args>
-auto perform(const Inputs& inputs, const Args&... arguments) {
+[[gnu::noinline]] auto perform(const Inputs& inputs, const Args&... arguments) {
   using Results = decltype(record<Op>(inputs, arguments...));
   Listener* own = listening();
   if (!own) [[likely]]
@@ -96,11 +146,41 @@ auto perform(const Inputs& inputs, const Args&... arguments) {
   }
 }
 
-/// The same for a view. One of plain data is plain data too, wherever it lies, and so is no call.
+/// Whether an elementwise op takes the tensor as it is, beside others of its dtype.
+inline bool is_ready(const Tensor* x) {
+  return x && x->defined() && x->device().is_cpu() &&
+         (x->dtype() == DType::f32 || x->dtype() == DType::f64);
+}
+
+/// Shows one or two tensors as a list, without the cost of owning them.
+struct Lent : Pinned {
+  Lent(const Tensor& a, const Tensor* b) {
+    inputs.emplace_back(Ref<TensorImpl>(&a.impl()));
+    if (b) inputs.emplace_back(Ref<TensorImpl>(&b->impl()));
+  }
+  ~Lent() {
+    for (Tensor& x : inputs) x.abandon();
+  }
+
+  Inputs inputs;
+};
+
+/// perform(), on tensors that are ready. A small step is mostly such calls.
+template <class Op>
+Tensor perform_ready(const Tensor& a, const Tensor* b = nullptr) {
+  if (Listener* own = listening()) {
+    Tensor y = own->follow(&address_of_kind<Op>, &a.impl(), b ? &b->impl() : nullptr);
+    if (y.defined()) return y;
+  }
+  return perform<Op>(Lent(a, b).inputs);
+}
+
+/// perform(), for a view. One of plain data is plain data too, wherever it lies, and so is no call.
 template <class Op, class... Args>
 TensorList perform_views(const Tensor& x, const Args&... arguments) {
   Listener* own = listening();
-  if (!own || !x.defined() || !(x.requires_grad() || x.array().storage().is_late())) [[likely]]
+  if (!own || !x.defined() || !(x.requires_grad() || x.array().storage().is_late() || own->exports))
+      [[likely]]
     return run(Ref<Node>(new NodeOf<Op>(arguments...)), {x});
   return hear_operator<Op>(*own, false, {x}, arguments...);
 }
@@ -119,7 +199,8 @@ TensorList as_one_call(const Inputs& inputs, Function work, const Args&... argum
       {&address_of_kind<Function>,
        [&]([[maybe_unused]] Words& words) { (put_words(words, arguments), ...); },
        sizeof...(Args) > 0, true, [&](const Inputs& in) { return work(in, arguments...); },
-       [&] { return Work([=](const Inputs& in) { return work(in, arguments...); }); }},
+       [&] { return Work([=](const Inputs& in) { return work(in, arguments...); }); },
+       [] { return Settings(); }},
       inputs);
 }
 

@@ -1,9 +1,9 @@
 #include <spool/autograd/detail/accumulate.h>
 #include <spool/autograd/detail/casting.h>
+#include <spool/autograd/detail/listener.h>
 #include <spool/autograd/detail/notes.h>
 #include <spool/autograd/detail/pass.h>
 #include <spool/autograd/detail/placement.h>
-#include <spool/autograd/detail/transcriber.h>
 #include <spool/autograd/observer.h>
 #include <spool/autograd/operator.h>
 #include <spool/core/graph/vectorizer.h>

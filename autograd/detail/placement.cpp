@@ -1,6 +1,5 @@
 #include <spool/autograd/detail/listener.h>
 #include <spool/autograd/detail/placement.h>
-#include <spool/autograd/detail/transcriber.h>
 #include <spool/autograd/operator.h>
 #include <spool/core/kernels/primitives/copy.h>
 
@@ -11,7 +10,6 @@ class Transfer final : public Operator {
  public:
   explicit Transfer(Device to) : to_(to) {}
   std::string_view name() const override { return "Transfer"; }
-  detail::Settings shown_settings() const override { return {}; }
   bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {

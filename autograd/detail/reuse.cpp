@@ -1,9 +1,9 @@
 // Gradients that touch a part of a tensor, at the cost of that part.
 #include <spool/autograd/detail/accumulate.h>
+#include <spool/autograd/detail/listener.h>
 #include <spool/autograd/detail/notes.h>
 #include <spool/autograd/detail/pass.h>
 #include <spool/autograd/detail/reuse.h>
-#include <spool/autograd/detail/transcriber.h>
 #include <spool/autograd/detail/window.h>
 #include <spool/core/kernels/primitives/copy.h>
 

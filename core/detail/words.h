@@ -15,10 +15,14 @@ namespace spool::detail {
 using Words = SmallVector<int64_t, 24>;
 
 /// A struct takes part by a function `attributes(x)` beside it, which ties its members. One whose
-/// members all have 64 bits may instead declare the type `OnlyWords`.
-template <class T>
-void put_words(Words& words, const T& x) {
-  if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
+/// members all have 64 bits may instead declare the type `OnlyWords`. A list other than Words gets
+/// no sizes, and may `take` some types as they are.
+template <class List, class T>
+void put_words(List& words, const T& x) {
+  constexpr bool has_sizes = std::same_as<List, Words>;
+  if constexpr (requires { words.take(x); }) {
+    words.take(x);
+  } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
     words.push_back(static_cast<int64_t>(x));
   } else if constexpr (std::same_as<T, double>) {
     words.push_back(std::bit_cast<int64_t>(x));
@@ -32,13 +36,14 @@ void put_words(Words& words, const T& x) {
     put_words(words, x.levels());
     for (int level = 0; level < x.levels(); ++level) put_words(words, x.level(level));
   } else if constexpr (std::ranges::range<T>) {
-    put_words(words, std::size(x));
+    if (has_sizes) put_words(words, std::size(x));
     for (const auto& each : x) put_words(words, each);
   } else if constexpr (requires { *x; }) {
-    put_words(words, static_cast<bool>(x));
+    if (has_sizes) put_words(words, static_cast<bool>(x));
     if (x) put_words(words, *x);
   } else if constexpr (requires { typename T::OnlyWords; }) {
-    words.append(std::bit_cast<std::array<int64_t, sizeof(T) / sizeof(int64_t)>>(x));
+    for (const int64_t word : std::bit_cast<std::array<int64_t, sizeof(T) / sizeof(int64_t)>>(x))
+      words.push_back(word);
   } else {
     std::apply([&](const auto&... members) { (put_words(words, members), ...); }, attributes(x));
   }

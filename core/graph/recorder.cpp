@@ -166,7 +166,7 @@ Recording Recorder::finish(bool for_reuse) {
     const uint32_t slot = entry->slot;
     const bool is_wanted = entry->kind != Kind::made || !entry->storage->has_one_owner();
     if (is_wanted) recording.homes[slot] = {entry->storage, entry->shift};
-    if (entry->kind != Kind::constant && (is_wanted || entry->is_early))
+    if (entry->kind != Kind::constant && (is_wanted || (entry->is_early && is_used_later[slot])))
       recording.bound.push_back(slot);
     if (entry->kind != Kind::made) continue;
     if (is_wanted) recording.kept.push_back(slots_[slot]);

@@ -1,4 +1,4 @@
-#include <spool/autograd/detail/transcriber.h>
+#include <spool/autograd/detail/listener.h>
 #include <spool/nn/layers/recurrent.h>
 #include <spool/ops/binary.h>
 #include <spool/ops/detail/rules.h>

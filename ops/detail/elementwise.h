@@ -20,6 +20,8 @@ struct OpName {
 template <OpName Name, Formula Function, Keep Kept>
 class Unary : public Operator {
  public:
+  static constexpr Formula formula = Function;
+
   std::string_view name() const override { return Name.text; }
 
   Tensor forward(Inputs in) final {
@@ -27,13 +29,13 @@ class Unary : public Operator {
     if constexpr (Kept != Keep::nothing) save(Kept == Keep::input ? in[0] : y);
     return y;
   }
-
-  Settings shown_settings() const override {
-    Settings settings;
-    settings.formula = Function;
-    return settings;
-  }
 };
+
+/// An Operator that takes floating inputs, on any tensor.
+template <class Op>
+Tensor unary(const Tensor& x) {
+  return is_ready(&x) ? perform_ready<Op>(x) : perform<Op>({to_floating(x)});
+}
 
 /// A backward formula in one pass. It is off the tape, so only for when no graph is being created.
 /// The result has grad's shape and may take its place, so this must be the last use of `grad`.
@@ -58,5 +60,5 @@ inline std::vector<Sample> unary_samples(Tensor (*op)(const Tensor&),
 }  // namespace spool::detail
 
 namespace spool {
-using detail::fused, detail::Keep, detail::to_floating, detail::Unary;
+using detail::fused, detail::Keep, detail::to_floating, detail::Unary, detail::unary;
 }

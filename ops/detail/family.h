@@ -5,7 +5,6 @@
 
 #include <spool/autograd/detail/listener.h>
 #include <spool/autograd/detail/placement.h>
-#include <spool/autograd/detail/transcriber.h>
 #include <spool/autograd/engine.h>
 #include <spool/autograd/operator.h>
 #include <spool/core/broadcast.h>
@@ -30,7 +29,6 @@ using detail::Array;
 using detail::as_result;
 using detail::chain, detail::chain_divide;
 using detail::perform, detail::perform_view;
-using detail::Settings;
 using detail::transcribe;
 using detail::transcribing;
 using detail::kernels::Formula;

@@ -10,7 +10,6 @@ namespace {
 // g * (1 - y^2). As one Operator, it halves the work of the higher derivatives through a tanh.
 struct TanhGradient final : Operator {
   std::string_view name() const override { return "TanhGradient"; }
-  Settings shown_settings() const override { return {}; }
 
   Tensor forward(Inputs in) override {
     save(needs_grad(1) ? in[0] : Tensor());
@@ -108,7 +107,6 @@ struct Hardswish final : Unary<"Hardswish", Formula::hardswish, Keep::input> {
 
 struct Prelu final : BroadcastOperator {
   std::string_view name() const override { return "Prelu"; }
-  Settings shown_settings() const override { return {}; }
 
   Tensor forward(Inputs in) override {
     save(in[0]);
@@ -137,8 +135,6 @@ class Rectifier : public Operator {
     save(in[0]);
     return Tensor(kernels::map(Function, x, kernels::number(scale_, x.dtype())), in[0].lod());
   }
-
-  Settings shown_settings() const override { return {scale_}; }
 
  protected:
   Tensor fused_backward(Formula formula, const Tensor& grad) const {
@@ -172,20 +168,20 @@ struct Elu final : Rectifier<Formula::elu> {
 
 }  // namespace
 
-Tensor tanh(const Tensor& x) { return perform<Tanh>({to_floating(x)}); }
-Tensor sigmoid(const Tensor& x) { return perform<Sigmoid>({to_floating(x)}); }
-Tensor relu(const Tensor& x) { return perform<Relu>({x}); }
+Tensor tanh(const Tensor& x) { return unary<Tanh>(x); }
+Tensor sigmoid(const Tensor& x) { return unary<Sigmoid>(x); }
+Tensor relu(const Tensor& x) { return detail::is_ready(&x) ? unary<Relu>(x) : perform<Relu>({x}); }
 Tensor leaky_relu(const Tensor& x, double slope) {
   return perform<LeakyRelu>({to_floating(x)}, slope);
 }
 Tensor elu(const Tensor& x, double alpha) { return perform<Elu>({to_floating(x)}, alpha); }
-Tensor gelu(const Tensor& x) { return perform<Gelu>({to_floating(x)}); }
-Tensor silu(const Tensor& x) { return perform<Silu>({to_floating(x)}); }
-Tensor softplus(const Tensor& x) { return perform<Softplus>({to_floating(x)}); }
-Tensor gelu_tanh(const Tensor& x) { return perform<GeluTanh>({to_floating(x)}); }
-Tensor log_sigmoid(const Tensor& x) { return perform<LogSigmoid>({to_floating(x)}); }
-Tensor hardsigmoid(const Tensor& x) { return perform<Hardsigmoid>({to_floating(x)}); }
-Tensor hardswish(const Tensor& x) { return perform<Hardswish>({to_floating(x)}); }
+Tensor gelu(const Tensor& x) { return unary<Gelu>(x); }
+Tensor silu(const Tensor& x) { return unary<Silu>(x); }
+Tensor softplus(const Tensor& x) { return unary<Softplus>(x); }
+Tensor gelu_tanh(const Tensor& x) { return unary<GeluTanh>(x); }
+Tensor log_sigmoid(const Tensor& x) { return unary<LogSigmoid>(x); }
+Tensor hardsigmoid(const Tensor& x) { return unary<Hardsigmoid>(x); }
+Tensor hardswish(const Tensor& x) { return unary<Hardswish>(x); }
 
 Tensor prelu(const Tensor& x, const Tensor& slope) {
   const Inputs in = detail::promote_all("prelu", {to_floating(x), slope});

@@ -67,7 +67,8 @@ void widen_total(const Tensor& x, const Tensor& term) {
   const EnableGrad recording;
   const Tensor wide = to(cast(x, term.dtype()), device);
   // vmap and an export refuse this where they would refuse the write.
-  if (detail::interceptor() != detail::listener()) kernels::copy(x.array(), wide.array());
+  if (detail::interceptor() != detail::listener() || transcribing())
+    kernels::copy(x.array(), wide.array());
   detail::give_memory(x, wide.array());
   if (wide.requires_grad()) detail::move_on(impl, detail::edge_to(wide));
 }

@@ -13,7 +13,6 @@ class Bound final : public BroadcastOperator {
 
  public:
   std::string_view name() const override { return from_below ? "ClampMin" : "ClampMax"; }
-  Settings shown_settings() const override { return {}; }
 
   Tensor forward(Inputs in) override {
     Tensor y = detail::combine(from_below ? "clamp_min" : "clamp_max", Choice, in);
@@ -30,7 +29,6 @@ class Bound final : public BroadcastOperator {
 
 struct Lerp final : BroadcastOperator {
   std::string_view name() const override { return "Lerp"; }
-  Settings shown_settings() const override { return {}; }
 
   Tensor forward(Inputs in) override {
     const Shape ends = detail::broadcast_shapes("lerp", in[0].shape(), in[1].shape());
@@ -51,7 +49,6 @@ struct Lerp final : BroadcastOperator {
 
 struct LogAddExp final : BroadcastOperator {
   std::string_view name() const override { return "LogAddExp"; }
-  Settings shown_settings() const override { return {}; }
 
   Tensor forward(Inputs in) override {
     save(in[0]);

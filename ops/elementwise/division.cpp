@@ -6,7 +6,6 @@ namespace {
 
 struct FloorDivide final : BroadcastOperator {
   std::string_view name() const override { return "FloorDivide"; }
-  Settings shown_settings() const override { return {}; }
 
   Tensor forward(Inputs in) override {
     return detail::combine("floor_divide", Formula::floor_divide, in);
@@ -21,7 +20,6 @@ struct FloorDivide final : BroadcastOperator {
 // y = a - b * floor_divide(a, b)
 struct Remainder final : BroadcastOperator {
   std::string_view name() const override { return "Remainder"; }
-  Settings shown_settings() const override { return {}; }
 
   Tensor forward(Inputs in) override {
     save_constant(needs_grad(1) ? floor_divide(in[0], in[1]) : Tensor());

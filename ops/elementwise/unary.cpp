@@ -124,7 +124,6 @@ class Clamp final : public Operator {
   Clamp(Scalar low, Scalar high) : low_(low), high_(high) {}
 
   std::string_view name() const override { return "Clamp"; }
-  Settings shown_settings() const override { return {low_, high_}; }
 
   Tensor forward(Inputs in) override {
     const Array& x = in[0].array();
@@ -166,26 +165,26 @@ Tensor clamp(const Tensor& x, Scalar low, Scalar high) {
   return perform<Clamp>({cast(x, dtype)}, low, high);
 }
 
-Tensor exp(const Tensor& x) { return perform<Exp>({to_floating(x)}); }
-Tensor expm1(const Tensor& x) { return perform<Expm1>({to_floating(x)}); }
-Tensor log(const Tensor& x) { return perform<Log>({to_floating(x)}); }
-Tensor log1p(const Tensor& x) { return perform<Log1p>({to_floating(x)}); }
-Tensor log2(const Tensor& x) { return perform<Log2>({to_floating(x)}); }
-Tensor log10(const Tensor& x) { return perform<Log10>({to_floating(x)}); }
-Tensor sqrt(const Tensor& x) { return perform<Sqrt>({to_floating(x)}); }
-Tensor rsqrt(const Tensor& x) { return perform<Rsqrt>({to_floating(x)}); }
-Tensor erf(const Tensor& x) { return perform<Erf>({to_floating(x)}); }
-Tensor sin(const Tensor& x) { return perform<Sin>({to_floating(x)}); }
-Tensor cos(const Tensor& x) { return perform<Cos>({to_floating(x)}); }
-Tensor tan(const Tensor& x) { return perform<Tan>({to_floating(x)}); }
-Tensor asin(const Tensor& x) { return perform<Asin>({to_floating(x)}); }
-Tensor acos(const Tensor& x) { return perform<Acos>({to_floating(x)}); }
-Tensor atan(const Tensor& x) { return perform<Atan>({to_floating(x)}); }
-Tensor sinh(const Tensor& x) { return perform<Sinh>({to_floating(x)}); }
-Tensor cosh(const Tensor& x) { return perform<Cosh>({to_floating(x)}); }
-Tensor asinh(const Tensor& x) { return perform<Asinh>({to_floating(x)}); }
-Tensor acosh(const Tensor& x) { return perform<Acosh>({to_floating(x)}); }
-Tensor atanh(const Tensor& x) { return perform<Atanh>({to_floating(x)}); }
+Tensor exp(const Tensor& x) { return unary<Exp>(x); }
+Tensor expm1(const Tensor& x) { return unary<Expm1>(x); }
+Tensor log(const Tensor& x) { return unary<Log>(x); }
+Tensor log1p(const Tensor& x) { return unary<Log1p>(x); }
+Tensor log2(const Tensor& x) { return unary<Log2>(x); }
+Tensor log10(const Tensor& x) { return unary<Log10>(x); }
+Tensor sqrt(const Tensor& x) { return unary<Sqrt>(x); }
+Tensor rsqrt(const Tensor& x) { return unary<Rsqrt>(x); }
+Tensor erf(const Tensor& x) { return unary<Erf>(x); }
+Tensor sin(const Tensor& x) { return unary<Sin>(x); }
+Tensor cos(const Tensor& x) { return unary<Cos>(x); }
+Tensor tan(const Tensor& x) { return unary<Tan>(x); }
+Tensor asin(const Tensor& x) { return unary<Asin>(x); }
+Tensor acos(const Tensor& x) { return unary<Acos>(x); }
+Tensor atan(const Tensor& x) { return unary<Atan>(x); }
+Tensor sinh(const Tensor& x) { return unary<Sinh>(x); }
+Tensor cosh(const Tensor& x) { return unary<Cosh>(x); }
+Tensor asinh(const Tensor& x) { return unary<Asinh>(x); }
+Tensor acosh(const Tensor& x) { return unary<Acosh>(x); }
+Tensor atanh(const Tensor& x) { return unary<Atanh>(x); }
 
 detail::Entries detail::unary_ops() {
   constexpr Sample::Range within_one = {-0.8, 0.8};

@@ -52,8 +52,8 @@ Tensor attention_weights(const Tensor& q, const Tensor& k, const AttentionOption
 // each sequence.
 class Attention final : public BroadcastOperator {
  public:
-  Attention(Shape leading, std::vector<AttentionSpan> spans, Lod lod, bool causal, bool from_end,
-            double scale, double dropout)
+  Attention(double scale, double dropout, bool causal, bool from_end, Shape leading,
+            std::vector<AttentionSpan> spans, Lod lod)
       : leading_(std::move(leading)),
         spans_(std::move(spans)),
         lod_(std::move(lod)),
@@ -63,7 +63,6 @@ class Attention final : public BroadcastOperator {
         dropout_(dropout) {}
 
   std::string_view name() const override { return "Attention"; }
-  Settings shown_settings() const override { return {scale_, dropout_, causal_, from_end_}; }
 
   Tensor forward(Inputs in) override {
     const Tensor mask = in.size() == 4 ? in[3] : Tensor();
@@ -284,8 +283,8 @@ Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
   if (own.bias.defined()) return groups.together(attention_with_bias(in, *leading, own), lod);
   if (own.mask.defined()) in.push_back(own.mask);
   const std::vector<AttentionSpan> whole = {{0, q.size(-2), 0, k.size(-2)}};
-  return groups.together(perform<Attention>(in, *leading, whole, groups.are_needed() ? Lod() : lod,
-                                            own.causal, own.from_end, *own.scale, own.dropout),
+  return groups.together(perform<Attention>(in, *own.scale, own.dropout, own.causal, own.from_end,
+                                            *leading, whole, groups.are_needed() ? Lod() : lod),
                          lod);
 }
 
@@ -313,8 +312,8 @@ Tensor sequence_attention(const Tensor& q, const Tensor& k, const Tensor& v,
       pair_sequences(q.lod(), detail::paired_lod(op, k.lod(), v.lod()));
   const AttentionOptions own = checked_attention_options(op, q, options);
   const auto attend = [&] {
-    return perform<Attention>(in, *heads, spans, Lod(), own.causal, own.from_end, *own.scale,
-                              own.dropout);
+    return perform<Attention>(in, *own.scale, own.dropout, own.causal, own.from_end, *heads, spans,
+                              Lod());
   };
   const Tensor y =
       transcribing()

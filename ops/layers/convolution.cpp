@@ -16,18 +16,6 @@ class ConvolutionForm : public BroadcastOperator {
  public:
   explicit ConvolutionForm(const ConvGeometry& geometry) : geometry_(geometry) {}
 
-  /// The groups; then for the rows and for the columns the stride, the padding, the dilation, and
-  /// the end of the input that no window reaches.
-  Settings shown_settings() const override {
-    const auto show = [](const ConvAxis& axis) {
-      const int64_t reached =
-          (axis.output - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
-      return std::array{axis.stride, axis.padding, axis.dilation,
-                        axis.input + 2 * axis.padding - reached};
-    };
-    return {geometry_.groups, show(geometry_.rows), show(geometry_.columns)};
-  }
-
  protected:
   /// Saves each factor for the other's gradient, and returns the bias if there is one.
   const Array* prepare(const Inputs& in) {

@@ -12,7 +12,6 @@ class EmbeddingLookup final : public Operator {
   explicit EmbeddingLookup(std::optional<int64_t> padding) : padding_(padding) {}
 
   std::string_view name() const override { return "Embedding"; }
-  Settings shown_settings() const override { return {}; }
   bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {

@@ -41,8 +41,6 @@ class Normalizing : public BroadcastOperator {
             unbroadcast(1, grad, standard), unbroadcast(2, grad)};
   }
 
-  Settings shown_settings() const override { return {eps_, collapsed_}; }
-
  protected:
   virtual Gradients fused_backward(const Tensor& grad, const Tensor& x, const Tensor& weight) = 0;
 
@@ -301,7 +299,8 @@ Tensor detail::batch_norm(const Tensor& x, const Tensor& running_mean, const Ten
   }
   const auto normalize = [](const Inputs& own, const Shape& collapsed, double own_eps) {
     const auto batch = std::make_shared<BatchStatistics>();
-    const Tensor y = record<ChannelNormalizing>(own, collapsed, own_eps, batch);
+    const auto run = [&] { return record<ChannelNormalizing>(own, collapsed, own_eps, batch); };
+    const Tensor y = transcribing() ? transcribe("BatchNorm", own, {own_eps}, run) : run();
     return Inputs{y, std::exchange(batch->mean, {}), std::exchange(batch->variance, {})};
   };
   const Inputs found = detail::as_one_call({in[0], reshape(in[1], laid), reshape(in[2], laid)},

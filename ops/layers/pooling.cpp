@@ -17,12 +17,6 @@ class ImagePooling : public Operator {
   explicit ImagePooling(const PoolGeometry& geometry, bool ceil_mode = false)
       : geometry_(geometry), ceil_mode_(ceil_mode) {}
 
-  Settings shown_settings() const override {
-    const auto& [rows, columns, planar] = geometry_;
-    return {ceil_mode_,   rows.kernel,     columns.kernel, rows.stride,  columns.stride,
-            rows.padding, columns.padding, rows.count,     columns.count};
-  }
-
  protected:
   PoolGeometry geometry_;
   bool ceil_mode_;

@@ -72,7 +72,6 @@ struct Cholesky final : Operator {
 
 struct LogDet final : Operator {
   std::string_view name() const override { return "LogDet"; }
-  Settings shown_settings() const override { return {}; }
 
   Tensor forward(Inputs in) override {
     save(in[0]);

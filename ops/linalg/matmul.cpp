@@ -29,7 +29,6 @@ Tensor sum_outer(size_t input, const Tensor& a, const Tensor& b) {
 class MatMul final : public BroadcastOperator {
  public:
   std::string_view name() const override { return "MatMul"; }
-  Settings shown_settings() const override { return {}; }
   bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {
@@ -62,7 +61,6 @@ class MatMul final : public BroadcastOperator {
 class Linear final : public BroadcastOperator {
  public:
   std::string_view name() const override { return "Linear"; }
-  Settings shown_settings() const override { return {}; }
   bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {

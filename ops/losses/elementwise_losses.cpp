@@ -63,7 +63,6 @@ class Huber final : public Operator {
   explicit Huber(double delta) : delta_(delta) {}
 
   std::string_view name() const override { return "Huber"; }
-  Settings shown_settings() const override { return {delta_}; }
 
   Tensor forward(Inputs in) override {
     save(in[0]);

@@ -20,7 +20,6 @@ int64_t class_count(const Tensor& scores) { return scores.size(class_axis(scores
 class NllLoss final : public Operator {
  public:
   std::string_view name() const override { return "NllLoss"; }
-  Settings shown_settings() const override { return {}; }
 
   Tensor forward(Inputs in) override {
     const Tensor& factors = in[2];

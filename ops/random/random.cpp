@@ -1,4 +1,4 @@
-#include <spool/autograd/detail/transcriber.h>
+#include <spool/autograd/detail/listener.h>
 #include <spool/core/kernels/host/shuffle.h>
 #include <spool/core/kernels/primitives/generate.h>
 #include <spool/ops/binary.h>

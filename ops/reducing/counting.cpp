@@ -13,7 +13,6 @@ namespace spool {
 // Each element writes the place after its own under the count of true ones so far. The last write
 // under a count comes from just before the next true element, and that one stays.
 Tensor detail::true_places(const Tensor& mask) {
-  if (transcribing()) return transcribe("nonzero", {mask}, {}, [&] { return true_places(mask); });
   const Tensor so_far = cumsum(flatten(mask), 0);
   const int64_t count = mask.numel() == 0 ? 0 : select(so_far, 0, -1).item<int64_t>();
   const Array places = kernels::full({count + 1}, 0, DType::i64, mask.device());

@@ -57,8 +57,12 @@ struct Prod final : Reducing {
     const Tensor other_zeros = total(is_zero) - is_zero;
     const Tensor zero_factor =
         where(equal(other_zeros, 0), 1, where(equal(other_zeros, 1), total(zero) - zero, 0));
-    const Tensor others = detail::weigh(restore(record<Prod>({nonzero}, *this)) / nonzero,
-                                        cast(zero_factor, x.dtype()));
+    std::vector<int> axes;
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      if (axes_.contains(axis)) axes.push_back(axis);
+    }
+    const Tensor others =
+        detail::weigh(prod(nonzero, axes, true) / nonzero, cast(zero_factor, x.dtype()));
     return {cast(restore(grad) * others, grad.dtype())};
   }
 };

@@ -12,7 +12,6 @@ class Cumsum final : public Operator {
   Cumsum(int axis, bool from_end) : axis_(axis), from_end_(from_end) {}
 
   std::string_view name() const override { return "Cumsum"; }
-  Settings shown_settings() const override { return {axis_, from_end_}; }
 
   Tensor forward(Inputs in) override {
     const Tensor& x = in[0];

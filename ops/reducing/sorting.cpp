@@ -16,7 +16,6 @@ class Topk final : public MultiOperator {
       : axis_(axis), count_(count), descending_(descending) {}
 
   std::string_view name() const override { return "Topk"; }
-  Settings shown_settings() const override { return {axis_, count_, descending_}; }
 
   std::vector<Tensor> forward(Inputs in) override {
     const Array& x = in[0].array();

@@ -18,7 +18,6 @@ class Recur final : public MultiOperator {
   std::string_view name() const override {
     return cell_ == Cell::lstm ? "LSTM" : cell_ == Cell::gru ? "GRU" : "RNN";
   }
-  Settings shown_settings() const override { return {cell_, steps_}; }
 
   std::vector<Tensor> forward(Inputs in) override {
     const auto& [x, state, weights] = Arguments(in);

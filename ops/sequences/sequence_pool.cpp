@@ -15,7 +15,6 @@ namespace {
 class SequenceSoftmax final : public Operator {
  public:
   std::string_view name() const override { return "SequenceSoftmax"; }
-  Settings shown_settings() const override { return {}; }
 
   Tensor forward(Inputs in) override {
     const Array& x = in[0].array();
@@ -44,7 +43,6 @@ class SegmentSum final : public Operator {
   explicit SegmentSum(int64_t count) : count_(count) {}
 
   std::string_view name() const override { return "SegmentSum"; }
-  Settings shown_settings() const override { return {count_}; }
 
   Tensor forward(Inputs in) override {
     const Array& x = in[0].array();

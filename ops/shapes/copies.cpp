@@ -7,7 +7,6 @@ namespace {
 class Clone final : public Operator {
  public:
   std::string_view name() const override { return "Clone"; }
-  Settings shown_settings() const override { return {}; }
   bool takes_16_bits() const override { return true; }
   Tensor forward(Inputs in) override { return Tensor(kernels::clone(in[0].array()), in[0].lod()); }
   Gradients backward(const Tensor& grad) override { return {grad}; }
@@ -16,7 +15,6 @@ class Clone final : public Operator {
 class Contiguous final : public Operator {
  public:
   std::string_view name() const override { return "Contiguous"; }
-  Settings shown_settings() const override { return {}; }
   bool takes_16_bits() const override { return true; }
   Tensor forward(Inputs in) override { return Tensor(kernels::pack(in[0].array()), in[0].lod()); }
   Gradients backward(const Tensor& grad) override { return {grad}; }

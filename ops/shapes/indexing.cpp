@@ -55,8 +55,6 @@ class Indexed : public Operator {
  public:
   explicit Indexed(int axis) : axis_(axis) {}
 
-  Settings shown_settings() const override { return {axis_}; }
-
  protected:
   int axis_;
 };

@@ -14,7 +14,6 @@ class Concat final : public Operator {
   explicit Concat(int axis) : axis_(axis) {}
 
   std::string_view name() const override { return "Concat"; }
-  Settings shown_settings() const override { return {axis_}; }
   bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {
@@ -50,10 +49,9 @@ class Concat final : public Operator {
 
 class Split final : public MultiOperator {
  public:
-  Split(std::vector<int64_t> sizes, int axis) : sizes_(std::move(sizes)), axis_(axis) {}
+  Split(int axis, std::vector<int64_t> sizes) : sizes_(std::move(sizes)), axis_(axis) {}
 
   std::string_view name() const override { return "Split"; }
-  Settings shown_settings() const override { return {axis_, sizes_}; }
   bool is_view() const override { return true; }
 
   std::vector<Tensor> forward(Inputs in) override {
@@ -113,7 +111,7 @@ std::vector<Tensor> split(const Tensor& x, int64_t size, int axis) try {
 }
 
 std::vector<Tensor> split(const Tensor& x, const std::vector<int64_t>& sizes, int axis) {
-  return detail::perform_views<Split>(x, sizes, resolve_axis("split", axis, x.rank()));
+  return detail::perform_views<Split>(x, resolve_axis("split", axis, x.rank()), sizes);
 }
 
 std::vector<Tensor> chunk(const Tensor& x, int64_t count, int axis) try {

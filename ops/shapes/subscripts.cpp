@@ -20,12 +20,6 @@ class Put final : public BroadcastOperator {
   explicit Put(std::span<const Cut> cuts) : cuts_(cuts.begin(), cuts.end()) {}
 
   std::string_view name() const override { return "Put"; }
-  Settings shown_settings() const override {
-    Settings shown;
-    for (const auto& [kind, axis, start, stop, step] : cuts_)
-      shown.numbers.insert(shown.numbers.end(), {static_cast<int>(kind), axis, start, stop, step});
-    return shown;
-  }
 
   Tensor forward(Inputs in) override {
     Tensor y(kernels::clone(in[0].array()), in[0].lod());

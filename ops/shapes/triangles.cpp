@@ -10,7 +10,6 @@ class TrianglePart final : public Operator {
   TrianglePart(int64_t diagonal, bool lower) : diagonal_(diagonal), lower_(lower) {}
 
   std::string_view name() const override { return lower_ ? "Tril" : "Triu"; }
-  Settings shown_settings() const override { return {diagonal_}; }
 
   Tensor forward(Inputs in) override {
     const Tensor& x = in[0];
@@ -39,7 +38,6 @@ Array main_diagonal(const Array& x) {
 
 struct Diagonal final : Operator {
   std::string_view name() const override { return "Diagonal"; }
-  Settings shown_settings() const override { return {}; }
   bool is_view() const override { return true; }
 
   Tensor forward(Inputs in) override {
@@ -55,7 +53,6 @@ class Undiagonal final : public Operator {
   explicit Undiagonal(Shape shape) : shape_(std::move(shape)) {}
 
   std::string_view name() const override { return "Undiagonal"; }
-  Settings shown_settings() const override { return {shape_}; }
 
   Tensor forward(Inputs in) override {
     Array result = kernels::full(shape_, 0, in[0].dtype(), in[0].device());

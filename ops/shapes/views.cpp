@@ -17,7 +17,6 @@ class Reshape final : public Operator {
   explicit Reshape(Shape shape) : shape_(std::move(shape)) {}
 
   std::string_view name() const override { return "Reshape"; }
-  Settings shown_settings() const override { return {shape_}; }
   bool is_view() const override { return true; }
 
   Tensor forward(Inputs in) override {
@@ -56,7 +55,6 @@ class Squeeze final : public Operator {
   explicit Squeeze(Axes axes) : axes_(std::move(axes)) {}
 
   std::string_view name() const override { return "Squeeze"; }
-  Settings shown_settings() const override { return {axes_}; }
   bool is_view() const override { return true; }
 
   Tensor forward(Inputs in) override {
@@ -84,7 +82,6 @@ class Permute final : public Operator {
   explicit Permute(AxisOrder order) : order_(std::move(order)) {}
 
   std::string_view name() const override { return "Permute"; }
-  Settings shown_settings() const override { return {order_}; }
   bool is_view() const override { return true; }
 
   Tensor forward(Inputs in) override {
@@ -163,7 +160,6 @@ class Flip final : public Operator {
   explicit Flip(Axes axes) : axes_(std::move(axes)) {}
 
   std::string_view name() const override { return "Flip"; }
-  Settings shown_settings() const override { return {axes_}; }
   bool takes_16_bits() const override { return true; }
 
   Tensor forward(Inputs in) override {

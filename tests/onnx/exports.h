@@ -57,6 +57,12 @@ inline void check_file(const std::string& path, const std::string& name, const R
   }
 }
 
+/// For `largest_size` in the tests of many small forms. Only files for onnxruntime take the time to
+/// try all sizes.
+inline int64_t quickly_up_to(int64_t size) {
+  return std::getenv("SPOOL_ONNX_EXPORTS") ? INT64_MAX : size;
+}
+
 /// Saves f with the first case as its examples, and checks the file on all.
 template <class F>
 void check_export(const std::string& name, const F& f, const std::vector<Inputs>& cases,
@@ -64,7 +70,8 @@ void check_export(const std::string& name, const F& f, const std::vector<Inputs>
   const TemporaryFolder folder;
   const std::string path = folder.path("model.onnx");
   onnx::save(path, f, cases[0], options);
-  check_file(path, name, [&](Inputs x) { return std::vector<Tensor>{f(std::move(x))}; }, cases);
+  check_file(
+      path, name, [&](Inputs x) { return std::vector<Tensor>{f(std::move(x))}; }, cases);
 }
 
 inline Tensor ragged_rows(const std::vector<int64_t>& lengths, int64_t features) {

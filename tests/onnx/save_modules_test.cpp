@@ -20,12 +20,14 @@ void check_layer_on(nn::Layer&& layer, const Inputs& cases, const Names& axes = 
   unsettle(layer);
   const TemporaryFolder folder;
   const std::string path = folder.path("model.onnx");
-  REQUIRE_NOTHROW(onnx::save(path, layer, cases[0], {.free_axes = {axes}}));
+  REQUIRE_NOTHROW(
+      onnx::save(path, layer, cases[0], {.free_axes = {axes}, .largest_size = quickly_up_to(40)}));
   CHECK(layer.is_training());
   layer.eval();
   std::vector<Inputs> lists;
   for (const Tensor& x : cases) lists.push_back({x});
-  check_file(path, name, [&](Inputs x) { return std::vector{layer(x[0])}; }, lists);
+  check_file(
+      path, name, [&](Inputs x) { return std::vector{layer(x[0])}; }, lists);
 }
 
 void check_on_rows(nn::Layer&& layer) {

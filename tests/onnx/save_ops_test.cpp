@@ -18,7 +18,7 @@ Inputs drawn_at(Sample sample, int64_t from, int64_t to) {
 }
 
 onnx::SaveOptions freeing(const Sample& sample, int64_t size) {
-  onnx::SaveOptions options;
+  onnx::SaveOptions options{.largest_size = quickly_up_to(100)};
   for (const Shape& shape : sample.shapes) {
     std::vector<std::string>& names = options.free_axes.emplace_back();
     for (const int64_t each : shape) names.emplace_back(each == size ? "n" : "");
@@ -62,14 +62,15 @@ bool check_with_free_size(const std::string& name, const Sample& sample, int64_t
 void check_on_matrices(const std::string& name, FunctionRef<Tensor(const Tensor&)> f) {
   check_export(name, [&](Inputs x) { return f(x[0]); },
                {{randn({4, 6})}, {randn({9, 11})}, {randn({1, 5})}, {randn({2, 300})}},
-               {.free_axes = {{"rows", "columns"}}});
+               {.free_axes = {{"rows", "columns"}}, .largest_size = quickly_up_to(300)});
 }
 
 void check_on_sequences(const std::string& name, FunctionRef<Tensor(const Tensor&)> f) {
   check_export(name, [&](Inputs x) { return f(x[0]); },
                {{ragged_rows({2, 4, 1}, 3)},
                 {ragged_rows({0, 7, 0, 0, 1, 12, 3, 0}, 3)},
-                {ragged_rows({1}, 3)}});
+                {ragged_rows({1}, 3)}},
+               {.largest_size = quickly_up_to(40)});
 }
 
 }  // namespace
@@ -117,7 +118,8 @@ struct Newcomer final : detail::Unary<"Newcomer", Function, detail::Keep::nothin
 template <detail::kernels::Formula... Functions>
 void check_newcomers() {
   const auto check = [](const auto& f) { CHECK_NOTHROW(check_on_matrices("newcomer", f)); };
-  (check([](const Tensor& x) { return record<Newcomer<Functions>>({tanh(x) * 0.9}); }), ...);
+  (check([](const Tensor& x) { return detail::perform<Newcomer<Functions>>({tanh(x) * 0.9}); }),
+   ...);
 }
 
 }  // namespace

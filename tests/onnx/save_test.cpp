@@ -21,7 +21,8 @@ bool is_not_saved(FunctionRef<Tensor(const Tensor&)> f, const std::vector<std::s
   const TemporaryFolder folder;
   const std::string path = folder.write("model.onnx", "the old one");
   const auto call = [&] {
-    onnx::save(path, [&](Inputs x) { return f(x[0]); }, {randn({4, 6})}, options);
+    onnx::save(
+        path, [&](Inputs x) { return f(x[0]); }, {randn({4, 6})}, options);
   };
   return refuses(call, parts) && read_file(path) == "the old one";
 }
@@ -98,7 +99,8 @@ TEST_CASE("ports get the names that are asked for, and ragged ones their offsets
 TEST_CASE("a user's Operator in ops, writes in place and compiled functions are exported",
           "[onnx-exports]") {
   const std::vector<Inputs> cases = {{randn({3, 2})}, {randn({11, 2})}};
-  check_export("own Operator", [](Inputs x) { return record<CubeInOps>({x[0]}); }, cases);
+  check_export(
+      "own Operator", [](Inputs x) { return record<CubeInOps>({x[0]}); }, cases);
   check_export(
       "writes",
       [](Inputs x) {
@@ -110,15 +112,19 @@ TEST_CASE("a user's Operator in ops, writes in place and compiled functions are 
       cases);
   const auto compiled = compile([](const Tensor& x) { return tanh(x) * 2; });
   for (int call = 0; call < 3; ++call) compiled(cases[0][0]);
-  check_export("compiled", [&](Inputs x) { return compiled(x[0]); }, cases);
+  check_export(
+      "compiled", [&](Inputs x) { return compiled(x[0]); }, cases);
   check_export("patches",
-               [](Inputs x) { return reshape(x[0], {x[0].size(0) / 4, 4, x[0].size(1) / 2, 2}); },
+               [](Inputs x) {
+                 return reshape(x[0], {x[0].size(0) / 4, 4, x[0].size(1) / 2, 2});
+               },
                {{randn({8, 4})}, {randn({28, 14})}}, {.free_axes = {{"height", "width"}}});
   const Tensor table = randn({64, 2});
   check_export(
       "positions", [&](Inputs x) { return x[0] + slice(table, 0, 0, x[0].size(0)); }, cases);
   const Tensor limit = tensor(0.5);
-  check_export("constant read", [&](Inputs x) { return x[0] * limit.item<double>(); }, cases);
+  check_export(
+      "constant read", [&](Inputs x) { return x[0] * limit.item<double>(); }, cases);
 }
 
 TEST_CASE("a gradient that the function takes is exported", "[onnx-exports]") {
@@ -176,7 +182,6 @@ TEST_CASE("random numbers are drawn by the saved graph, and saving draws none") 
 
 TEST_CASE("what ONNX cannot express is refused with the op and the line") {
   using X = const Tensor&;
-  constexpr int64_t held_back = 21;  // the last size that is tried, from an example of 4
   const std::string line = site(fmt::format("save_test.cpp:{}", __LINE__ + 1));
   CHECK(is_not_saved([](X x) { return x * sum(x).item<double>(); }, {line, "on the host"}));
   CHECK(is_not_saved([](X x) { return record<NegateByHand>({x}); },
@@ -197,8 +202,6 @@ TEST_CASE("what ONNX cannot express is refused with the op and the line") {
   CHECK(is_not_saved([](X x) { return stack(unbind(x)); }, {"follows a free axis"}));
   CHECK(is_not_saved([](X x) { return x.size(0) > 8 ? tanh(x) : sin(x); }, {"a branch"}));
   CHECK(is_not_saved([](X x) { return reshape(x, {24}); }, {"batch is free", "[24]"}));
-  CHECK(is_not_saved([](X x) { return x * (x.size(0) == held_back ? 2 : 1); },
-                     {"the graph has an output \"output\" that is off by"}));
 
   CHECK(is_not_saved([](X x) { return tanh(split(x, 32, 0).back()); }, {"follows a free axis"}));
   nn::BatchNorm1d norm(6);
@@ -216,6 +219,92 @@ TEST_CASE("what ONNX cannot express is refused with the op and the line") {
         return y;
       },
       {"where"}));
+}
+
+TEST_CASE("what a function does at one size, or beyond a limit, is saved or refused",
+          "[onnx-exports]") {
+  using X = const Tensor&;
+  const std::string here = site("save_test.cpp:");
+  for (const int64_t odd : {1, 21, 777, 1000, 4096}) {
+    CHECK(is_not_saved([&](X x) { return clamp(x, -50, x.size(0) == odd ? 60 : 50); }, {here}));
+    CHECK(is_not_saved([&](X x) { return x.size(0) == odd ? relu(x) : clone(x); },
+                       {here, "a branch"}));
+  }
+  CHECK(is_not_saved([](X x) { return x.size(0) / 1000 == 3 ? -x : x + 1; }, {here, "a branch"}));
+  CHECK(is_not_saved([](X x) { return x.size(0) > 50'000'000 ? -x : x + 1; }, {here, "a branch"}));
+  CHECK(is_not_saved([](X x) { return squeeze(x); }, {here}));
+
+  const std::vector<Inputs> cases = {
+      {randn({64})}, {randn({1})}, {randn({1024})}, {randn({3000})}, {randn({70'000})}};
+  check_export(
+      "frames",
+      [](Inputs x) {
+        const int64_t frames = (x[0].size(0) + 1023) / 1024;
+        return reshape(pad(x[0], 0, 0, frames * 1024 - x[0].size(0)), {frames, 1024});
+      },
+      cases);
+  check_export(
+      "limit", [](Inputs x) { return slice(x[0], 0, 0, std::min<int64_t>(x[0].size(0), 50'000)); },
+      cases);
+  check_export(
+      "scale", [](Inputs x) { return x[0] / x[0].size(0) + zeros({x[0].size(0)}); }, cases);
+  check_export("promised", [](Inputs x) { return x[0].size(0) > 70'000 ? x[0] : -x[0]; }, cases,
+               {.largest_size = 70'000});
+  check_export(
+      "shortcut", [](Inputs x) { return x[0].size(0) > 1 ? flip(x[0], 0) : x[0]; }, cases);
+}
+
+TEST_CASE("state that a function keeps is refused, and a cache is not") {
+  Tensor state = zeros({6});
+  CHECK(is_not_saved([&](const Tensor& x) { return x + (state = state / 2 + sum(x, 0)); },
+                     {site("save_test.cpp:"), "has no state"}));
+  CHECK(all(isfinite(state)).item<bool>());
+
+  Tensor table, latest;
+  const auto f = [&](Inputs x) {
+    if (!table.defined()) table = sin(arange(6, DType::f32));
+    return latest = x[0] * table;
+  };
+  check_export("cache", f, {{randn({4, 6})}, {randn({9, 6})}});
+  CHECK(near(table, sin(arange(6, DType::f32))));
+}
+
+TEST_CASE("a ragged batch costs the saved graph memory in step with its rows") {
+  nn::Sequential net(nn::TransformerEncoderLayer(8, 2, {.dim_feedforward = 8}), nn::LSTM(8, 8));
+  net.eval();
+  const TemporaryFolder folder;
+  onnx::save(folder.path("net.onnx"), net, ragged_rows({3, 5}, 8));
+  onnx::Model model = onnx::load(folder.path("net.onnx"));
+  std::vector<int64_t> lengths(1000, 2);
+  lengths[7] = 150;
+  lengths[9] = 20;
+  lengths[11] = 0;
+  const Tensor x = ragged_rows(lengths, 8);
+  const NoGrad untracked;
+  release_cached_memory();
+  reset_peak_memory();
+  const int64_t before = memory_use().in_use;
+  const Tensor y = model.run({with_lod(x, {}), from_vector(x.lod().offsets()[0])})[0];
+  CHECK(memory_use().peak - before < 20'000'000);  // all rows against all take 37 MB, several times
+  CHECK(near(y, with_lod(net(x), {}), 1e-4));
+}
+
+TEST_CASE("a loaded model with a Range node follows its trace") {
+  nn::Linear layer(6, 6);
+  const TemporaryFolder folder;
+  onnx::save(folder.path("f.onnx"),
+             [&](Inputs x) { return layer(x[0]) + expand_dims(arange(x[0].size(0)), 1); },
+             {randn({4, 6})});
+  onnx::Model model = onnx::load(folder.path("f.onnx"));
+  optim::SGD sgd(model.parameters(), {.lr = 0.01});
+  const auto step = compile([&](const Tensor& x) {
+    sgd.zero_grad();
+    mean(square(model.run({x})[0])).backward();
+    sgd.step();
+  });
+  for (int call = 0; call < 6; ++call) step(randn({5, 6}));
+  CHECK(step.stats().why_not_replayed.empty());
+  CHECK(step.stats().replays >= 4);
 }
 
 TEST_CASE("writes are saved, through any views and at any batch size") {
@@ -250,8 +339,11 @@ TEST_CASE("options that do not fit the function are refused") {
   CHECK(is_not_saved(f, {"3 names", "[4, 6]"}, {.free_axes = {{"a", "b", "c"}}}));
   CHECK(is_not_saved(f, {"\"a\"", "4 and 6"}, {.free_axes = {{"a", "a"}}}));
   nn::Linear layer(2, 2);
-  CHECK(refuses<FileError>([&] { onnx::save("/nowhere/a.onnx", layer, randn({2, 2})); },
-                           {"/nowhere"}));
+  CHECK(refuses<FileError>(
+      [&] {
+        onnx::save("/nowhere/a.onnx", layer, randn({2, 2}));
+      },
+      {"/nowhere"}));
   CHECK(refuses<ShapeError>([&] { onnx::save("a.onnx", layer, randn({2, 3})); }, {"[2, 3]"}));
   CHECK(layer.is_training());
 }

@@ -49,31 +49,52 @@ Entry* Tracer::step() {
   return at_ = next;
 }
 
-Tensor Tracer::placeholder(Entry::Result& result, const Inputs& inputs) {
+Tensor Tracer::make_placeholder(const Entry::Result& result, const Inputs& inputs) {
   const Array& form = result.place->array;
   const bool is_new = result.birth != no_id;
-  Tensor tensor = std::move(result.spare);
-  if (!tensor.defined()) {
-    tensor = Tensor(is_new ? form.on(*Storage::make_late(form.device(), result.bytes, form.dtype()))
-                           : on_storage(*result.place),
-                    result.lod);
-    if (is_new) tensor.array().storage().set_version(result.version);
-    if (result.is_view) make_view_of(inputs[0], tensor);
-    if (!result.op.empty()) {
-      if (!stub_) stub_ = make_stub("");
-      tensor.impl().edge.node = stub_;
-      tensor.impl().requires_grad = tensor.impl().has_stub = true;
-    }
+  Tensor tensor(is_new ? form.on(*Storage::make_late(form.device(), result.bytes, form.dtype()))
+                       : on_storage(*result.place),
+                result.lod);
+  if (is_new) tensor.array().storage().set_version(result.version);
+  if (result.is_view) make_view_of(inputs[0], tensor);
+  if (!result.op.empty()) {
+    if (!stub_) stub_ = make_stub("");
+    tensor.impl().edge.node = stub_;
+    tensor.impl().requires_grad = tensor.impl().has_stub = true;
   }
+  return tensor;
+}
+
+// Takes the only handle of a placeholder, and returns another.
+inline Tensor Tracer::hand_out(Entry::Result& result, Tensor&& tensor) {
   TensorImpl& impl = tensor.impl();
-  has_stubs |= impl.has_stub;
+  const bool is_new = result.birth != no_id;
+  if (impl.has_stub) has_stubs = true;
   if (is_new) {
     impl.array.storage().era = storage_era;
-    storages_.push_back({&impl.array.storage(), {}, 0, 0, form.device(), form.dtype(), true});
+    add_made(impl.array.storage(), result.device, result.dtype);
   }
   impl.traced_as = static_cast<uint32_t>(values_.size());
-  values_.push_back({tensor, &impl, is_new ? &result : nullptr, result.op});
-  return tensor;
+  values_.emplace_back(std::move(tensor), &impl, &result, is_new);
+  impl.retain_alone();
+  return Tensor(Ref<TensorImpl>(&impl));
+}
+
+[[gnu::flatten]] Tensor Tracer::follow(const void* kind, const TensorImpl* a, const TensorImpl* b) {
+  Entry* next = is_following_ ? at_->likely : nullptr;
+  const TapeState& state = tape_state();
+  if (!next || next->plain_kind != kind || next->mode.recording != state.recording ||
+      next->mode.in_operator != state.in_operator || state.observers != 0 ||
+      values_[next->inputs[0]].impl != a || (b && values_[next->inputs[1]].impl != b))
+    return {};
+  Entry::Result& result = next->results[0];
+  if (!result.spare.defined()) return {};
+  at_ = next;
+  if (const Entry* ahead = next->likely ? next->likely->likely : nullptr) {
+    __builtin_prefetch(ahead);
+    __builtin_prefetch(reinterpret_cast<const char*>(ahead) + 64);
+  }
+  return hand_out(result, std::move(result.spare));
 }
 
 TensorList Tracer::hand_out(Entry& entry, const Inputs& inputs) {
@@ -100,9 +121,12 @@ TensorList Tracer::hand_out(Entry& entry, const Inputs& inputs) {
 
   TensorList results;
   for (Entry::Result& result : entry.results) {
-    results.emplace_back(result.place           ? placeholder(result, inputs)
-                         : result.leaf != no_id ? Tensor(leaves_[result.leaf])
-                                                : Tensor());
+    if (!result.place) {
+      results.emplace_back(result.leaf != no_id ? Tensor(leaves_[result.leaf]) : Tensor());
+      continue;
+    }
+    if (!result.spare.defined()) result.spare = make_placeholder(result, inputs);
+    results.emplace_back(hand_out(result, std::move(result.spare)));
   }
   return results;
 }
@@ -113,7 +137,8 @@ void Tracer::retire_stubs() {
     if (!value.tensor.defined() || !value.tensor.impl().has_stub) continue;
     TensorImpl& impl = value.tensor.impl();
     impl.has_stub = false;
-    impl.edge = {make_stub(value.op.empty() ? "Write" : value.op), {}, 0};
+    impl.edge = {
+        make_stub(value.result && !value.result->op.empty() ? value.result->op : "Write"), {}, 0};
     Node& node = *impl.edge.node;
     node.outputs.emplace_back(value.tensor);
     for (const Ref<TensorImpl>& leaf : leaves_) node.edges.push_back({{}, leaf});
@@ -201,8 +226,8 @@ void Tracer::stop_following(bool learns) {
   }
   // They are ordinary tensors now, and not for use as placeholders again.
   for (Value& value : values_) {
-    if (!value.origin) continue;
-    Held& held = storages_[std::exchange(value.origin, nullptr)->place->storage];
+    if (!std::exchange(value.may_be_spare, false)) continue;
+    Held& held = storages_[value.result->place->storage];
     held.owner = Ref<Storage>::share(*held.storage);
   }
 }
@@ -243,6 +268,7 @@ void Tracer::do_again(Entry& entry, Inputs& twins, uint32_t& next_value) {
     if (!held.storage) {
       held.owner = Ref<Storage>::share(results[i].array().storage());
       held.storage = held.owner.get();
+      held.storage->traced_as = entry.results[i].place->storage;
     }
     twins[next_value++] = std::move(results[i]);
   }

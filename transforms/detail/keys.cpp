@@ -4,12 +4,9 @@
 
 namespace spool::detail {
 
-// Placeholders are listed only when something looks for one, which most functions never do.
-uint32_t Tracer::find_storage(const Storage& storage) {
-  for (; storage.is_late() && listed_storages_ < storages_.size(); ++listed_storages_) {
-    if (const Held& held = storages_[listed_storages_]; held.is_made && held.storage)
-      storage_ids_.find_or_add(held.storage, static_cast<uint32_t>(listed_storages_));
-  }
+uint32_t Tracer::find_storage(const Storage& storage) const {
+  if (storage.traced_as < storages_.size() && storages_[storage.traced_as].storage == &storage)
+    return storage.traced_as;
   const uint32_t* id = storage_ids_.find(&storage);
   return id ? *id : no_id;
 }
@@ -24,10 +21,9 @@ bool Tracer::forget(TensorImpl& impl) {
   const uint32_t id = find_value(impl);
   if (id == no_id) return leaf_ids_.find(&impl) != nullptr;
   Value& value = values_[id];
-  if (value.origin)
-    storages_[value.origin->place->storage].owner = Ref<Storage>::share(impl.array.storage());
+  if (std::exchange(value.may_be_spare, false))
+    storages_[value.result->place->storage].owner = Ref<Storage>::share(impl.array.storage());
   value.impl = nullptr;
-  value.origin = nullptr;
   return true;
 }
 
@@ -39,8 +35,7 @@ void Tracer::describe(const Array& array) {
     if (recorder_ && !recorder_->add_given(storage, array.offset(), array.device(), array.dtype()))
       leave_trace("uses a tensor that an op has left on the side");
     if (!recorder_) storage.require_memory();
-    storages_.push_back({&storage, Ref<Storage>::share(storage), array.offset(), storage.version(),
-                         array.device(), array.dtype(), false});
+    storages_.emplace_back(array);
     storage_ids_.find_or_add(&storage, id);
     key_.push_back((storage.is_exposed() ? 1 : 0) + (storage.may_change_unseen() ? 2 : 0));
   }
@@ -58,7 +53,7 @@ uint32_t Tracer::describe(const Tensor& tensor) {
   uint32_t id = find_value(impl);
   if (id == no_id) {
     id = value_ids_.find_or_add(&impl, 0) = static_cast<uint32_t>(values_.size());
-    values_.push_back({tensor, &impl, nullptr, {}, static_cast<bool>(impl.edge.node)});
+    values_.emplace_back(tensor, &impl, nullptr, false, static_cast<bool>(impl.edge.node));
     describe(impl.array);
     put_words(key_, impl.lod);
     if (impl.base && impl.array.storage().is_late()) leave_trace("makes a view that it cannot see");
@@ -97,12 +92,12 @@ void Tracer::describe_end() {
   for (size_t id = values_.size(); id-- > 0;) {  // a view comes after its base
     Value& value = values_[id];
     TensorImpl& impl = value.tensor.impl();
-    if (value.origin) {
-      Held& held = storages_[value.origin->place->storage];
+    if (std::exchange(value.may_be_spare, false)) {
+      Held& held = storages_[impl.array.storage().traced_as];
       if (impl.has_one_owner() && held.storage->has_one_owner() &&
-          held.storage->version() == value.origin->version && !impl.notes && impl.writes == 0 &&
+          held.storage->version() == value.result->version && !impl.notes && impl.writes == 0 &&
           !impl.is_state) {
-        value.origin->spare = std::move(value.tensor);
+        value.result->spare = std::move(value.tensor);
         held.storage = nullptr;
         value.impl = nullptr;
         continue;
@@ -114,7 +109,6 @@ void Tracer::describe_end() {
     } else if (impl.edge.node && !value.has_history) {
       key_.push_back(-1 - static_cast<int64_t>(id));
     }
-    value.origin = nullptr;
   }
   for (size_t id = 0; id < storages_.size(); ++id) {
     const Held& held = storages_[id];

@@ -8,7 +8,7 @@
 namespace spool::detail {
 
 Entry& Tracer::add_entry(Entry::Kind kind) {
-  return *learnt_.emplace_back(std::make_unique<Entry>(Entry{kind, key_}));
+  return *learnt_.emplace_back(std::make_unique<Entry>(kind, key_));
 }
 
 TensorList Tracer::learn_call(const Heard& heard, const Inputs& inputs,
@@ -23,10 +23,6 @@ TensorList Tracer::learn_call(const Heard& heard, const Inputs& inputs,
     entry.newcomers.push_back(
         {placed(x.array()), x.lod(), edge.leaf ? *leaf_ids_.find(edge.leaf.get()) : no_id});
   }
-  const auto is_settled = [&](uint32_t id) { return id != no_id && !values_[id].has_history; };
-  if (!heard.has_attributes && entry.newcomers.empty() &&
-      std::ranges::all_of(entry.inputs, is_settled))
-    entry.plain_kind = heard.kind;
 
   SmallVector<std::pair<uint64_t, uint32_t>, 4> before;
   for (const Tensor& x : inputs)
@@ -56,6 +52,11 @@ TensorList Tracer::learn_call(const Heard& heard, const Inputs& inputs,
   for (const Tensor& result : results) {
     if (is_learning_) learn_result(entry, result, inputs);
   }
+  const auto is_settled = [&](uint32_t id) { return id != no_id && !values_[id].has_history; };
+  if (is_learning_ && !heard.has_attributes && entry.newcomers.empty() && entry.written.empty() &&
+      entry.blocks == 0 && results.size() == 1 && entry.results[0].birth != no_id &&
+      std::ranges::all_of(entry.inputs, is_settled))
+    entry.plain_kind = heard.kind;
   return results;
 }
 
@@ -74,8 +75,9 @@ void Tracer::learn_result(Entry& entry, const Tensor& result, const Inputs& inpu
     own.birth = static_cast<uint32_t>(born - births_.begin());
     own.bytes = storage.bytes();
     own.version = storage.version();
-    storages_.push_back(
-        {&storage, Ref<Storage>::share(storage), 0, 0, result.device(), result.dtype(), true});
+    own.dtype = result.dtype();
+    own.device = result.device();
+    add_made(storage, result.device(), result.dtype()).owner = Ref<Storage>::share(storage);
   }
   own.is_view = impl.base && &storage == &inputs[0].array().storage();
   if (!own.is_view) impl.base = {};
@@ -84,7 +86,7 @@ void Tracer::learn_result(Entry& entry, const Tensor& result, const Inputs& inpu
   if (impl.edge.node) own.op = impl.edge.node->op().name();
   if (find_value(impl) != no_id) return leave_trace("asks twice for one gradient");
   impl.traced_as = static_cast<uint32_t>(values_.size());
-  values_.push_back({result, &impl});
+  values_.emplace_back(result, &impl);
 }
 
 void Tracer::learn_launch(const Instruction& instruction, Operands inputs, Operands outputs) {

@@ -11,7 +11,7 @@ inline constexpr uint32_t no_id = UINT32_MAX;
 
 /// One thing that a function did. Within a run of entries, tensors, storages and leaves go by
 /// numbers, in the order in which they were met or made.
-struct Entry {
+struct alignas(64) Entry {
   enum class Kind : uint8_t { root, call, storage, launch, end };
 
   /// An array, with its offset from the start of the first one that was met on its storage.
@@ -28,15 +28,17 @@ struct Entry {
   };
 
   struct Result {
-    std::optional<Placed> place;  ///< nothing for an undefined tensor, and for a leaf
+    Tensor spare = {};       ///< a placeholder that nothing holds any more
+    uint32_t birth = no_id;  ///< if its storage is new: which of those that the call makes
+    DType dtype = DType::f32;
+    Device device = {};
+    uint64_t version = 0;              ///< of a new storage
+    std::optional<Placed> place = {};  ///< nothing for an undefined tensor, and for a leaf
     Lod lod = {};
     uint32_t leaf = no_id;
-    uint32_t birth = no_id;  ///< if its storage is new: which of those that the call makes
     size_t bytes = 0;
-    uint64_t version = 0;  ///< of a new storage
     std::string op = {};   ///< if it is on the tape
     bool is_view = false;  ///< of the first input
-    Tensor spare = {};     ///< a placeholder that nothing holds any more
   };
 
   /// An instruction of the end's programs, and the entry that its live attributes come from.
@@ -46,19 +48,25 @@ struct Entry {
     uint64_t offset;  ///< among the blocks that a call draws
   };
 
+  Entry() = default;
+  Entry(Kind its_kind, Words its_key) : kind(its_kind), key(std::move(its_key)) {}
+
+  // What follow() reads comes first, and so lies together.
+  Entry* likely = nullptr;  ///< the child that was taken last
+  /// Of a call that only makes one new tensor of known ones, and has no attributes.
+  const void* plain_kind = nullptr;
+  TapeState mode = {};
+  SmallVector<uint32_t, 4> inputs = {};
+  SmallVector<Result, 1> results = {};
+
   Kind kind = Kind::root;
   Words key = {};  ///< equal keys at one place of the tree mean the same work
   Entry* parent = nullptr;
-  Entry* likely = nullptr;  ///< the child that was taken last
   uint32_t children = 0;
-  uint32_t misses =
-      0;  ///< of a first entry: the runs in a row that began with it, and left the tree
+  /// Of a first entry: the runs in a row that began with it, and left the tree.
+  uint32_t misses = 0;
 
-  // A call.
-  const void* plain_kind = nullptr;  ///< if it has no attributes and no newcomers
-  TapeState mode = {};
-  SmallVector<uint32_t, 4> inputs = {};
-  std::vector<Result> results = {};
+  // The rest of a call.
   std::vector<Newcomer> newcomers = {};
   std::vector<uint32_t> written = {};  ///< storages
   uint32_t moved = no_id;              ///< the base on which it records a write

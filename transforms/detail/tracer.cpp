@@ -40,13 +40,11 @@ bool cannot_wait(kernels::Operands inputs, kernels::Operands outputs) {
 }  // namespace
 
 bool Tracer::call(FunctionRef<void()> f) {
-  const Interception intercepting(this);
+  const Listening listening(*this);
   struct Scope : detail::Pinned {
-    Listener* listener = threads_listener;
     uint32_t era = std::exchange(storage_era, new_storage_era());
-    ~Scope() { threads_listener = listener, storage_era = era; }
+    ~Scope() { storage_era = era; }
   } const scope;
-  threads_listener = this;
   backup_.begin(storage_era);
   recordings_.clear();
   recordings_.reserve(most_recordings_shown);
@@ -94,8 +92,8 @@ void Tracer::roll_back() noexcept {
   }
 }
 
-void Tracer::restore_on_failure(int64_t& number, std::weak_ptr<const void> owner) {
-  old_numbers_.push_back({&number, number, std::move(owner)});
+void Tracer::restore_on_failure(int64_t& number, std::weak_ptr<const void>&& owner) {
+  old_numbers_.emplace_back(&number, number, std::move(owner));
 }
 
 void Tracer::restore_on_failure(Notes& notes) {
@@ -124,7 +122,6 @@ void Tracer::clear_run() {
   storage_ids_.clear();
   value_ids_.clear();
   leaf_ids_.clear();
-  listed_storages_ = 0;
   recorder_.reset();
   learnt_.clear();
   if (!launches_.empty()) launches_.clear();
@@ -164,17 +161,6 @@ void Tracer::leave_trace(std::string_view action) {
 }
 
 TensorList Tracer::hear(const Heard& heard, const Inputs& inputs) {
-  // Most calls are like the one that came next last time, on tensors that have been met.
-  if (Entry* next = is_following_ ? at_->likely : nullptr;
-      next && next->plain_kind == heard.kind && next->inputs.size() == inputs.size() &&
-      next->mode.recording == tape_state().recording &&
-      next->mode.in_operator == tape_state().in_operator && tape_state().observers == 0) {
-    const auto is_value = [&](uint32_t id, const Tensor& x) {
-      return x.defined() && values_[id].impl == &x.impl();
-    };
-    if (std::ranges::equal(next->inputs, inputs, is_value)) return hand_out(*(at_ = next), inputs);
-  }
-
   const auto is_unsteady = [](const Tensor& x) {
     return x.defined() && x.array().storage().may_change_unseen();
   };
@@ -237,8 +223,7 @@ Ref<Storage> Tracer::make_storage(Device device, size_t bytes, DType dtype, bool
   }
   if (!storage) storage = Storage::make_late(device, bytes, dtype);
   if (is_learning_ && depth > 0) births_.push_back(storage.get());
-  if (is_entry && is_tracing())
-    storages_.push_back({storage.get(), storage, 0, 0, device, dtype, true});
+  if (is_entry && is_tracing()) add_made(*storage, device, dtype).owner = storage;
   if (!is_following_) take_in(*storage, device, dtype);
   return storage;
 }
@@ -307,7 +292,8 @@ void Tracer::launch_steady(const Instruction& instruction, Operands inputs, Oper
   }
   Entry::Launch& own = *entry->launch;
   if (own.is_live) {
-    own.step = {instruction, {}, {}};
+    own.step.instruction = instruction;
+    own.step.lists = nullptr;
     graph::own_lists(own.step, nullptr);
   }
   for (size_t i = 0; i < outputs.size(); ++i) {

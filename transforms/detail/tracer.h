@@ -20,7 +20,7 @@ namespace spool::detail {
 class Tracer final : public Listener {
  public:
   /// One that is not `for_reuse` never learns.
-  explicit Tracer(bool for_reuse) : for_reuse_(for_reuse) {}
+  explicit Tracer(bool for_reuse) : Listener(false), for_reuse_(for_reuse) {}
 
   /// Returns whether all of f followed the trace.
   bool call(FunctionRef<void()> f);
@@ -31,12 +31,13 @@ class Tracer final : public Listener {
   std::string obstacle() const;
 
   TensorList hear(const Heard& heard, const Inputs& inputs) override;
+  Tensor follow(const void* kind, const TensorImpl* a, const TensorImpl* b) override;
   void leave_trace(std::string_view action) override;
   bool has_traced(const TensorImpl& impl) const override {
     return impl.traced_as < values_.size() && values_[impl.traced_as].impl == &impl;
   }
   bool forget(TensorImpl& impl) override;
-  void restore_on_failure(int64_t& number, std::weak_ptr<const void> owner) override;
+  void restore_on_failure(int64_t& number, std::weak_ptr<const void>&& owner) override;
   void restore_on_failure(Notes& notes) override;
 
   Ref<Storage> make_storage(Device device, size_t bytes, DType dtype, bool is_for_host) override;
@@ -52,10 +53,22 @@ class Tracer final : public Listener {
 
   /// A storage of the run.
   struct Held {
+    /// One that the run makes.
+    Held(Storage& made, Device its_device, DType its_dtype)
+        : storage(&made), device(its_device), dtype(its_dtype), is_made(true) {}
+    explicit Held(const Array& met)
+        : storage(&met.storage()),
+          owner(Ref<Storage>::share(*storage)),
+          shift(met.offset()),
+          version(storage->version()),
+          device(met.device()),
+          dtype(met.dtype()),
+          is_made(false) {}
+
     Storage* storage;
     Ref<Storage> owner;  ///< none while a placeholder's value holds it
-    int64_t shift;
-    uint64_t version;  ///< when it was met
+    int64_t shift = 0;
+    uint64_t version = 0;  ///< when it was met
     Device device;
     DType dtype;
     bool is_made;
@@ -64,10 +77,10 @@ class Tracer final : public Listener {
   /// A tensor of the run.
   struct Value {
     Tensor tensor;
-    const TensorImpl* impl;  ///< null once it has changed
-    Entry::Result* origin = nullptr;
-    std::string_view op = {};
-    bool has_history = false;  ///< from before the run
+    const TensorImpl* impl;           ///< null once it has changed
+    Entry::Result* result = nullptr;  ///< whose placeholder it is
+    bool may_be_spare = false;        ///< and it alone holds its storage for the run
+    bool has_history = false;         ///< from before the run
   };
   struct OldNumber {
     int64_t* number;
@@ -102,7 +115,11 @@ class Tracer final : public Listener {
   void begin_large_steps();
 
   // keys.cpp: numbering what f uses, and describing what it does.
-  uint32_t find_storage(const Storage& storage);
+  Held& add_made(Storage& storage, Device device, DType dtype) {
+    storage.traced_as = static_cast<uint32_t>(storages_.size());
+    return storages_.emplace_back(storage, device, dtype);
+  }
+  uint32_t find_storage(const Storage& storage) const;
   uint32_t find_value(const TensorImpl& impl) const;
   void describe(const Array& array);
   uint32_t describe(const Tensor& tensor);
@@ -114,7 +131,8 @@ class Tracer final : public Listener {
   // following.cpp
   Entry* step();
   TensorList hand_out(Entry& entry, const Inputs& inputs);
-  Tensor placeholder(Entry::Result& result, const Inputs& inputs);
+  Tensor make_placeholder(const Entry::Result& result, const Inputs& inputs);
+  Tensor hand_out(Entry::Result& result, Tensor&& tensor);
   void follow_to_end(const Entry::End& end, bool is_last);
   void retire_stubs();
   void stop_following(bool learns);
@@ -157,7 +175,6 @@ class Tracer final : public Listener {
   std::vector<Value> values_;
   std::vector<Ref<TensorImpl>> leaves_;
   PointerMap<uint32_t> storage_ids_, value_ids_, leaf_ids_;
-  size_t listed_storages_ = 0;  // the first so many are in storage_ids_
   std::vector<std::unique_ptr<Entry>> learnt_;
   std::vector<const Storage*> births_;  // in the call that is being learnt
   const Entry* repeated_ = nullptr;     // the call that is being done again

@@ -1,9 +1,10 @@
+#include <spool/core/kernels/primitives/copy.h>
 #include <spool/onnx/detail/export/ragged.h>
 #include <spool/onnx/detail/export/translation.h>
-#include <spool/ops/elementwise/compare.h>
 #include <spool/ops/shapes/copies.h>
 
 #include <algorithm>
+#include <cstring>
 
 namespace spool::detail::exporting {
 namespace {
@@ -18,8 +19,13 @@ bool is_same_memory(const Tensor& a, const Tensor& b) {
 }
 
 bool holds_the_same(const Tensor& a, const Tensor& b) {
-  return is_same_memory(a, b) ||
-         (a.shape() == b.shape() && allclose(a, b, {.rtol = 0, .atol = 0, .equal_nan = true}));
+  if (is_same_memory(a, b)) return true;
+  if (a.shape() != b.shape()) return false;
+  const auto on_the_host = [](const Tensor& x) {
+    return kernels::contiguous(kernels::move_to(x.array(), Device()));
+  };
+  return a.numel() == 0 || std::memcmp(on_the_host(a).bytes(), on_the_host(b).bytes(),
+                                       a.numel() * spool::size_of(a.dtype())) == 0;
 }
 
 std::vector<Scalar> elements_of(const Tensor& x) {
@@ -76,7 +82,7 @@ int64_t Call::fixed_size(size_t input, int axis) const {
 
 std::string_view Call::source(size_t input) const {
   const int maker = value(step().inputs[input]).step;
-  return maker < 0 ? std::string_view() : trials_[0].recording.steps[maker].op;
+  return maker < 0 ? std::string_view() : trials_[0].recording.steps[maker].settings.op;
 }
 
 DType Call::dtype() const { return arithmetic_dtype(value(step().outputs[0]).dtype); }
@@ -95,9 +101,9 @@ bool Call::is_real(size_t index) const { return is_floating(setting(index)[0].dt
 
 bool Call::is_fixed(size_t index) const { return !varies(setting(index)); }
 
-Scalar Call::fixed(size_t index) const {
-  if (!is_fixed(index)) refuse("has a setting that follows a free axis, which ONNX needs fixed");
-  return step().settings.numbers[index];
+Scalar Call::only_one_of(const std::vector<Scalar>& samples) const {
+  if (varies(samples)) refuse("has a setting that follows a free axis, which ONNX needs fixed");
+  return samples[0];
 }
 
 Ints Call::wholes(size_t first) const {

@@ -1,38 +1,46 @@
+#include <spool/core/kernels/primitives/copy.h>
+#include <spool/core/parallel.h>
 #include <spool/onnx/detail/export/examples.h>
-#include <spool/ops/sequence_expand.h>
-#include <spool/ops/sequences/sequence_edit.h>
-#include <spool/ops/shapes/copies.h>
-#include <spool/ops/shapes/factories.h>
-#include <spool/ops/shapes/indexing.h>
+#include <spool/ops/expand.h>
 
 #include <fmt/ranges.h>
 
+#include <numeric>
+
 namespace spool::detail::exporting {
 namespace {
-
-Tensor list_beside(const Tensor& x, const std::vector<int64_t>& list) {
-  return to(from_vector(list), x.device());
-}
-
-// 0, 1, ... round and round, so that ids and masks stay valid at any size.
-void append_cycle(std::vector<int64_t>& list, int64_t count, int64_t first, int64_t period) {
-  for (int64_t i = 0; i < count; ++i) list.push_back(first + i % period);
-}
 
 int64_t longest_in(const Lod& lod) {
   const std::vector<int64_t> lengths = lod.lengths().back();
   return lengths.empty() ? 0 : std::ranges::max(lengths);
 }
 
-// Makes each sequence that has rows longer or shorter, and not all by the same amount.
-Tensor stretched(const Tensor& x, int64_t growth) {
-  Lod::Levels lengths = x.lod().lengths();
-  std::vector<int64_t> rows;
-  for (int64_t i = 0; int64_t& length : lengths.back()) {
-    const int64_t changed = length == 0 ? 0 : std::max<int64_t>(length + growth - i % 3, 1);
-    append_cycle(rows, changed, x.lod().level(-1)[i++], std::exchange(length, changed));
+// With `count` outermost sequences, which repeat those that it has.
+void repeat_sequences(Lod::Levels& lengths, int64_t count) {
+  for (std::vector<int64_t>& level : lengths) {
+    const size_t period = level.size();
+    level.resize(count);
+    for (size_t i = period; i < level.size(); ++i) level[i] = level[i - period];
+    count = std::reduce(level.begin(), level.end());
   }
-  return with_lod(index_select(x, 0, list_beside(x, rows)), Lod::from_lengths(std::move(lengths)));
+}
+
+// Makes each sequence that has rows longer or shorter, and not all by the same amount.
+void stretch(std::vector<int64_t>& lengths, int64_t growth) {
+  for (int64_t i = 0; int64_t & length : lengths) {
+    if (length > 0) length = std::max<int64_t>(length + growth - i % 3, 1);
+    ++i;
+  }
+}
+
+// x round and round, so that ids and masks stay valid at any size.
+Tensor repeated(const Tensor& x, const Shape& shape, Lod lod) {
+  Shape copies;
+  for (int axis = 0; axis < x.rank(); ++axis)
+    copies.push_back(shape[axis] <= x.size(axis) ? 1 : divide_up(shape[axis], x.size(axis)));
+  Array all = tile(Tensor(x.array()), copies).array();
+  for (int axis = 0; axis < x.rank(); ++axis) all = all.slice(axis, 0, shape[axis]);
+  return Tensor(shape == x.shape() ? kernels::clone(all) : kernels::pack(all), std::move(lod));
 }
 
 }  // namespace
@@ -51,20 +59,24 @@ Examples::Examples(const Inputs& given, const AxisNames& names) : given_(given) 
 }
 
 Inputs Examples::at(const std::vector<int64_t>& sizes) const {
-  Inputs all = given_;
-  for (const auto& [input, axis, free] : uses_) {
-    Tensor& x = all[input];
-    const int64_t example = axes_[free].example;
-    if (sizes[free] == example) continue;
-    std::vector<int64_t> picks;
-    append_cycle(picks, sizes[free], 0, example);
-    if (axis == lengths) {
-      x = stretched(x, sizes[free] - example);
-    } else if (axis == 0 && !x.lod().empty()) {
-      x = select_sequences(x, list_beside(x, picks));
-    } else {
-      x = index_select(x, axis, list_beside(x, picks));
+  Inputs all;
+  for (const Tensor& x : given_) {
+    Shape shape = x.shape();
+    Lod::Levels levels = x.lod().lengths();
+    for (const auto& [input, axis, free] : uses_) {
+      const int64_t size = sizes[free], example = axes_[free].example;
+      if (input != all.size() || size == example) continue;
+      if (axis == lengths) {
+        stretch(levels.back(), size - example);
+      } else if (axis == 0 && !levels.empty()) {
+        repeat_sequences(levels, size);
+      } else {
+        shape[axis] = size;
+      }
     }
+    if (!levels.empty()) shape[0] = std::reduce(levels.back().begin(), levels.back().end());
+    all.push_back(
+        repeated(x, shape, levels.empty() ? Lod() : Lod::from_lengths(std::move(levels))));
   }
   return all;
 }

@@ -22,7 +22,7 @@ class Examples {
   Examples(const Inputs& given, const AxisNames& names);
 
   const std::vector<FreeAxis>& axes() const { return axes_; }
-  /// These take a size for each of the axes.
+  /// These take a size for each of the axes. The tensors are new.
   Inputs at(const std::vector<int64_t>& sizes) const;
   std::string describe(const std::vector<int64_t>& sizes) const;
 

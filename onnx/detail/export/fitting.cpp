@@ -7,6 +7,8 @@
 namespace spool::detail::exporting {
 namespace {
 
+constexpr double exact_in_float = 1 << 24;
+
 // Sizes with their products of two and three, their sums and their differences.
 std::vector<KnownSize> combinations(const std::vector<KnownSize>& sizes) {
   const auto combined = [](const KnownSize& a, const KnownSize& b, auto op) {
@@ -57,7 +59,12 @@ class Fitter {
         size_(size),
         dtype_(dtype),
         low_(std::ranges::min_element(size.samples) - size.samples.begin()),
-        high_(std::ranges::max_element(size.samples) - size.samples.begin()) {}
+        high_(low_) {
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      const bool may_be_rounded = dtype == DType::f32 && std::abs(wanted[i]) > exact_in_float;
+      if (s(i) > s(high_) && !may_be_rounded) high_ = i;
+    }
+  }
 
   std::optional<Term> same() const { return whole_line(1, 0); }
   std::optional<Term> multiple() const { return whole_line(wanted_[high_] / s(high_), 0); }
@@ -76,7 +83,7 @@ class Fitter {
 
   // Samples say little about the sizes between them, so it has to be the only one that fits.
   std::optional<Term> quotient() const {
-    constexpr int64_t largest_divisor = 1024;
+    constexpr int64_t largest_divisor = 4096;
     std::optional<StepFunction> found;
     for (int64_t d = 2; d <= largest_divisor && s(low_) >= 0; ++d) {
       for (const auto& [rise, slope] :
@@ -130,9 +137,14 @@ class Fitter {
   double intercept() const { return wanted_[low_] - slope() * s(low_); }
   Term real_size() const { return as(size_.term(), dtype_ == DType::f64 ? dtype_ : DType::f32); }
 
-  bool holds(auto rule) const { return std::ranges::equal(size_.samples, wanted_, {}, rule); }
-
   // A number that met a float32 tensor has been rounded.
+  bool holds(auto rule) const {
+    const auto equal = [&](double a, double b) {
+      return a == b || (dtype_ == DType::f32 && static_cast<float>(a) == b);
+    };
+    return std::ranges::equal(size_.samples, wanted_, equal, rule);
+  }
+
   bool nearly_holds(auto rule) const {
     const auto near = [](double a, double b) { return std::abs(a - b) <= 1e-6 * std::abs(b); };
     return std::ranges::equal(size_.samples, wanted_, near, rule);

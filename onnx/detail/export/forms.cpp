@@ -9,7 +9,7 @@ std::vector<Part> operands(Call& call) {
   return all;
 }
 
-const Form* find_form(std::string_view op, const Settings& settings) {
+const Form* find_form(const Settings& settings) {
   static const std::map<std::string_view, Form> forms = [] {
     std::map<std::string_view, Form> all;
     for (const auto family : {elementwise_forms, shape_forms, reduction_forms, layer_forms,
@@ -22,7 +22,8 @@ const Form* find_form(std::string_view op, const Settings& settings) {
   }();
   static const Form of_formula(
       {}, [](Call& call) { return by_formula(call.formula(), operands(call)); });
-  if (const auto found = forms.find(op); found != forms.end()) return &found->second;
+  if (!settings.is_built_in) return nullptr;
+  if (const auto found = forms.find(settings.op); found != forms.end()) return &found->second;
   return settings.formula ? &of_formula : nullptr;
 }
 

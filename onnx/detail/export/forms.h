@@ -24,7 +24,7 @@ class Form {
 };
 
 /// The form of that name, or else that of the op's formula. Null for an op that has neither.
-const Form* find_form(std::string_view op, const Settings& settings);
+const Form* find_form(const Settings& settings);
 /// Whether the op's results are random.
 inline bool is_draw(std::string_view op) { return op == "rand" || op == "randn"; }
 

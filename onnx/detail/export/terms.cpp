@@ -44,6 +44,16 @@ const Term& first_term(const std::vector<Part>& parts) {
 
 }  // namespace
 
+std::string meaning_of(const onnx::Graph& graph) {
+  std::string text;
+  for (const onnx::GraphNode& node : graph.nodes) text += meaning_of(node);
+  for (const onnx::Port& port : graph.outputs) {
+    for (const onnx::Axis& axis : port.axes.value_or(std::vector<onnx::Axis>()))
+      text += fmt::format(" {} {}", axis.size, axis.name);
+  }
+  return text;
+}
+
 void Builder::reserve(const std::string& name) {
   if (name.empty() || !names_.insert(name).second)
     throw ValueError("onnx::save: the name {:?} of an input or output is empty or taken", name);

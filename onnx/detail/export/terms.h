@@ -63,6 +63,9 @@ class Builder {
   std::map<std::string, std::vector<std::string>> known_;  // nodes' outputs, by what the nodes say
 };
 
+/// The same for two graphs of one function only if they do and promise the same.
+std::string meaning_of(const onnx::Graph& graph);
+
 /// The part as a Term, with the dtype of `model` if it is a number.
 Term beside(const Term& model, const Part& part);
 

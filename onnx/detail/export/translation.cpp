@@ -10,7 +10,7 @@ std::vector<bool> find_needed_steps(const Recording& recording) {
   std::vector<bool> needed(recording.steps.size());
   needed.back() = true;
   for (size_t i = needed.size(); i-- > 0;) {
-    if (is_draw(recording.steps[i].op)) needed[i] = true;
+    if (is_draw(recording.steps[i].settings.op)) needed[i] = true;
     if (!needed[i]) continue;
     for (const size_t input : recording.steps[i].inputs) {
       if (const int maker = recording.values[input].step; maker >= 0) needed[maker] = true;
@@ -25,7 +25,7 @@ bool shares_offsets(const Inputs& examples, size_t i) {
 
 }  // namespace
 
-Call::Call(const std::vector<Trial>& trials, const Naming& naming)
+Call::Call(std::span<const Trial> trials, const Naming& naming)
     : trials_(trials), naming_(naming), terms_(trials[0].recording.values.size()) {
   for (const std::string& name : naming.outputs) builder_.reserve(name);
 }
@@ -83,7 +83,7 @@ std::vector<onnx::Port> Call::take_inputs() {
 void Call::take_step() {
   if (!step().obstacle.empty()) refuse(step().obstacle);
   // Nodes are named after the module whose parameter they use, or else after the op.
-  builder_.set_prefix(step().op);
+  builder_.set_prefix(std::string(op()));
   for (const size_t input : step().inputs) {
     const std::string name = term(input).name;
     const size_t dot = name.rfind('.');
@@ -91,7 +91,7 @@ void Call::take_step() {
       builder_.set_prefix(name.substr(0, dot));
     learn_sizes(input);
   }
-  const std::vector<Term> results = (*find_form(op(), step().settings))(*this);
+  const std::vector<Term> results = (*find_form(step().settings))(*this);
   for (size_t i = 0; const size_t output : step().outputs) {
     terms_[output] = as(results[i++], value(output).dtype);
     learn_sizes(output);
@@ -114,7 +114,7 @@ onnx::Graph Call::take_results(std::vector<onnx::Port> inputs) {
   return builder_.finish(std::move(inputs), std::move(ports), results);
 }
 
-onnx::Graph translate(const std::vector<Trial>& trials, const Naming& naming) {
+onnx::Graph translate(std::span<const Trial> trials, const Naming& naming) {
   const std::vector<bool> needed = find_needed_steps(trials[0].recording);
   Call call(trials, naming);
   std::vector<onnx::Port> inputs = call.take_inputs();

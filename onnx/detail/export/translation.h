@@ -18,7 +18,7 @@ struct Naming {
 };
 
 /// Throws a Refusal for the first step that a result needs and that cannot be exported.
-onnx::Graph translate(const std::vector<Trial>& trials, const Naming& naming);
+onnx::Graph translate(std::span<const Trial> trials, const Naming& naming);
 
 /// Each tensor, and after a ragged one its offsets, as the graph gives them. It takes them so too,
 /// except that inputs whose `examples` have the same LoD share the offsets of the first.
@@ -27,9 +27,9 @@ Inputs with_offsets(const Inputs& tensors, const Inputs& examples = {});
 /// The step that is being translated, in all recordings at once. A form sees no more than this.
 class Call {
  public:
-  Call(const std::vector<Trial>& trials, const Naming& naming);
+  Call(std::span<const Trial> trials, const Naming& naming);
 
-  std::string_view op() const { return step().op; }
+  std::string_view op() const { return step().settings.op; }
   Builder& builder() { return builder_; }
   [[noreturn]] void refuse(std::string_view reason) const { throw Refusal(step(), reason); }
 
@@ -57,11 +57,22 @@ class Call {
   bool is_real(size_t index) const;
   bool is_fixed(size_t index) const;
   /// These refuse one that follows a free axis.
-  Scalar fixed(size_t index) const;
+  Scalar fixed(size_t index) const { return only_one_of(setting(index)); }
   int64_t whole(size_t index) const { return fixed(index).to<int64_t>(); }
   bool flag(size_t index) const { return fixed(index).to<bool>(); }
   float real(size_t index) const { return fixed(index).to<float>(); }
   Ints wholes(size_t first) const;
+  /// The same for what `read` finds in the first argument, a struct of whole numbers.
+  template <class Struct>
+  int64_t whole_in(const auto& read) const {
+    return only_one_of(across([&](const Recording& each) {
+             std::array<int64_t, sizeof(Struct) / sizeof(int64_t)> words{};
+             for (size_t i = 0; i < words.size(); ++i)
+               words[i] = each.steps[step_].settings.numbers[i].to<int64_t>();
+             return Scalar(std::invoke(read, std::bit_cast<Struct>(words)));
+           }))
+        .template to<int64_t>();
+  }
   /// These take any that has a formula, and give it rank 0.
   std::optional<Term> try_number(size_t index, DType dtype = DType::i64);
   Term number(size_t index, DType dtype = DType::i64);
@@ -80,7 +91,7 @@ class Call {
   void set_offsets(const Term& offsets, int level = -1);
 
  private:
-  friend onnx::Graph translate(const std::vector<Trial>& trials, const Naming& naming);
+  friend onnx::Graph translate(std::span<const Trial> trials, const Naming& naming);
 
   /// What `look` finds in each recording.
   template <class Look>
@@ -95,6 +106,7 @@ class Call {
   const Value& value(size_t index) const { return trials_[0].recording.values[index]; }
   std::vector<Scalar> sizes(size_t index, int axis) const;
   std::vector<Scalar> setting(size_t index) const;
+  Scalar only_one_of(const std::vector<Scalar>& samples) const;
   std::vector<Ints> level_of(size_t index, int level) const;
 
   // translation.cpp: the walk over the steps.
@@ -117,7 +129,7 @@ class Call {
   Term find_list(const std::vector<std::vector<Scalar>>& entries, DType dtype = DType::i64);
   Term find_offsets(const std::vector<Ints>& samples);
 
-  const std::vector<Trial>& trials_;
+  std::span<const Trial> trials_;
   const Naming& naming_;
   Builder builder_;
   size_t step_ = 0;

@@ -1,7 +1,7 @@
 #include <spool/core/random.h>
 #include <spool/onnx/detail/export/trials.h>
-#include <spool/ops/binary.h>
-#include <spool/ops/random/random.h>
+
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -9,11 +9,11 @@ namespace spool::detail::exporting {
 namespace {
 
 constexpr int sizes_per_axis = 6;
-// Far sizes go on until one is this large, or a call would make this many elements in all.
-constexpr int64_t far_enough = 512;
-constexpr double most_elements = 1 << 24;
+constexpr int64_t farthest = int64_t{1} << 27;
+// Far sizes end where a call takes this much more work than sixteen at the examples' sizes.
+constexpr int64_t spare_work = 1 << 16;
 
-// Near and far, odd and even, and the multiples that a network with patches needs. There is no 1,
+// Odd and even, and the multiples that a network with patches needs. There is no 1,
 // at which an axis broadcasts or is squeezed away. Each axis starts at another `turn`, so that they
 // are not all large at once.
 std::vector<int64_t> sizes_to_try(int64_t e, size_t turn) {
@@ -28,173 +28,164 @@ std::vector<int64_t> sizes_to_try(int64_t e, size_t turn) {
   return sizes;
 }
 
-Trial run_trial(const ListFunction& f, const Inputs& arguments, std::string sizes) {
-  Generator generator(trial_seed);
-  const UseGenerator own_numbers(generator);
-  return {std::move(sizes), record_call(f, arguments)};
-}
-
-double elements_in(const Recording& recording) {
-  double count = 0;
-  for (const Value& value : recording.values) {
-    if (!value.constant.defined()) count += static_cast<double>(value.shape.numel());
-  }
-  return count;
-}
-
-struct Point {
+// Eight from each power of two to the next, and one on either side of each power.
+std::vector<int64_t> far_sizes(int64_t largest) {
   std::vector<int64_t> sizes;
-  Trial trial;
-};
-
-// Calls f at one point after another, from the examples on.
-class Walk {
- public:
-  Walk(const ListFunction& f, const Examples& examples) : f_(f), examples_(examples) {
-    for (const FreeAxis& axis : examples.axes()) {
-      untried_.push_back(sizes_to_try(axis.example, sizes_.size()));
-      sizes_.push_back(axis.example);
-    }
-    failures.resize(sizes_.size());
-    visit(sizes_);
-    for (int round = 0; round < sizes_per_axis; ++round) {
-      for (size_t axis = 0; axis < sizes_.size(); ++axis) move(axis);
-      for (size_t axis = 0; round == 0 && axis < sizes_.size(); ++axis) look_far(axis);
-    }
+  for (int64_t power = Trials::every_size_up_to; power < farthest; power *= 2) {
+    sizes.push_back(power + 1);
+    for (int64_t eighths = 9; eighths < 16; ++eighths) sizes.push_back(power / 8 * eighths);
+    sizes.insert(sizes.end(), {2 * power - 1, 2 * power});
   }
-
-  std::vector<Point> points;
-  std::vector<std::string> failures;  ///< for each axis, the first that a size of it met
-
- private:
-  void visit(const std::vector<int64_t>& sizes) {
-    points.push_back({sizes, run_trial(f_, examples_.at(sizes), examples_.describe(sizes))});
-  }
-
-  // Gives f's error, if it throws one.
-  std::optional<std::string> try_size(size_t axis, int64_t size) {
-    std::vector<int64_t> sizes = sizes_;
-    sizes[axis] = size;
-    try {
-      visit(sizes);
-      return {};
-    } catch (const Refusal&) {
-      throw;
-    } catch (const std::exception& error) {
-      return fmt::format("At {}: {}", examples_.describe(sizes), error.what());
-    }
-  }
-
-  // To the next size at which f runs.
-  void move(size_t axis) {
-    while (!untried_[axis].empty()) {
-      const int64_t size = untried_[axis].front();
-      untried_[axis].erase(untried_[axis].begin());
-      const std::optional<std::string> failure = try_size(axis, size);
-      if (!failure) {
-        sizes_[axis] = size;
-        return;
-      }
-      if (failures[axis].empty()) failures[axis] = *failure;
-    }
-  }
-
-  // A limit in f, as in min(s, 64), shows only beyond it. Two sizes side by side show a divisor.
-  void look_far(size_t axis) {
-    double cost = elements_in(points.front().trial.recording), growth = 4;
-    int64_t size = examples_.axes()[axis].example;
-    for (int side = 1; size < far_enough && cost * growth < most_elements; side = -side) {
-      size *= 4;
-      if (try_size(axis, size)) return;
-      const double last = std::exchange(cost, elements_in(points.back().trial.recording));
-      growth = std::max(cost / std::max(last, 1.0), 4.0);
-      try_size(axis, size + side);
-    }
-  }
-
-  const ListFunction& f_;
-  const Examples& examples_;
-  std::vector<int64_t> sizes_;
-  std::vector<std::vector<int64_t>> untried_;
-};
-
-// An example that is all zeros would hide most mistakes. Nothing, if f throws at other values.
-std::optional<Trial> try_other_values(const ListFunction& f, Inputs examples) {
-  Generator generator(trial_seed + 1);
-  const UseGenerator own_numbers(generator);
-  for (Tensor& x : examples) {
-    if (is_floating(x.dtype())) x = x + rand_like(x) / 2;
-  }
-  try {
-    return run_trial(f, examples, "the examples' sizes, with other values");
-  } catch (const std::exception&) {
-    return {};
-  }
+  if (std::erase_if(sizes, [&](int64_t size) { return size > largest; }) > 0)
+    sizes.push_back(largest);
+  return sizes;
 }
 
-// The largest group that ran the same ops. A few may differ for no fault, as where a size lets an
-// op take a shortcut, and the comparison will tell.
-std::vector<const Point*> majority(const std::vector<const Point*>& points) {
-  std::vector<const Point*> largest;
-  for (const Point* leader : points) {
-    std::vector<const Point*> group;
-    std::ranges::copy_if(points, std::back_inserter(group), [&](const Point* other) {
-      return !find_difference(leader->trial.recording, other->trial.recording);
-    });
-    if (group.size() > largest.size()) largest = std::move(group);
-  }
-  return largest;
-}
+bool has_a_one(const Sizes& sizes) { return std::ranges::count(sizes, 1) > 0; }
 
-bool varies(const std::vector<const Point*>& points, size_t axis) {
-  return std::ranges::any_of(
-      points, [&](const Point* point) { return point->sizes[axis] != points[0]->sizes[axis]; });
+Sizes moved(Sizes sizes, size_t axis, int64_t size) {
+  sizes[axis] = size;
+  return sizes;
 }
 
 }  // namespace
 
-void require_same_ops(const Trial& a, const Trial& b) {
-  if (const Step* step = find_difference(a.recording, b.recording)) {
-    throw Refusal(*step, fmt::format("is where the ops at {} part from those at {}. A loop or a "
-                                     "branch that follows a free axis cannot be exported.",
-                                     a.sizes, b.sizes));
-  }
+struct Trials::Point {
+  Sizes sizes;
+  Trial trial;
+};
+
+Trial Trials::run(const Sizes& sizes, const Tracing& options) {
+  Generator generator(trial_seed);
+  const UseGenerator own_numbers(generator);
+  return {examples.describe(sizes), recorder_.record([&] { return examples.at(sizes); }, options)};
 }
 
-Trials run_trials(const ListFunction& f, const Inputs& given, const AxisNames& names) {
-  const Examples examples(given, names);
-  const size_t axes = examples.axes().size();
-  const Walk walk(f, examples);
-  const std::vector<Point>& points = walk.points;
-
-  // The last move of each axis is kept for the comparison.
-  std::vector<const Point*> usable;
-  for (size_t i = 0; i + axes < points.size(); ++i) {
-    if (std::ranges::count(points[i].sizes, 1) == 0) usable.push_back(&points[i]);
+// From the examples on, each axis in turn moves to the next size at which f runs. For each, it
+// notes the first error that it has met.
+std::vector<Trials::Point> Trials::walk(std::vector<std::string>& failures) {
+  Sizes sizes;
+  std::vector<std::vector<int64_t>> untried;
+  for (const FreeAxis& axis : examples.axes()) {
+    untried.push_back(sizes_to_try(axis.example, sizes.size()));
+    sizes.push_back(axis.example);
+    if (axis.example > largest_size_)
+      throw ValueError("onnx::save: {} is {} in the examples, but largest_size is {}", axis.name,
+                       axis.example, largest_size_);
+    std::erase_if(untried.back(), [&](int64_t size) { return size > largest_size_; });
   }
-  const std::vector<const Point*> group = majority(usable);
+  run(sizes, {.computes_what_is_kept = true});  // the second call shows what the first has kept
+  std::vector<Point> points = {{sizes, run(sizes, {.computes_what_is_kept = true})}};
+  for (size_t turn = 0; turn < sizes_per_axis * sizes.size(); ++turn) {
+    const size_t axis = turn % sizes.size();
+    for (bool has_moved = false; !has_moved && !untried[axis].empty();) {
+      const Sizes next = moved(sizes, axis, untried[axis].front());
+      untried[axis].erase(untried[axis].begin());
+      try {
+        points.push_back({next, run(next)});
+        sizes = next;
+        has_moved = true;
+      } catch (const Refusal&) {
+        throw;
+      } catch (const std::exception& error) {
+        if (failures[axis].empty())
+          failures[axis] = fmt::format("At {}: {}", examples.describe(next), error.what());
+      }
+    }
+  }
+  return points;
+}
+
+Trials::Trials(const ListFunction& f, const Inputs& given, const AxisNames& names,
+               int64_t largest_size)
+    : examples(given, names), recorder_(f), largest_size_(largest_size) {
+  const size_t axes = examples.axes().size();
+  std::vector<std::string> failures(axes);
+  const std::vector<Point> points = walk(failures);
+  const int64_t most_work = spare_work + 16 * recorder_.work();
+
+  // The largest group that ran the same ops. A few may differ for no fault, as where a size lets an
+  // op take a shortcut, and the comparison will tell.
+  std::vector<const Point*> group;
+  for (const Point& leader : points) {
+    std::vector<const Point*> alike;
+    for (const Point& point : points) {
+      if (!has_a_one(point.sizes) &&
+          !find_difference(leader.trial.recording, point.trial.recording))
+        alike.push_back(&point);
+    }
+    if (alike.size() > group.size()) group = std::move(alike);
+  }
+  for (const Point* point : group) recorded.push_back(point->trial);
   for (size_t axis = 0; axis < axes; ++axis) {
-    if (varies(group, axis)) continue;
-    for (const Point* other : usable) require_same_ops(group[0]->trial, other->trial);
+    const auto differs = [&](const Point* x) { return x->sizes[axis] != group[0]->sizes[axis]; };
+    if (std::ranges::any_of(group, differs)) continue;
+    for (const Point& other : points) {
+      if (!has_a_one(other.sizes)) require_same_ops(other.sizes);
+    }
     // An axis may be stuck because a later one is.
     size_t cause = axis;
-    while (cause < axes && walk.failures[cause].empty()) ++cause;
+    while (cause < axes && failures[cause].empty()) ++cause;
     if (cause == axes) cause = axis;
     throw ShapeError(
         "onnx::save: {} is free, but the function runs at too few of its sizes. An axis whose name "
         "in free_axes is \"\" stays fixed.\n{}",
-        examples.axes()[cause].name, walk.failures[cause]);
+        examples.axes()[cause].name, failures[cause]);
   }
 
-  Trials trials;
+  base_ = group[0]->sizes;
   for (const Point& point : points) {
-    const bool is_recorded = std::ranges::count(group, &point) != 0;
-    if (is_recorded) trials.recorded.push_back(point.trial);
-    if (!is_recorded || &point == points.data()) trials.checks.push_back(point.trial);
+    if (&point == &points.front() || &point == &points.back() ||
+        std::ranges::count(group, &point) == 0)
+      doubt(point.sizes, point.trial.recording);
   }
-  if (const std::optional<Trial> shaken = try_other_values(f, given))
-    trials.checks.push_back(*shaken);
-  return trials;
+  near = recorded.size();
+  if (axes > 1) try_sizes(Sizes(axes, 1));
+  for (size_t axis = 0; axis < axes; ++axis) {
+    try_sizes(moved(base_, axis, 1));
+    try {
+      for (const int64_t size : far_sizes(largest_size_))
+        try_sizes(moved(base_, axis, size), most_work);
+    } catch (const TooMuchWork&) {  // NOLINT(bugprone-empty-catch): the larger ones take more yet
+    }
+  }
+}
+
+void Trials::sweep(int part) {
+  for (size_t axis = 0; axis < base_.size(); ++axis) {
+    for (int64_t size = 2 + part; size <= std::min(every_size_up_to, largest_size_); size += parts)
+      try_sizes(moved(base_, axis, size));
+  }
+}
+
+void Trials::try_sizes(const Sizes& sizes, int64_t most_work) try {
+  Trial trial = run(sizes, {.has_lines = false, .most_work = most_work});
+  const bool differs = find_difference(recorded[0].recording, trial.recording) != nullptr;
+  if (differs || has_a_one(sizes)) doubt(sizes, trial.recording);
+  if (!differs) recorded.push_back(std::move(trial));
+} catch (const Refusal&) {
+  throw;
+} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): f has no result to be held to
+}
+
+void Trials::doubt(const Sizes& sizes, const Recording& recording) {
+  if (!doubted_.insert(sizes).second) return;
+  Doubt& own = doubts.emplace_back(Doubt{sizes, 0, {}});
+  for (const Value& value : recording.values) {
+    if (!value.constant.defined()) own.elements += static_cast<double>(value.shape.numel());
+  }
+  if (!find_difference(recorded[0].recording, recording)) return;
+  for (const Step& step : recording.steps)
+    own.ops += fmt::format("{}{}", step.settings.op, step.inputs);
+}
+
+void Trials::require_same_ops(const Sizes& sizes) {
+  const Trial other = run(sizes);
+  if (const Step* step = find_difference(recorded[0].recording, other.recording)) {
+    throw Refusal(*step, fmt::format("is where the ops at {} part from those at {}. A loop or a "
+                                     "branch that follows a free axis cannot be exported.",
+                                     recorded[0].sizes, other.sizes));
+  }
 }
 
 }  // namespace spool::detail::exporting

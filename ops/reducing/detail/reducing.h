@@ -13,15 +13,6 @@ class Reducing : public Operator {
         collapsed_(axes_.collapse(shape)),
         keepdims_(keepdims) {}
 
-  /// `keepdims`, and the reduced axes.
-  Settings shown_settings() const override {
-    Settings shown(keepdims_);
-    for (int axis = 0; axis < collapsed_.rank(); ++axis) {
-      if (axes_.contains(axis)) shown.numbers.emplace_back(axis);
-    }
-    return shown;
-  }
-
  protected:
   /// x reduced, with the reduced axes kept as 1s.
   Array collapse(kernels::Reducer reducer, const Array& x) const {

@@ -32,17 +32,6 @@ Term floored_quotient(const Term& a, const Term& b) {
   return is_floating(a.dtype) ? choice(is_equal(b, 0), a / b, node("Round", {quotient})) : quotient;
 }
 
-Term product(Call& call) {
-  const Term a = operand(call, 0), b = operand(call, 1);
-  if (call.settings() > 1 && call.flag(1)) return by_formula(Formula::chain, {a, b});
-  const bool weighs = call.settings() > 0 && call.flag(0);
-  return weighs ? choice(is_equal(b, 0), 0, a * b) : a * b;
-}
-
-Term quotient_of(Call& call) {
-  return call.flag(0) ? by_formula(Formula::chain_divide, operands(call)) : namesake(call);
-}
-
 Term clamped(Call& call) {
   const Term x = operand(call, 0);
   return node("Min", {node("Max", {x, call.number(0, x.dtype)}), call.number(1, x.dtype)});
@@ -88,22 +77,33 @@ std::vector<Form> elementwise_forms() {
        [](Call& call) { return is_floating(call.dtype()) ? namesake(call) : call.in(0); }},
 
       unary({"Relu"},
-            [](X x) { return is_floating(x.dtype) ? node("Relu", {x}) : node("Max", {x, 0}); }),
-      unary({"Hardsigmoid"}, [](X x) { return node("HardSigmoid", {x}, {{"alpha", 1.0F / 6}}); }),
+            [](X x) {
+              return is_floating(x.dtype) ? node("Relu", {x}) : node("Max", {x, 0});
+            }),
+      unary({"Hardsigmoid"},
+            [](X x) {
+              return node("HardSigmoid", {x}, {{"alpha", 1.0F / 6}});
+            }),
       unary({"Hardswish"}, [](X x) { return node("HardSwish", {x}); }),
       {{"LeakyRelu", "Elu"},
-       [](Call& call) { return node(call.op(), {operand(call, 0)}, {{"alpha", call.real(0)}}); }},
+       [](Call& call) {
+         return node(call.op(), {operand(call, 0)}, {{"alpha", call.real(0)}});
+       }},
       from_table("Prelu", Formula::leaky_relu),
       from_table("TanhGradient", Formula::tanh_backward),
 
-      {{"Mul"}, product},
-      {{"Div"}, quotient_of},
       {{"Accumulate"},
        [](Call& call) {
          return call.inputs() == 1 ? call.in(0) : call.in(0) + call.in(1, call.dtype());
        }},
-      binary({"Maximum", "ClampMin"}, [](X a, X b) { return node("Max", {a, b}); }),
-      binary({"Minimum", "ClampMax"}, [](X a, X b) { return node("Min", {a, b}); }),
+      binary({"Maximum", "ClampMin"},
+             [](X a, X b) {
+               return node("Max", {a, b});
+             }),
+      binary({"Minimum", "ClampMax"},
+             [](X a, X b) {
+               return node("Min", {a, b});
+             }),
       from_table("Atan2", Formula::atan2),
       binary({"Remainder"}, remainder_of),
       binary({"FloorDivide"}, floored_quotient),

@@ -1,3 +1,4 @@
+#include <spool/core/kernels/fast_paths/layers/convolution.h>
 #include <spool/onnx/detail/export/forms.h>
 #include <spool/onnx/detail/export/ragged.h>
 
@@ -31,8 +32,9 @@ Term linear_form(Call& call) {
 Term norm_form(Call& call) {
   const std::vector<Part> all = operands(call);
   const int rank = call.rank(0), own_axes = call.rank(1);
+  const Scalar eps = call.fixed(call.settings() - 1);
   if (call.op() == "LayerNorm" && call.dtype() == DType::f32 && own_axes > 0)
-    return node("LayerNormalization", all, {{"axis", -own_axes}, {"epsilon", call.real(0)}});
+    return node("LayerNormalization", all, {{"axis", -own_axes}, {"epsilon", eps.to<float>()}});
   Ints axes = axes_between(call.op() == "GroupNorm" ? 2 : rank - own_axes, rank);
   if (call.op() == "BatchNorm") {
     axes = axes_between(1, rank);
@@ -41,7 +43,7 @@ Term norm_form(Call& call) {
   Term x = call.in(0, call.dtype());
   if (call.op() != "RMSNorm") x = x - reduced("ReduceMean", x, axes, true);
   const Term variance = reduced("ReduceMean", x * x, axes, true);
-  return x / node("Sqrt", {variance + call.fixed(0)}) * all[1] + all[2];
+  return x / node("Sqrt", {variance + eps}) * all[1] + all[2];
 }
 
 Term batch_norm_form(Call& call) {
@@ -52,17 +54,22 @@ Term batch_norm_form(Call& call) {
   return node("BatchNormalization", all, {{"epsilon", call.real(0)}});
 }
 
-// Settings: the groups, and for the rows and then the columns the stride, the padding, the dilation
-// and the output's padding.
 Term convolution_form(Call& call) {
-  const auto pair = [&](size_t i) { return Ints{call.whole(i), call.whole(i + 4)}; };
-  const Ints padding = pair(2);
-  Attributes attributes = {{"group", call.whole(0)},
-                           {"strides", pair(1)},
+  using kernels::ConvAxis, kernels::ConvGeometry;
+  const auto pair = [&](auto of) {
+    return Ints{
+        call.whole_in<ConvGeometry>([&](const auto& g) { return std::invoke(of, g.rows); }),
+        call.whole_in<ConvGeometry>([&](const auto& g) { return std::invoke(of, g.columns); })};
+  };
+  const Ints padding = pair(&ConvAxis::padding);
+  Attributes attributes = {{"group", call.whole_in<ConvGeometry>(&ConvGeometry::groups)},
+                           {"strides", pair(&ConvAxis::stride)},
                            {"pads", Ints{padding[0], padding[1], padding[0], padding[1]}},
-                           {"dilations", pair(3)}};
+                           {"dilations", pair(&ConvAxis::dilation)}};
   if (call.op() == "Convolution") return node("Conv", operands(call), attributes);
-  attributes["output_padding"] = pair(4);
+  attributes["output_padding"] = pair([](const ConvAxis& x) {  // which no window reaches
+    return x.input + 2 * x.padding - (x.output - 1) * x.stride - (x.kernel - 1) * x.dilation - 1;
+  });
   return node("ConvTranspose", operands(call), attributes);
 }
 
@@ -77,24 +84,27 @@ Term pooled_into(const Term& x, const Term& count, bool is_max) {
          reduced("ReduceSum", as(is_inside, x.dtype), {-1}, false);
 }
 
-// Settings: ceil_mode, and for the rows and the columns the kernel, the stride, the padding and the
-// count of windows. An adaptive pool has the kernel 0.
+// Settings: a PoolAxis for the rows and one for the columns, `planar`, and ceil_mode. An adaptive
+// pool has the kernel 0.
 Term pool_form(Call& call) {
+  constexpr size_t count_at = 1, kernel_at = 2, stride_at = 3, padding_at = 4, columns = 5;
   const bool is_max = call.op() == "MaxPool";
   Term x = call.in(0);
-  if (call.whole(2) == 0) {
+  if (call.whole(columns + kernel_at) == 0) {
     const auto is_one = [&](size_t i) { return call.is_fixed(i) && call.whole(i) == 1; };
-    if (is_one(7) && is_one(8)) return node(is_max ? "GlobalMaxPool" : "GlobalAveragePool", {x});
-    x = transposed(pooled_into(x, call.number(8), is_max), 4);
-    return transposed(pooled_into(x, call.number(7), is_max), 4);
+    if (is_one(count_at) && is_one(columns + count_at))
+      return node(is_max ? "GlobalMaxPool" : "GlobalAveragePool", {x});
+    x = transposed(pooled_into(x, call.number(columns + count_at), is_max), 4);
+    return transposed(pooled_into(x, call.number(count_at), is_max), 4);
   }
   const auto pair = [&](size_t i) {  // a pool over one axis leaves the rows' numbers at 0
-    return Ints{std::max<int64_t>(call.whole(i), 1), call.whole(i + 1)};
+    return Ints{std::max<int64_t>(call.whole(i), 1), call.whole(columns + i)};
   };
-  const Ints kernel = pair(1), stride = pair(3);
-  Ints pads = {call.whole(5), call.whole(6), call.whole(5), call.whole(6)};
+  const Ints kernel = pair(kernel_at), stride = pair(stride_at);
+  const int64_t above = call.whole(padding_at), left = call.whole(columns + padding_at);
+  Ints pads = {above, left, above, left};
   // Runtimes differ on ceil_mode's last window, but agree on the padding that gives the same.
-  const bool rounds_up = call.flag(0);
+  const bool rounds_up = call.flag(call.settings() - 1);
   if (rounds_up && !is_max)
     x = node("Pad", {x, Ints{0, 0, pads[0], pads[1], 0, 0, pads[0], pads[1]}});
   for (size_t axis = 0; rounds_up && axis < 2; ++axis) {
@@ -124,34 +134,64 @@ Term interpolate_form(Call& call) {
   return x;
 }
 
-// Settings: the scale, the dropout, causal and from_end. `lead` is how far a key may be ahead of
-// the query if the ends are aligned.
-Term attend(Call& call, std::optional<Term> sees, const Term& query_places, const Term& key_places,
-            const Term& lead) {
+// Settings: the scale, the dropout, causal and from_end.
+Term attend(Call& call, const std::array<Term, 3>& qkv, int key_rank,
+            const std::optional<Term>& sees) {
   if (call.real(1) > 0) call.refuse("is in training mode. Call eval() first.");
-  if (call.flag(2)) {
-    const Term last = column(call.flag(3) ? query_places + lead : query_places, 2);
-    const Term is_past = key_places < last + 1;
-    sees = sees ? node("And", {*sees, is_past}) : is_past;
-  }
-  const DType dtype = call.dtype();
-  const Term keys = transposed(call.in(1, dtype), call.rank(1));
-  const Term scores = node("MatMul", {call.in(0, dtype), keys}) * call.number(0, dtype);
+  const auto& [q, k, v] = qkv;
+  const Term scores = node("MatMul", {q, transposed(k, key_rank)}) * call.number(0, q.dtype);
   const Term weights =
       sees ? guarded_softmax(choice(*sees, scores, lowest_real), -1) : node("Softmax", {scores});
-  return node("MatMul", {weights, call.in(2, dtype)});
+  return node("MatMul", {weights, v});
 }
 
 Term attention_form(Call& call) {
-  const Term queries = size_of(call.in(0), -2), keys = size_of(call.in(1), -2);
-  return attend(call, call.inputs() == 4 ? std::optional(call.in(3)) : std::nullopt, up_to(queries),
-                up_to(keys), keys - queries);
+  const auto in = [&](size_t i) { return call.in(i, call.dtype()); };
+  std::optional<Term> sees = call.inputs() == 4 ? std::optional(call.in(3)) : std::nullopt;
+  if (call.flag(2)) {
+    const Term queries = size_of(in(0), -2), keys = size_of(in(1), -2);
+    const Term last = call.flag(3) ? up_to(queries) + (keys - queries) : up_to(queries);
+    const Term is_past = up_to(keys) < column(last, 2) + 1;
+    sees = sees ? node("And", {*sees, is_past}) : is_past;
+  }
+  return attend(call, {in(0), in(1), in(2)}, call.rank(1), sees);
 }
 
+// The queries go in blocks, each with a window of keys that holds all that they see. So the cost is
+// in step with the rows times the longest sequence.
 Term sequence_attention_form(Call& call) {
+  constexpr int64_t largest_block = 64;
   const Term queries = call.offsets(0), keys = call.offsets(1), owners = owners_of(queries);
-  return attend(call, is_equal(column(owners, 2), owners_of(keys)), positions_of(queries),
-                positions_of(keys), taken(lengths_of(keys) - lengths_of(queries), owners));
+  const Term rows = taken(queries, -1), key_rows = taken(keys, -1);
+  const Term starts = taken(starts_of(keys), owners);
+  Term ends = taken(ends_of(keys), owners);
+  if (call.flag(2)) {
+    const Term lead = taken(lengths_of(keys) - lengths_of(queries), owners);
+    const Term own = starts + positions_of(queries) + 1;
+    ends = node("Min", {ends, call.flag(3) ? own + lead : own});
+  }
+
+  // What lies past the end is one more row, which sees nothing and which nothing sees.
+  const Term block = node("Clip", {largest_of(lengths_of(queries)), 1, largest_block});
+  const Term picks = node("Min", {column(up_to(rows / block + 1), 2) * block + up_to(block), rows});
+  const Term low = taken(joined({starts, list_of({key_rows})}), picks);
+  const Term high = taken(joined({ends, Ints{0}}), picks);
+  const Term first = reduced("ReduceMin", low, {1}, true);
+  const Term width = reduced("ReduceMax", high - first, {0, 1}, false);
+  const Term window = node("Min", {first + up_to(node("Max", {width, 1})), key_rows});
+  const Term seen = unsqueezed(window, {1});
+  const Term sees = node("And", {seen + 1 > unsqueezed(low, {2}), seen < unsqueezed(high, {2})});
+
+  const auto blocks = [&](size_t i, const Term& places) {
+    Ints pads(size_t{2} * call.rank(i));
+    pads[pads.size() - 2] = 1;
+    return taken(node("Pad", {call.in(i, call.dtype()), pads}), places, -2);
+  };
+  const Term y = attend(call, {blocks(0, picks), blocks(1, window), blocks(2, window)},
+                        call.rank(1) + 1, sees);
+  const Term all = list_of({size_of(picks, 0) * block});
+  const Term flat = reshaped(y, joined({shape_of(y, 0, -3), all, shape_of(y, -1)}));
+  return node("Slice", {flat, Ints{0}, list_of({rows}), Ints{-2}});
 }
 
 // Gives the classes, what multiplies the log-probability of each, and what the sum is divided by.

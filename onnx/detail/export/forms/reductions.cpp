@@ -1,5 +1,6 @@
 #include <spool/onnx/detail/export/forms.h>
 
+#include <algorithm>
 #include <limits>
 
 namespace spool::detail::exporting {
@@ -7,16 +8,23 @@ namespace {
 
 constexpr double minus_infinity = -std::numeric_limits<double>::infinity();
 
-// The settings of most: keepdims, and then the axes.
-Ints axes_of(const Call& call, size_t first = 1) {
-  return call.rank(0) == 0 ? Ints{} : call.wholes(first);
+// The settings of a Reducing: the input's shape, the axes and keepdims.
+Ints axes_of(const Call& call, size_t first, size_t end) {
+  Ints axes;
+  for (size_t i = first; i < end && call.rank(0) > 0; ++i)
+    axes.push_back((call.whole(i) + call.rank(0)) % call.rank(0));
+  std::ranges::sort(axes);
+  return axes;
 }
+Ints axes_of(const Call& call) { return axes_of(call, call.rank(0), call.settings() - 1); }
+bool keeps_axes(const Call& call) { return call.flag(call.settings() - 1); }
 
 Term summand(Call& call) { return numeric(call.in(0, call.dtype())); }
 
 Form reduction(std::string_view op, std::string_view onnx_op) {
-  return {{op},
-          [=](Call& call) { return reduced(onnx_op, summand(call), axes_of(call), call.flag(0)); }};
+  return {{op}, [=](Call& call) {
+            return reduced(onnx_op, summand(call), axes_of(call), keeps_axes(call));
+          }};
 }
 
 Term sum_to_form(Call& call) {
@@ -27,7 +35,7 @@ Term sum_to_form(Call& call) {
 
 Term variance_form(Call& call) {
   const Term x = summand(call);
-  const Ints axes = axes_of(call, 2);
+  const Ints axes = axes_of(call, 2, call.settings());
   const Term gaps = x - reduced("ReduceMean", x, axes, true);
   Term count = call.builder().number(1);
   for (const int64_t axis : axes) count = count * size_of(x, axis);
@@ -99,14 +107,14 @@ std::vector<Form> reduction_forms() {
       reduction("Min", "ReduceMin"),
       {{"Norm"},
        [](Call& call) {
-         return reduced("ReduceL2", node("Abs", {summand(call)}), axes_of(call), call.flag(0));
+         return reduced("ReduceL2", node("Abs", {summand(call)}), axes_of(call), keeps_axes(call));
        }},
       {{"SumTo"}, sum_to_form},
       {{"var"}, variance_form},
       {{"LogSumExp"},
        [](Call& call) {
          const Term kept = log_sum_exp_of(summand(call), axes_of(call));
-         return call.flag(0) ? kept : squeezed(kept, axes_of(call));
+         return keeps_axes(call) ? kept : squeezed(kept, axes_of(call));
        }},
       {{"Softmax", "LogSoftmax"}, softmax_form},
       {{"Cumsum"},
