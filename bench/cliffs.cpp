@@ -11,7 +11,7 @@ namespace bench {
 namespace {
 
 using namespace spool;
-using Program = std::function<void()>;
+using Program = std::function<Tensor()>;
 
 struct Cube : Operator {
   std::string_view name() const override { return "Cube"; }
@@ -31,8 +31,10 @@ Program small_step(const std::function<Tensor(const Tensor&, int)>& finish) {
     sgd->zero_grad();
     Tensor h = x;
     for (int i = 0; i < 8; ++i) h = tanh(h * w + b);
-    mean(square(finish(h, ++calls))).backward();
+    Tensor loss = mean(square(finish(h, ++calls)));
+    loss.backward();
     sgd->step();
+    return loss;
   };
 }
 
@@ -43,7 +45,7 @@ Program new_lengths() {
     std::vector<int64_t> lengths(8);
     for (int row = 0; row < 64; ++row) ++lengths[random() % lengths.size()];
     const Tensor h = tanh(with_lod(rows, Lod::from_lengths({lengths})) * w);
-    grad(sum(sequence_pool(h * sequence_softmax(h), Pool::sum)), {w});
+    return grad(sum(sequence_pool(h * sequence_softmax(h), Pool::sum)), {w})[0];
   };
 }
 
@@ -52,6 +54,7 @@ Program adaptive_loop() {
     const Tensor goal = 1 + 100 * rand({8});
     Tensor root = goal;
     while (max(abs(root * root - goal)).item<double>() > 1e-3) root = (root + goal / root) / 2;
+    return root;
   };
 }
 
@@ -63,6 +66,7 @@ Program lstm_steps() {
     nn::RecurrentResult last{x, {}};
     for (int t = 0; t < 60; ++t) last = lstm->step(last.output, last.state);
     sum(last.output).backward();
+    return last.output;
   };
 }
 
@@ -74,7 +78,7 @@ Program look_ups() {
     Tensor total = zeros({});
     for (int t = 0; t < 100; ++t) total = total + sum(tanh((*table)(ids[t])));
     total.backward();
-    table->weight.grad();
+    return sum(table->weight.grad());
   };
 }
 
@@ -83,7 +87,7 @@ Program uses_of_a_weight(int count) {
   return [=] {
     Tensor h = x;
     for (int t = 0; t < count; ++t) h = tanh(matmul(h, w));
-    grad(sum(h), {w});
+    return grad(sum(h), {w})[0];
   };
 }
 
@@ -92,7 +96,7 @@ Program frozen_weights() {
       std::make_shared<nn::Sequential>(nn::Linear(1024, 1024), nn::ReLU(), nn::Linear(1024, 1024));
   return [=, x = randn({16, 1024})] {
     const NoGrad untracked;
-    (*net)(x);
+    return (*net)(x);
   };
 }
 
@@ -137,7 +141,7 @@ void compare_cliffs(const std::function<bool(const std::string&)>& wanted, doubl
     const Program plain = seeded(make, false), compiled = seeded(make, true);
     // The mean, so that the calls which learn count too.
     const auto time = [&](const Program& program) {
-      const std::vector<double> times = time_calls(program, seconds / rounds);
+      const std::vector<double> times = time_calls([&] { program(); }, seconds / rounds);
       return std::reduce(times.begin(), times.end()) / static_cast<double>(times.size());
     };
     std::vector<double> times, ratios;
@@ -145,13 +149,14 @@ void compare_cliffs(const std::function<bool(const std::string&)>& wanted, doubl
       times.push_back(time(plain));
       ratios.push_back(time(compiled) / times.back());
     }
-    const double first = time([&, &maker = make] { seeded(maker, true)(); });
+    const double first = time([&, &maker = make] { return seeded(maker, true)(); });
     const double peak = peak_of(make, false);
     fmt::print(
         "eager {:>9.1f} us   compiled {:.2f}x   first call {:>4.1f}x   peak {:>6.2f} MiB, compiled "
         "{:.2f}x\n",
-        median(times), median(ratios), first / time([&, &maker = make] { seeded(maker, false)(); }),
-        peak, peak_of(make, true) / peak);
+        median(times), median(ratios),
+        first / time([&, &maker = make] { return seeded(maker, false)(); }), peak,
+        peak_of(make, true) / peak);
   }
 }
 

@@ -42,7 +42,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   set(needless -fno-code-hoisting -fno-gcse -fno-ipa-modref -fno-expensive-optimizations
     -fno-schedule-insns2 -fno-devirtualize-speculatively -fno-reorder-blocks-and-partition
     -fno-tree-pta -fno-tree-pre -fno-tree-vrp -fno-tree-vectorize -fno-tree-loop-optimize
-    -fno-rerun-cse-after-loop -fno-move-loop-invariants -fno-forward-propagate -fno-dse)
+    -fno-rerun-cse-after-loop -fno-move-loop-invariants -fno-forward-propagate -fno-dse
+    -fno-align-jumps -fno-align-loops)
   # A unique symbol would keep a plug-in from being unloaded.
   target_compile_options(spool_settings INTERFACE $<$<CONFIG:Release>:-fno-gnu-unique>)
   set(quicker -fno-ipa-icf --param=ggc-min-heapsize=700000)

@@ -69,13 +69,23 @@ if(has_onnx)
     FILES_MATCHING PATTERN *.h PATTERN detail EXCLUDE)
 endif()
 
-# A tenth of an archive is the names of its local functions. The gdb printer reads what is kept.
+# A tenth of an archive is the names of its local functions. The gdb printer reads what is kept. A
+# twentieth of the main one is inline functions that several parts have, so those are linked into one.
 if(is_static AND CMAKE_STRIP)
   install(CODE "
     set(archives \${CMAKE_INSTALL_MANIFEST_FILES})
     list(FILTER archives INCLUDE REGEX libspool[a-z_]*[.]a$)
     list(TRANSFORM archives PREPEND \"\$ENV{DESTDIR}\")
     if(CMAKE_INSTALL_CONFIG_NAME STREQUAL Release)
+      set(main \${archives})
+      list(FILTER main INCLUDE REGEX libspool[.]a$)
+      execute_process(COMMAND \"${CMAKE_LINKER}\" -r --whole-archive \"\${main}\" -o \"\${main}.o\"
+        RESULT_VARIABLE failed ERROR_QUIET)
+      if(NOT failed)
+        file(REMOVE \"\${main}\")
+        execute_process(COMMAND \"${CMAKE_AR}\" rcs \"\${main}\" \"\${main}.o\" COMMAND_ERROR_IS_FATAL ANY)
+      endif()
+      file(REMOVE \"\${main}.o\")
       execute_process(COMMAND \"${CMAKE_STRIP}\" --discard-all --keep-section=*.debug_*
         --wildcard --keep-symbol=_ZTV* \${archives})
     endif()")

@@ -122,7 +122,10 @@ inline void Array::allocate_storage(bool is_for_host) {
   if (__builtin_mul_overflow(numel_, size_of(dtype_), &bytes)) {
     refuse_bytes(shape_, dtype_);
   }
-  const bool is_plain = device_.is_cpu() && !any_interception();
+  const kernels::Interceptor* own = interceptor();
+  const bool is_plain =
+      device_.is_cpu() && (!own || (own->lets_small_pass && !is_for_host &&
+                                    numel_ < kernels::Interceptor::large_elements));
   storage_ = is_plain ? Storage::make(bytes) : make_elsewhere(device_, bytes, dtype_, is_for_host);
   storage_->era = storage_era;
   bytes_made += bytes;

@@ -20,7 +20,7 @@ std::ostream& operator<<(std::ostream& stream, DType dtype);
 /// The C++ types that a tensor's elements can have.
 template <class T>
 concept Element = std::same_as<T, float> || std::same_as<T, double> || std::same_as<T, int32_t> ||
-                  std::same_as<T, int64_t> || std::same_as<T, uint8_t> || std::same_as<T, bool>;
+    std::same_as<T, int64_t> || std::same_as<T, uint8_t> || std::same_as<T, bool>;
 
 template <Element T>
 inline constexpr DType dtype_of = std::same_as<T, float>     ? DType::f32
@@ -87,11 +87,12 @@ constexpr decltype(auto) dispatch_floating(DType dtype, const Function& function
 
 }  // namespace detail
 
-/// The bytes in one element.
-constexpr int64_t size_of(DType dtype) {
-  constexpr int8_t sizes[] = {4, 8, 4, 8, 1, 1, 2, 2};
-  return sizes[static_cast<int>(dtype)];
+namespace detail {
+inline constexpr int8_t element_sizes[] = {4, 8, 4, 8, 1, 1, 2, 2};
 }
+
+/// The bytes in one element.
+constexpr int64_t size_of(DType dtype) { return detail::element_sizes[static_cast<int>(dtype)]; }
 
 }  // namespace spool
 

@@ -1,5 +1,6 @@
 #include <spool/core/base/error.h>
 #include <spool/core/lod.h>
+#include <spool/core/small_vector.h>
 
 #include <fmt/ranges.h>
 
@@ -31,7 +32,7 @@ void check_level(size_t index, const std::vector<int64_t>& level) {
 }  // namespace
 
 struct Lod::Shared final : detail::Counted {
-  Levels levels;
+  detail::SmallVector<detail::SmallVector<int64_t, 8>, 1> levels;
 };
 
 int Lod::count_levels() const { return static_cast<int>(shared_->levels.size()); }
@@ -40,7 +41,7 @@ bool Lod::equals(const Lod& other) const {
   return shared_ && other.shared_ && shared_->levels == other.shared_->levels;
 }
 
-Lod Lod::from_offsets(Levels offsets) {
+Lod Lod::from_offsets(const Levels& offsets) {
   for (size_t i = 0; i < offsets.size(); ++i) {
     check_level(i, offsets[i]);
     if (i > 0 && offsets[i - 1].back() != std::ssize(offsets[i]) - 1) {
@@ -51,7 +52,16 @@ Lod Lod::from_offsets(Levels offsets) {
   Lod lod;
   if (offsets.empty()) return lod;
   lod.shared_ = detail::Ref(new Shared);
-  lod.shared_->levels = std::move(offsets);
+  for (const auto& level : offsets) lod.shared_->levels.emplace_back().append(level);
+  return lod;
+}
+
+Lod Lod::first_levels(int count, std::span<const int64_t> last) const {
+  Lod lod;
+  if (count <= 0 && last.empty()) return lod;
+  lod.shared_ = detail::Ref(new Shared);
+  for (int i = 0; i < count; ++i) lod.shared_->levels.emplace_back().append(level(i));
+  if (!last.empty()) lod.shared_->levels.emplace_back().append(last);
   return lod;
 }
 
@@ -67,12 +77,17 @@ Lod Lod::from_lengths(Levels lengths) try {
     }
     lengths[i].insert(lengths[i].begin(), 0);
   }
-  return from_offsets(std::move(lengths));
+  return from_offsets(lengths);
 } catch (const std::bad_alloc&) {
   detail::refuse_for_memory("Lod");
 }
 
-Lod::Levels Lod::offsets() const { return shared_ ? shared_->levels : Levels(); }
+Lod::Levels Lod::offsets() const {
+  Levels all;
+  all.reserve(levels());
+  for (int i = 0; i < levels(); ++i) all.emplace_back(level(i).begin(), level(i).end());
+  return all;
+}
 
 Lod::Levels Lod::lengths() const try {
   Levels result = offsets();

@@ -24,7 +24,7 @@ class Lod {
   Lod() = default;
 
   /// Each level starts at 0, never decreases, and ends at the next level's count of sequences.
-  static Lod from_offsets(Levels offsets);
+  static Lod from_offsets(const Levels& offsets);
   static Lod from_lengths(Levels lengths);
 
   Levels offsets() const;
@@ -41,6 +41,9 @@ class Lod {
   int64_t rows() const { return level(-1).back(); }
 
   bool operator==(const Lod& other) const { return shared_ == other.shared_ || equals(other); }
+
+  /// For the library's own use: its first `count` levels, and after them `last` if there is one.
+  Lod first_levels(int count, std::span<const int64_t> last = {}) const;
 
  private:
   struct Shared;

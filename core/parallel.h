@@ -54,7 +54,7 @@ inline void share_out(int64_t count, int64_t elements, FunctionRef<void(int64_t,
   if (count <= 0) return;
   const bool is_small =
       count <= most && elements <= most ? count * elements <= most : elements <= 0;
-  parallel_for(count, is_small ? count : grain_for(elements), body);
+  is_small ? body(0, count) : parallel_for(count, grain_for(elements), body);
 }
 
 constexpr int64_t divide_up(int64_t count, int64_t size) {

@@ -85,6 +85,12 @@ class SmallVector {
     }
   }
 
+  /// Adds so many elements, for the caller to fill.
+  T* extend(size_t count) requires std::is_trivial_v<T> {
+    reserve(size_ + count);
+    return data_ + std::exchange(size_, size_ + static_cast<uint32_t>(count));
+  }
+
   void insert(size_t index, T value) {
     push_back(std::move(value));
     for (size_t i = size_ - 1; i > index; --i) std::swap(data_[i], data_[i - 1]);
@@ -128,8 +134,9 @@ class SmallVector {
   }
 
   [[gnu::noinline]] void grow(size_t capacity) {
-    capacity = std::max(capacity, size_t{2} * capacity_);
-    T* larger = static_cast<T*>(allocate(capacity * width));
+    constexpr size_t most = UINT32_MAX;  // beyond which the pool is asked for more than it has
+    capacity = std::max(capacity, std::min(size_t{2} * capacity_, most));
+    T* larger = static_cast<T*>(allocate(capacity > most ? SIZE_MAX : capacity * width));
     std::uninitialized_move(begin(), end(), larger);
     destroy();
     data_ = larger;

@@ -35,7 +35,7 @@ int main(int argc, char** argv) try {
   auto model = models::load_text_encoder(folder);
   const auto tokenizer = models::Tokenizer::load(folder + "/tokenizer.json");
   // A unit vector for each text, from as much of its start as fits. No batch is padded.
-  const auto embed = [&](std::span<const std::string> texts) {
+  const auto embed = compile([&](std::span<const std::string> texts) {
     Inputs parts;
     for (size_t first = 0; first < texts.size(); first += 64) {
       const auto batch = texts.subspan(first, std::min<size_t>(64, texts.size() - first));
@@ -44,14 +44,14 @@ int main(int argc, char** argv) try {
       parts.push_back(sequence_pool(model(ids), Pool::mean));
     }
     return normalize(concat(parts), 1);
-  };
+  });
   const Tensor meanings = embed(lines);
 
   std::string query;
   for (const std::string& word : words) query += word + " ";
   while (!words.empty() || (std::cerr << "> " && std::getline(std::cin, query))) {
-    const auto [scores, best] =
-        topk(matmul(meanings, embed({&query, 1})[0]), std::min<int64_t>(count, std::ssize(lines)));
+    const auto [scores, best] = topk(matmul(meanings, embed(std::span(&query, 1))[0]),
+                                     std::min<int64_t>(count, std::ssize(lines)));
     for (int64_t i = 0; const int64_t line : best.to_vector<int64_t>())
       fmt::print("{:.2f}  line {}: {}\n", scores[i++].item<double>(), numbers[line],
                  printable(lines[line]));

@@ -85,18 +85,22 @@ int main(int argc, char** argv) try {
   optim::AdamW adam(model.parameters(), {.lr = rate});
   nn::DataLoader loader({windows[Slice{held}]}, {.batch_size = batch_size, .shuffle = true});
 
+  const auto step = run.compile([&](const Tensor& batch) {
+    adam.zero_grad();
+    const Tensor loss = next_token_loss(model, batch);
+    loss.backward();
+    optim::clip_gradients(model.parameters(), 1);
+    adam.step();
+    return loss;
+  });
+
   model.train();
   run.resume(model, adam, loader, epochs, 100);
   adam.set_schedule(
       optim::one_cycle(run.last_step() + 1, {.pct_start = 0.1, .final_div_factor = 1}));
   while (!run.done()) {
     for (const auto& [batch] : loader) {
-      adam.zero_grad();
-      const Tensor loss = next_token_loss(model, batch);
-      loss.backward();
-      optim::clip_gradients(model.parameters(), 1);
-      adam.step();
-      run.record(loss);
+      run.record(step(batch));
       if (run.done()) break;
     }
   }

@@ -8,6 +8,25 @@ Work work_of(Ref<Node> blank) {
   return [blank = std::move(blank)](const Inputs& in) { return run(blank->copy(), in); };
 }
 
+Tensor perform_ready_kind(const OperatorKind<>& kind, const Tensor& a, const Tensor* b) {
+  Listener* own = listening();
+  if (own) {
+    Tensor y = own->follow(&kind, &a.impl(), b ? &b->impl() : nullptr);
+    if (y.defined()) return y;
+  }
+  // A list without the cost of owning them.
+  struct Lent : Pinned {
+    ~Lent() {
+      for (Tensor& x : inputs) x.abandon();
+    }
+    Inputs inputs;
+  } lent;
+  lent.inputs.emplace_back(Ref<TensorImpl>(&a.impl()));
+  if (b) lent.inputs.emplace_back(Ref<TensorImpl>(&b->impl()));
+  return std::move(
+      (own ? hear_operator(*own, kind, true, lent.inputs) : run(kind.make(), lent.inputs)).front());
+}
+
 TensorList hear_transcribed(std::string_view op, const Inputs& inputs, Settings settings,
                             FunctionRef<TensorList()> run) {
   settings.op = op;

@@ -109,40 +109,68 @@ template <class Again>
 }
 
 template <class Op, class... Args>
-[[gnu::cold]] Settings settings_of(const Ref<Node>& blank, const Args&... arguments) {
-  Settings settings(arguments...);
-  settings.op = blank->op().name();
-  if constexpr (requires { Op::formula; }) settings.formula = Op::formula;
-  return settings;
+[[gnu::noinline]] Ref<Node> make_node(const Args&... arguments) {
+  return Ref<Node>(new NodeOf<Op>(arguments...));
 }
 
-template <class Kind>
-inline char address_of_kind = 0;
+/// A built-in Operator, for code that is shared among all with the same types of arguments.
+template <class... Args>
+struct OperatorKind {
+  Ref<Node> (*make)(const Args&...);
+  std::optional<kernels::Formula> formula;
+};
 
 template <class Op, class... Args>
-[[gnu::noinline]] TensorList hear_operator(Listener& own, bool reads_elements, const Inputs& inputs,
+inline constexpr OperatorKind<Args...> operator_kind = {
+    make_node<Op, Args...>, [] {
+      if constexpr (requires { Op::formula; })
+        return std::optional(Op::formula);
+      else
+        return std::optional<kernels::Formula>();
+    }()};
+
+template <class... Args>
+[[gnu::noinline]] TensorList hear_operator(Listener& own, const OperatorKind<Args...>& kind,
+                                           bool reads_elements, const Inputs& inputs,
                                            const Args&... arguments) {
-  const auto blank = [&] { return Ref<Node>(new NodeOf<Op>(arguments...)); };
+  const auto keep = [&]() -> Work {
+    if constexpr (sizeof...(Args) == 0) {
+      return [make = kind.make](const Inputs& in) { return run(make(), in); };
+    } else {
+      return work_of(kind.make(arguments...));
+    }
+  };
+  const auto settings = [&] {
+    Settings all(arguments...);
+    all.op = kind.make(arguments...)->op().name();
+    all.formula = kind.formula;
+    return all;
+  };
   return own.hear(
-      {&address_of_kind<Op>,
-       [&]([[maybe_unused]] Words& words) { (put_words(words, arguments), ...); },
-       sizeof...(Args) > 0, reads_elements, [&](const Inputs& in) { return run(blank(), in); },
-       [&] { return work_of(blank()); }, [&] { return settings_of<Op>(blank(), arguments...); }},
+      {&kind, [&]([[maybe_unused]] Words& words) { (put_words(words, arguments), ...); },
+       sizeof...(Args) > 0, reads_elements,
+       [&](const Inputs& in) { return run(kind.make(arguments...), in); }, keep, settings},
       inputs);
+}
+
+template <class... Args>
+[[gnu::noinline]] TensorList perform_kind(const OperatorKind<Args...>& kind, const Inputs& inputs,
+                                          const Args&... arguments) {
+  Listener* own = listening();
+  if (!own) [[likely]]
+    return run(kind.make(arguments...), inputs);
+  return hear_operator(*own, kind, true, inputs, arguments...);
 }
 
 /// record(), for a built-in Operator. That reads nothing but its arguments, its inputs and the
 /// generator, so a compiled function need not run it to know its results.
 template <class Op, class... Args>
-[[gnu::noinline]] auto perform(const Inputs& inputs, const Args&... arguments) {
-  using Results = decltype(record<Op>(inputs, arguments...));
-  Listener* own = listening();
-  if (!own) [[likely]]
-    return record<Op>(inputs, arguments...);
-  if constexpr (std::same_as<Results, Tensor>) {
-    return Tensor(std::move(hear_operator<Op>(*own, true, inputs, arguments...).front()));
+auto perform(const Inputs& inputs, const Args&... arguments) {
+  TensorList results = perform_kind(operator_kind<Op, Args...>, inputs, arguments...);
+  if constexpr (std::derived_from<Op, Operator>) {
+    return Tensor(std::move(results.front()));
   } else {
-    return Results(hear_operator<Op>(*own, true, inputs, arguments...));
+    return results;
   }
 }
 
@@ -152,27 +180,12 @@ inline bool is_ready(const Tensor* x) {
          (x->dtype() == DType::f32 || x->dtype() == DType::f64);
 }
 
-/// Shows one or two tensors as a list, without the cost of owning them.
-struct Lent : Pinned {
-  Lent(const Tensor& a, const Tensor* b) {
-    inputs.emplace_back(Ref<TensorImpl>(&a.impl()));
-    if (b) inputs.emplace_back(Ref<TensorImpl>(&b->impl()));
-  }
-  ~Lent() {
-    for (Tensor& x : inputs) x.abandon();
-  }
+Tensor perform_ready_kind(const OperatorKind<>& kind, const Tensor& a, const Tensor* b);
 
-  Inputs inputs;
-};
-
-/// perform(), on tensors that are ready. A small step is mostly such calls.
+/// perform(), on one or two tensors that are ready. A small step is mostly such calls.
 template <class Op>
 Tensor perform_ready(const Tensor& a, const Tensor* b = nullptr) {
-  if (Listener* own = listening()) {
-    Tensor y = own->follow(&address_of_kind<Op>, &a.impl(), b ? &b->impl() : nullptr);
-    if (y.defined()) return y;
-  }
-  return perform<Op>(Lent(a, b).inputs);
+  return perform_ready_kind(operator_kind<Op>, a, b);
 }
 
 /// perform(), for a view. One of plain data is plain data too, wherever it lies, and so is no call.
@@ -181,14 +194,17 @@ TensorList perform_views(const Tensor& x, const Args&... arguments) {
   Listener* own = listening();
   if (!own || !x.defined() || !(x.requires_grad() || x.array().storage().is_late() || own->exports))
       [[likely]]
-    return run(Ref<Node>(new NodeOf<Op>(arguments...)), {x});
-  return hear_operator<Op>(*own, false, {x}, arguments...);
+    return run(make_node<Op>(arguments...), {x});
+  return hear_operator(*own, operator_kind<Op, Args...>, false, {x}, arguments...);
 }
 
 template <class Op, class... Args>
 Tensor perform_view(const Tensor& x, const Args&... arguments) {
   return std::move(perform_views<Op>(x, arguments...).front());
 }
+
+template <class Kind>
+inline char address_of_kind = 0;
 
 /// `work(inputs, arguments...)` as one call. It captures nothing.
 template <class Function, class... Args>

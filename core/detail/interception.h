@@ -22,13 +22,17 @@ class Interceptor : Pinned {
 
   /// For each new Array.
   virtual Ref<Storage> make_storage(Device device, size_t bytes, DType dtype, bool is_for_host) = 0;
-  /// Whether it has nothing to do with a launch on these operands, which then skips it.
-  virtual bool lets_pass(const Operands& /*inputs*/, const Operands& /*outputs*/) { return false; }
   virtual void launch(const Instruction& instruction, Operands inputs, Operands outputs) = 0;
   /// Comes before code other than a kernel touches the elements.
   virtual void reach(const Array& array, Access access) = 0;
   /// Comes before work is shared out to other threads, which may touch any elements.
   virtual void reach_all() = 0;
+
+  /// From so many elements on, putting a launch off costs little beside its work.
+  static constexpr int64_t large_elements = 32768;
+  /// While this holds, it is not told of smaller arrays on the CPU, nor of launches that write only
+  /// to such arrays of the thread's present `storage_era`. Those only set `has_launched`.
+  bool lets_small_pass = false, has_launched = false;
 };
 
 }  // namespace kernels

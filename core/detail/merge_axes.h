@@ -6,7 +6,6 @@ namespace spool::detail {
 
 /// Shortens a list of axes (each with a `size`) without changing the walk that it describes: axes
 /// of size 1 go, and an axis absorbs the one outside it where `continues(outer, inner)`.
-/// BroadcastPlan and the kernels' loop are both made by this.
 void merge_axes(auto& axes, const auto& continues) {
   size_t count = 0;
   for (auto axis : axes) {

@@ -1,7 +1,8 @@
 #pragma once
 
+#include <spool/core/small_vector.h>
+
 #include <cstdint>
-#include <vector>
 
 namespace spool::detail {
 
@@ -34,6 +35,8 @@ class PointerMap {
     T value;
   };
 
+  using Cells = SmallVector<Cell, 1>;
+
   size_t place_of(const void* key) const {
     const size_t mask = cells_.size() - 1;
     size_t place = (reinterpret_cast<uintptr_t>(key) * 0x9E3779B97F4A7C15 >> 32) & mask;
@@ -42,14 +45,13 @@ class PointerMap {
   }
 
   [[gnu::noinline]] void grow() {
-    std::vector<Cell> old(cells_.empty() ? 64 : 4 * cells_.size());
-    old.swap(cells_);
+    const Cells old = std::exchange(cells_, Cells(cells_.empty() ? 64 : 4 * cells_.size()));
     for (const Cell& cell : old) {
       if (cell.round == round_) cells_[place_of(cell.key)] = cell;
     }
   }
 
-  std::vector<Cell> cells_;
+  Cells cells_;
   size_t size_ = 0;
   uint64_t round_ = 1;
 };

@@ -30,6 +30,9 @@ void put_words(List& words, const T& x) {
     put_words(words, x.dtype());
     put_words(words, x.template to<double>());
     put_words(words, x.template to<int64_t>());
+  } else if constexpr (std::same_as<T, std::string_view> ||
+                       std::same_as<std::remove_extent_t<T>, char>) {
+    words.push_back(reinterpret_cast<intptr_t>(std::data(x)));  // an op's name, which is a literal
   } else if constexpr (std::same_as<T, Device>) {
     put_words(words, x.id());
   } else if constexpr (std::same_as<T, Lod>) {

@@ -1,3 +1,4 @@
+#include <spool/core/detail/offset_allocator.h>
 #include <spool/core/graph/attributes.h>
 #include <spool/core/graph/program.h>
 #include <spool/core/kernels/attachment.h>
@@ -18,7 +19,7 @@ struct Program::Task {
   };
 
   Step step;
-  SmallVector<const Array*, 4> operands = {};
+  SmallVector<const Array*, 6> operands = {};
   SmallVector<FirstUse, 2> first_uses = {};
   SmallVector<uint32_t, 4> deaths = {};
   std::unique_ptr<kernels::cpu::Interpreter> interpreter = {};
@@ -104,6 +105,7 @@ Program::Program(Draft draft, bool optimizes) {
           std::make_unique<kernels::cpu::Interpreter>(*fused, task.inputs(), task.outputs());
   }
   plan();
+  if (device_.is_cpu()) plan_arena();
 }
 
 Program::~Program() = default;
@@ -149,6 +151,34 @@ void Program::plan() {
   }
 }
 
+void Program::plan_arena() {
+  constexpr int64_t largest_slot = 16 << 10, largest_arena = 224 << 10, outside_it = -1;
+  OffsetAllocator arena;
+  std::vector<int64_t> offsets(slots_.size(), outside_it);
+  for (Task& task : tasks_) {
+    for (auto [slot, donor] : std::exchange(task.first_uses, {})) {
+      const auto bytes = static_cast<int64_t>(slot->bytes());
+      const bool is_in_arena = donor && offsets[donor->index] != outside_it;
+      if (slot->role != Role::local || (donor && !is_in_arena) ||
+          (!donor && (bytes > largest_slot || !arena.has_room(bytes, largest_arena)))) {
+        task.first_uses.push_back({slot, is_in_arena ? nullptr : donor});
+        continue;
+      }
+      offsets[slot->index] =
+          donor ? std::exchange(offsets[donor->index], outside_it) : arena.take(bytes);
+      in_arena_.emplace_back(slot, offsets[slot->index]);
+    }
+    for (const uint32_t index : std::exchange(task.deaths, {})) {
+      if (offsets[index] == outside_it) {
+        task.deaths.push_back(index);
+      } else {
+        arena.give_back(offsets[index], static_cast<int64_t>(slots_[index]->bytes()));
+      }
+    }
+  }
+  arena_bytes_ = arena.bytes();
+}
+
 void Program::for_each_live(FunctionRef<void(size_t, Instruction&)> visit) {
   for (Task& task : tasks_) {
     if (is_live(task.step.instruction)) visit(task.step.origin, task.step.instruction);
@@ -164,6 +194,10 @@ void Program::run(std::span<Home> homes, Backup& backup, bool is_last, Watcher w
       storage ? storage->adopt(*block) : void(storage = std::move(block));
     }
     if (slot->device.is_cpu()) slot->point_at(storage->data() + shift);
+  }
+  const Ref<Storage> arena = in_arena_.empty() ? Ref<Storage>() : Storage::make(arena_bytes_);
+  if (arena && std::exchange(last_arena_, arena->data()) != arena->data()) {
+    for (const auto& [slot, offset] : in_arena_) slot->point_at(arena->data() + offset);
   }
   const auto run_all = [&] {
     const Task* safe = tasks_.data() + tasks_.size() - (is_last ? last_writes_ : 0);
@@ -195,8 +229,8 @@ void Program::run(std::span<Home> homes, Backup& backup, bool is_last, Watcher w
 Array Program::at_home(const Array& operand, std::span<const Home> homes) const {
   const Slot& slot = slot_of(operand);
   const Home& home = homes[slot.home];
-  return slot.is_outside() ? operand.on(*home.storage, home.shift)
-                           : operand.on(*blocks_[slot.index]);
+  if (slot.is_outside()) return operand.on(*home.storage, home.shift);
+  return blocks_[slot.index] ? operand.on(*blocks_[slot.index]) : operand;
 }
 
 void Program::run_task(const Task& task, std::span<const Home> homes, Backup* backup) {

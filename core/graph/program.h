@@ -31,6 +31,7 @@ class Program {
   struct Task;
 
   void plan();
+  void plan_arena();
   Array at_home(const Array& operand, std::span<const Home> homes) const;
   void run_task(const Task& task, std::span<const Home> homes, Backup* backup);
 
@@ -39,6 +40,10 @@ class Program {
   std::vector<Task> tasks_;
   size_t last_writes_ = 0;
   std::vector<Ref<Storage>> blocks_;  // of the slots that are not outside, during a run
+  // The small temporaries lie in one block. They still point into it where the next lies there too.
+  std::vector<std::pair<Slot*, int64_t>> in_arena_;
+  int64_t arena_bytes_ = 0;
+  const std::byte* last_arena_ = nullptr;
   bool has_run_ = false;
   Device device_;  // of some task, unless all are on the CPU
 };

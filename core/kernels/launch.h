@@ -30,11 +30,23 @@ inline void require_memory(Operands arrays) {
   for (const Array* array : arrays) array->storage().require_memory();
 }
 
+inline bool lets_pass(Interceptor& own, Operands inputs, Operands outputs) {
+  const auto is_small = [](const Array* x) {
+    return x->numel() < Interceptor::large_elements && !x->storage().is_late();
+  };
+  own.has_launched = true;
+  bool passes = own.lets_small_pass;
+  for (size_t i = 0; passes && i < inputs.size(); ++i) passes = is_small(inputs[i]);
+  for (size_t i = 0; passes && i < outputs.size(); ++i)
+    passes = is_small(outputs[i]) && outputs[i]->storage().era >= storage_era;
+  return passes;
+}
+
 /// Apart, so that the CPU's way has no room to make for an Instruction.
 template <class I>
 [[gnu::noinline]] void launch_elsewhere(const I& instruction, Operands inputs, Operands outputs) {
   Interceptor* own = threads_interceptor;
-  if (!are_plain(outputs) || !are_plain(inputs) || (own && !own->lets_pass(inputs, outputs)))
+  if (!are_plain(outputs) || !are_plain(inputs) || (own && !lets_pass(*own, inputs, outputs)))
     return launch_any(instruction, inputs, outputs);
   if (!own) require_memory(inputs), require_memory(outputs);
   const Interception none(nullptr);

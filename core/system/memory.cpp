@@ -3,6 +3,7 @@
 #include <spool/core/system/detail/size_classes.h>
 #include <spool/core/system/memory.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdlib>
@@ -21,6 +22,8 @@ using detail::largest_block;
 constexpr bool reuse_blocks = !SPOOL_SANITIZED;
 
 constexpr size_t largest_small = size_t{16} << 10;
+// A thread keeps these too, so that a small call takes no lock. But they do not count as in use.
+constexpr size_t largest_middle = size_t{288} << 10;
 constexpr int64_t thread_cache_limit = int64_t{4} << 20;
 
 // Free blocks, linked through their own first bytes.
@@ -65,7 +68,9 @@ struct Cache {
 
 // None of these has a destructor, so tensors of static duration can be freed at any time.
 constinit thread_local Cache<largest_small> small_blocks;
+constinit thread_local Cache<largest_middle> middle_blocks;
 constinit Cache<largest_block> large_blocks{.limit = int64_t{512} << 20};
+constinit std::atomic<int64_t> middle_limit = 2 * thread_cache_limit;
 constinit std::mutex large_mutex;
 constinit std::atomic<int64_t> in_use = 0;
 constinit std::atomic<int64_t> peak_in_use = 0;
@@ -93,6 +98,7 @@ struct ThreadCacheLease {
   ~ThreadCacheLease() {
     small_blocks.limit = 0;
     in_use -= small_blocks.clear();
+    middle_blocks.clear();
     if (--count == 0) release_cached_memory();
   }
 
@@ -117,8 +123,8 @@ void* allocate_fresh(size_t size) {
   const size_t size_class = class_of(bytes);
   const size_t size = class_size(size_class);
 
-  void* block = nullptr;
-  if (bytes > largest_small) {
+  void* block = bytes <= largest_middle ? middle_blocks.take(size_class) : nullptr;
+  if (!block && bytes > largest_small) {
     const std::scoped_lock lock(large_mutex);
     block = large_blocks.take(size_class);
   }
@@ -140,6 +146,8 @@ void* allocate_fresh(size_t size) {
   const size_t size_class = class_of(bytes);
   in_use -= static_cast<int64_t>(class_size(size_class));
   if (bytes > largest_small) {
+    middle_blocks.limit = small_blocks.limit > 0 ? middle_limit.load(std::memory_order_relaxed) : 0;
+    if (bytes <= largest_middle && middle_blocks.keep(block, size_class)) return;
     const std::scoped_lock lock(large_mutex);
     if (large_blocks.keep(block, size_class)) return;
     // A full cache holds sizes from an earlier phase of the program: start afresh.
@@ -172,13 +180,15 @@ void detail::deallocate(void* block, size_t bytes) noexcept {
 
 MemoryUse memory_use() {
   const std::scoped_lock lock(large_mutex);
-  return {.in_use = in_use, .cached = large_blocks.bytes, .peak = peak_in_use};
+  return {
+      .in_use = in_use, .cached = large_blocks.bytes + middle_blocks.bytes, .peak = peak_in_use};
 }
 
 void reset_peak_memory() { peak_in_use = in_use.load(); }
 
 void release_cached_memory() {
   in_use -= small_blocks.clear();
+  middle_blocks.clear();
   const std::scoped_lock lock(large_mutex);
   large_blocks.clear();
 }
@@ -186,6 +196,8 @@ void release_cached_memory() {
 void set_memory_cache_limit(int64_t bytes) {
   if (bytes < 0) throw ValueError("set_memory_cache_limit: {} bytes is negative", bytes);
   const std::scoped_lock lock(large_mutex);
+  middle_limit = std::min(bytes / 64, 2 * thread_cache_limit);
+  middle_blocks.clear();
   large_blocks.limit = bytes;
   if (large_blocks.bytes > bytes) large_blocks.clear();
 }

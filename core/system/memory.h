@@ -25,7 +25,7 @@ namespace detail {
 
 inline constexpr size_t block_alignment = 64;
 
-/// A pooled block. Throws MemoryError. Blocks of up to 16 KiB take no lock.
+/// A pooled block. Throws MemoryError. Blocks of up to 256 KiB mostly take no lock.
 void* allocate(size_t bytes);
 void deallocate(void* block, size_t bytes) noexcept;
 

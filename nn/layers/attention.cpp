@@ -84,17 +84,16 @@ void MultiheadAttention::check(const Tensor& query, const Tensor& key, const Ten
   }
 }
 
-std::vector<Tensor> MultiheadAttention::project(const Tensor& query, const Tensor& key,
-                                                const Tensor& value) const {
+Inputs MultiheadAttention::project(const Tensor& query, const Tensor& key,
+                                   const Tensor& value) const {
   const bool packed = in_proj_weight.defined();
   if (packed && query.is_same(key) && key.is_same(value))
-    return split(project_with(query, in_proj_weight, in_proj_bias), features_, -1);
-  const std::vector<Tensor> weights =
-      packed
-          ? split(value_of(in_proj_weight), features_)
-          : std::vector{value_of(q_proj_weight), value_of(k_proj_weight), value_of(v_proj_weight)};
-  const std::vector<Tensor> biases =
-      options_.bias ? split(value_of(in_proj_bias), features_) : std::vector<Tensor>(3);
+    return detail::pieces_of(project_with(query, in_proj_weight, in_proj_bias), features_, -1);
+  const Inputs weights =
+      packed ? detail::pieces_of(value_of(in_proj_weight), features_)
+             : Inputs{value_of(q_proj_weight), value_of(k_proj_weight), value_of(v_proj_weight)};
+  const Inputs biases =
+      options_.bias ? detail::pieces_of(value_of(in_proj_bias), features_) : Inputs(3);
   return {linear(query, weights[0], biases[0]), linear(key, weights[1], biases[1]),
           linear(value, weights[2], biases[2])};
 }
@@ -112,7 +111,7 @@ Tensor MultiheadAttention::forward(const Tensor& query, const Tensor& key, const
   check(query, key, value);
   const AttentionOptions how = {
       .causal = options_.causal, .mask = mask, .dropout = is_training() ? options_.dropout : 0};
-  std::vector<Tensor> in = project(query, key, value);
+  Inputs in = project(query, key, value);
   for (Tensor& x : in)
     x = reshape(x, x.shape().with_size(-1, heads_).with_axis(-1, features_ / heads_));
   if (query.rank() == 2) return out_proj(flatten(sequence_attention(in[0], in[1], in[2], how), 1));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spool/autograd/inputs.h>
 #include <spool/nn/layers/linear.h>
 
 #include <optional>
@@ -42,7 +43,7 @@ class MultiheadAttention : public Layer {
 
  private:
   void check(const Tensor& query, const Tensor& key, const Tensor& value) const;
-  std::vector<Tensor> project(const Tensor& query, const Tensor& key, const Tensor& value) const;
+  Inputs project(const Tensor& query, const Tensor& key, const Tensor& value) const;
 
   detail::Members public_tensors() override {
     return {{"in_proj_weight", &in_proj_weight},

@@ -27,9 +27,8 @@ Inputs sweep(Cell cell, const detail::Timeline& timeline, bool reversed, const I
     return detail::transcribe("Sweep", in, {cell, reversed},
                               [&] { return sweep(cell, timeline, reversed, in); });
   }
-  const std::vector<Tensor> result =
-      detail::recur(cell, timeline.steps(), timeline.to_steps(in[0], reversed),
-                    timeline.sort(in[1]), {in[2], in[3], in[4], in[5]});
+  const Inputs result = detail::recur(cell, timeline.steps(), timeline.to_steps(in[0], reversed),
+                                      timeline.sort(in[1]), {in[2], in[3], in[4], in[5]});
   return {timeline.from_steps(result[0], reversed), timeline.unsort(result[1])};
 }
 
@@ -118,7 +117,8 @@ RecurrentResult Recurrent::run_layers(Tensor x, const RecurrentState& initial) c
   require_not_moved();
   const UseDevice here(weights_[0].hidden.device());
   const detail::Timeline timeline(x, options_.bidirectional);
-  std::vector<Tensor> states = unbind(joined_state(initial, timeline.batch()));
+  Inputs states = detail::pieces_of(joined_state(initial, timeline.batch()), 1);
+  for (Tensor& state : states) state = squeeze(state, 0);
   const Tensor no_bias =
       options_.bias ? Tensor() : zeros({weights_[0].hidden.size(0)}, weights_[0].hidden.dtype());
 
@@ -137,7 +137,7 @@ RecurrentResult Recurrent::run_layers(Tensor x, const RecurrentState& initial) c
     x = outputs.size() == 1 ? outputs[0] : concat(outputs, -1);
   }
 
-  const std::vector<Tensor> parts = split(stack(states), hidden_, 2);
+  const Inputs parts = detail::pieces_of(stack(states), hidden_, 2);
   return {x, {parts[0], cell_ == Cell::lstm ? parts[1] : Tensor()}};
 }
 

@@ -1,4 +1,5 @@
 #include <spool/autograd/guards.h>
+#include <spool/core/detail/pointer_map.h>
 #include <spool/nn/optim/clipping.h>
 #include <spool/ops/binary.h>
 #include <spool/ops/detail/rules.h>
@@ -10,18 +11,17 @@
 #include <spool/ops/shapes/joins.h>
 #include <spool/ops/shapes/views.h>
 
-#include <unordered_set>
-
 namespace spool::optim {
 namespace {
 
 // Each gradient once, however often its parameter is listed.
-std::vector<Tensor> gradients_to_clip(const std::vector<Tensor>& parameters) {
-  std::vector<Tensor> grads;
-  std::unordered_set<const void*> seen;
+Inputs gradients_to_clip(const std::vector<Tensor>& parameters) {
+  detail::PointerMap<bool> seen;
+  Inputs grads;
   for (const Tensor& parameter : parameters) {
     Tensor grad = parameter.grad();
-    if (grad.defined() && parameter.requires_grad() && seen.insert(&parameter.impl()).second)
+    if (grad.defined() && parameter.requires_grad() &&
+        !std::exchange(seen.find_or_add(&parameter.impl(), false), true))
       grads.push_back(std::move(grad));
   }
   return grads;
@@ -30,7 +30,7 @@ std::vector<Tensor> gradients_to_clip(const std::vector<Tensor>& parameters) {
 Tensor clip_by_norm(std::string_view op, const std::vector<Tensor>& parameters, double max_norm) {
   if (!(max_norm >= 0)) throw ValueError("{}: max_norm is {}; it must be at least 0", op, max_norm);
   const NoGrad no_grad;
-  std::vector<Tensor> grads = gradients_to_clip(parameters);
+  Inputs grads = gradients_to_clip(parameters);
   if (grads.empty()) return zeros({});
   Device device;
   for (const Tensor& grad : grads) device = device.is_cpu() ? grad.device() : device;

@@ -158,7 +158,7 @@ void Optimizer::step() {
     const UseDevice here(parameter.device());
     const auto other_rows = groups_[slot.group].traits.other_rows;
     const detail::GradRows rows = detail::rows_to_step(parameter, other_rows);
-    const Tensor grad = rows.ids.defined() ? rows.values : parameter.grad();
+    Tensor grad = rows.ids.defined() ? rows.values : parameter.grad();
     if (!grad.defined() || !parameter.requires_grad()) continue;
     parameter.array().storage().begin_write();
     prepare_state(slot);
@@ -166,11 +166,11 @@ void Optimizer::step() {
     if (slot.master.defined()) {  // it yields to whatever else has written to the parameter
       stepped.assign(where(equal(cast(stepped, parameter.dtype()), parameter), stepped, parameter));
     }
-    const Tensor slope = cast(grad, stepped.dtype());
+    if (grad.dtype() != stepped.dtype()) grad = cast(grad, stepped.dtype());
     const double rate = groups_[slot.group].lr * factor;
     count_up(slot.count);
     const auto take_step = [&](Tensor& values, std::span<Tensor> state) {
-      update({values, slope, state, slot.group, slot.count, rate});
+      update({values, grad, state, slot.group, slot.count, rate});
     };
     rows.ids.defined() ? detail::step_rows(stepped, slot.state, rows, other_rows, take_step)
                        : take_step(stepped, slot.state);

@@ -53,9 +53,9 @@ Tensor attention_weights(const Tensor& q, const Tensor& k, const AttentionOption
 class Attention final : public BroadcastOperator {
  public:
   Attention(double scale, double dropout, bool causal, bool from_end, Shape leading,
-            std::vector<AttentionSpan> spans, Lod lod)
+            std::span<const AttentionSpan> spans, Lod lod)
       : leading_(std::move(leading)),
-        spans_(std::move(spans)),
+        spans_(spans.begin(), spans.end()),
         lod_(std::move(lod)),
         causal_(causal),
         from_end_(from_end),
@@ -235,14 +235,16 @@ Tensor attention_with_bias(const Inputs& in, const Shape& leading,
   return cast(weigh_values(weights, plain(in[2])), dtype);
 }
 
-std::vector<AttentionSpan> pair_sequences(const Lod& queries, const Lod& keys) {
+using Spans = detail::SmallVector<AttentionSpan, 1>;
+
+Spans pair_sequences(const Lod& queries, const Lod& keys) {
   if (queries.sequences() != keys.sequences()) {
     throw LodError("sequence_attention: q has {} sequences, in {}, but k has {}, in {}",
                    queries.sequences(), queries, keys.sequences(), keys);
   }
   const std::span<const int64_t> q = queries.level(-1);
   const std::span<const int64_t> k = keys.level(-1);
-  std::vector<AttentionSpan> spans;
+  Spans spans;
   for (size_t i = 0; i + 1 < q.size(); ++i)
     spans.push_back({q[i], q[i + 1] - q[i], k[i], k[i + 1] - k[i]});
   if (spans.empty()) spans.emplace_back();
@@ -282,7 +284,7 @@ Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
   own.bias = groups.apart(own.bias);
   if (own.bias.defined()) return groups.together(attention_with_bias(in, *leading, own), lod);
   if (own.mask.defined()) in.push_back(own.mask);
-  const std::vector<AttentionSpan> whole = {{0, q.size(-2), 0, k.size(-2)}};
+  const Spans whole = {{0, q.size(-2), 0, k.size(-2)}};
   return groups.together(perform<Attention>(in, *own.scale, own.dropout, own.causal, own.from_end,
                                             *leading, whole, groups.are_needed() ? Lod() : lod),
                          lod);
@@ -308,8 +310,7 @@ Tensor sequence_attention(const Tensor& q, const Tensor& k, const Tensor& v,
   }
   if (options.mask.defined() || options.bias.defined())
     throw ValueError("{}: it takes no mask and no bias, because the LoDs say which rows meet", op);
-  std::vector<AttentionSpan> spans =
-      pair_sequences(q.lod(), detail::paired_lod(op, k.lod(), v.lod()));
+  const Spans spans = pair_sequences(q.lod(), detail::paired_lod(op, k.lod(), v.lod()));
   const AttentionOptions own = checked_attention_options(op, q, options);
   const auto attend = [&] {
     return perform<Attention>(in, *own.scale, own.dropout, own.causal, own.from_end, *heads, spans,

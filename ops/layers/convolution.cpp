@@ -191,14 +191,15 @@ Tensor record_convolution(const ConvKind& kind, const Tensor& x, const Tensor& w
       measure_conv_axis(kind, x.shape(), -1, columns, extra.width), groups};
 
   // The Operators take a batch of images, and a line is an image of one row.
-  std::vector<int> missing;
-  if (x.rank() < weight.rank()) missing.push_back(0);
-  if (is_line) missing.push_back(2);
+  const bool is_single = x.rank() < weight.rank();
+  const Axes missing = is_single ? (is_line ? Axes{0, 2} : Axes{0})
+                       : is_line ? Axes{2}
+                                 : Axes::all(0);
   if (is_line) in[1] = expand_dims(in[1], 2);
-  if (!missing.empty()) in[0] = expand_dims(in[0], missing);
+  if (missing.size() > 0) in[0] = expand_dims(in[0], missing);
   const Tensor y = kind.transposed ? perform<TransposedConvolution>(in, geometry)
                                    : perform<Convolution>(in, geometry);
-  return missing.empty() ? y : squeeze(y, missing);
+  return missing.size() == 0 ? y : squeeze(y, missing);
 }
 
 }  // namespace

@@ -103,17 +103,17 @@ Tensor off_the_grid(const Tensor& a) {
 }  // namespace
 
 Eigh eigh(const Tensor& a) {
-  const std::vector<Tensor> factors = perform<EighFactors>({detail::checked_square("eigh", a)});
+  const Inputs factors = perform<EighFactors>({detail::checked_square("eigh", a)});
   return {factors[0], factors[1]};
 }
 
 Svd svd(const Tensor& a) {
-  const std::vector<Tensor> factors = perform<SvdFactors>({checked_matrices("svd", a)});
+  const Inputs factors = perform<SvdFactors>({checked_matrices("svd", a)});
   return {factors[0], factors[1], factors[2]};
 }
 
 Qr qr(const Tensor& a) {
-  const std::vector<Tensor> factors = perform<QrFactors>({checked_matrices("qr", a)});
+  const Inputs factors = perform<QrFactors>({checked_matrices("qr", a)});
   return {factors[0], factors[1]};
 }
 

@@ -76,16 +76,21 @@ Tensor soft_target_loss(const Tensor& log_probabilities, const Tensor& targets,
                    target, failure.shape[failure.axis], failure.shape);
 }
 
-// The classes, their factors and the divisor.
-Inputs weigh_targets(const Tensor& targets, const Tensor& weights, int64_t ignored, bool average,
-                     const Lod& lod) {
-  if (transcribing()) {
-    return transcribe("WeighTargets", {targets, weights}, {ignored, average},
-                      [&] { return weigh_targets(targets, weights, ignored, average, lod); });
-  }
-  const auto [classes, factors, divisor] =
-      kernels::weigh_targets(targets.array(), weights.array(), ignored, average);
-  return {Tensor(classes), Tensor(factors, lod), Tensor(divisor)};
+// The classes, their factors and the divisor, of the targets and the classes' weights, if any.
+Inputs weigh_targets(const Inputs& in, std::string_view op, const Shape& scores, int axis,
+                     DType dtype, int64_t ignored, bool average, const Lod& lod) {
+  const Tensor& targets = in[0];
+  const int64_t count = scores[axis];
+  kernels::check(targets.array(), {count, {refuse_target, op, scores, axis}, ignored});
+  const Tensor weights =
+      in[1].defined() ? in[1] : Tensor(kernels::number(1, dtype).broadcast_to({count}));
+  const auto weigh = [&] {
+    const auto [classes, factors, divisor] =
+        kernels::weigh_targets(targets.array(), weights.array(), ignored, average);
+    return Inputs{Tensor(classes), Tensor(factors, lod), Tensor(divisor)};
+  };
+  return transcribing() ? transcribe("WeighTargets", {targets, weights}, {ignored, average}, weigh)
+                        : weigh();
 }
 
 Tensor class_target_loss(std::string_view op, const Tensor& log_probabilities,
@@ -94,15 +99,11 @@ Tensor class_target_loss(std::string_view op, const Tensor& log_probabilities,
   const DType dtype = log_probabilities.dtype();
   const Tensor wide = to(cast(targets, DType::i64), log_probabilities.device());
   const bool average = options.reduction == Reduction::mean;
-  kernels::check(wide.array(),
-                 {count,
-                  {refuse_target, op, log_probabilities.shape(), class_axis(log_probabilities)},
-                  options.ignore_index});
-  const Tensor weights = options.weight.defined()
-                             ? cast(options.weight, dtype)
-                             : Tensor(kernels::number(1, dtype).broadcast_to({count}));
-  const Lod& lod = detail::paired_lod(op, log_probabilities.lod(), targets.lod());
-  const Inputs weighed = weigh_targets(wide, weights, options.ignore_index, average, lod);
+  const Inputs weighed = detail::as_one_call(
+      {wide, options.weight.defined() ? cast(options.weight, dtype) : Tensor()},
+      [](const auto&... all) { return weigh_targets(all...); }, op, log_probabilities.shape(),
+      class_axis(log_probabilities), dtype, options.ignore_index, average,
+      detail::paired_lod(op, log_probabilities.lod(), targets.lod()));
   Tensor terms = perform<NllLoss>({log_probabilities, weighed[0], weighed[1]});
   if (const double smoothing = options.label_smoothing; smoothing > 0) {
     const Tensor each = smoothing / static_cast<double>(count) / weighed[2];

@@ -102,8 +102,8 @@ class Recur final : public MultiOperator {
 
 }  // namespace
 
-std::vector<Tensor> detail::recur(Cell cell, const Lod& steps, const Tensor& x, const Tensor& state,
-                                  const CellWeights& weights) {
+Inputs detail::recur(Cell cell, const Lod& steps, const Tensor& x, const Tensor& state,
+                     const CellWeights& weights) {
   const Inputs in = promote_all("recurrence", {x, state, weights.input, weights.hidden,
                                                weights.input_bias, weights.hidden_bias});
   return perform<Recur>(in, cell, steps);

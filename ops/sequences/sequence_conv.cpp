@@ -15,13 +15,13 @@ Tensor shifted_in_sequences(const Tensor& x, int64_t shift) {
                       [&] { return shifted_in_sequences(x, shift); });
   }
   const std::span<const int64_t> offsets = x.lod().level(-1);
-  std::vector<int64_t> picks(x.size(0), -1);
+  detail::Picks picks(x.size(0), -1);
   for (size_t i = 0; i + 1 < offsets.size(); ++i) {
     for (int64_t row = offsets[i]; row < offsets[i + 1]; ++row) {
       if (shift >= offsets[i] - row && shift < offsets[i + 1] - row) picks[row] = row + shift;
     }
   }
-  return detail::pick_rows(x, detail::as_picks(std::move(picks)), x.lod());
+  return detail::pick_rows(x, picks, x.lod());
 }
 
 }  // namespace

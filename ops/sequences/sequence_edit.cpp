@@ -11,7 +11,6 @@
 namespace spool {
 namespace {
 
-using detail::as_picks;
 using detail::outer_levels;
 using detail::pick_rows;
 using detail::sequence_offsets;
@@ -24,7 +23,7 @@ class PickRows final : public Operator {
   std::string_view name() const override { return "PickRows"; }
 
   Tensor forward(Inputs in) override {
-    return Tensor(kernels::pick_rows(in[0].array(), *picks_, fill_), lod_);
+    return Tensor(kernels::pick_rows(in[0].array(), picks_, fill_), lod_);
   }
 
   Gradients backward(const Tensor& grad) override {
@@ -46,11 +45,11 @@ class Splice {
   void end_sequence() { offsets_.push_back(std::ssize(picks_)); }
 
   Tensor apply(const Tensor& rows, const Lod& outer) const {
-    return pick_rows(rows, as_picks(picks_), detail::with_last_level(outer, offsets_));
+    return pick_rows(rows, picks_, detail::with_last_level(outer, offsets_));
   }
 
  private:
-  std::vector<int64_t> picks_;
+  detail::Picks picks_;
   std::vector<int64_t> offsets_ = {0};
 };
 
@@ -78,17 +77,17 @@ std::vector<int64_t> read_counts(std::string_view op, std::string_view what, con
 
 }  // namespace
 
-Tensor detail::pick_rows(const Tensor& x, Picks picks, const Lod& lod, Scalar fill) {
-  return perform<PickRows>({x}, std::move(picks), lod, fill);
+Tensor detail::pick_rows(const Tensor& x, const Picks& picks, const Lod& lod, Scalar fill) {
+  return perform<PickRows>({x}, picks, lod, fill);
 }
 
 detail::Picks detail::undo_picks(const Picks& picks, int64_t rows) {
-  std::vector<int64_t> places(rows, -1);
-  for (int64_t place = 0; const int64_t row : *picks) {
+  detail::Picks places(rows, -1);
+  for (int64_t place = 0; const int64_t row : picks) {
     if (row >= 0) places[row] = place;
     ++place;
   }
-  return as_picks(std::move(places));
+  return places;
 }
 
 Tensor sequence_lengths(const Tensor& x) {
@@ -96,7 +95,7 @@ Tensor sequence_lengths(const Tensor& x) {
     return transcribe("sequence_lengths", {}, {x.lod()}, [&] { return sequence_lengths(x); });
   }
   const std::span<const int64_t> offsets = sequence_offsets("sequence_lengths", x);
-  std::vector<int64_t> lengths(offsets.size() - 1);
+  detail::SmallVector<int64_t, 4> lengths(offsets.size() - 1);
   for (size_t i = 0; i < lengths.size(); ++i) lengths[i] = offsets[i + 1] - offsets[i];
   return Tensor(kernels::table(lengths, x.device()), outer_levels(x.lod()));
 }
@@ -117,12 +116,12 @@ Tensor sequence_reverse(const Tensor& x) {
     return transcribe("sequence_reverse", {x}, {}, [&] { return sequence_reverse(x); });
   }
   const std::span<const int64_t> offsets = sequence_offsets("sequence_reverse", x);
-  std::vector<int64_t> picks(x.size(0));
+  detail::Picks picks(x.size(0));
   const auto rows = picks.begin();
   std::iota(rows, picks.end(), 0);
   for (size_t i = 0; i + 1 < offsets.size(); ++i)
     std::reverse(rows + offsets[i], rows + offsets[i + 1]);
-  return pick_rows(x, as_picks(std::move(picks)), x.lod());
+  return pick_rows(x, picks, x.lod());
 }
 
 Tensor sequence_concat(const Inputs& tensors) {
@@ -188,13 +187,12 @@ Tensor sequence_pad(const Tensor& x, Scalar value) {
   const int64_t sequences = x.lod().sequences();
   int64_t longest = 0;
   for (int64_t i = 0; i < sequences; ++i) longest = std::max(longest, offsets[i + 1] - offsets[i]);
-  std::vector<int64_t> picks(Shape{sequences, longest}.numel(), -1);
+  detail::Picks picks(Shape{sequences, longest}.numel(), -1);
   const auto places = picks.begin();
   for (int64_t i = 0; i < sequences; ++i)
     std::iota(places + i * longest, places + i * longest + offsets[i + 1] - offsets[i], offsets[i]);
   const Shape shape = x.shape().with_size(0, longest).with_axis(0, sequences);
-  return with_lod(reshape(pick_rows(x, as_picks(std::move(picks)), {}, value), shape),
-                  outer_levels(x.lod()));
+  return with_lod(reshape(pick_rows(x, picks, {}, value), shape), outer_levels(x.lod()));
 }
 
 Tensor sequence_unpad(const Tensor& x, const Tensor& lengths) {

@@ -50,7 +50,7 @@ Tensor from_sequences(const Inputs& sequences) {
     offsets[0].push_back(offsets[0].back() + length);
     append_entries(offsets, lod, 0, {0, length});
   }
-  return with_lod(rows, Lod::from_offsets(std::move(offsets)));
+  return with_lod(rows, Lod::from_offsets(offsets));
 }
 
 std::vector<Tensor> to_sequences(const Tensor& x) {
@@ -62,7 +62,7 @@ std::vector<Tensor> to_sequences(const Tensor& x) {
     Lod::Levels offsets(x.lod().levels() - 1, {0});
     const EntryRange rows = append_entries(offsets, x.lod(), 1, {outermost[i], outermost[i + 1]});
     sizes.push_back(rows.end - rows.first);
-    lods.push_back(Lod::from_offsets(std::move(offsets)));
+    lods.push_back(Lod::from_offsets(offsets));
   }
   std::vector<Tensor> sequences = split(x, sizes);
   for (size_t i = 0; i < sequences.size(); ++i) sequences[i] = with_lod(sequences[i], lods[i]);
@@ -95,8 +95,7 @@ Tensor select_sequences(const Tensor& x, const Tensor& indices) {
     for (int64_t row = range.first; row < range.end; ++row) rows.push_back(row);
   }
   return index_select(
-      x, 0,
-      with_lod(Tensor(kernels::table(rows, x.device())), Lod::from_offsets(std::move(offsets))));
+      x, 0, with_lod(Tensor(kernels::table(rows, x.device())), Lod::from_offsets(offsets)));
 }
 
 }  // namespace spool

@@ -60,8 +60,8 @@ class SegmentSum final : public Operator {
 
 // The lengths of x's sequences, in a shape that broadcasts against their pooled rows.
 Tensor pooled_lengths(const Tensor& x) {
-  std::vector<int64_t> sizes(x.rank(), 1);
-  sizes[0] = x.lod().sequences();
+  Shape sizes = {x.lod().sequences()};
+  while (sizes.rank() < x.rank()) sizes.push_back(1);
   return reshape(with_lod(sequence_lengths(x), {}), sizes);
 }
 
@@ -72,12 +72,12 @@ Tensor average(const Tensor& sums, const Tensor& lengths, Pool pool) {
 
 Tensor pool_end(const Tensor& x, Pool pool) {
   const std::span<const int64_t> offsets = x.lod().level(-1);
-  std::vector<int64_t> picks(offsets.size() - 1, -1);
+  detail::Picks picks(offsets.size() - 1, -1);
   for (size_t i = 0; i < picks.size(); ++i) {
     if (offsets[i + 1] > offsets[i])
       picks[i] = pool == Pool::first ? offsets[i] : offsets[i + 1] - 1;
   }
-  return detail::pick_rows(x, detail::as_picks(std::move(picks)));
+  return detail::pick_rows(x, picks);
 }
 
 Tensor pool_peak(const Tensor& x) {

@@ -28,7 +28,7 @@ NestedList::NestedList(std::initializer_list<NestedList> items) {
           "lengths, give a flat list a LoD.",
           shape_, item.shape_);
     }
-    values_.insert(values_.end(), item.values_.begin(), item.values_.end());
+    values_.append(item.values_);
   }
   shape_ = shape_.with_axis(0, std::ssize(items));
 }

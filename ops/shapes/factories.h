@@ -22,7 +22,7 @@ class NestedList {
   friend Tensor tensor(const NestedList& list, DType dtype);
 
   Shape shape_;
-  std::vector<Scalar> values_;
+  detail::SmallVector<Scalar, 1> values_;
 };
 
 /// tensor({{1, 2}, {3, 4}}) is [2, 2], tensor({{0}, {1}}) is [2, 1], and tensor(5) has rank 0.

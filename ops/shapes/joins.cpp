@@ -49,7 +49,8 @@ class Concat final : public Operator {
 
 class Split final : public MultiOperator {
  public:
-  Split(int axis, std::vector<int64_t> sizes) : sizes_(std::move(sizes)), axis_(axis) {}
+  Split(int axis, std::span<const int64_t> sizes)
+      : sizes_(sizes.begin(), sizes.end()), axis_(axis) {}
 
   std::string_view name() const override { return "Split"; }
   bool is_view() const override { return true; }
@@ -80,6 +81,10 @@ class Split final : public MultiOperator {
   int axis_;
 };
 
+Inputs split_into(const Tensor& x, std::span<const int64_t> sizes, int axis) {
+  return detail::perform_views<Split>(x, resolve_axis("split", axis, x.rank()), sizes);
+}
+
 }  // namespace
 
 Tensor concat(const Inputs& tensors, int axis) {
@@ -100,18 +105,22 @@ Tensor stack(const Inputs& tensors, int axis) {
   return perform<Concat>(layers, axis);
 }
 
-std::vector<Tensor> split(const Tensor& x, int64_t size, int axis) try {
+Inputs detail::pieces_of(const Tensor& x, int64_t size, int axis) try {
   if (size < 1) throw ValueError("split: the size is {}; it must be at least 1", size);
   const int64_t total = x.size(resolve_axis("split", axis, x.rank()));
-  std::vector<int64_t> sizes(total / size, size);
+  SmallVector<int64_t, 4> sizes(total / size, size);
   if (total % size != 0 || total == 0) sizes.push_back(total % size);
-  return split(x, sizes, axis);
+  return split_into(x, sizes, axis);
 } catch (const std::bad_alloc&) {
   detail::refuse_for_memory("splitting a tensor");
 }
 
+std::vector<Tensor> split(const Tensor& x, int64_t size, int axis) {
+  return detail::pieces_of(x, size, axis);
+}
+
 std::vector<Tensor> split(const Tensor& x, const std::vector<int64_t>& sizes, int axis) {
-  return detail::perform_views<Split>(x, resolve_axis("split", axis, x.rank()), sizes);
+  return split_into(x, sizes, axis);
 }
 
 std::vector<Tensor> chunk(const Tensor& x, int64_t count, int axis) try {
@@ -192,7 +201,7 @@ Tensor roll(const Tensor& x, int64_t shift, int axis) {
   axis = resolve_axis("roll", axis, x.rank());
   const int64_t size = x.size(axis);
   const int64_t leaving = size == 0 ? 0 : (shift % size + size) % size;
-  const std::vector<Tensor> parts = split(x, {size - leaving, leaving}, axis);
+  const Inputs parts = split_into(x, std::array{size - leaving, leaving}, axis);
   return perform<Concat>({parts[1], parts[0]}, axis);
 }
 

@@ -40,4 +40,8 @@ Tensor pad(const Tensor& x, int axis, int64_t before, int64_t after, PadMode mod
 /// Moves each index up by `shift`. What leaves at one end comes in at the other.
 Tensor roll(const Tensor& x, int64_t shift, int axis);
 
+namespace detail {
+/// split(), as a list that stays off the heap.
+Inputs pieces_of(const Tensor& x, int64_t size, int axis = 0);
+}  // namespace detail
 }  // namespace spool

@@ -208,14 +208,14 @@ Tensor squeeze(const Tensor& x) {
   return squeeze(x, axes);
 }
 
-Tensor permute(const Tensor& x, const std::vector<int>& order) {
+Tensor permute(const Tensor& x, const Axes& order) {
   if (std::ssize(order) != x.rank()) {
     throw ShapeError("permute: the order [{}] must name each axis of {} once",
                      fmt::join(order, ", "), x.shape());
   }
   [[maybe_unused]] const AxisSet distinct("permute", order, x.rank());
   AxisOrder resolved;
-  for (const int axis : order) resolved.push_back(resolve_axis("permute", axis, x.rank()));
+  for (const int64_t axis : order) resolved.push_back(resolve_axis("permute", axis, x.rank()));
   return perform_view<Permute>(x, resolved);
 }
 

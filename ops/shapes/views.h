@@ -21,7 +21,7 @@ namespace spool {
 [[nodiscard]] Tensor squeeze(const Tensor& x);
 
 /// Axis i of the result is axis order[i] of x.
-[[nodiscard]] Tensor permute(const Tensor& x, const std::vector<int>& order);
+[[nodiscard]] Tensor permute(const Tensor& x, const Axes& order);
 [[nodiscard]] Tensor transpose(const Tensor& x, int first, int second);
 
 /// Python's x[start:stop:step] on one axis: the bounds are clipped, and the step is positive.

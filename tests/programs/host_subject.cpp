@@ -65,7 +65,7 @@ void run_out_in_a_list() {
   const rlimit limit = {600 << 20, 600 << 20};
   setrlimit(RLIMIT_AS, &limit);
   try {
-    split(many, 1, 0);
+    unbind(many);
   } catch (const MemoryError& error) {
     fmt::print("{}\n", error.what());
   }

@@ -4,5 +4,7 @@ if(SPOOL_SANITIZE)
 endif()
 
 subject(replay_subject programs/replay_subject.cpp)
-output_test(replay/calls_no_malloc 0 "^[1-9][0-9]* replays called malloc 0 times; a recording, [1-9]" replay_subject)
+output_test(replay/calls_no_malloc 0
+  "^step: [1-9][0-9]* mallocs at first, then 0 mallocs and 0 locks. audio: [1-9][0-9]* mallocs at first, then 0 mallocs and 0 locks"
+  replay_subject)
 set_tests_properties(replay/calls_no_malloc PROPERTIES ENVIRONMENT SPOOL_NUM_THREADS=1)

@@ -7,7 +7,9 @@ namespace spool::detail {
 namespace {
 
 // A first entry whose runs keep leaving the tree later on is followed only now and then.
-constexpr uint32_t most_misses = 8;
+bool is_worth_following(uint32_t misses) {
+  return misses <= 8 || misses % (misses < 2048 ? 16 : 128) == 0;
+}
 
 // Stands for a node that was never made, and that a backward pass has gone through.
 class Stub final : public Operator {
@@ -40,7 +42,7 @@ Entry* Tracer::step() {
     stop_following(learns);
     return nullptr;
   }
-  if (!first_ && next->misses > most_misses && next->misses % (2 * most_misses) != 0) {
+  if (!first_ && !is_worth_following(next->misses)) {
     ++next->misses;
     stop_following(false);
     return nullptr;
@@ -196,7 +198,7 @@ void Tracer::stop_following(bool learns) {
     }
     repeated_ = nullptr;
     has_stubs = false;
-    puts_off_ = recorder_.has_value();
+    lets_small_pass = !recorder_;
   };
   Inputs twins(values_.size());
   try {

@@ -27,9 +27,10 @@ bool Tracer::forget(TensorImpl& impl) {
   return true;
 }
 
-void Tracer::describe(const Array& array) {
+[[gnu::flatten]] void Tracer::describe(const Array& array) {
   Storage& storage = array.storage();
   uint32_t id = find_storage(storage);
+  int64_t sharing = 0;
   if (id == no_id) {
     id = static_cast<uint32_t>(storages_.size());
     if (recorder_ && !recorder_->add_given(storage, array.offset(), array.device(), array.dtype()))
@@ -37,13 +38,17 @@ void Tracer::describe(const Array& array) {
     if (!recorder_) storage.require_memory();
     storages_.emplace_back(array);
     storage_ids_.find_or_add(&storage, id);
-    key_.push_back((storage.is_exposed() ? 1 : 0) + (storage.may_change_unseen() ? 2 : 0));
+    sharing = (storage.is_exposed() ? 1 : 0) + (storage.may_change_unseen() ? 2 : 0);
   }
-  key_.push_back(int64_t{id} << 32 | array.rank() << 24 | static_cast<int>(array.dtype()) << 16 |
-                 static_cast<int64_t>(array.device().id()));
-  key_.push_back(array.offset() - storages_[id].shift);
-  key_.append(array.shape());
-  key_.append(array.strides());
+  const int rank = array.rank();
+  int64_t* word = key_.extend(2 + 2 * rank);
+  *word++ = int64_t{id} << 32 | sharing << 30 | rank << 22 | static_cast<int>(array.dtype()) << 16 |
+            static_cast<int64_t>(array.device().id());
+  *word++ = array.offset() - storages_[id].shift;
+  for (int axis = 0; axis < rank; ++axis) {
+    *word++ = array.size(axis);
+    *word++ = array.stride(axis);
+  }
 }
 
 uint32_t Tracer::describe(const Tensor& tensor) {
@@ -55,9 +60,9 @@ uint32_t Tracer::describe(const Tensor& tensor) {
     id = value_ids_.find_or_add(&impl, 0) = static_cast<uint32_t>(values_.size());
     values_.emplace_back(tensor, &impl, nullptr, false, static_cast<bool>(impl.edge.node));
     describe(impl.array);
-    put_words(key_, impl.lod);
+    if (!impl.lod.empty()) put_words(key_, impl.lod);
     if (impl.base && impl.array.storage().is_late()) leave_trace("makes a view that it cannot see");
-    key_.push_back(impl.edge.node ? -1 : impl.requires_grad ? 1 : 0);
+    key_.push_back(impl.edge.node ? -1 : impl.requires_grad ? -2 : -3);
     if (impl.requires_grad && !impl.edge.node) {
       TensorImpl& leaf = impl.edge.leaf ? *impl.edge.leaf : impl;
       const uint32_t number = leaf_ids_.find_or_add(&leaf, static_cast<uint32_t>(leaves_.size()));
@@ -76,10 +81,10 @@ uint32_t Tracer::describe(const Tensor& tensor) {
 
 void Tracer::describe_call(const Heard& heard, const Inputs& inputs,
                            SmallVector<uint32_t, 4>& ids) {
-  key_ = {reinterpret_cast<intptr_t>(heard.kind), std::ssize(inputs) << 2 |
-                                                      (tape_state().recording ? 2 : 0) |
-                                                      (tape_state().in_operator ? 1 : 0)};
-  heard.attributes(key_);
+  begin_key(Entry::Kind::call, std::ssize(inputs) << 2 | (tape_state().recording ? 2 : 0) |
+                                   (tape_state().in_operator ? 1 : 0));
+  key_.push_back(reinterpret_cast<intptr_t>(heard.kind));
+  if (heard.has_attributes) heard.attributes(key_);
   for (const Tensor& input : inputs) {
     ids.push_back(describe(input));
     key_.push_back(ids.back());
@@ -88,7 +93,8 @@ void Tracer::describe_call(const Heard& heard, const Inputs& inputs,
 
 // It lets go of what only the run holds, and names the rest: that has to be computed.
 void Tracer::describe_end() {
-  key_ = {static_cast<int64_t>(Entry::Kind::end), instruction_set_number()};
+  begin_key(Entry::Kind::end, 0);
+  key_.push_back(instruction_set_number());
   for (size_t id = values_.size(); id-- > 0;) {  // a view comes after its base
     Value& value = values_[id];
     TensorImpl& impl = value.tensor.impl();

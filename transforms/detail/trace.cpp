@@ -15,9 +15,7 @@ uint64_t hash_at(const Entry& parent, const Words& key) {
 }  // namespace
 
 Entry* TraceTree::find(Entry& parent, const Words& key) {
-  if (parent.likely &&
-      std::equal(key.begin(), key.end(), parent.likely->key.begin(), parent.likely->key.end()))
-    return parent.likely;
+  if (parent.likely && parent.likely->key == key) return parent.likely;
   if (parent.children < 2) return nullptr;
   for (auto [each, end] = branches_.equal_range(hash_at(parent, key)); each != end; ++each) {
     Entry* child = each->second;

@@ -8,8 +8,7 @@
 namespace spool::detail {
 namespace {
 
-// From so many elements on, putting a launch off costs little beside its work.
-constexpr int64_t large_elements = 32768;
+constexpr int64_t large_elements = kernels::Interceptor::large_elements;
 constexpr size_t most_recordings_shown = 16;
 
 bool is_large(const Array* x) { return x->numel() >= large_elements || !x->device().is_cpu(); }
@@ -108,13 +107,15 @@ std::string Tracer::obstacle() const {
 }
 
 void Tracer::begin_run() {
-  is_following_ = puts_off_ = for_reuse_ && depth == 0;
+  is_following_ = for_reuse_ && depth == 0;
+  lets_small_pass = !is_following_;
   has_followed_ &= is_following_;
   at_ = &trace_.root();
 }
 
 void Tracer::clear_run() {
-  is_following_ = is_learning_ = puts_off_ = has_stubs = has_launched_ = false;
+  is_following_ = is_learning_ = has_stubs = has_launched = false;
+  lets_small_pass = true;
   first_ = nullptr;
   values_.clear();
   leaves_.clear();
@@ -203,13 +204,12 @@ Ref<Storage> Tracer::make_storage(Device device, size_t bytes, DType dtype, bool
     recorder_->add_made(*storage, device, dtype);
     return storage;
   }
-  const bool is_small = device.is_cpu() && bytes < size_t{large_elements} * size_of(dtype);
-  if (is_small && !puts_off_) return Storage::make(bytes);
 
   const bool is_entry = is_tracing() && depth == 0;
   if (is_entry) {
-    key_ = {static_cast<int64_t>(Entry::Kind::storage), static_cast<int64_t>(bytes),
-            static_cast<int64_t>(dtype), static_cast<int64_t>(device.id())};
+    begin_key(Entry::Kind::storage,
+              static_cast<int64_t>(dtype) << 16 | static_cast<int64_t>(device.id()));
+    key_.push_back(static_cast<int64_t>(bytes));
     if (is_following_) step();
     if (is_learning_)
       add_entry(Entry::Kind::storage).written = {static_cast<uint32_t>(storages_.size())};
@@ -239,17 +239,7 @@ void Tracer::take_in(Storage& storage, Device device, DType dtype) {
 void Tracer::begin_large_steps() {
   if (!recorder_) recorder_.emplace();
   recorder_->end_exact_steps();
-  puts_off_ = true;
-}
-
-bool Tracer::lets_pass(const Operands& inputs, const Operands& outputs) {
-  const auto is_plain = [&](const Array* x) {
-    return x->numel() < large_elements && !x->storage().is_late();
-  };
-  has_launched_ = true;
-  return !puts_off_ && std::ranges::all_of(inputs, is_plain) &&
-         std::ranges::all_of(
-             outputs, [&](const Array* x) { return is_plain(x) && backup_.is_own(x->storage()); });
+  lets_small_pass = false;
 }
 
 void Tracer::launch(const Instruction& instruction, Operands inputs, Operands outputs) {
@@ -260,7 +250,7 @@ void Tracer::launch(const Instruction& instruction, Operands inputs, Operands ou
   }
   const auto is_empty = [](const Array* array) { return array->numel() == 0; };
   if (std::ranges::all_of(outputs.empty() ? inputs : outputs, is_empty)) return;
-  has_launched_ = true;
+  has_launched = true;
   if (!cannot_wait(inputs, outputs)) return launch_steady(instruction, inputs, outputs);
 
   const kernels::StandIns steady(inputs, [&](const Array& x) {
@@ -280,7 +270,7 @@ void Tracer::launch_steady(const Instruction& instruction, Operands inputs, Oper
     return;
 
   if (is_tracing()) {
-    key_ = {static_cast<int64_t>(Entry::Kind::launch), std::ssize(inputs)};
+    begin_key(Entry::Kind::launch, std::ssize(inputs));
     graph::put_instruction(key_, instruction);
     for (const Array* input : inputs) describe(*input);
     for (const Array* output : outputs) describe(*output);
@@ -293,8 +283,7 @@ void Tracer::launch_steady(const Instruction& instruction, Operands inputs, Oper
   Entry::Launch& own = *entry->launch;
   if (own.is_live) {
     own.step.instruction = instruction;
-    own.step.lists = nullptr;
-    graph::own_lists(own.step, nullptr);
+    if (std::exchange(own.step.lists, nullptr)) graph::own_lists(own.step, nullptr);
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
     own.versions[i] = outputs[i]->storage().version();
@@ -321,7 +310,7 @@ void Tracer::pass_on(const Instruction& instruction, Operands inputs, Operands o
 void Tracer::reach(const Array& array, Access access) {
   const Storage& storage = array.storage();
   if (!is_following_ && !recorder_) {
-    if (has_launched_ && !puts_off_ && aside == 0) end_run(false);
+    if (has_launched && lets_small_pass && aside == 0) end_run(false);
     return;
   }
   const auto is_written = [&] {

@@ -41,7 +41,6 @@ class Tracer final : public Listener {
   void restore_on_failure(Notes& notes) override;
 
   Ref<Storage> make_storage(Device device, size_t bytes, DType dtype, bool is_for_host) override;
-  bool lets_pass(const kernels::Operands& inputs, const kernels::Operands& outputs) override;
   void launch(const kernels::Instruction& instruction, kernels::Operands inputs,
               kernels::Operands outputs) override;
   void reach(const Array& array, Access access) override;
@@ -121,6 +120,10 @@ class Tracer final : public Listener {
   }
   uint32_t find_storage(const Storage& storage) const;
   uint32_t find_value(const TensorImpl& impl) const;
+  void begin_key(Entry::Kind kind, int64_t word) {
+    key_.clear();
+    *key_.extend(1) = word << 3 | static_cast<int64_t>(kind);
+  }
   void describe(const Array& array);
   uint32_t describe(const Tensor& tensor);
   void describe_call(const Heard& heard, const Inputs& inputs, SmallVector<uint32_t, 4>& ids);
@@ -164,8 +167,7 @@ class Tracer final : public Listener {
   bool has_learnt_ = true;  // all that it has not followed
 
   // Of the run.
-  bool is_following_ = false, is_learning_ = false, puts_off_ = false;
-  bool has_launched_ = false, ends_after_call_ = false;
+  bool is_following_ = false, is_learning_ = false, ends_after_call_ = false;
   int in_recorder_ = 0;
   std::optional<graph::Recorder> recorder_;
   Entry* at_ = nullptr;

@@ -46,7 +46,7 @@ class VectorKernels {
   /// The columns of the widest register block; 0 without vectors.
   virtual int64_t panel_columns(DType dtype) const = 0;
   /// [k, n] as [panels, k, width], for the right side of many small products, such as a
-  /// recurrence's weight. Each of them would otherwise pack it anew. A replayed program keeps them.
+  /// recurrence's weight. Each of them would otherwise pack it anew.
   virtual Array pack_panels(const Array& matrix) const = 0;
 
   /// For products that are too thin or too small to repay packing, on the calling thread. An

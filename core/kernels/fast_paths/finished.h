@@ -27,8 +27,11 @@ struct Finished {
   size_t product_inputs;
   std::vector<Stage> stages = {};
 
+  int64_t columns_of(const Array& out) const {
+    return out.size(std::holds_alternative<Matmul>(product) ? out.rank() - 1 : 1);
+  }
   Array as_matrix(const Array& out) const {
-    const int64_t columns = out.size(std::holds_alternative<Matmul>(product) ? out.rank() - 1 : 1);
+    const int64_t columns = columns_of(out);
     return out.view({out.numel() / columns, columns}, {columns, 1});
   }
 };

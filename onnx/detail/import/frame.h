@@ -33,7 +33,8 @@ using Slot = size_t;
 inline constexpr Slot no_value = 0;
 
 /// Constants and shape arithmetic are *on the host*: on the CPU, and out of the sight of compile(),
-/// so reading them neither waits for a device nor stops a replay. All other values are *live*.
+/// so reading them neither waits for a device nor cuts a compiled call short. All other values are
+/// *live*.
 struct Frame {
   /// Makes a live copy of a value that is on the host alone.
   const Tensor& live_value(Slot slot, const Mode& mode);

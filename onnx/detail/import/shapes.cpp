@@ -60,7 +60,7 @@ Action transpose_rule(Binding& node) {
   return [order = as_axes(node.integers("perm"))](const Arguments& in) {
     if (!order.empty()) return permute(in[0], order);
     const std::vector<int> axes = axes_from(0, in[0]);
-    return permute(in[0], {axes.rbegin(), axes.rend()});
+    return permute(in[0], std::vector(axes.rbegin(), axes.rend()));
   };
 }
 

@@ -17,8 +17,8 @@ struct CellWeights {
 ///
 /// x is [rows, features]. A state is [batch, hidden], and an LSTM's has the cell state beside that.
 /// Returns every row's hidden state, and the final state.
-std::vector<Tensor> recur(Cell cell, const Lod& steps, const Tensor& x, const Tensor& state,
-                          const CellWeights& weights);
+Inputs recur(Cell cell, const Lod& steps, const Tensor& x, const Tensor& state,
+             const CellWeights& weights);
 
 /// The gradients at the gates of every row, and of the initial state.
 struct GateGradients {

@@ -13,21 +13,23 @@ Timeline::Timeline(const Tensor& x, bool both_ways) : lod_(x.lod()) {
   }
   time_ = x.size(0);
   batch_ = x.size(1);
-  steps_ = Lod::from_lengths({std::vector<int64_t>(batch_ == 0 ? 0 : time_, batch_)});
+  SmallVector<int64_t, 4> steps = {0};
+  for (int64_t t = 1; t <= time_ && batch_ > 0; ++t) steps.push_back(t * batch_);
+  steps_ = with_last_level({}, steps);
 }
 
 void Timeline::order_sequences(bool both_ways) {
   const std::span<const int64_t> offsets = lod_.level(-1);
   const auto length = [&](int64_t i) { return offsets[i + 1] - offsets[i]; };
   batch_ = lod_.sequences();
-  std::vector<int64_t> order(batch_);
+  Picks order(batch_);
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](int64_t i) { return std::pair(-length(i), i); });
   time_ = order.empty() ? 0 : length(order[0]);
 
-  std::vector<int64_t> steps = {0};
-  std::vector<int64_t> forwards;
-  std::vector<int64_t> backwards;
+  SmallVector<int64_t, 4> steps = {0};
+  Picks forwards;
+  Picks backwards;
   for (int64_t t = 0; t < time_; ++t) {
     for (const int64_t i : order) {
       if (length(i) <= t) break;
@@ -36,9 +38,9 @@ void Timeline::order_sequences(bool both_ways) {
     }
     steps.push_back(std::ssize(forwards));
   }
-  steps_ = Lod::from_offsets({std::move(steps)});
-  longest_first_ = as_picks(std::move(order));
-  rows_ = {as_picks(std::move(forwards)), as_picks(std::move(backwards))};
+  steps_ = with_last_level({}, steps);
+  longest_first_ = std::move(order);
+  rows_ = {std::move(forwards), std::move(backwards)};
 }
 
 Tensor Timeline::to_steps(const Tensor& x, bool reversed) const {

@@ -1,3 +1,4 @@
+#include <spool/core/detail/offset_allocator.h>
 #include <spool/core/kernels/cpu/elementwise/slab_kernels.h>
 #include <spool/core/kernels/cpu/fused/interpreter.h>
 #include <spool/core/kernels/cpu/loop/feed.h>
@@ -5,7 +6,6 @@
 #include <spool/core/parallel.h>
 
 #include <cstring>
-#include <map>
 
 namespace spool::detail::kernels::cpu {
 namespace {
@@ -14,28 +14,6 @@ constexpr int64_t block_elements = 2048;
 constexpr int64_t blocks_in_task = chunk_elements / block_elements;
 
 constexpr size_t at(Level level) { return static_cast<size_t>(level); }
-
-// Hands out offsets into a block of memory. The latest that came back goes first, being cached.
-class OffsetAllocator {
- public:
-  int64_t take(int64_t bytes) {
-    std::vector<int64_t>& free = free_[rounded(bytes)];
-    if (free.empty()) return std::exchange(bytes_, bytes_ + rounded(bytes));
-    const int64_t offset = free.back();
-    free.pop_back();
-    return offset;
-  }
-  void give_back(int64_t offset, int64_t bytes) { free_[rounded(bytes)].push_back(offset); }
-  int64_t bytes() const { return bytes_; }
-
- private:
-  static int64_t rounded(int64_t bytes) {
-    return divide_up(bytes, block_alignment) * int64_t{block_alignment};
-  }
-
-  std::map<int64_t, std::vector<int64_t>> free_;
-  int64_t bytes_ = 0;
-};
 
 // For each value, the last node that reads it. What all blocks share is needed to the end.
 std::vector<size_t> last_readers(const Fused& fused) {

@@ -100,7 +100,7 @@ void multiply_buffers(Matrix<T> out, Matrix<T> a, Matrix<T> b, int64_t rows, int
     product.a = a.at(0, k);
     product.b = b.at(k);
     product.adds = add || k > 0;
-    multiply_panels(product, panel_width<T>);
+    multiply_panels(PanelProduct(product), panel_width<T>);
   }
 }
 

@@ -120,17 +120,23 @@ void apply_to(Rule rule, const T* grad, std::array<T*, sizeof...(I)> updated, in
 
 template <size_t States, class Rule>
 void apply(const Rule& rule, const Array& grad, Operands arrays) {
-  const Array weights = contiguous(*arrays[0]);
-  const Array slopes = contiguous(grad);
+  const Array& weights = *arrays[0];
+  if (!weights.is_row_major() || !grad.is_row_major()) {
+    const Array dense = contiguous(weights);
+    std::array<const Array*, States + 1> others = {&dense};
+    std::copy(arrays.begin() + 1, arrays.end(), others.begin() + 1);
+    apply<States>(rule, contiguous(grad), others);
+    if (!weights.is_row_major()) copy(weights, dense);
+    return;
+  }
   share_out(weights.numel(), 2, [&](int64_t begin, int64_t end) {
     dispatch_floating(weights.dtype(), [&]<class T>() {
       std::array<T*, States + 1> updated = {weights.data<T>()};
       for (size_t i = 1; i < updated.size(); ++i) updated[i] = arrays[i]->data<T>();
-      apply_to<T>(rule, slopes.data<T>(), updated, begin, end,
+      apply_to<T>(rule, grad.data<T>(), updated, begin, end,
                   std::make_index_sequence<States + 1>());
     });
   });
-  if (!arrays[0]->is_row_major()) copy(*arrays[0], weights);
 }
 
 void run_in_vectors(const SgdStep& step, Operands inputs, Operands arrays) {

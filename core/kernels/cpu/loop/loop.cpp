@@ -1,4 +1,3 @@
-#include <spool/core/detail/merge_axes.h>
 #include <spool/core/kernels/cpu/loop/loop.h>
 #include <spool/core/parallel.h>
 
@@ -8,29 +7,44 @@ namespace spool::detail::kernels::cpu {
 
 Loop::Loop(const Shape& shape, const AxisOrder& order, const Array& out, Operands inputs)
     : count(inputs.size() + 1) {
-  for (const int axis : order) axes.push_back({.size = shape[axis]});
+  std::array<const Array*, max_operands> operands{&out};
   for (size_t i = 0; i < count; ++i) {
-    const Array& operand = i == 0 ? out : *inputs[i - 1];
-    data[i] = operand.bytes();
-    widths[i] = size_of(operand.dtype());
-    for (size_t depth = 0; depth < order.size(); ++depth) {
-      const int axis = order[depth] - (shape.rank() - operand.rank());
-      if (axis >= 0 && operand.size(axis) != 1) axes[depth].strides[i] = operand.stride(axis);
-    }
+    if (i > 0) operands[i] = inputs[i - 1];
+    data[i] = operands[i]->bytes();
+    widths[i] = size_of(operands[i]->dtype());
   }
 
-  merge_axes(axes, [](const Axis& outer, const Axis& inner) {
-    for (size_t i = 0; i < max_operands; ++i) {
-      if (outer.strides[i] != inner.strides[i] * inner.size) return false;
+  // As merge_axes() would, but in place, since this is a tenth of a small op. The first is spare.
+  axes.emplace_back();
+  for (const int of_shape : order) {
+    const int64_t size = shape.begin()[of_shape];
+    if (size == 1) continue;
+    Axis& inner = axes.emplace_back();
+    Axis& outer = axes[axes.size() - 2];
+    inner.size = size;
+    bool continues = axes.size() > 2;
+    for (size_t i = 0; i < count; ++i) {
+      const int axis = of_shape - (shape.rank() - operands[i]->rank());
+      if (axis >= 0 && operands[i]->size(axis) != 1) inner.strides[i] = operands[i]->stride(axis);
+      continues &= outer.strides[i] == inner.strides[i] * size;
     }
-    return true;
-  });
-  if (axes.empty()) axes.push_back({.strides = {1}});
-  if (axes.size() == 1) axes.insert(0, {});
+    if (!continues) continue;
+    outer.size *= size;
+    for (size_t i = 0; i < count; ++i) outer.strides[i] = inner.strides[i];
+    axes.pop_back();
+  }
+  if (axes.size() == 1) axes.emplace_back().strides[0] = 1;
+  if (axes.size() == 2) return;
+  for (size_t depth = 1; depth < axes.size(); ++depth) {
+    axes[depth - 1].size = axes[depth].size;
+    for (size_t i = 0; i < count; ++i) axes[depth - 1].strides[i] = axes[depth].strides[i];
+  }
+  axes.pop_back();
 }
 
-Loop::Loop(const Slab& slab, size_t operands, int64_t width)
-    : axes{{slab.rows}, {slab.columns}}, count(operands) {
+Loop::Loop(const Slab& slab, size_t operands, int64_t width) : count(operands) {
+  axes.emplace_back().size = slab.rows;
+  axes.emplace_back().size = slab.columns;
   for (size_t i = 0; i < count; ++i) {
     data[i] = slab.planes[i].data;
     widths[i] = width;

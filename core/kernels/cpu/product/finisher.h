@@ -17,11 +17,14 @@ class Finisher {
 
  private:
   struct Stage {
+    explicit Stage(SlabKernel its_kernel) : kernel(its_kernel) {}
+
     SlabKernel kernel;
     SmallVector<Plane, 4> planes;
   };
 
-  Array matrix_;
+  std::byte* data_;
+  int64_t rows_, columns_, width_;
   SmallVector<Stage, 6> stages_;
 };
 

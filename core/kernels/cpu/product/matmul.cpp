@@ -129,6 +129,13 @@ void multiply_stacks(const Array& out, const Array& a, const Array& b, const T* 
   });
 }
 
+// Whether two matrices need none of the choices above.
+bool is_small(const Array& a, const Array& b) {
+  constexpr int64_t most_elements = 4096;
+  return a.numel() <= most_elements && b.numel() <= most_elements &&
+         a.size(0) * b.size(1) <= most_elements && adds_as_a_whole(a, b);
+}
+
 }  // namespace
 
 // The register blocks add each block of a sum as a whole.
@@ -150,7 +157,16 @@ void run(const Matmul& instruction, Operands inputs, const Array& out, const Fin
   }
   dispatch_floating(out.dtype(), [&]<class T>() {
     const T* bias = inputs.size() == 3 ? inputs[2]->data<T>() : nullptr;
-    multiply_stacks(out, *inputs[0], *inputs[1], bias, instruction.adds, finisher);
+    const Array &a = *inputs[0], &b = *inputs[1];
+    if (out.rank() == 2 && is_small(a, b)) {
+      const auto matrix = [](const Array& x) {
+        return Matrix<T>{x.data<T>(), x.stride(0), x.stride(1)};
+      };
+      return vectors().multiply_in_registers(Product<T>{a.size(0), b.size(1), a.size(1),
+                                                        matrix(out), matrix(a), matrix(b), bias,
+                                                        instruction.adds, 0, finisher});
+    }
+    multiply_stacks(out, a, b, bias, instruction.adds, finisher);
   });
 }
 

@@ -100,7 +100,7 @@ void multiply_patch_block(const PatchTask& task) {
       const Panels<T> b = as_panels(right, run.count, columns.count, rows.count, scratch);
       product.b = b.data;
       product.b_stride = b.row_stride;
-      multiply_panels(product, b.panel_stride);
+      multiply_panels(PanelProduct(product), b.panel_stride);
     }
     if (finisher && done + run.count == depth.count)
       finisher->finish(product.out + out_rows[0], rows.count, columns.count);

@@ -40,7 +40,7 @@ void multiply_strip(const Product<T>& strip, const Panels<T>& b) {
 }
 
 template <class T>
-void multiply_block(Product<T> block, Scratch<T>& for_a, Scratch<T>& for_b) {
+void multiply_block(const Product<T>& block, Scratch<T>& for_a, Scratch<T>& for_b) {
   const int64_t depth = block.depth;
   const Panels<T> b = block.panel_stride != 0
                           ? Panels<T>{block.b.data, block.b.row_stride, block.panel_stride}
@@ -48,6 +48,7 @@ void multiply_block(Product<T> block, Scratch<T>& for_a, Scratch<T>& for_b) {
 
   if (block.a.column_stride == 1 || block.columns <= panel_width<T> ||
       is_near<T>(depth, block.a.column_stride)) {
+    if (block.rows < 2 * strip_rows) return multiply_strip(block, b);
     for (int64_t row = 0, rows = 0; row < block.rows; row += rows) {
       rows = block.rows - row < 2 * strip_rows ? block.rows - row : strip_rows;
       multiply_strip(block.part(row, rows, 0, block.columns), b);
@@ -79,6 +80,8 @@ void multiply_blocks(const Product<T>& product) {
           : even_share(product.columns, block_bytes / column_bytes, panel_width<T>);
   Scratch<T> for_a;
   Scratch<T> for_b;
+  if (depth == product.depth && columns == product.columns)
+    return multiply_block(product, for_a, for_b);
   for (int64_t column = 0; column < product.columns; column += columns) {
     for (int64_t k = 0; k < product.depth; k += depth) {
       Product<T> block = product.part(0, product.rows, column, columns);

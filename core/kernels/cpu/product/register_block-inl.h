@@ -16,7 +16,7 @@ inline constexpr int panel_vectors = (HWY_TARGET & (HWY_AVX3 | HWY_NEON)) != 0 ?
 
 /// The columns that a product works on at once.
 template <class T>
-inline constexpr int64_t panel_width = panel_vectors * lanes<T>;
+inline constexpr int64_t panel_width = panel_vectors* lanes<T>;
 
 /// Offsets that grow evenly. Those of an image's patches do not, and are a list instead.
 struct Steps {
@@ -47,6 +47,13 @@ HWY_NOINLINE void store_partly(const PanelProduct<T, Offsets>& product, int64_t 
                                const T* sums) {
   for (int64_t row = first; row < first + rows; ++row) {
     T* out = product.out + product.out_rows[row];
+    if (product.columns < 4 && product.columns <= lanes<T>) {  // quicker than a masked store
+      for (int64_t i = 0; i < 3; ++i) {
+        if (i < product.columns) out[i] = product.adds ? sums[i] + out[i] : sums[i];
+      }
+      sums += lanes<T>;
+      continue;
+    }
     for (int64_t i = 0; i < product.columns; i += lanes<T>, sums += lanes<T>) {
       const int64_t count = product.columns - i;
       store_up_to(product.adds ? load(sums) + load_up_to(out + i, count) : load(sums), out + i,
@@ -137,7 +144,7 @@ HWY_INLINE void multiply_panel(const PanelProduct<T, Offsets>& product) {
 
 /// For any count of columns, where each panel of `b` starts `panel_stride` after the last.
 template <class T, class Offsets>
-HWY_INLINE void multiply_panels(PanelProduct<T, Offsets> product, int64_t panel_stride) {
+HWY_INLINE void multiply_panels(PanelProduct<T, Offsets>&& product, int64_t panel_stride) {
   for (int64_t left = product.columns; true; left -= panel_width<T>) {
     product.columns = std::min(left, panel_width<T>);
     multiply_panel(product);

@@ -95,6 +95,8 @@ void reduce_into(const Array& out, Reducer reducer, const Shape& shape, const Ax
   Loop loop(shape, order, out, inputs);
   if (shape.numel() <= 256) return accumulate(reducer, out.dtype(), loop);
   const Extents box = choose_box(loop);
+  if (std::ranges::equal(box, loop.axes, {}, {}, &Loop::Axis::size))
+    return accumulate(reducer, out.dtype(), loop);
   const int64_t parts = loop.parts(box, 0);
   const auto accumulate_boxes = [&] {
     loop.for_each_box(box, [&](const Loop& piece) { accumulate(reducer, out.dtype(), piece); });

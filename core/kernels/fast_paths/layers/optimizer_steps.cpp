@@ -35,6 +35,22 @@ Array squared(const Array& x) { return map(Formula::multiply, x, x); }
 
 }  // namespace
 
+// All the parameters of a step ask for the same power, which takes as long as a small one's update.
+template <int Which>
+double power_of_beta(double beta, int64_t count) {
+  constinit thread_local double known_beta = 1, known = 1;
+  constinit thread_local int64_t known_count = 0;
+  if (beta != known_beta || count != known_count)
+    known = std::pow(known_beta = beta, known_count = count);
+  return known;
+}
+
+double AdamStep::unbiased_lr() const { return lr / (1 - power_of_beta<1>(beta1, count)); }
+
+double AdamStep::unbiasing_of_root() const {
+  return 1 / std::sqrt(1 - power_of_beta<2>(beta2, count));
+}
+
 void decompose(const SgdStep& step, Operands inputs, Operands outputs) {
   const Array& weight = *outputs[0];
   Array direction = decayed(*inputs[0], weight, step.weight_decay);

@@ -26,8 +26,8 @@ struct AdamStep {
 
   double shrink() const { return 1 - lr * decoupled_decay; }
   // The moments start at zero, and these undo that bias.
-  double unbiased_lr() const { return lr / (1 - std::pow(beta1, count)); }
-  double unbiasing_of_root() const { return 1 / std::sqrt(1 - std::pow(beta2, count)); }
+  double unbiased_lr() const;
+  double unbiasing_of_root() const;
 };
 
 /// The state is the mean square, then the mean if centered, then the velocity if there is one.
