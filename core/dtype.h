@@ -20,7 +20,7 @@ std::ostream& operator<<(std::ostream& stream, DType dtype);
 /// The C++ types that a tensor's elements can have.
 template <class T>
 concept Element = std::same_as<T, float> || std::same_as<T, double> || std::same_as<T, int32_t> ||
-    std::same_as<T, int64_t> || std::same_as<T, uint8_t> || std::same_as<T, bool>;
+                  std::same_as<T, int64_t> || std::same_as<T, uint8_t> || std::same_as<T, bool>;
 
 template <Element T>
 inline constexpr DType dtype_of = std::same_as<T, float>     ? DType::f32

@@ -86,7 +86,9 @@ class SmallVector {
   }
 
   /// Adds so many elements, for the caller to fill.
-  T* extend(size_t count) requires std::is_trivial_v<T> {
+  T* extend(size_t count)
+    requires std::is_trivial_v<T>
+  {
     reserve(size_ + count);
     return data_ + std::exchange(size_, size_ + static_cast<uint32_t>(count));
   }

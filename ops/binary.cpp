@@ -241,9 +241,8 @@ Tensor minimum(Operand a, Operand b) {
 }
 
 Tensor where(const Tensor& condition, Operand a, Operand b) {
-  return choose("where", a, b, [&](const Inputs& in) {
-    return perform<Where>({condition, in[0], in[1]});
-  });
+  return choose("where", a, b,
+                [&](const Inputs& in) { return perform<Where>({condition, in[0], in[1]}); });
 }
 
 detail::Entries detail::binary_ops() {

@@ -49,8 +49,7 @@ Results from_list(TensorList list) {
   } else if constexpr (!std::is_void_v<Results>) {
     return [&]<size_t... I>(std::index_sequence<I...> /*places*/) {
       return Results{std::move(list[I])...};
-    }
-    (std::make_index_sequence<std::tuple_size_v<Results>>());
+    }(std::make_index_sequence<std::tuple_size_v<Results>>());
   }
 }
 

@@ -42,8 +42,7 @@ class Compilation : detail::Pinned {
                          }) {
       [&]<size_t... I>(std::index_sequence<I...> /*places*/) {
         (make_part_new<std::tuple_element_t<I, T>>(std::get<I>(result)), ...);
-      }
-      (std::make_index_sequence<std::tuple_size_v<T>>());
+      }(std::make_index_sequence<std::tuple_size_v<T>>());
     } else if constexpr (requires {
                            result.clear();
                            { *result.begin() } -> std::same_as<typename T::value_type&>;
@@ -72,8 +71,8 @@ class Compiled {
   explicit Compiled(F&& f) : shared_(std::make_shared<Shared>(std::forward<F>(f))) {}
 
   template <class... Args>
-  requires std::invocable < detail::Held<F>
-  &, Args... > decltype(auto) operator()(Args&&... arguments) const {
+    requires std::invocable<detail::Held<F>&, Args...>
+  decltype(auto) operator()(Args&&... arguments) const {
     using Given = std::invoke_result_t<detail::Held<F>&, Args...>;
     const auto run = [&]() -> Given {
       return std::invoke(shared_->f, std::forward<Args>(arguments)...);
@@ -94,9 +93,9 @@ class Compiled {
 
   /// A function of `Tensor&` takes any tensors, as handles of its own.
   template <class... Tensors>
-  requires(!std::invocable<detail::Held<F>&, Tensors...> &&
-           detail::TakesTensors<F, std::remove_cvref_t<Tensors>...>) auto
-  operator()(Tensors&&... arguments) const {
+    requires(!std::invocable<detail::Held<F>&, Tensors...> &&
+             detail::TakesTensors<F, std::remove_cvref_t<Tensors>...>)
+  auto operator()(Tensors&&... arguments) const {
     return [&](auto... own) { return (*this)(own...); }(arguments...);
   }
 

@@ -36,12 +36,14 @@ class Mapped {
       : shared_(std::make_shared<Shared>(std::forward<F>(f), std::move(options))) {}
 
   template <class... Tensors>
-  requires detail::TakesTensors<F, Tensors...>
+    requires detail::TakesTensors<F, Tensors...>
   auto operator()(const Tensors&... inputs) const {
     return detail::call_with_tensors(shared_->f, *shared_, inputs...);
   }
   /// For a function of Inputs or of a std::vector.
-  auto operator()(const Inputs& inputs) const requires detail::TakesList<F> {
+  auto operator()(const Inputs& inputs) const
+    requires detail::TakesList<F>
+  {
     return detail::call_with_list(shared_->f, *shared_, inputs);
   }
 

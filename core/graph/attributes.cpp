@@ -118,8 +118,7 @@ std::string_view word_for(decltype(Last) value) {
   return [&]<size_t... I>(std::index_sequence<I...> /*values*/) {
     return std::array{
         word_for_value<static_cast<decltype(Last)>(I)>...}[static_cast<size_t>(value)]();
-  }
-  (std::make_index_sequence<static_cast<size_t>(Last) + 1>());
+  }(std::make_index_sequence<static_cast<size_t>(Last) + 1>());
 }
 
 std::string_view word_for_work(const Copy& /*work*/) { return "copy"; }
@@ -175,9 +174,7 @@ void own_lists(Step& step, const Step* other) {
 }
 
 bool steps_weights(const Instruction& instruction) {
-  return instruction.visit([](const auto& x) {
-    return requires { x.lr; };
-  });
+  return instruction.visit([](const auto& x) { return requires { x.lr; }; });
 }
 
 bool is_live(const Instruction& instruction) {

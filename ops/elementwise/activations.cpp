@@ -217,9 +217,7 @@ detail::Entries detail::activation_ops() {
       {"Softplus", "dx = g * sigmoid(x)", unary_samples(softplus)},
       {"Tanh", "dx = g * (1 - y^2)", unary_samples(tanh)},
       {"TanhGradient", "of a * (1 - y^2): da = g * (1 - y^2), dy = -2 * g * a * y",
-       unary_samples([](const Inputs& in) {
-         return perform<TanhGradient>({in[0], tanh(in[0])});
-       })},
+       unary_samples([](const Inputs& in) { return perform<TanhGradient>({in[0], tanh(in[0])}); })},
   };
 }
 

@@ -110,7 +110,7 @@ class Attention final : public BroadcastOperator {
   }
 
   // x's rows for each span, with all the leading axes and no LoD.
-  std::vector<Tensor> cut(const Tensor& x, int64_t AttentionSpan::*rows) const {
+  std::vector<Tensor> cut(const Tensor& x, int64_t AttentionSpan::* rows) const {
     std::vector<int64_t> sizes;
     sizes.reserve(spans_.size());
     for (const AttentionSpan& span : spans_) sizes.push_back(span.*rows);

@@ -265,15 +265,11 @@ detail::Entries detail::view_ops() {
     return std::vector<Sample>{{call, {{2, 1, 5}}}, {call, {{0, 1, 5}}}};
   };
   return {
-      {"Flip", "dx = flip(g, axes)", samples([](const Tensor& x) {
-         return flip(x, {0, -1});
-       })},
-      {"Permute", "dx = permute(g, the inverse order)", samples([](const Tensor& x) {
-         return permute(x, {2, 0, 1});
-       })},
-      {"Reshape", "dx = reshape(g, x.shape())", samples([](const Tensor& x) {
-         return reshape(x, {5, -1});
-       })},
+      {"Flip", "dx = flip(g, axes)", samples([](const Tensor& x) { return flip(x, {0, -1}); })},
+      {"Permute", "dx = permute(g, the inverse order)",
+       samples([](const Tensor& x) { return permute(x, {2, 0, 1}); })},
+      {"Reshape", "dx = reshape(g, x.shape())",
+       samples([](const Tensor& x) { return reshape(x, {5, -1}); })},
       {"Select", "dx = zeros, with g at the index",
        samples([](const Tensor& x) { return select(x, -1, -2); })},
       {"Slice", "dx = zeros, with g in the window",

@@ -164,9 +164,7 @@ TEST_CASE("on a device it leaves the parameters, and throws at the next wait", "
   trainer.train(3);
   const TensorMap before = clone(trainer.net.state_dict());
   CHECK(refuses<IndexError>(
-      [&] {
-        trainer.step(randn({6, 5}), full({6}, 7, DType::i64)).item<float>();
-      },
+      [&] { trainer.step(randn({6, 5}), full({6}, 7, DType::i64)).item<float>(); },
       {"cross_entropy"}));
   CHECK(states_agree(trainer.net.state_dict(), before, 0));
 }

@@ -65,9 +65,8 @@ TEST_CASE("hooks see and replace a module's input and output, until they are rem
 
   std::vector<double> seen;
   const int before = net[1].register_forward_pre_hook([](const Tensor& x) { return 10 * x; });
-  const int after = net[1].register_forward_hook([&](const Tensor& x, const Tensor& y) {
-    seen = {x.item<double>(), y.item<double>()};
-  });
+  const int after = net[1].register_forward_hook(
+      [&](const Tensor& x, const Tensor& y) { seen = {x.item<double>(), y.item<double>()}; });
   for (int call = 0; call < 4; ++call) {
     CHECK(compiled(tensor(1.0 * call)).item<double>() == 10 * call + 1);
     CHECK(seen == std::vector{10.0 * call, 10.0 * call + 1});

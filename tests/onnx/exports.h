@@ -70,8 +70,7 @@ void check_export(const std::string& name, const F& f, const std::vector<Inputs>
   const TemporaryFolder folder;
   const std::string path = folder.path("model.onnx");
   onnx::save(path, f, cases[0], options);
-  check_file(
-      path, name, [&](Inputs x) { return std::vector<Tensor>{f(std::move(x))}; }, cases);
+  check_file(path, name, [&](Inputs x) { return std::vector<Tensor>{f(std::move(x))}; }, cases);
 }
 
 inline Tensor ragged_rows(const std::vector<int64_t>& lengths, int64_t features) {

@@ -26,8 +26,7 @@ void check_layer_on(nn::Layer&& layer, const Inputs& cases, const Names& axes = 
   layer.eval();
   std::vector<Inputs> lists;
   for (const Tensor& x : cases) lists.push_back({x});
-  check_file(
-      path, name, [&](Inputs x) { return std::vector{layer(x[0])}; }, lists);
+  check_file(path, name, [&](Inputs x) { return std::vector{layer(x[0])}; }, lists);
 }
 
 void check_on_rows(nn::Layer&& layer) {

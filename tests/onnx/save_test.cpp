@@ -21,8 +21,7 @@ bool is_not_saved(FunctionRef<Tensor(const Tensor&)> f, const std::vector<std::s
   const TemporaryFolder folder;
   const std::string path = folder.write("model.onnx", "the old one");
   const auto call = [&] {
-    onnx::save(
-        path, [&](Inputs x) { return f(x[0]); }, {randn({4, 6})}, options);
+    onnx::save(path, [&](Inputs x) { return f(x[0]); }, {randn({4, 6})}, options);
   };
   return refuses(call, parts) && read_file(path) == "the old one";
 }
@@ -99,8 +98,7 @@ TEST_CASE("ports get the names that are asked for, and ragged ones their offsets
 TEST_CASE("a user's Operator in ops, writes in place and compiled functions are exported",
           "[onnx-exports]") {
   const std::vector<Inputs> cases = {{randn({3, 2})}, {randn({11, 2})}};
-  check_export(
-      "own Operator", [](Inputs x) { return record<CubeInOps>({x[0]}); }, cases);
+  check_export("own Operator", [](Inputs x) { return record<CubeInOps>({x[0]}); }, cases);
   check_export(
       "writes",
       [](Inputs x) {
@@ -112,19 +110,15 @@ TEST_CASE("a user's Operator in ops, writes in place and compiled functions are 
       cases);
   const auto compiled = compile([](const Tensor& x) { return tanh(x) * 2; });
   for (int call = 0; call < 3; ++call) compiled(cases[0][0]);
-  check_export(
-      "compiled", [&](Inputs x) { return compiled(x[0]); }, cases);
+  check_export("compiled", [&](Inputs x) { return compiled(x[0]); }, cases);
   check_export("patches",
-               [](Inputs x) {
-                 return reshape(x[0], {x[0].size(0) / 4, 4, x[0].size(1) / 2, 2});
-               },
+               [](Inputs x) { return reshape(x[0], {x[0].size(0) / 4, 4, x[0].size(1) / 2, 2}); },
                {{randn({8, 4})}, {randn({28, 14})}}, {.free_axes = {{"height", "width"}}});
   const Tensor table = randn({64, 2});
   check_export(
       "positions", [&](Inputs x) { return x[0] + slice(table, 0, 0, x[0].size(0)); }, cases);
   const Tensor limit = tensor(0.5);
-  check_export(
-      "constant read", [&](Inputs x) { return x[0] * limit.item<double>(); }, cases);
+  check_export("constant read", [&](Inputs x) { return x[0] * limit.item<double>(); }, cases);
 }
 
 TEST_CASE("a gradient that the function takes is exported", "[onnx-exports]") {
@@ -250,8 +244,7 @@ TEST_CASE("what a function does at one size, or beyond a limit, is saved or refu
       "scale", [](Inputs x) { return x[0] / x[0].size(0) + zeros({x[0].size(0)}); }, cases);
   check_export("promised", [](Inputs x) { return x[0].size(0) > 70'000 ? x[0] : -x[0]; }, cases,
                {.largest_size = 70'000});
-  check_export(
-      "shortcut", [](Inputs x) { return x[0].size(0) > 1 ? flip(x[0], 0) : x[0]; }, cases);
+  check_export("shortcut", [](Inputs x) { return x[0].size(0) > 1 ? flip(x[0], 0) : x[0]; }, cases);
 }
 
 TEST_CASE("state that a function keeps is refused, and a cache is not") {
@@ -339,11 +332,8 @@ TEST_CASE("options that do not fit the function are refused") {
   CHECK(is_not_saved(f, {"3 names", "[4, 6]"}, {.free_axes = {{"a", "b", "c"}}}));
   CHECK(is_not_saved(f, {"\"a\"", "4 and 6"}, {.free_axes = {{"a", "a"}}}));
   nn::Linear layer(2, 2);
-  CHECK(refuses<FileError>(
-      [&] {
-        onnx::save("/nowhere/a.onnx", layer, randn({2, 2}));
-      },
-      {"/nowhere"}));
+  CHECK(refuses<FileError>([&] { onnx::save("/nowhere/a.onnx", layer, randn({2, 2})); },
+                           {"/nowhere"}));
   CHECK(refuses<ShapeError>([&] { onnx::save("a.onnx", layer, randn({2, 3})); }, {"[2, 3]"}));
   CHECK(layer.is_training());
 }

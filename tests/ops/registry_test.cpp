@@ -181,9 +181,6 @@ TEST_CASE("users can register their own Operators, once") {
   CHECK(contains(describe(*Stepper(doubled(variable({}))).next()), "rule  dx = 2 g"));
   CHECK(std::ranges::is_sorted(registered_ops(), {}, &OpEntry::name));
   for (const char* taken : {"Mul", "DOUBLED"})
-    CHECK(refuses<ValueError>(
-        [&] {
-          register_op({taken, "", {{doubled, {{2}}}}});
-        },
-        {taken, "already"}));
+    CHECK(refuses<ValueError>([&] { register_op({taken, "", {{doubled, {{2}}}}}); },
+                              {taken, "already"}));
 }

@@ -28,9 +28,8 @@ TEST_CASE("a compiled function takes and returns tensors in every form") {
   const auto tuple =
       compile([](Tensor a, const Tensor& b) { return std::tuple(a + b, Tensor(), a * b); });
   const auto array = compile([](const auto& a) { return std::array{a, -a}; });
-  const auto list = compile([](const std::vector<Tensor>& in) {
-    return std::vector{in[1], in[0]};
-  });
+  const auto list =
+      compile([](const std::vector<Tensor>& in) { return std::vector{in[1], in[0]}; });
   const Function function = compile([](const Inputs& in) { return in[0] - in[1]; });
   nn::Linear layer(2, 3);
   const auto module = compile(layer);
@@ -443,9 +442,7 @@ TEST_CASE("a compiled function takes little more memory than the plain one") {
         for (int t = 0; t < 300; ++t) h = tanh(linear(h, small));
         sum(h).backward();
       },
-      [&] {
-        sum(frozen(variable({16, 700}, DType::f32))).backward();
-      });
+      [&] { sum(frozen(variable({16, 700}, DType::f32))).backward(); });
   const auto peak_of = [&](const auto& f) {
     call_often(3, f);
     release_cached_memory();

@@ -191,11 +191,8 @@ TEST_CASE("vmap refuses what has no meaning for a batch") {
   CHECK(refuses<ShapeError>([&] { vmap(add, {.in_axes = {2, 0}})(xs, w); }, {"no axis 2"}));
   CHECK(refuses<ShapeError>([&] { vmap(add, {.out_axis = 2})(xs, xs); }, {"no axis 2"}));
   CHECK(refuses<ValueError>([&] { vmap(add, {.in_axes = {0}})(xs, w); }, {"1 entries for 2"}));
-  CHECK(refuses<ValueError>(
-      [&] {
-        vmap(add, {.in_axes = {std::nullopt, std::nullopt}})(xs, w);
-      },
-      {"no input"}));
+  CHECK(refuses<ValueError>([&] { vmap(add, {.in_axes = {std::nullopt, std::nullopt}})(xs, w); },
+                            {"no input"}));
 
   const Tensor y = vmap([](const Tensor& x) { return exp(x); })(xs);
   const NoGrad off;

@@ -27,7 +27,7 @@ void repeat_sequences(Lod::Levels& lengths, int64_t count) {
 
 // Makes each sequence that has rows longer or shorter, and not all by the same amount.
 void stretch(std::vector<int64_t>& lengths, int64_t growth) {
-  for (int64_t i = 0; int64_t & length : lengths) {
+  for (int64_t i = 0; int64_t& length : lengths) {
     if (length > 0) length = std::max<int64_t>(length + growth - i % 3, 1);
     ++i;
   }

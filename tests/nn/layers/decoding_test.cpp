@@ -36,11 +36,8 @@ TEST_CASE("attention aligns its queries with the last keys, shares heads, and ta
           attention_by_hand(q, k, v, bias), {q, k, v, bias});
     }
   });
-  CHECK(refuses<ShapeError>(
-      [] {
-        attention(zeros({6, 1, 2}), zeros({4, 1, 2}), zeros({4, 1, 2}));
-      },
-      {"[4, 1, 2]"}));
+  CHECK(refuses<ShapeError>([] { attention(zeros({6, 1, 2}), zeros({4, 1, 2}), zeros({4, 1, 2})); },
+                            {"[4, 1, 2]"}));
 }
 
 TEST_CASE("ragged attention does so within each sequence", "[device]") {

@@ -16,7 +16,7 @@ inline constexpr int panel_vectors = (HWY_TARGET & (HWY_AVX3 | HWY_NEON)) != 0 ?
 
 /// The columns that a product works on at once.
 template <class T>
-inline constexpr int64_t panel_width = panel_vectors* lanes<T>;
+inline constexpr int64_t panel_width = panel_vectors * lanes<T>;
 
 /// Offsets that grow evenly. Those of an image's patches do not, and are a list instead.
 struct Steps {

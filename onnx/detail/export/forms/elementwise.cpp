@@ -77,18 +77,11 @@ std::vector<Form> elementwise_forms() {
        [](Call& call) { return is_floating(call.dtype()) ? namesake(call) : call.in(0); }},
 
       unary({"Relu"},
-            [](X x) {
-              return is_floating(x.dtype) ? node("Relu", {x}) : node("Max", {x, 0});
-            }),
-      unary({"Hardsigmoid"},
-            [](X x) {
-              return node("HardSigmoid", {x}, {{"alpha", 1.0F / 6}});
-            }),
+            [](X x) { return is_floating(x.dtype) ? node("Relu", {x}) : node("Max", {x, 0}); }),
+      unary({"Hardsigmoid"}, [](X x) { return node("HardSigmoid", {x}, {{"alpha", 1.0F / 6}}); }),
       unary({"Hardswish"}, [](X x) { return node("HardSwish", {x}); }),
       {{"LeakyRelu", "Elu"},
-       [](Call& call) {
-         return node(call.op(), {operand(call, 0)}, {{"alpha", call.real(0)}});
-       }},
+       [](Call& call) { return node(call.op(), {operand(call, 0)}, {{"alpha", call.real(0)}}); }},
       from_table("Prelu", Formula::leaky_relu),
       from_table("TanhGradient", Formula::tanh_backward),
 
@@ -96,14 +89,8 @@ std::vector<Form> elementwise_forms() {
        [](Call& call) {
          return call.inputs() == 1 ? call.in(0) : call.in(0) + call.in(1, call.dtype());
        }},
-      binary({"Maximum", "ClampMin"},
-             [](X a, X b) {
-               return node("Max", {a, b});
-             }),
-      binary({"Minimum", "ClampMax"},
-             [](X a, X b) {
-               return node("Min", {a, b});
-             }),
+      binary({"Maximum", "ClampMin"}, [](X a, X b) { return node("Max", {a, b}); }),
+      binary({"Minimum", "ClampMax"}, [](X a, X b) { return node("Min", {a, b}); }),
       from_table("Atan2", Formula::atan2),
       binary({"Remainder"}, remainder_of),
       binary({"FloorDivide"}, floored_quotient),

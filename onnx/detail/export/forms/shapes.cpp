@@ -199,9 +199,7 @@ Term draw_form(Call& call) {
 std::vector<Form> shape_forms() {
   return {
       {{"Expand", "full"},
-       [](Call& call) {
-         return node("Expand", {call.in(0), call.numbers(0)});
-       }},
+       [](Call& call) { return node("Expand", {call.in(0), call.numbers(0)}); }},
       {{"Assign"},
        [](Call& call) {
          return spread(call.in(1), call.rank(1), shape_of(call.in(0)), call.rank(0));
