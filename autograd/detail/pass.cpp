@@ -375,10 +375,10 @@ void Pass::send(uint32_t index, const Edge& edge, Tensor&& grad, Step* step) {
       if (sinks_.empty()) begin_sinks();
       grad.impl().is_total = false;
       notes->sink->take(*leaf, Tensor(std::move(grad)));
+    } else if (leaf && deposits_) {
+      deposits_->append(std::array{Tensor(leaf), Tensor(), make_own(std::move(grad))});
     } else if (leaf) {
-      if (!deposits_) deposit(*notes, std::move(grad));
-      if (deposits_)
-        deposits_->append(std::array{Tensor(leaf), Tensor(), make_own(std::move(grad))});
+      deposit(*notes, std::move(grad));
     } else if (notes->retains_grad) {
       deposit(*notes, grad);
     }

@@ -349,4 +349,8 @@ if __name__ == "__main__":
     jax.config.update("jax_default_matmul_precision", "highest")  # float32, on a GPU too
     device = jax.devices()[0]
     place = "" if device.platform == "cpu" else f" on {device.device_kind}"
-    serve(f"JAX {jax.__version__}{place}", lambda row: ROWS[row][1] if row in ROWS else ["plain"], load)
+    serve(
+        f"JAX {jax.__version__}{place}",
+        lambda row: ROWS[row][1] if row in ROWS else ["plain"],
+        load,
+    )

@@ -30,8 +30,8 @@ TensorList Problem::evaluate(const Inputs& at) const {
   const EnableGrad recording;  // the function may take gradients of its own
   TensorList outputs;
   Inputs own = at;  // the function may write to those that need no gradient
-  for (size_t i = 0; i < own.size(); ++i) {
-    if (!own[i].requires_grad()) own[i] = clone(own[i]).set_name(own[i].name());
+  for (Tensor& x : own) {
+    if (!x.requires_grad()) x = clone(x).set_name(x.name());
   }
   for (const Tensor& output : function(own)) {
     if (is_floating(output.dtype())) outputs.push_back(output);

@@ -60,8 +60,9 @@ TEST_CASE("compile takes any callable, with any arguments and result") {
         loss.backward();
         return Report{loss, ++count};
       });
-  const auto number = compile(
-      [](std::pair<Tensor, Tensor> both) { return sum(both.first * both.second).item<double>(); });
+  const auto number = compile([](const std::pair<Tensor, Tensor>& both) {
+    return sum(both.first * both.second).item<double>();
+  });
   const auto named = compile([](Tensor& x) { return TensorMap{{"x", x = x + 1}}; });
   const auto moved =
       compile([](std::unique_ptr<int> n) { return std::make_unique<Tensor>(ones({2}) * *n); });

@@ -141,13 +141,13 @@ void Tracer::end_run(bool is_last) {
     storages_.clear();
     auto recording = std::make_shared<graph::Recording>(recorder_->finish(end != nullptr));
     if (end) end->recording = recording, learn_end(std::move(end));
-    run_recording(std::move(recording), is_last);
+    run_recording(recording, is_last);
   }
   clear_run();
   if (!is_last) begin_run();
 }
 
-void Tracer::run_recording(std::shared_ptr<graph::Recording> recording, bool is_last) {
+void Tracer::run_recording(const std::shared_ptr<graph::Recording>& recording, bool is_last) {
   clear_run();
   if (recordings_.size() < most_recordings_shown) recordings_.push_back(recording);
   recording->run(backup_, is_last, tape_state().observers ? show_to_tools : nullptr);

@@ -104,7 +104,7 @@ class Tracer final : public Listener {
   bool is_tracing() const { return is_following_ || is_learning_; }
   void begin_run();
   void end_run(bool is_last);
-  void run_recording(std::shared_ptr<graph::Recording> recording, bool is_last);
+  void run_recording(const std::shared_ptr<graph::Recording>& recording, bool is_last);
   void clear_run();
   void roll_back() noexcept;
   TensorList hear_steady(const Heard& heard, const Inputs& inputs);

@@ -262,9 +262,10 @@ class CallRecorder::Exporter final : public Listener {
   CallStack stack() const { return options_.has_lines ? call_stack() : CallStack(); }
 
   void spend(int64_t work) {
+    owner_.work_ += work;
     // NOLINTNEXTLINE(*-exception-baseclass): a function that catches errors must not take it for
     // one
-    if ((owner_.work_ += work) > options_.most_work) throw TooMuchWork();
+    if (owner_.work_ > options_.most_work) throw TooMuchWork();
   }
   void compute(const Array& array, bool for_writing) {
     const Memory& memory = memory_of(array);

@@ -42,7 +42,8 @@ class Write final : public BroadcastOperator {
         adds_(options.formula),
         axis_(options.axis) {}
   // The checker runs copies, which leave their inputs alone.
-  Write(const Write& other) : window_(other.window_), adds_(other.adds_), axis_(other.axis_) {}
+  Write(const Write& other)
+      : BroadcastOperator(other), window_(other.window_), adds_(other.adds_), axis_(other.axis_) {}
 
   std::string_view name() const override { return "Write"; }
   bool is_view() const override { return true; }
@@ -65,7 +66,7 @@ class Write final : public BroadcastOperator {
     const Tensor part = record<View>({of_base}, window_);
     const Tensor of_values = unbroadcast(1, [&] {
       if (!is_indexed_) return clone(part);
-      const Tensor slices = index_select(part, axis_, indices);
+      Tensor slices = index_select(part, axis_, indices);
       if (adds_) return slices;
       const Tensor grid = along_axis(indices, axis_, part.shape());
       return where(last_at_their_places(grid, axis_, part.size(axis_)), slices, 0);

@@ -47,7 +47,7 @@ HWY_NOINLINE void store_partly(const PanelProduct<T, Offsets>& product, int64_t 
                                const T* sums) {
   for (int64_t row = first; row < first + rows; ++row) {
     T* out = product.out + product.out_rows[row];
-    if (product.columns < 4 && product.columns <= lanes<T>) {  // quicker than a masked store
+    if (product.columns <= std::min<int64_t>(3, lanes<T>)) {  // quicker than a masked store
       for (int64_t i = 0; i < 3; ++i) {
         if (i < product.columns) out[i] = product.adds ? sums[i] + out[i] : sums[i];
       }
