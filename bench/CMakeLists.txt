@@ -1,6 +1,9 @@
 add_executable(spool_bench main.cpp cliffs.cpp cost_rows.cpp gradient_rows.cpp op_rows.cpp ragged.cpp
-  recording.cpp training_rows.cpp)
-target_link_libraries(spool_bench PRIVATE spool::spool)
+  recording.cpp small_rows.cpp training_rows.cpp)
+add_library(spool_bench_floors STATIC floors.cpp)
+target_compile_features(spool_bench_floors PRIVATE cxx_std_20)
+target_compile_options(spool_bench_floors PRIVATE -march=native -ffp-contract=fast -fno-math-errno -fno-trapping-math)
+target_link_libraries(spool_bench PRIVATE spool::spool spool_bench_floors)
 
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 add_executable(spool_bench_peak peak.cpp)

@@ -8,6 +8,7 @@
 #include "ragged.h"
 #include "recording.h"
 #include "rows.h"
+#include "small_rows.h"
 #include "stopwatch.h"
 #include "worker.h"
 
@@ -152,6 +153,7 @@ int main(int argc, char** argv) try {
   }
   if (mode == "time" && begin_row("ragged/lstm_memory")) compare_ragged_memory();
   if (mode == "time" && !filter.empty()) compare_cliffs(begin_row, seconds);
+  if (mode == "time" && !filter.empty()) compare_with_floors(begin_row, seconds);
   if (matches == 0) throw ValueError("no row's name matches {:?}", filter);
 } catch (const std::exception& error) {
   return spool::report_error(error);

@@ -22,6 +22,7 @@ using AxisOrder = SmallVector<int, 8>;
 enum class Access : uint8_t {
   read,    ///< reads them once
   expose,  ///< keeps their address, and may read or write there at any time
+  write,   ///< the same, in order to write
 };
 
 /// A strided window on a Storage. Copies and views share the elements.

@@ -80,7 +80,7 @@ class Compiled {
     if constexpr (std::is_void_v<Given>) {
       shared_->programs.call(run);
     } else if constexpr (std::is_lvalue_reference_v<Given> &&
-                         !std::copy_constructible<std::remove_cvref_t<Given>>) {
+                         !std::same_as<std::remove_cvref_t<Given>, Tensor>) {
       std::remove_reference_t<Given>* result = nullptr;
       shared_->programs.call([&] { result = &run(); });
       return *result;

@@ -48,6 +48,8 @@ class Listener : public kernels::Interceptor {
   /// Has a number, or a leaf's undefined grad(), be as it is now if the function fails.
   virtual void restore_on_failure(int64_t& /*number*/, std::weak_ptr<const void>&& /*owner*/) {}
   virtual void restore_on_failure(Notes& /*notes*/) {}
+  /// For anything else.
+  virtual void on_failure(const std::function<void()>& /*undo*/) {}
 
   /// An exporter also hears all views, the ops of a backward pass, and what is transcribed.
   const bool exports;

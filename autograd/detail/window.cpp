@@ -58,7 +58,7 @@ Array Window::laid_out(const Array& array) const {
     node->device = view.array.device();
     node->outputs.emplace_back(Tensor(Ref<TensorImpl>::share(view)));
     // As if it had been made right after the write, which leaves room for that.
-    node->sequence = base.writes > 0 ? base.edge.node->sequence + 1 : Node::tick();
+    node->sequence = base.writes > 0 && base.edge ? base.edge.node->sequence + 1 : Node::tick();
     move_on(view, {std::move(node), {}, 0});
   }
   view.writes_seen.store(view.base->writes, std::memory_order_release);

@@ -101,7 +101,7 @@ void begin_raw_write(std::string_view op, const Tensor& target) {
         "x[i] = value; or if the gradient should not know of it, use NoGrad or detach().",
         at_line(op), target.shape());
   }
-  target.array().reached(Access::expose);
+  target.array().reached(Access::write);
   begin_edit({target.array()}, is_grad_enabled());
 }
 

@@ -78,13 +78,13 @@ std::string describe_operands(const auto& arrays) {
 
 }  // namespace
 
-Program::Program(Draft draft, bool optimizes) {
+Program::Program(Draft draft, bool optimizes, bool ends_call) {
   if (optimizes) {
     simplify(draft);
     work_before_unpooling(draft);
     finish_products(draft);
   }
-  put_writes_last(draft);
+  if (ends_call) put_writes_last(draft);
   if (optimizes) fuse(draft);
   last_writes_ = draft.last_writes;
   slots_ = std::move(draft.slots);
@@ -199,6 +199,7 @@ void Program::run(std::span<Home> homes, Backup& backup, bool is_last, Watcher w
   if (arena && std::exchange(last_arena_, arena->data()) != arena->data()) {
     for (const auto& [slot, offset] : in_arena_) slot->point_at(arena->data() + offset);
   }
+  size_t done = 0;
   const auto run_all = [&] {
     const Task* safe = tasks_.data() + tasks_.size() - (is_last ? last_writes_ : 0);
     for (const Task& task : tasks_) {
@@ -208,6 +209,7 @@ void Program::run(std::span<Home> homes, Backup& backup, bool is_last, Watcher w
       } else {
         watcher(name_of(task.step.instruction), [&] { run_task(task, homes, own); });
       }
+      ++done;
     }
   };
   try {
@@ -215,15 +217,23 @@ void Program::run(std::span<Home> homes, Backup& backup, bool is_last, Watcher w
     const bool as_one = std::exchange(has_run_, true) && !device_.is_cpu() && !watcher;
     as_one ? kernels::attachment_of(device_).run_as_one(run_all) : run_all();
   } catch (...) {
+    for (; done < tasks_.size(); ++done) {
+      for (const Array& output : tasks_[done].step.outputs) blocks_[slot_of(output).index] = {};
+    }
+    for (const Slot* slot : kept_) {
+      if (blocks_[slot->index] && device_.is_cpu()) hand_over(*slot, homes);
+    }
     std::ranges::fill(blocks_, Ref<Storage>());
     throw;
   }
-  for (const Slot* slot : kept_) {
-    Ref<Storage> block = std::move(blocks_[slot->index]);
-    Ref<Storage>& home = homes[slot->home].storage;
-    block->era = storage_era;
-    home ? home->adopt(*block) : void(home = std::move(block));
-  }
+  for (const Slot* slot : kept_) hand_over(*slot, homes);
+}
+
+void Program::hand_over(const Slot& kept, std::span<Home> homes) {
+  Ref<Storage> block = std::move(blocks_[kept.index]);
+  Ref<Storage>& home = homes[kept.home].storage;
+  block->era = storage_era;
+  home ? home->adopt(*block) : void(home = std::move(block));
 }
 
 Array Program::at_home(const Array& operand, std::span<const Home> homes) const {

@@ -13,8 +13,9 @@ using Watcher = void (*)(std::string_view name, FunctionRef<void()> run);
 /// gives it back. Between its runs it holds no memory for them. One thread may run it.
 class Program {
  public:
-  /// Unless it `optimizes`, the steps run as they are.
-  Program(Draft draft, bool optimizes);
+  /// Unless it `optimizes`, the steps run as they are. Unless it `ends_call`, its caller may catch
+  /// an error and go on, so what comes before a step that fails has happened.
+  Program(Draft draft, bool optimizes, bool ends_call);
   ~Program();
 
   /// A kept slot's values go to its home's late storage, or else become its home. What it
@@ -32,6 +33,7 @@ class Program {
 
   void plan();
   void plan_arena();
+  void hand_over(const Slot& kept, std::span<Home> homes);
   Array at_home(const Array& operand, std::span<const Home> homes) const;
   void run_task(const Task& task, std::span<const Home> homes, Backup* backup);
 

@@ -148,7 +148,7 @@ Draft Recorder::draft_of(size_t begin, size_t end, const std::vector<Role>& role
   return draft;
 }
 
-Recording Recorder::finish(bool for_reuse) {
+Recording Recorder::finish(bool for_reuse, bool ends_call) {
   const size_t count = steps_.size();
   const size_t exact = std::min(exact_steps_, count);
   const bool is_worth = elements_ >= elements_worth_a_step * static_cast<int64_t>(count - exact);
@@ -173,9 +173,9 @@ Recording Recorder::finish(bool for_reuse) {
     early[slot] = is_wanted || is_used_later[slot] ? Role::kept : Role::local;
     if (!entry->is_early) late[slot] = is_wanted ? Role::kept : Role::local;
   }
-  if (exact > 0) recording.programs.emplace_back(draft_of(0, exact, early), for_reuse);
+  if (exact > 0) recording.programs.emplace_back(draft_of(0, exact, early), for_reuse, ends_call);
   if (exact < count)
-    recording.programs.emplace_back(draft_of(exact, count, late), for_reuse || is_worth);
+    recording.programs.emplace_back(draft_of(exact, count, late), for_reuse || is_worth, ends_call);
 
   for (const auto& [storage, entry] : entries_) {
     const bool is_unused = entry.kind == Kind::made && entry.slot == no_slot;

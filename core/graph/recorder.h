@@ -9,7 +9,8 @@ namespace spool::detail::graph {
 
 /// Some launches, ready to run on any storages of the same kinds.
 struct Recording {
-  /// Runs them on `homes`, and empties those again. After a failure, what they were to make is NaN.
+  /// Runs them on `homes`, and empties those again. After a failure, what they have not made is
+  /// NaN.
   void run(Backup& backup, bool is_last, Watcher watcher);
 
   std::vector<Home> homes;       ///< by slot
@@ -51,7 +52,7 @@ class Recorder : Pinned {
 
   /// The storages that it makes and that have other owners are kept. Unless the Recording is
   /// `for_reuse`, it is optimized only where one run gains by that.
-  Recording finish(bool for_reuse);
+  Recording finish(bool for_reuse, bool ends_call);
 
  private:
   static constexpr uint32_t no_slot = UINT32_MAX;

@@ -140,7 +140,7 @@ void Vectorizer::reach(const Array& array, Access access) {
                     "cannot use item(), print, or make a shape depend on values, as x[mask] does. "
                     "To write through a mask, use where.",
                     array.shape()),
-        access == Access::expose || reads_may_loop_());
+        access != Access::read || reads_may_loop_());
   }
   if (const auto found = entries_.find(&array.storage()); found != entries_.end())
     found->second.is_written = true;

@@ -151,7 +151,7 @@ Tensor LBFGS::step(const Closure& closure) {
       throw;
     }
   }
-  history_ = std::move(history);
+  on_failure([this, old = std::exchange(history_, std::move(history))] { history_ = old; });
   count_step();
   return loss;
 }

@@ -38,6 +38,14 @@ void Optimizer::count_up(int64_t& count) {
   ++count;
 }
 
+void Optimizer::on_failure(std::function<void()> undo) {
+  if (detail::Listener* own = detail::listener()) {
+    own->on_failure([undo = std::move(undo), token = lease_.token()] {
+      if (!token.expired()) undo();
+    });
+  }
+}
+
 int64_t Optimizer::steps() const { return steps_; }
 
 void Optimizer::count_step() { count_up(steps_); }

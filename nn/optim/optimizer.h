@@ -91,6 +91,8 @@ class Optimizer {
   // For a subclass that overrides step().
   std::vector<Tensor> parameters() const;
   void count_step();
+  /// For state that is no tensor: runs `undo` if the compiled call that is running then fails.
+  void on_failure(std::function<void()> undo);
   /// Clears the gradients and runs the closure with recording on.
   Tensor evaluate(const Closure& closure);
 

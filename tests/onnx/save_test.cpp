@@ -227,6 +227,13 @@ TEST_CASE("what a function does at one size, or beyond a limit, is saved or refu
   CHECK(is_not_saved([](X x) { return x.size(0) / 1000 == 3 ? -x : x + 1; }, {here, "a branch"}));
   CHECK(is_not_saved([](X x) { return x.size(0) > 50'000'000 ? -x : x + 1; }, {here, "a branch"}));
   CHECK(is_not_saved([](X x) { return squeeze(x); }, {here}));
+  CHECK(is_not_saved([](X x) { return x.size(0) == 1 ? clamp(x, -60, 60) : x; }, {here}));
+  CHECK(is_not_saved([](X x) { return x.size(0) > 50 && x.size(1) < 4 ? -x : x; }, {here},
+                     {.free_axes = {{"a", "b"}}}));
+  Tensor outside = zeros({1});
+  CHECK(is_not_saved([&](X x) { return ++outside.mutable_data<float>()[0], x + outside; },
+                     {here, "no state"}));
+  CHECK(outside.item<float>() == 0);
 
   const std::vector<Inputs> cases = {
       {randn({64})}, {randn({1})}, {randn({1024})}, {randn({3000})}, {randn({70'000})}};
@@ -244,6 +251,10 @@ TEST_CASE("what a function does at one size, or beyond a limit, is saved or refu
       "scale", [](Inputs x) { return x[0] / x[0].size(0) + zeros({x[0].size(0)}); }, cases);
   check_export("promised", [](Inputs x) { return x[0].size(0) > 70'000 ? x[0] : -x[0]; }, cases,
                {.largest_size = 70'000});
+  check_export(
+      "tail", [](Inputs x) { return x[0][Slice{std::max<int64_t>(x[0].size(0) - 100, 0)}]; },
+      cases);
+  check_export("ratio", [](Inputs x) { return zeros({x[0].size(0) * 3 / 2}) + max(x[0]); }, cases);
   check_export("shortcut", [](Inputs x) { return x[0].size(0) > 1 ? flip(x[0], 0) : x[0]; }, cases);
 }
 

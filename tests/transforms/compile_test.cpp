@@ -224,9 +224,10 @@ TEST_CASE("borrowed and exposed memory is read as it is at each op, and written 
 }
 
 TEST_CASE("reads on the host cut a call into runs, which each follow their trace") {
-  Tensor kept;
+  static Tensor kept;  // the bodies are made once for all runs of the test
+  kept = {};
   using Body = std::function<Tensor(const Tensor&)>;
-  const Body body = GENERATE_REF(
+  const Body body = GENERATE(
       as<Body>(), [](const Tensor& x) { return sum(x).item<double>() > 0 ? x * 2 : exp(x); },
       [](const Tensor& x) { return x * to_string(x + 1).size(); },
       [](const Tensor& x) { return record<DoubledByHand>({x + 1}) * x; },
@@ -240,7 +241,7 @@ TEST_CASE("reads on the host cut a call into runs, which each follow their trace
         while (max(abs(x)).item<double>() > 0.1) x = x / 2;
         return x;
       },
-      [&](const Tensor& x) { return (kept = x * 3) + 1; },
+      [](const Tensor& x) { return (kept = x * 3) + 1; },
       [](const Tensor& x) { return manual_seed(1), dropout(x, 0.5) + rand({3}); });
   const auto f = compile(body);
   for (int call = 0; call < 12; ++call) {
@@ -342,6 +343,57 @@ TEST_CASE("an exception half way through leaves what was there as it was") {
     CHECK(same(values, before.contains(key) ? before.at(key) : zeros_like(values)));
   }
   CHECK(everything().contains("grad") == before.contains("grad"));
+}
+
+TEST_CASE("an error that the function catches leaves what came before it") {
+  for (const int64_t rows : {2, 9000}) {
+    const Tensor x = randn({rows, 4});
+    Tensor count = zeros({}), doubled;
+    const auto labelled = compile([&](int64_t label) {
+      count += 1;
+      doubled = 2 * x;
+      try {
+        return cross_entropy(x, full({rows}, label, DType::i64)).item<double>();
+      } catch (const IndexError&) {
+        return -1.0;
+      }
+    });
+    for (int calls = 0; const int64_t label : {1, 1, 1, 9, 1, 9}) {
+      CHECK((labelled(label) < 0) == (label == 9));
+      CHECK(count.item<int>() == ++calls);
+      CHECK(same(doubled, 2 * x));
+    }
+  }
+  const auto root = compile([](const Tensor& a) {
+    try {
+      return cholesky(a);
+    } catch (const Error&) {
+      return cholesky(a + 5 * eye(2));
+    }
+  });
+  for (const int sign : {1, 1, 1, -1, 1, -1})
+    CHECK(near(root(sign * eye(2)), (sign > 0 ? 1 : 2) * eye(2)));
+}
+
+TEST_CASE("a call that throws leaves no write on the tape, and no step in L-BFGS's history") {
+  const Tensor w = tensor({1, 2}).set_requires_grad();
+  Tensor total = zeros({2});
+  optim::LBFGS lbfgs({w}, {.max_iter = 2});
+  const auto closure = [&] {
+    Tensor loss = sum(exp(w) - 5 * w);
+    loss.backward();
+    return loss;
+  };
+  lbfgs.step(closure);
+  const TensorMap before = clone(lbfgs.state_dict());
+  CHECK_THROWS(compile([&] {
+    lbfgs.step(closure);
+    total += w * 3;
+    throw ValueError("given up");
+  })());
+  CHECK(!total.requires_grad());
+  CHECK(lbfgs.state_dict().size() == before.size());
+  for (const auto& [name, value] : lbfgs.state_dict()) CHECK(same(value, before.at(name)));
 }
 
 TEST_CASE("a call that runs out of memory at any point changes nothing") {

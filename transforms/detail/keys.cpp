@@ -92,8 +92,8 @@ void Tracer::describe_call(const Heard& heard, const Inputs& inputs,
 }
 
 // It lets go of what only the run holds, and names the rest: that has to be computed.
-void Tracer::describe_end() {
-  begin_key(Entry::Kind::end, 0);
+void Tracer::describe_end(bool is_last) {
+  begin_key(Entry::Kind::end, is_last ? 1 : 0);
   key_.push_back(instruction_set_number());
   for (size_t id = values_.size(); id-- > 0;) {  // a view comes after its base
     Value& value = values_[id];

@@ -62,6 +62,7 @@ bool Tracer::call(FunctionRef<void()> f) {
   backup_.clear();
   old_numbers_.clear();
   old_grads_.clear();
+  undos_.clear();
   trace_.after_call(has_followed_);
   return has_followed_;
 }
@@ -79,6 +80,7 @@ void Tracer::roll_back() noexcept {
   const Interception none(nullptr);
   try_to([&] { backup_.restore(); });
   backup_.clear();
+  for (; !undos_.empty(); undos_.pop_back()) try_to(undos_.back());
   for (; !old_numbers_.empty(); old_numbers_.pop_back()) {
     const auto& [number, value, owner] = old_numbers_.back();
     if (!owner.expired()) *number = value;
@@ -131,7 +133,7 @@ void Tracer::clear_run() {
 void Tracer::end_run(bool is_last) {
   if (is_following_ && at_ == &trace_.root()) return clear_run(), begin_run();
   if (is_learning_ && depth > 0) leave_trace("needs values on the host inside an op");
-  if (is_tracing()) describe_end();
+  if (is_tracing()) describe_end(is_last);
   if (const Entry* entry = is_following_ ? step() : nullptr) {
     follow_to_end(*entry->end, is_last);
   } else if (recorder_) {
@@ -139,7 +141,7 @@ void Tracer::end_run(bool is_last) {
     values_.clear();
     leaves_.clear();
     storages_.clear();
-    auto recording = std::make_shared<graph::Recording>(recorder_->finish(end != nullptr));
+    auto recording = std::make_shared<graph::Recording>(recorder_->finish(end != nullptr, is_last));
     if (end) end->recording = recording, learn_end(std::move(end));
     run_recording(recording, is_last);
   }
@@ -251,6 +253,13 @@ void Tracer::launch(const Instruction& instruction, Operands inputs, Operands ou
   const auto is_empty = [](const Array* array) { return array->numel() == 0; };
   if (std::ranges::all_of(outputs.empty() ? inputs : outputs, is_empty)) return;
   has_launched = true;
+  // f may catch its error, as to try again with another matrix.
+  if (graph::may_fail(instruction) && !std::holds_alternative<kernels::Check>(instruction) &&
+      in_recorder_ == 0) {
+    leave_trace("factorises a matrix, which may fail");
+    launch_steady(instruction, inputs, outputs);
+    return end_run(false);
+  }
   if (!cannot_wait(inputs, outputs)) return launch_steady(instruction, inputs, outputs);
 
   const kernels::StandIns steady(inputs, [&](const Array& x) {
@@ -318,7 +327,7 @@ void Tracer::reach(const Array& array, Access access) {
     const uint32_t id = find_storage(storage);
     return id != no_id && storages_[id].is_written;
   };
-  if (access == Access::expose || storage.is_late() ||
+  if (access != Access::read || storage.is_late() ||
       (backup_.is_own(storage) && !storage.was_filled()) || backup_.has(storage) || is_written())
     end_run(false);
 }

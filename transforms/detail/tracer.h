@@ -39,6 +39,7 @@ class Tracer final : public Listener {
   bool forget(TensorImpl& impl) override;
   void restore_on_failure(int64_t& number, std::weak_ptr<const void>&& owner) override;
   void restore_on_failure(Notes& notes) override;
+  void on_failure(const std::function<void()>& undo) override { undos_.push_back(undo); }
 
   Ref<Storage> make_storage(Device device, size_t bytes, DType dtype, bool is_for_host) override;
   void launch(const kernels::Instruction& instruction, kernels::Operands inputs,
@@ -127,7 +128,7 @@ class Tracer final : public Listener {
   void describe(const Array& array);
   uint32_t describe(const Tensor& tensor);
   void describe_call(const Heard& heard, const Inputs& inputs, SmallVector<uint32_t, 4>& ids);
-  void describe_end();
+  void describe_end(bool is_last);
   Entry::Placed placed(const Array& array);
   Array on_storage(const Entry::Placed& place) const;
 
@@ -162,6 +163,7 @@ class Tracer final : public Listener {
   graph::Backup backup_;
   std::vector<OldNumber> old_numbers_;
   std::vector<OldGrad> old_grads_;
+  std::vector<std::function<void()>> undos_;
   std::vector<std::shared_ptr<graph::Recording>> recordings_;
   bool has_followed_ = true;
   bool has_learnt_ = true;  // all that it has not followed

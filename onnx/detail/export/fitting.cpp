@@ -72,6 +72,8 @@ class Fitter {
 
   // For a function that runs only where the division leaves no rest, as with patches.
   std::optional<Term> fraction() const {
+    if (!(std::abs(wanted_[high_]) + std::abs(wanted_[low_]) + std::abs(s(high_)) < 1e15))
+      return {};
     const int64_t rise = std::llround(wanted_[high_] - wanted_[low_]);
     const int64_t run = std::llround(s(high_) - s(low_));
     if (rise == 0 || run == 0) return {};
@@ -79,6 +81,19 @@ class Fitter {
     const int64_t b = std::llround(wanted_[low_] * d - s(low_) * a);
     if (!holds([&](double x) { return (x * a + b) / d; })) return {};
     return (size_.term() * a + b) / d;
+  }
+
+  // As for a picture that is scaled by 3 / 2.
+  std::optional<Term> ratio() const {
+    constexpr int64_t largest_divisor = 16;
+    for (int64_t d = 2; d <= largest_divisor && s(low_) >= 0; ++d) {
+      const double a = std::round(wanted_[high_] / s(high_) * d);
+      for (const int64_t lead : {int64_t{0}, d - 1, d / 2}) {
+        if (a > 1 && holds([&](double x) { return std::floor((a * x + lead) / d); }))
+          return (size_.term() * a + lead) / d;
+      }
+    }
+    return {};
   }
 
   // Samples say little about the sizes between them, so it has to be the only one that fits.
@@ -182,7 +197,7 @@ std::optional<Term> fit(const Samples& wanted, const std::vector<KnownSize>& siz
   const std::vector<KnownSize> all = combinations(sizes);
   for (const auto rule :
        {&Fitter::same, &Fitter::multiple, &Fitter::line, &Fitter::power, &Fitter::real_line,
-        &Fitter::fraction, &Fitter::clipped, &Fitter::quotient}) {
+        &Fitter::fraction, &Fitter::clipped, &Fitter::ratio, &Fitter::quotient}) {
     for (const KnownSize& size : all) {
       if (const auto term = (Fitter(wanted, size, dtype).*rule)()) return as(*term, dtype);
     }

@@ -24,8 +24,8 @@ struct KnownSize {
 /// of the earliest size. With s for a size, or a product, sum or difference of sizes, these are
 /// known:
 ///
-///     (a * s + b) / d    min(s, b)    max(s - b, 0)    max(b - s, 0)    a * (s + b)^p
-///     b plus a quotient or a remainder of s, or s rounded to a multiple, down or up
+///     (a * s + b) / d, also rounded    min(s, b)    max(s - b, 0)    max(b - s, 0)    a * (s +
+///     b)^p b plus a quotient or a remainder of s, or s rounded to a multiple, down or up
 std::optional<Term> fit(const Samples& wanted, const std::vector<KnownSize>& sizes, DType dtype);
 
 }  // namespace spool::detail::exporting

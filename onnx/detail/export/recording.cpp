@@ -14,6 +14,9 @@ namespace spool::detail::exporting {
 namespace {
 
 constexpr std::string_view no_form = "has no ONNX form";
+constexpr std::string_view no_state =
+    "writes to a tensor from outside the function, but an ONNX model has no state. Call eval() "
+    "first, or make the tensor an input, and its new values a result.";
 // Beyond so many elements, an int in the function may overflow.
 constexpr size_t most_elements = INT32_MAX;
 constexpr int64_t work_of_a_value = 16;
@@ -206,9 +209,7 @@ class CallRecorder::Exporter final : public Listener {
     for (const Array* output : outputs) {
       Memory& memory = memory_of(*output);
       if (!memory.is_own && output->numel() > 0) {
-        refuse(
-            "writes to a tensor from outside the function, but an ONNX model has no state. "
-            "Call eval() first, or make the tensor an input, and its new values a result.");
+        refuse(no_state);
       }
       memory.from_data |= std::ranges::any_of(inputs, from_data);
       memory.is_written = true;
@@ -225,13 +226,14 @@ class CallRecorder::Exporter final : public Listener {
 
   void reach(const Array& array, Access access) override {
     if (is_listening() && memory_of(array).from_data) {
-      refuse(access == Access::expose
+      refuse(access != Access::read
                  ? "works on a tensor's data(), which ONNX cannot repeat. Write it in ops."
                  : "reads a value on the host, which the file would keep for every input. For a "
                    "branch or x[mask], use where.");
     }
-    if (access == Access::expose) memory_of(array).filler.reset();
-    compute(array, access == Access::expose);
+    if (access == Access::write && !memory_of(array).is_own) refuse(no_state);
+    if (access != Access::read) memory_of(array).filler.reset();
+    compute(array, access != Access::read);
   }
 
   void reach_all() override {

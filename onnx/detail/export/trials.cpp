@@ -41,6 +41,20 @@ std::vector<int64_t> far_sizes(int64_t largest) {
   return sizes;
 }
 
+// The steps that do more than move elements about. Only between calls that agree in these does
+// a comparison on a few values show that they agree on all.
+std::vector<const Step*> arithmetic_of(const Recording& recording) {
+  static const std::set<std::string_view> moves = {
+      "Accumulate", "Clone",   "Concat",  "Contiguous", "Detach", "Expand", "ExpandDims",
+      "Flip",       "Permute", "Reshape", "Roll",       "Select", "Slice",  "Split",
+      "Squeeze",    "SumTo",   "Tile",    "WithLod",    "full",   "pad",    "pad_with_itself"};
+  std::vector<const Step*> steps;
+  for (const Step& step : recording.steps) {
+    if (!moves.contains(step.settings.op)) steps.push_back(&step);
+  }
+  return steps;
+}
+
 bool has_a_one(const Sizes& sizes) { return std::ranges::count(sizes, 1) > 0; }
 
 Sizes moved(Sizes sizes, size_t axis, int64_t size) {
@@ -148,6 +162,20 @@ Trials::Trials(const ListFunction& f, const Inputs& given, const AxisNames& name
         try_sizes(moved(base_, axis, size), most_work);
     } catch (const TooMuchWork&) {  // NOLINT(bugprone-empty-catch): the larger ones take more yet
     }
+    for (size_t other = 0; other < axis; ++other) try_pairs(axis, other, most_work);
+  }
+}
+
+void Trials::try_pairs(size_t axis, size_t other, int64_t most_work) {
+  constexpr std::array<int64_t, 8> grid = {2, 3, 7, 16, 40, 129, 384, 1024};
+  for (const int64_t first : grid) {
+    try {
+      for (const int64_t second : grid) {
+        if (std::max(first, second) <= largest_size_)
+          try_sizes(moved(moved(base_, axis, first), other, second), most_work);
+      }
+    } catch (const TooMuchWork&) {  // NOLINT(bugprone-empty-catch): the larger ones take more yet
+    }
   }
 }
 
@@ -175,6 +203,10 @@ void Trials::doubt(const Sizes& sizes, const Recording& recording) {
     if (!value.constant.defined()) own.elements += static_cast<double>(value.shape.numel());
   }
   if (!find_difference(recorded[0].recording, recording)) return;
+  const auto op_of = [](const Step* step) { return step->settings.op; };
+  if (!std::ranges::equal(arithmetic_of(recording), arithmetic_of(recorded[0].recording), {}, op_of,
+                          op_of))
+    require_same_ops(sizes);
   for (const Step& step : recording.steps)
     own.ops += fmt::format("{}{}", step.settings.op, step.inputs);
 }

@@ -50,6 +50,7 @@ class Trials {
   Trial run(const Sizes& sizes, const Tracing& options = {});
   std::vector<Point> walk(std::vector<std::string>& failures);
   void try_sizes(const Sizes& sizes, int64_t most_work = INT64_MAX);
+  void try_pairs(size_t axis, size_t other, int64_t most_work);
   void doubt(const Sizes& sizes, const Recording& recording);
 
   CallRecorder recorder_;

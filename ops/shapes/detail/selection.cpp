@@ -1,3 +1,4 @@
+#include <spool/autograd/detail/listener.h>
 #include <spool/core/kernels/primitives/index.h>
 #include <spool/ops/detail/family.h>
 #include <spool/ops/detail/indices.h>
@@ -100,7 +101,8 @@ void Selection::add_slice(const Slice& slice) {
     cut.start = span > 0 ? highest - (span - 1) / cut.step * cut.step : highest + 1;
     reversed_.push_back(axis_);
   }
-  if (cut.start != 0 || cut.stop != no_stop || cut.step != 1) cuts_.push_back(cut);
+  if (cut.start != 0 || cut.stop != no_stop || cut.step != 1 || (slice.start && transcribing()))
+    cuts_.push_back(cut);
   pass_over(1);
 }
 

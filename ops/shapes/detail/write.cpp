@@ -93,6 +93,13 @@ void record_write(const Tensor& base, const Tensor& target, const Tensor& values
   // Nothing is left of the old values, so their history can go.
   if (!options.formula && !options.indices.defined() && target.numel() == base.numel())
     edge.node->edges[0] = {};
+  if (listener() && base.array().storage().era < storage_era) {
+    listener()->on_failure([base, old = base.impl().edge] {
+      base.impl().edge = old;
+      base.impl().requires_grad = static_cast<bool>(old);
+      ++base.impl().writes;
+    });
+  }
   move_on(base.impl(), std::move(edge));
   ++base.impl().writes;
 }
