@@ -80,12 +80,10 @@ template <int Rows, int Columns>
 struct Weights {
   void step(float rate, float unbias) {
     for (int i = 0; i < Rows * values.width * lanes; ++i) {
-      const float slope = (&grad(0, 0))[i];
+      const float slope = (&grad(0, 0))[i] + 1e-15F;  // or the moments would turn subnormal
       float &first = (&mean(0, 0))[i], &second = (&square(0, 0))[i];
       first += 0.1F * (slope - first);
       second += 0.001F * (slope * slope - second);
-      first = std::abs(first) < 1e-30F ? 0 : first;  // subnormal numbers are slow
-      second = second < 1e-30F ? 0 : second;
       (&values(0, 0))[i] -= rate * first / (std::sqrt(second) * unbias + 1e-8F);
     }
   }
@@ -104,7 +102,9 @@ struct Layer {
         });
   }
   void pass_back(Grid<Batch, In>& dx, auto finish) {
-    for (int i = 0; i < In * Out; ++i) turned(i / In, i % In) = weight.values(i % In, i / In);
+    for (int j = 0; j < Out; ++j) {
+      for (int i = 0; i < In; ++i) turned(j, i) = weight.values(i, j);
+    }
     multiply(dx, [&](int i, int k) { return dy(i, k); }, turned, finish);
   }
   void learn(Grid<Batch, In>& x, float rate, float unbias) {

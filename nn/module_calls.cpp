@@ -154,6 +154,8 @@ Tensor Module::value_of(const Tensor& member) const {
 
 Tensor Module::project_with(const Tensor& x, const Tensor& weight, const Tensor& bias,
                             bool inputs_first) const {
+  if (!inputs_first && !find_transform(weight) && !find_transform(bias))
+    return linear(x, weight, bias);
   const auto* update = transforms_ == 0 ? nullptr : transform_of<AdditiveTransform>(weight);
   const Tensor matrix = update ? weight : value_of(weight);
   Tensor y = linear(x, inputs_first ? transpose(matrix, 0, 1) : matrix, value_of(bias));

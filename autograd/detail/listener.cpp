@@ -14,15 +14,7 @@ Tensor perform_ready_kind(const OperatorKind<>& kind, const Tensor& a, const Ten
     Tensor y = own->follow(&kind, &a.impl(), b ? &b->impl() : nullptr);
     if (y.defined()) return y;
   }
-  // A list without the cost of owning them.
-  struct Lent : Pinned {
-    ~Lent() {
-      for (Tensor& x : inputs) x.abandon();
-    }
-    Inputs inputs;
-  } lent;
-  lent.inputs.emplace_back(Ref<TensorImpl>(&a.impl()));
-  if (b) lent.inputs.emplace_back(Ref<TensorImpl>(&b->impl()));
+  const Lent lent = {&a, b};
   return std::move(
       (own ? hear_operator(*own, kind, true, lent.inputs) : run(kind.make(), lent.inputs)).front());
 }

@@ -182,6 +182,20 @@ inline bool is_ready(const Tensor* x) {
          (x->dtype() == DType::f32 || x->dtype() == DType::f64);
 }
 
+/// Some tensors as a list, without the cost of owning them. Null ones are left out.
+struct Lent : Pinned {
+  Lent(std::initializer_list<const Tensor*> tensors) {
+    for (const Tensor* x : tensors) {
+      if (x) inputs.emplace_back(Ref<TensorImpl>(&x->impl()));
+    }
+  }
+  ~Lent() {
+    for (Tensor& x : inputs) x.abandon();
+  }
+
+  Inputs inputs;
+};
+
 Tensor perform_ready_kind(const OperatorKind<>& kind, const Tensor& a, const Tensor* b);
 
 /// perform(), on one or two tensors that are ready. A small step is mostly such calls.

@@ -32,6 +32,29 @@ Inputs sweep(Cell cell, const detail::Timeline& timeline, bool reversed, const I
   return {timeline.from_steps(result[0], reversed), timeline.unsort(result[1])};
 }
 
+// From x, the hidden and the cell state, and the CellWeights of each layer and direction, it makes
+// the output and those states. The Operator takes them side by side.
+Inputs sweep_all(const Inputs& in, Cell cell, int64_t directions, double dropout_rate) {
+  Tensor x = in[0];
+  const detail::Timeline timeline(x, directions == 2);
+  Inputs states = detail::pieces_of(cell == Cell::lstm ? concat({in[1], in[2]}, 2) : in[1], 1);
+  for (size_t index = 0; index < states.size();) {
+    if (index > 0 && dropout_rate > 0) x = dropout(x, dropout_rate);
+    Inputs outputs;
+    for (int64_t direction = 0; direction < directions; ++direction, ++index) {
+      const Tensor* weights = &in[3 + 4 * index];
+      const Inputs result =
+          sweep(cell, timeline, direction == 1,
+                {x, squeeze(states[index], 0), weights[0], weights[1], weights[2], weights[3]});
+      outputs.push_back(result[0]);
+      states[index] = result[1];
+    }
+    x = outputs.size() == 1 ? outputs[0] : concat(outputs, -1);
+  }
+  const Inputs parts = detail::pieces_of(stack(states), in[1].size(2), 2);
+  return {x, parts[0], cell == Cell::lstm ? parts[1] : Tensor()};
+}
+
 }  // namespace
 
 Recurrent::Recurrent(Cell cell, int64_t in, int64_t hidden, RecurrentOptions options)
@@ -95,50 +118,33 @@ void Recurrent::check_input(const Tensor& x) const {
   }
 }
 
-// The hidden and the cell state side by side, as the Operator takes them.
-Tensor Recurrent::joined_state(const RecurrentState& state, int64_t batch) const {
-  const Shape shape = {weights_.size(), batch, hidden_};
+RecurrentResult Recurrent::run_layers(Tensor x, const RecurrentState& initial) const {
+  require_not_moved();
+  const UseDevice here(weights_[0].hidden.device());
+  const DType dtype = weights_[0].hidden.dtype();
+  const Shape shape = {weights_.size(), x.lod().empty() ? x.size(1) : x.lod().sequences(), hidden_};
   const auto checked = [&](std::string_view what, const Tensor& part) {
-    if (!part.defined()) return zeros(shape, weights_[0].hidden.dtype());
+    if (!part.defined()) return zeros(shape, dtype);
     if (part.shape() != shape) {
       throw ShapeError("{}: the {} state is {}, but [layers * directions, batch, hidden] is {}",
                        name(), what, part.shape(), shape);
     }
     return part;
   };
-  if (cell_ == Cell::lstm)
-    return concat({checked("hidden", state.hidden), checked("cell", state.cell)}, 2);
-  if (state.cell.defined())
+  if (cell_ != Cell::lstm && initial.cell.defined())
     throw ValueError("{}: a cell state was given, but only an LSTM has one", name());
-  return checked("hidden", state.hidden);
-}
 
-RecurrentResult Recurrent::run_layers(Tensor x, const RecurrentState& initial) const {
-  require_not_moved();
-  const UseDevice here(weights_[0].hidden.device());
-  const detail::Timeline timeline(x, options_.bidirectional);
-  Inputs states = detail::pieces_of(joined_state(initial, timeline.batch()), 1);
-  for (Tensor& state : states) state = squeeze(state, 0);
-  const Tensor no_bias =
-      options_.bias ? Tensor() : zeros({weights_[0].hidden.size(0)}, weights_[0].hidden.dtype());
-
-  for (size_t index = 0; index < weights_.size();) {
-    if (index > 0 && is_training() && options_.dropout > 0) x = dropout(x, options_.dropout);
-    Inputs outputs;
-    for (int64_t direction = 0; direction < directions(); ++direction, ++index) {
-      const auto& [input, hidden, input_bias, hidden_bias] = weights_[index];
-      const Inputs result = sweep(cell_, timeline, direction == 1,
-                                  {x, states[index], value_of(input), value_of(hidden),
-                                   options_.bias ? value_of(input_bias) : no_bias,
-                                   options_.bias ? value_of(hidden_bias) : no_bias});
-      outputs.push_back(result[0]);
-      states[index] = result[1];
-    }
-    x = outputs.size() == 1 ? outputs[0] : concat(outputs, -1);
+  Inputs in = {std::move(x), checked("hidden", initial.hidden),
+               cell_ == Cell::lstm ? checked("cell", initial.cell) : Tensor()};
+  const Tensor no_bias = options_.bias ? Tensor() : zeros({weights_[0].hidden.size(0)}, dtype);
+  for (const auto& [input, hidden, input_bias, hidden_bias] : weights_) {
+    for (const Tensor* each : {&input, &hidden, &input_bias, &hidden_bias})
+      in.push_back(each->defined() ? value_of(*each) : no_bias);
   }
-
-  const Inputs parts = detail::pieces_of(stack(states), hidden_, 2);
-  return {x, {parts[0], cell_ == Cell::lstm ? parts[1] : Tensor()}};
+  Inputs out = detail::as_one_call(
+      in, [](const auto&... all) { return sweep_all(all...); }, cell_, directions(),
+      is_training() ? options_.dropout : 0);
+  return {std::move(out[0]), {std::move(out[1]), std::move(out[2])}};
 }
 
 RNN::RNN(int64_t in, int64_t hidden, RecurrentOptions options, Nonlinearity nonlinearity)

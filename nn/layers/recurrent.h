@@ -52,7 +52,6 @@ class Recurrent : public Layer {
   std::string_view name() const;
   int64_t directions() const { return options_.bidirectional ? 2 : 1; }
   void check_input(const Tensor& x) const;
-  Tensor joined_state(const RecurrentState& state, int64_t batch) const;
   RecurrentResult run_layers(Tensor x, const RecurrentState& initial) const;
 
   struct Weights {

@@ -106,13 +106,8 @@ template <class Product>
 Tensor record_product(std::string_view op, Inputs in) {
   DType dtype = DType::boolean;
   for (const Tensor& x : in) dtype = promote(dtype, x.dtype());
-  if (!detail::is_16_bit(in[1].dtype()) || in[1].rank() != 2 || dtype == DType::f64) {
-    const auto is_ready = [&](const Tensor& x) {
-      return detail::is_ready(&x) && x.dtype() == in[0].dtype();
-    };
-    return std::ranges::all_of(in, is_ready) ? perform<Product>(in)
-                                             : perform<Product>(detail::promote_all(op, in));
-  }
+  if (!detail::is_16_bit(in[1].dtype()) || in[1].rank() != 2 || dtype == DType::f64)
+    return perform<Product>(detail::promote_all(op, in));
   for (Tensor& x : in) {
     detail::check_reaches(op, x, in[1]);
     if (&x != &in[1]) x = to(cast(x, DType::f32), in[1].device());
@@ -150,6 +145,11 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  const auto is_ready = [&](const Tensor& each) {
+    return detail::is_ready(&each) && each.dtype() == x.dtype();
+  };
+  if (is_ready(x) && is_ready(weight) && (!bias.defined() || is_ready(bias)))
+    return perform<Linear>(detail::Lent{&x, &weight, bias.defined() ? &bias : nullptr}.inputs);
   for (const Tensor* each : {&x, &weight}) detail::require_defined("linear", *each);
   if (!is_floating(x.dtype()) && !(bias.defined() && is_floating(bias.dtype())))
     detail::require_floating("linear", weight);

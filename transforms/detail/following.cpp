@@ -150,7 +150,7 @@ void Tracer::retire_stubs() {
 
 void Tracer::follow_to_end(const Entry::End& end, bool is_last) {
   first_->misses = 0;
-  retire_stubs();
+  if (has_stubs) retire_stubs();
   for (const auto& [instruction, source, offset] : end.live) {
     if (source->launch) {
       *instruction = source->launch->step.instruction;

@@ -5,8 +5,7 @@
 namespace spool::detail {
 
 uint32_t Tracer::find_storage(const Storage& storage) const {
-  if (storage.traced_as < storages_.size() && storages_[storage.traced_as].storage == &storage)
-    return storage.traced_as;
+  if (has_made(storage)) return storage.traced_as;
   const uint32_t* id = storage_ids_.find(&storage);
   return id ? *id : no_id;
 }
@@ -29,15 +28,15 @@ bool Tracer::forget(TensorImpl& impl) {
 
 [[gnu::flatten]] void Tracer::describe(const Array& array) {
   Storage& storage = array.storage();
-  uint32_t id = find_storage(storage);
+  const auto next = static_cast<uint32_t>(storages_.size());
+  const uint32_t id =
+      has_made(storage) ? storage.traced_as : storage_ids_.find_or_add(&storage, next);
   int64_t sharing = 0;
-  if (id == no_id) {
-    id = static_cast<uint32_t>(storages_.size());
+  if (id == next) {
+    storages_.emplace_back(array);
     if (recorder_ && !recorder_->add_given(storage, array.offset(), array.device(), array.dtype()))
       leave_trace("uses a tensor that an op has left on the side");
     if (!recorder_) storage.require_memory();
-    storages_.emplace_back(array);
-    storage_ids_.find_or_add(&storage, id);
     sharing = (storage.is_exposed() ? 1 : 0) + (storage.may_change_unseen() ? 2 : 0);
   }
   const int rank = array.rank();
@@ -51,13 +50,14 @@ bool Tracer::forget(TensorImpl& impl) {
   }
 }
 
-uint32_t Tracer::describe(const Tensor& tensor) {
+inline uint32_t Tracer::describe(const Tensor& tensor) {
   if (!tensor.defined()) return no_id;
   TensorImpl& impl = tensor.on_tape();
   if (!is_tracing()) return no_id;
-  uint32_t id = find_value(impl);
-  if (id == no_id) {
-    id = value_ids_.find_or_add(&impl, 0) = static_cast<uint32_t>(values_.size());
+  uint32_t& known = has_traced(impl) ? impl.traced_as : value_ids_.find_or_add(&impl, no_id);
+  const bool is_new = known == no_id || values_[known].impl != &impl;
+  const uint32_t id = is_new ? known = static_cast<uint32_t>(values_.size()) : known;
+  if (is_new) {
     values_.emplace_back(tensor, &impl, nullptr, false, static_cast<bool>(impl.edge.node));
     describe(impl.array);
     if (!impl.lod.empty()) put_words(key_, impl.lod);
@@ -79,8 +79,8 @@ uint32_t Tracer::describe(const Tensor& tensor) {
   return id;
 }
 
-void Tracer::describe_call(const Heard& heard, const Inputs& inputs,
-                           SmallVector<uint32_t, 4>& ids) {
+[[gnu::flatten]] void Tracer::describe_call(const Heard& heard, const Inputs& inputs,
+                                            SmallVector<uint32_t, 4>& ids) {
   begin_key(Entry::Kind::call, std::ssize(inputs) << 2 | (tape_state().recording ? 2 : 0) |
                                    (tape_state().in_operator ? 1 : 0));
   key_.push_back(reinterpret_cast<intptr_t>(heard.kind));

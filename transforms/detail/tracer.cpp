@@ -115,7 +115,7 @@ void Tracer::begin_run() {
   at_ = &trace_.root();
 }
 
-void Tracer::clear_run() {
+[[gnu::flatten]] void Tracer::clear_run() {
   is_following_ = is_learning_ = has_stubs = has_launched = false;
   lets_small_pass = true;
   first_ = nullptr;
@@ -134,7 +134,9 @@ void Tracer::end_run(bool is_last) {
   if (is_following_ && at_ == &trace_.root()) return clear_run(), begin_run();
   if (is_learning_ && depth > 0) leave_trace("needs values on the host inside an op");
   if (is_tracing()) describe_end(is_last);
-  if (const Entry* entry = is_following_ ? step() : nullptr) {
+  const Entry* entry = is_following_ ? step() : nullptr;
+  const bool has_run = entry || recorder_;
+  if (entry) {
     follow_to_end(*entry->end, is_last);
   } else if (recorder_) {
     std::unique_ptr<Entry::End> end = is_learning_ ? prepare_end() : nullptr;
@@ -145,7 +147,7 @@ void Tracer::end_run(bool is_last) {
     if (end) end->recording = recording, learn_end(std::move(end));
     run_recording(recording, is_last);
   }
-  clear_run();
+  if (!has_run) clear_run();
   if (!is_last) begin_run();
 }
 

@@ -119,6 +119,9 @@ class Tracer final : public Listener {
     storage.traced_as = static_cast<uint32_t>(storages_.size());
     return storages_.emplace_back(storage, device, dtype);
   }
+  bool has_made(const Storage& storage) const {
+    return storage.traced_as < storages_.size() && storages_[storage.traced_as].storage == &storage;
+  }
   uint32_t find_storage(const Storage& storage) const;
   uint32_t find_value(const TensorImpl& impl) const;
   void begin_key(Entry::Kind kind, int64_t word) {

@@ -217,9 +217,11 @@ TEST_CASE("every registered Operator runs compiled, with its gradients") {
         }));
       }
       INFO(compiled.summary());
-      const std::set<std::string> ordinary = {"Cholesky",  "Eigh",  "Inverse", "LogDet", "Qr",
-                                              "Recompute", "Solve", "Svd",     "Vmap"};
-      CHECK(compiled.stats().replays == (ordinary.contains(entry.name) ? 0 : 3));
+      const std::set<std::string> factorising = {"Cholesky", "Eigh",  "Inverse", "LogDet",
+                                                 "Qr",       "Solve", "Svd"};
+      const bool is_ordinary = entry.name == "Recompute" || entry.name == "Vmap" ||
+                               (factorising.contains(entry.name) && sample.shapes[0].numel() > 0);
+      CHECK(compiled.stats().replays == (is_ordinary ? 0 : 3));
     }
   }
 }

@@ -46,13 +46,14 @@ class PaddedImages {
  public:
   PaddedImages(const Array& images, Margin rows, Margin columns)
       : pixels_(pad(channels_last(images), rows, columns)),
+        spacing_(pixels_.is_row_major() ? pixels_.size(3) : pixels_.size(3) + gap),
         top_(rows.before),
         left_(columns.before) {}
 
   /// [groups, batch, window rows, window columns, tap rows, tap columns, channels]
   Array patches(const Sweep& rows, const Sweep& columns, int64_t groups, int64_t channels) const {
-    const int64_t down = pixels_.size(2) * pixels_.size(3);
-    const int64_t across = pixels_.size(3);
+    const int64_t across = spacing_;
+    const int64_t down = pixels_.size(2) * across;
     // A step that is never taken may be large enough to overflow.
     const auto step = [](int64_t count, int64_t pixels, int64_t stride) {
       return count > 1 ? pixels * stride : 0;
@@ -66,6 +67,9 @@ class PaddedImages {
   }
 
  private:
+  // Pixels that lay a power of two apart would crowd each other out of the first-level cache.
+  static constexpr int64_t gap = 16;
+
   static Array pad(const Array& pixels, Margin rows, Margin columns) {
     const int64_t height = pixels.size(1);
     const int64_t width = pixels.size(2);
@@ -73,7 +77,10 @@ class PaddedImages {
                             .with_size(1, rows.before + height + rows.after)
                             .with_size(2, columns.before + width + columns.after);
     if (shape == pixels.shape()) return contiguous(pixels);
-    Array padded(shape, pixels.dtype());
+    const int64_t channels = shape[3];
+    Array padded =
+        Array(shape.with_size(3, channels + (channels % 128 == 0 ? gap : 0)), pixels.dtype())
+            .slice(3, 0, channels);
     const Array middle = padded.slice(1, rows.before, height);
     fill(padded.slice(1, 0, rows.before), 0);
     fill(padded.slice(1, rows.before + height, rows.after), 0);
@@ -84,7 +91,7 @@ class PaddedImages {
   }
 
   Array pixels_;
-  int64_t top_, left_;
+  int64_t spacing_, top_, left_;
 };
 
 // How the channels are shared out. Groups of one channel in and one out would each fill a single
@@ -182,9 +189,11 @@ void convolve_plainly(const Array& y, const Array& x, const Array& w, const Arra
                       const ConvGeometry& geometry, const Finisher* finisher) {
   const Grouping grouping(x.size(1), y.size(1), geometry.groups);
   const std::optional<Array> biases = grouping.split_bias(bias);
-  vectors().multiply_patches(grouping.split(channels_last(y)), input_patches(x, geometry, grouping),
-                             grouping.split_weight(w), biases ? &*biases : nullptr,
-                             grouping.depthwise, finisher);
+  // The sum runs in the order in which a weight lies, so that packing it is a plain transposition.
+  vectors().multiply_patches(grouping.split(channels_last(y)),
+                             input_patches(x, geometry, grouping).permute({0, 1, 2, 3, 6, 4, 5}),
+                             grouping.split_weight(w).permute({0, 3, 1, 2, 4}),
+                             biases ? &*biases : nullptr, grouping.depthwise, finisher);
 }
 
 void convolve_transposed_plainly(const Array& x, const Array& y, const Array& w, const Array* bias,

@@ -35,6 +35,27 @@ bool suits_blas(const Product<T>& p) {
          !(has_vectors && blas_kernel() == "Prescott");
 }
 
+enum class Way : uint8_t { registers, blas, one_row, one_column };
+
+template <class T>
+Way way_for(const Product<T>& p) {
+  return is_one_row(p)      ? Way::one_row
+         : is_one_column(p) ? Way::one_column
+         : suits_blas(p)    ? Way::blas
+                            : Way::registers;
+}
+
+template <class T>
+void multiply_here(const Product<T>& p, Way way) {
+  switch (way) {
+    case Way::registers: return vectors().multiply_in_registers(p);
+    case Way::blas: multiply_by_blas(p); break;
+    case Way::one_row: vectors().multiply_one_row(p); break;
+    case Way::one_column: multiply_one_column(p); break;
+  }
+  if (p.finisher) p.finisher->finish(p.out.data, p.rows, p.columns);
+}
+
 // The multiply-adds that repay a thread, and the trip of their data to another core.
 constexpr int64_t least_product = int64_t{1} << 20;
 
@@ -101,24 +122,17 @@ void multiply_stacks(const Array& out, const Array& a, const Array& b, const T* 
 
   // BLAS's bits depend on how a product is cut. So it runs without threads of its own, on blocks
   // that follow from the sizes alone.
-  const bool blas = suits_blas(product(0));
-  const bool one_row = is_one_row(product(0));
-  const bool thin = one_row || is_one_column(product(0));
+  const Way way = way_for(product(0));
   const auto multiply = [&](int64_t index, int64_t row, int64_t column, ProductCut size) {
     Product<T> whole = product(index);
     whole.finisher = finisher;
-    const Product<T> block = whole.part(row, size.rows, column, size.columns);
-    if (!blas && !thin) return vectors().multiply_in_registers(block);
-    blas      ? multiply_by_blas(block)
-    : one_row ? vectors().multiply_one_row(block)
-              : multiply_one_column(block);
-    if (finisher) finisher->finish(block.out.data, block.rows, block.columns);
+    multiply_here(whole.part(row, size.rows, column, size.columns), way);
   };
   if (count == 1 && work_of(product(0)) < 2 * least_product) return multiply(0, 0, 0, {m, n});
 
   const int64_t wanted =
-      blas ? std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(m * n >> 19, 8)))
-           : num_threads();
+      way == Way::blas ? std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(m * n >> 19, 8)))
+                       : num_threads();
   const ProductCut cut = cut_product(product(0), divide_up(wanted, count));
   const int64_t down = divide_up(m, cut.rows);
   const int64_t across = divide_up(n, cut.columns);
@@ -129,12 +143,8 @@ void multiply_stacks(const Array& out, const Array& a, const Array& b, const T* 
   });
 }
 
-// Whether two matrices need none of the choices above.
-bool is_small(const Array& a, const Array& b) {
-  constexpr int64_t most_elements = 4096;
-  return a.numel() <= most_elements && b.numel() <= most_elements &&
-         a.size(0) * b.size(1) <= most_elements && adds_as_a_whole(a, b);
-}
+// Up to so many elements in each, one thread does a product whole.
+constexpr int64_t most_of_a_small_matrix = 4096;
 
 }  // namespace
 
@@ -158,15 +168,14 @@ void run(const Matmul& instruction, Operands inputs, const Array& out, const Fin
   dispatch_floating(out.dtype(), [&]<class T>() {
     const T* bias = inputs.size() == 3 ? inputs[2]->data<T>() : nullptr;
     const Array &a = *inputs[0], &b = *inputs[1];
-    if (out.rank() == 2 && is_small(a, b)) {
-      const auto matrix = [](const Array& x) {
-        return Matrix<T>{x.data<T>(), x.stride(0), x.stride(1)};
-      };
-      return vectors().multiply_in_registers(Product<T>{a.size(0), b.size(1), a.size(1),
-                                                        matrix(out), matrix(a), matrix(b), bias,
-                                                        instruction.adds, 0, finisher});
-    }
-    multiply_stacks(out, a, b, bias, instruction.adds, finisher);
+    if (out.rank() > 2 || std::max({a.numel(), b.numel(), out.numel()}) > most_of_a_small_matrix)
+      return multiply_stacks(out, a, b, bias, instruction.adds, finisher);
+    const auto matrix = [](const Array& x) {
+      return Matrix<T>{x.data<T>(), x.stride(0), x.stride(1)};
+    };
+    const Product<T> product{a.size(0), b.size(1), a.size(1),        matrix(out), matrix(a),
+                             matrix(b), bias,      instruction.adds, 0,           finisher};
+    multiply_here(product, way_for(product));
   });
 }
 

@@ -124,7 +124,9 @@ void run_patch_product(const Array& out, const Array& patches, const Array& fact
     return;
   }
   Array matrices = reshape(factors, {groups, depth, columns});
-  if (columns > 1 && matrices.stride(2) != 1) matrices = pack(matrices);
+  // Each block of rows packs its own panels, which a few do quicker from the transpose itself.
+  const bool is_turned_once = !depthwise && matrices.stride(1) == 1 && rows <= 2 * block_rows;
+  if (columns > 1 && matrices.stride(2) != 1 && !is_turned_once) matrices = pack(matrices);
 
   // A small result with a long sum, as a weight's gradient is, has too few blocks to share out.
   const int64_t down = divide_up(rows, block_rows);

@@ -70,9 +70,47 @@ void multiply_block(const Product<T>& block, Scratch<T>& for_a, Scratch<T>& for_
   }
 }
 
+// The transpose of the product, with the same bits. For a few rows times a transposed weight, that
+// packs the rows and leaves the weight where it is.
+template <class T>
+void multiply_turned(const Product<T>& p, int64_t depth) {
+  constexpr int64_t width = panel_width<T>;
+  const int64_t padded = divide_up(p.rows, lanes<T>) * lanes<T>;
+  Scratch<T> for_a;
+  Scratch<T> for_sums;
+  T* panels = for_a.take(divide_up(p.rows, width) * width * p.depth);
+  T* sums = for_sums.take(strip_rows * padded);
+  pack_columns<width>(panels, p.a.transposed(), p.depth, p.rows);
+  for (int64_t column = 0; column < p.columns; column += strip_rows) {
+    const int64_t count = std::min(strip_rows, p.columns - column);
+    for (int64_t k = 0; k < p.depth; k += depth) {
+      multiply_panels(PanelProduct<T>{.rows = count,
+                                      .columns = padded,
+                                      .depth = std::min(depth, p.depth - k),
+                                      .out = sums,
+                                      .out_rows = {padded},
+                                      .a = p.b.at(k, column),
+                                      .a_rows = {p.b.column_stride},
+                                      .a_columns = {1},
+                                      .b = panels + k * width,
+                                      .b_stride = width,
+                                      .adds = k > 0,
+                                      .bias_of_rows = p.bias && k == 0 ? p.bias + column : nullptr},
+                      p.depth * width);
+    }
+    copy_matrix(p.out.from(0, column), Matrix<T>{sums, 1, padded}, p.rows, count);
+  }
+  if (p.finisher) p.finisher->finish(p.out.data, p.rows, p.columns);
+}
+
 template <class T>
 void multiply_blocks(const Product<T>& product) {
   const int64_t depth = even_share(product.depth, block_depth, 4);
+  if (product.b.row_stride == 1 && product.panel_stride == 0 && !product.adds &&
+      2 * product.rows <= std::min(product.depth, product.columns) &&
+      product.columns >= 2 * strip_rows &&
+      product.rows * product.depth * static_cast<int64_t>(sizeof(T)) <= 2 * block_bytes)
+    return multiply_turned(product, depth);
   const int64_t column_bytes = depth * static_cast<int64_t>(sizeof(T));
   const int64_t columns =
       product.columns * column_bytes <= block_bytes

@@ -39,6 +39,7 @@ struct PanelProduct {
   int64_t b_stride;
   const T* bias = nullptr;
   bool adds = false;
+  const T* bias_of_rows = nullptr;  ///< in place of `bias`
 };
 
 // The sums of a block that hangs over the edge of the result.
@@ -76,6 +77,12 @@ HWY_INLINE void multiply_rows(const PanelProduct<T, Offsets>& product, int64_t f
                                : hn::Zero(Tag<T>());
 #pragma GCC unroll 8
     for (int i = 0; i < Height; ++i) sums[i][j] = bias;
+  }
+  if (HWY_UNLIKELY(product.bias_of_rows != nullptr)) {
+#pragma GCC unroll 24
+    for (int i = 0; i < Height * Width; ++i)
+      sums[i / Width][i % Width] =
+          hn::Set(Tag<T>(), product.bias_of_rows[first + (i / Width < rows ? i / Width : 0)]);
   }
   // Spare rows read the first one again, and are not stored.
 #pragma GCC unroll 8

@@ -41,6 +41,38 @@ HWY_INLINE Vector<T> load_first_as(const B* from, int64_t count) {
   }
 }
 
+// Adds the sum of each vector's lanes to its total. They are turned as they are added, which takes
+// a third of the shuffles that each would take alone.
+template <class T>
+HWY_INLINE void add_sums_of_lanes(T* totals, const Vector<T>* sums) {
+#if HWY_TARGET == HWY_SCALAR
+  for (int i = 0; i < lines_at_once; ++i) totals[i] += hn::GetLane(sums[i]);
+#else
+  constexpr int in_block = 16 / sizeof(T);
+  const auto zip = [](auto a, auto b) HWY_ATTR {
+    const hn::DFromV<decltype(a)> tag;
+    return hn::InterleaveLower(tag, a, b) + hn::InterleaveUpper(tag, a, b);
+  };
+  const auto fold = [](const auto& self, auto x) HWY_ATTR {
+    const hn::Half<hn::DFromV<decltype(x)>> half;
+    if constexpr (hn::MaxLanes(hn::DFromV<decltype(x)>()) <= in_block) {
+      return x;
+    } else {
+      return self(self, hn::LowerHalf(half, x) + hn::UpperHalf(half, x));
+    }
+  };
+#pragma GCC unroll 4
+  for (int i = 0; i < lines_at_once; i += in_block) {
+    const Vector<T>* own = sums + i;
+    const auto block = fold(
+        fold, in_block == 2 ? zip(own[0], own[1])
+                            : zip(zip(own[0], own[in_block / 2]), zip(own[1], own[in_block - 1])));
+    const hn::DFromV<std::remove_const_t<decltype(block)>> tag;
+    hn::StoreU(block + hn::LoadU(tag, totals + i), tag, totals + i);
+  }
+#endif
+}
+
 // The dot products of several lines with one vector, which is loaded once for them all. The lines
 // that come next lie `ahead`.
 template <class T, class B>
@@ -57,14 +89,13 @@ HWY_INLINE void add_dots(T* totals, const B* const* lines, int64_t ahead, const 
       __builtin_prefetch(lines[i] + k + ahead, 0, 2);
     }
   }
+  if (k < end) {
 #pragma GCC unroll 8
-  for (int i = 0; i < lines_at_once; ++i) {
-    if (k < end) {
+    for (int i = 0; i < lines_at_once; ++i)
       sums[i] = hn::MulAdd(load_first_as<T>(lines[i] + k, end - k), load_first(vector + k, end - k),
                            sums[i]);
-    }
-    totals[i] += hn::GetLane(hn::SumOfLanes(Tag<T>(), sums[i]));
   }
+  add_sums_of_lanes(totals, sums);
 }
 
 template <class T, class B>
@@ -79,6 +110,11 @@ void dot_with_columns(const Product<T, B>& p) {
         first + 2 * lines_at_once <= p.columns ? lines_at_once * p.b.column_stride : 0;
     for (int64_t k = 0; k < p.depth; k += block_depth * lanes<T>)
       add_dots(totals, lines, ahead, p.a.data, k, std::min(p.depth, k + block_depth * lanes<T>));
+    if (first + lines_at_once <= p.columns && p.out.column_stride == 1 && p.bias && !p.adds) {
+      for (int i = 0; i < lines_at_once; ++i) totals[i] += p.bias[first + i];
+      std::copy_n(totals, lines_at_once, p.out.at(0, first));
+      continue;
+    }
     for (int64_t i = first; i < std::min(first + lines_at_once, p.columns); ++i) {
       T& out = *p.out.at(0, i);
       const T total = totals[i - first] + (p.bias ? p.bias[i] : 0);
@@ -136,7 +172,8 @@ void add_up_rows(const Product<T, B>& whole) {
 
 template <class T, class B>
 void one_row(const Product<T, B>& p) {
-  p.b.row_stride == 1 ? dot_with_columns(p) : add_up_rows(p);
+  p.b.row_stride == 1 && (p.depth > 1 || p.b.column_stride != 1) ? dot_with_columns(p)
+                                                                 : add_up_rows(p);
 }
 
 // A strip of b's columns is copied into vectors, so it may have any strides.
