@@ -217,10 +217,12 @@ TEST_CASE("every registered Operator runs compiled, with its gradients") {
         }));
       }
       INFO(compiled.summary());
+      const bool is_empty =
+          std::ranges::any_of(sample.shapes, [](const Shape& x) { return x.numel() == 0; });
       const std::set<std::string> factorising = {"Cholesky", "Eigh",  "Inverse", "LogDet",
                                                  "Qr",       "Solve", "Svd"};
       const bool is_ordinary = entry.name == "Recompute" || entry.name == "Vmap" ||
-                               (factorising.contains(entry.name) && sample.shapes[0].numel() > 0);
+                               (factorising.contains(entry.name) && !is_empty);
       CHECK(compiled.stats().replays == (is_ordinary ? 0 : 3));
     }
   }

@@ -86,6 +86,8 @@ TEST_CASE("conv2d matches its definition for any stride, padding, dilation and g
 
 TEST_CASE("conv2d matches its definition across the edges of its blocks") {
   matches_the_definition({2, 31, 10, 11}, {75, 31, 3, 3}, {.padding = 1});
+  matches_the_definition({2, 128, 3, 4}, {6, 64, 3, 3}, {.padding = 1, .groups = 2});
+  matches_the_definition({1, 128, 5, 3}, {128, 1, 3, 3}, {.padding = 1, .groups = 128});
   matches_the_definition({1, 101, 4, 4}, {9, 101, 3, 3}, {});
   matches_the_definition({3, 2, 25, 24}, {34, 1, 2, 2}, {.groups = 2});
   matches_the_definition({2, 70, 21, 21}, {70, 1, 2, 2}, {.stride = {1, 2}, .groups = 70});
