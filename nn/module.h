@@ -127,7 +127,7 @@ class Module {
   void copy_from(const Module& other);
   /// Moves the floating ones this share of the way to the other's, and copies the rest. After each
   /// step, `average.average_from(net, 0.001)` keeps an exponential moving average.
-  void average_from(const Module& other, Operand share);
+  void average_from(const Module& other, const Operand& share);
 
   /// Converts the floating parameters, their gradients and the buffers. Handles stay valid. For
   /// a 16-bit dtype the buffers are float32, so that statistics and positions stay exact.

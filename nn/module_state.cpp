@@ -196,7 +196,7 @@ void Module::take_from(std::string_view op, const Module& other, const Operand* 
 
 void Module::copy_from(const Module& other) { take_from("copy_from", other, nullptr); }
 
-void Module::average_from(const Module& other, Operand share) {
+void Module::average_from(const Module& other, const Operand& share) {
   if (const auto number = share.number().to<double>(); !(number >= 0 && number <= 1))
     throw ValueError("average_from: the share is {}; it must be in 0 .. 1", number);
   if (share.is_tensor() && share.tensor().rank() != 0)

@@ -194,10 +194,12 @@ Tensor arithmetic(std::string_view op, const Operand& a, const Operand& b, auto.
 
 }  // namespace
 
-Tensor operator+(Operand a, Operand b) { return arithmetic<Add>("add", a, b); }
-Tensor operator-(Operand a, Operand b) { return arithmetic<Sub>("sub", a, b); }
-Tensor operator*(Operand a, Operand b) { return arithmetic<Mul<Formula::multiply>>("mul", a, b); }
-Tensor operator/(Operand a, Operand b) {
+Tensor operator+(const Operand& a, const Operand& b) { return arithmetic<Add>("add", a, b); }
+Tensor operator-(const Operand& a, const Operand& b) { return arithmetic<Sub>("sub", a, b); }
+Tensor operator*(const Operand& a, const Operand& b) {
+  return arithmetic<Mul<Formula::multiply>>("mul", a, b);
+}
+Tensor operator/(const Operand& a, const Operand& b) {
   return arithmetic<Div<Formula::divide>>("div", a, b, ResultKind::floating);
 }
 
@@ -212,7 +214,7 @@ Tensor detail::weigh(const Tensor& terms, const Tensor& weights) {
   return perform<Mul<Formula::weigh>>(operands("mul", terms, weights));
 }
 
-Tensor pow(Operand base, Operand exponent) {
+Tensor pow(const Operand& base, const Operand& exponent) {
   const Inputs in = operands("pow", base, exponent);
   // The power wraps around like any product, but its exponent must not.
   if (detail::may_wrap(exponent, in[0].dtype()))
@@ -226,27 +228,27 @@ Tensor pow(Operand base, Operand exponent) {
   return perform<Pow>(in, std::optional(power));
 }
 
-Tensor atan2(Operand y, Operand x) {
+Tensor atan2(const Operand& y, const Operand& x) {
   return perform<Atan2>(operands("atan2", y, x, ResultKind::floating));
 }
 
-Tensor maximum(Operand a, Operand b) {
+Tensor maximum(const Operand& a, const Operand& b) {
   return choose("maximum", a, b,
                 [](const Inputs& in) { return perform<Extremum<Formula::maximum>>(in); });
 }
 
-Tensor minimum(Operand a, Operand b) {
+Tensor minimum(const Operand& a, const Operand& b) {
   return choose("minimum", a, b,
                 [](const Inputs& in) { return perform<Extremum<Formula::minimum>>(in); });
 }
 
-Tensor where(const Tensor& condition, Operand a, Operand b) {
+Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
   return choose("where", a, b,
                 [&](const Inputs& in) { return perform<Where>({condition, in[0], in[1]}); });
 }
 
 detail::Entries detail::binary_ops() {
-  const auto chosen = [](Operand a, Operand b) { return where(a > 0, a, b); };
+  const auto chosen = [](const Operand& a, const Operand& b) { return where(a > 0, a, b); };
   return {
       {"Add", "da = sum_to(g, a), db = sum_to(g, b)", binary_samples(spool::operator+)},
       {"Sub", "da = sum_to(g, a), db = -sum_to(g, b)", binary_samples(spool::operator-)},

@@ -53,7 +53,7 @@ Tensor choose(std::string_view op, const Operand& a, const Operand& b, const aut
 }
 
 /// Registry samples for a function of two operands.
-inline std::vector<Sample> binary_samples(Tensor (*op)(Operand, Operand),
+inline std::vector<Sample> binary_samples(Tensor (*op)(const Operand&, const Operand&),
                                           Sample::Range range = {-2, 2}) {
   const auto call = [op](const Tensor& a, const Tensor& b) { return op(a, b); };
   return {{call, {{2, 1, 3}, {4, 1}}, range},

@@ -29,7 +29,7 @@ Tensor replace_in_temporary(std::string_view op, const Tensor& target, const Ten
 struct Compound {
   std::string_view symbol;
   Formula formula;
-  Tensor (*plain)(Operand, Operand);
+  Tensor (*plain)(const Operand&, const Operand&);
 
   bool is_sum() const { return formula == Formula::add || formula == Formula::subtract; }
   Tensor term(const Tensor& y) const { return formula == Formula::add ? y : -y; }
@@ -130,13 +130,13 @@ Tensor Tensor::operator=(Scalar value) && {
   return std::move(*this) = detail::to_tensor(value, dtype());
 }
 
-Tensor& operator+=(Tensor& x, Operand y) { return apply(add, x, y); }
-Tensor& operator-=(Tensor& x, Operand y) { return apply(subtract, x, y); }
-Tensor& operator*=(Tensor& x, Operand y) { return apply(multiply, x, y); }
-Tensor& operator/=(Tensor& x, Operand y) { return apply(divide, x, y); }
-Tensor operator+=(Tensor&& x, Operand y) { return apply_to_temporary(add, x, y); }
-Tensor operator-=(Tensor&& x, Operand y) { return apply_to_temporary(subtract, x, y); }
-Tensor operator*=(Tensor&& x, Operand y) { return apply_to_temporary(multiply, x, y); }
-Tensor operator/=(Tensor&& x, Operand y) { return apply_to_temporary(divide, x, y); }
+Tensor& operator+=(Tensor& x, const Operand& y) { return apply(add, x, y); }
+Tensor& operator-=(Tensor& x, const Operand& y) { return apply(subtract, x, y); }
+Tensor& operator*=(Tensor& x, const Operand& y) { return apply(multiply, x, y); }
+Tensor& operator/=(Tensor& x, const Operand& y) { return apply(divide, x, y); }
+Tensor operator+=(Tensor&& x, const Operand& y) { return apply_to_temporary(add, x, y); }
+Tensor operator-=(Tensor&& x, const Operand& y) { return apply_to_temporary(subtract, x, y); }
+Tensor operator*=(Tensor&& x, const Operand& y) { return apply_to_temporary(multiply, x, y); }
+Tensor operator/=(Tensor&& x, const Operand& y) { return apply_to_temporary(divide, x, y); }
 
 }  // namespace spool

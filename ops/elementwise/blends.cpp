@@ -77,12 +77,12 @@ struct LogAddExp final : BroadcastOperator {
 
 }  // namespace
 
-Tensor clamp_min(const Tensor& x, Operand low) {
+Tensor clamp_min(const Tensor& x, const Operand& low) {
   return detail::choose("clamp_min", x, low,
                         [](const Inputs& in) { return perform<Bound<Formula::maximum>>(in); });
 }
 
-Tensor clamp_max(const Tensor& x, Operand high) {
+Tensor clamp_max(const Tensor& x, const Operand& high) {
   return detail::choose("clamp_max", x, high,
                         [](const Inputs& in) { return perform<Bound<Formula::minimum>>(in); });
 }
@@ -100,7 +100,7 @@ Tensor nan_to_num(const Tensor& x, double nan) {
   return where(isnan(x), nan, clamp(x, -largest, largest));
 }
 
-Tensor lerp(const Tensor& a, const Tensor& b, Operand weight) {
+Tensor lerp(const Tensor& a, const Tensor& b, const Operand& weight) {
   const Inputs ends = detail::operands("lerp", a, b, detail::ResultKind::floating);
   const Inputs first = detail::operands("lerp", ends[0], weight);
   return perform<Lerp>({first[0], cast(ends[1], first[0].dtype()), first[1]});
@@ -123,9 +123,9 @@ detail::Entries detail::blend_ops() {
   };
   return {
       {"ClampMax", "g goes to the bound where x is above it, and otherwise to x",
-       binary_samples([](Operand a, Operand b) { return clamp_max(a.tensor(), b); })},
+       binary_samples([](const Operand& a, const Operand& b) { return clamp_max(a.tensor(), b); })},
       {"ClampMin", "g goes to the bound where x is below it, and otherwise to x",
-       binary_samples([](Operand a, Operand b) { return clamp_min(2 + a, b); })},
+       binary_samples([](const Operand& a, const Operand& b) { return clamp_min(2 + a, b); })},
       {"Lerp",
        "da = sum_to(g * (1 - w), a), db = sum_to(g * w, b), dw = sum_to(g * (b - a), w)",
        {{mixed, {{2, 1, 3}, {4, 1}, {3}}}, {mixed, {{2, 0}, {2, 1}, {}}}}},

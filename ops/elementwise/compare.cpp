@@ -51,14 +51,22 @@ Tensor as_mask(char symbol, std::string_view named, const Tensor& x) {
 
 }  // namespace
 
-Tensor operator<(Operand a, Operand b) { return compare("less", Formula::less, a, b); }
-Tensor operator>(Operand a, Operand b) { return compare("greater", Formula::less, a, b, true); }
-Tensor operator<=(Operand a, Operand b) { return compare("less_equal", Formula::less_equal, a, b); }
-Tensor operator>=(Operand a, Operand b) {
+Tensor operator<(const Operand& a, const Operand& b) {
+  return compare("less", Formula::less, a, b);
+}
+Tensor operator>(const Operand& a, const Operand& b) {
+  return compare("greater", Formula::less, a, b, true);
+}
+Tensor operator<=(const Operand& a, const Operand& b) {
+  return compare("less_equal", Formula::less_equal, a, b);
+}
+Tensor operator>=(const Operand& a, const Operand& b) {
   return compare("greater_equal", Formula::less_equal, a, b, true);
 }
-Tensor equal(Operand a, Operand b) { return compare("equal", Formula::equal, a, b); }
-Tensor not_equal(Operand a, Operand b) { return compare("not_equal", Formula::not_equal, a, b); }
+Tensor equal(const Operand& a, const Operand& b) { return compare("equal", Formula::equal, a, b); }
+Tensor not_equal(const Operand& a, const Operand& b) {
+  return compare("not_equal", Formula::not_equal, a, b);
+}
 
 Tensor logical_and(const Tensor& a, const Tensor& b) {
   return logic("logical_and", Formula::minimum, a, b);

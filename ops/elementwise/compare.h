@@ -6,12 +6,12 @@ namespace spool {
 
 // Comparisons and logic broadcast as arithmetic does, and give booleans, which have no gradient.
 
-Tensor operator<(Operand a, Operand b);
-Tensor operator>(Operand a, Operand b);
-Tensor operator<=(Operand a, Operand b);
-Tensor operator>=(Operand a, Operand b);
-Tensor equal(Operand a, Operand b);
-Tensor not_equal(Operand a, Operand b);
+Tensor operator<(const Operand& a, const Operand& b);
+Tensor operator>(const Operand& a, const Operand& b);
+Tensor operator<=(const Operand& a, const Operand& b);
+Tensor operator>=(const Operand& a, const Operand& b);
+Tensor equal(const Operand& a, const Operand& b);
+Tensor not_equal(const Operand& a, const Operand& b);
 Tensor equal(Scalar, Scalar) = delete;
 Tensor not_equal(Scalar, Scalar) = delete;
 

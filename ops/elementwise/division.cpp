@@ -44,11 +44,11 @@ Tensor divide_whole(std::string_view op, std::string_view by_zero, const Operand
 
 }  // namespace
 
-Tensor floor_divide(Operand a, Operand b) {
+Tensor floor_divide(const Operand& a, const Operand& b) {
   return divide_whole<FloorDivide>("floor_divide", "floor_divide: an integer divisor is 0", a, b);
 }
 
-Tensor operator%(Operand a, Operand b) {
+Tensor operator%(const Operand& a, const Operand& b) {
   return divide_whole<Remainder>("remainder", "remainder: an integer divisor is 0", a, b);
 }
 

@@ -267,8 +267,8 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
 }
 
 Tensor detail::batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
-                          const Tensor& weight, const Tensor& bias, bool training, Operand momentum,
-                          double eps) {
+                          const Tensor& weight, const Tensor& bias, bool training,
+                          const Operand& momentum, double eps) {
   const int64_t channels = count_channels("batch_norm", x);
   const Inputs in = norm_inputs("batch_norm", x, weight, bias, {channels}, eps);
   const bool tracked = !training || running_mean.defined() || running_var.defined();

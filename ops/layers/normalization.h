@@ -36,7 +36,7 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
 namespace detail {
 /// The momentum may be a tensor of rank 0, so that a count of batches can stay on its device.
 Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
-                  const Tensor& weight, const Tensor& bias, bool training, Operand momentum,
+                  const Tensor& weight, const Tensor& bias, bool training, const Operand& momentum,
                   double eps);
 }  // namespace detail
 

@@ -212,7 +212,7 @@ Tensor scatter_add(const Tensor& x, int axis, const Tensor& indices, const Tenso
   return record_with_values<ScatterAdd>("scatter_add", x, axis, indices, values);
 }
 
-Tensor scatter(const Tensor& x, int axis, const Tensor& indices, Operand values) {
+Tensor scatter(const Tensor& x, int axis, const Tensor& indices, const Operand& values) {
   detail::require_defined("scatter", x);
   const Tensor each =
       values.is_tensor()
@@ -222,7 +222,7 @@ Tensor scatter(const Tensor& x, int axis, const Tensor& indices, Operand values)
   return record_with_values<Scatter>("scatter", x, axis, indices, each);
 }
 
-void index_assign(Tensor target, int axis, const Tensor& indices, Operand values) {
+void index_assign(Tensor target, int axis, const Tensor& indices, const Operand& values) {
   constexpr std::string_view op = "index_assign";
   axis = resolve_axis(op, axis, target.rank());
   detail::require_defined(op, values);

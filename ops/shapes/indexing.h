@@ -24,12 +24,13 @@ Tensor gather(const Tensor& x, int axis, const Tensor& indices);
 
 /// x, with values[i][j] put at [indices[i][j]][j] for axis 0. The values have the indices' shape,
 /// or are one number. Where an index repeats, the last value stays, and only it gets a gradient.
-[[nodiscard]] Tensor scatter(const Tensor& x, int axis, const Tensor& indices, Operand values);
+[[nodiscard]] Tensor scatter(const Tensor& x, int axis, const Tensor& indices,
+                             const Operand& values);
 
 /// Writes `values`, broadcast and converted, into the target's slices at a list of indices along an
 /// axis: in place and on the tape, like Tensor::assign. They may overlap the target, and where an
 /// index repeats, the last slice stays.
-void index_assign(Tensor target, int axis, const Tensor& indices, Operand values);
+void index_assign(Tensor target, int axis, const Tensor& indices, const Operand& values);
 
 /// [...] to [..., classes]: 1 at each index, and 0 elsewhere.
 Tensor one_hot(const Tensor& indices, int64_t classes, DType dtype = DType::i64);

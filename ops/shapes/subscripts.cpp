@@ -177,7 +177,7 @@ Tensor Tensor::operator[](const Subscripts& subscripts) && {
   return pick->copy();
 }
 
-Tensor put(const Tensor& x, std::span<const Subscript> places, Operand values) {
+Tensor put(const Tensor& x, std::span<const Subscript> places, const Operand& values) {
   detail::require_defined("put", x);
   detail::require_defined("put", values);
   if (values.is_tensor()) detail::check_reaches("put", values.tensor(), x);
@@ -193,7 +193,7 @@ Tensor put(const Tensor& x, std::span<const Subscript> places, Operand values) {
   return replaced.lod() == x.lod() ? replaced : with_lod(replaced, x.lod());
 }
 
-Tensor put(const Tensor& x, std::initializer_list<Subscript> places, Operand values) {
+Tensor put(const Tensor& x, std::initializer_list<Subscript> places, const Operand& values) {
   return put(x, std::span(places), values);
 }
 

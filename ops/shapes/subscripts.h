@@ -75,7 +75,8 @@ class Subscripts {
 /// A new tensor: x with those places replaced, as `x[places] = values` would leave it. The
 /// values take x's dtype, and broadcast to the shape of x[places]. Where a place repeats, the last
 /// value stays.
-[[nodiscard]] Tensor put(const Tensor& x, std::initializer_list<Subscript> places, Operand values);
-[[nodiscard]] Tensor put(const Tensor& x, std::span<const Subscript> places, Operand values);
+[[nodiscard]] Tensor put(const Tensor& x, std::initializer_list<Subscript> places,
+                         const Operand& values);
+[[nodiscard]] Tensor put(const Tensor& x, std::span<const Subscript> places, const Operand& values);
 
 }  // namespace spool

@@ -4,7 +4,7 @@
 namespace spool::detail::onnx::importing {
 namespace {
 
-using Pairwise = Tensor (*)(Operand, Operand);
+using Pairwise = Tensor (*)(const Operand&, const Operand&);
 
 Entry pairwise(std::string_view op, Pairwise function) {
   return {op, {2}, plain([=](const Arguments& in) { return function(in[0], in[1]); })};

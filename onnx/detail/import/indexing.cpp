@@ -61,7 +61,7 @@ Action gather_nd(Binding& node) {
 // update has taken in, until the last of every run of equal indices holds them all. scatter() keeps
 // that.
 Tensor scatter_combined(const Tensor& x, int axis, const Tensor& indices, const Tensor& updates,
-                        Tensor (*combine)(Operand, Operand)) {
+                        Tensor (*combine)(const Operand&, const Operand&)) {
   const auto [places, order] = sort(indices, axis);
   Tensor values = gather(updates, axis, order);
   for (int64_t gap = 1; gap < places.size(axis); gap *= 2) {
