@@ -47,9 +47,9 @@ TEST_CASE("real models agree with onnxruntime, and their gradients pass", "[.][o
       if (!entry.is_directory()) continue;
       const DataSet data(entry.path(), model);
       const double eager = largest_gap(model.run(data.inputs), data.outputs);
+      compiled(data.inputs);
+      compiled(data.inputs);
       const int64_t replays = compiled.stats().replays;
-      compiled(data.inputs);
-      compiled(data.inputs);
       const double replayed = largest_gap(compiled(data.inputs), data.outputs);
       CHECK(compiled.stats().replays == replays + 1);
       CHECK(eager < 1e-4);
