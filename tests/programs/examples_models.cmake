@@ -10,8 +10,10 @@ example_test(generate "^Hello there[^\n]" generate --model ${tiny}/gpt2 --tokens
 example_test(chat "[^\n]\n$" generate --model ${tiny}/llama --chat --system a --bf16 b)
 example_refusal(generate_past_context "context is 40" generate --model ${tiny}/gpt2
   "0 1 2 3 4 5 6 7 8 9 0 1 2 3 4 5 6 7 8 9 0 1 2 3 4 5 6 7 8 9")
+string(REPEAT "A spool holds thread, and a tape holds the ops that a gradient goes back through.\n" 40 text)
+file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/to_learn.txt "${text}")
 example_test(finetune "before: held-out loss [7-9]\\.[0-9]+\n.*after: held-out loss [4-6]\\."
-  finetune --model ${tiny}/llama --data ${PROJECT_SOURCE_DIR}/README.md --length 8 --lr 0.05 --steps 40 --save tuned)
+  finetune --model ${tiny}/llama --data ${CMAKE_CURRENT_BINARY_DIR}/to_learn.txt --length 8 --lr 0.05 --steps 40 --save tuned)
 example_refusal(finetune_no_text "not UTF-8" finetune --model ${tiny}/gpt2 --data ${tiny}/pictures/deep.png)
 example_test(embed "^1\\.00  line [0-9]+: ## Limits\n$"
   embed --model ${tiny}/bert --data ${PROJECT_SOURCE_DIR}/README.md --top 1 "## Limits")
