@@ -478,8 +478,7 @@ TEST_CASE("a compiled function takes little more memory than the plain one") {
   nn::Sequential frozen(nn::Linear(700, 700), nn::Tanh(), nn::Linear(700, 700));
   frozen.freeze();
   const Tensor table = variable({20'000, 32}, DType::f32), small = variable({200, 200}, DType::f32);
-  const std::function<void()> body = GENERATE_REF(
-      as<std::function<void()>>(),
+  const std::vector<std::function<void()>> bodies = {
       [&] {
         nn::RecurrentState state;
         for (int t = 0; t < 30; ++t) state = lstm.step(ones({4, 256}), state).state;
@@ -495,7 +494,8 @@ TEST_CASE("a compiled function takes little more memory than the plain one") {
         for (int t = 0; t < 300; ++t) h = tanh(linear(h, small));
         sum(h).backward();
       },
-      [&] { sum(frozen(variable({16, 700}, DType::f32))).backward(); });
+      [&] { sum(frozen(variable({16, 700}, DType::f32))).backward(); }};
+  const std::function<void()>& body = bodies.at(GENERATE(0, 1, 2, 3));
   const auto peak_of = [&](const auto& f) {
     call_often(3, f);
     release_cached_memory();

@@ -81,14 +81,17 @@ TEST_CASE("products have the same bits however the threads cut them") {
 
 TEST_CASE("a few rows of a linear layer have the bits that they have in a large batch") {
   on_every_instruction_set([] {
-    if (instruction_set() == instruction_sets().back()) return;  // BLAS may do the large one
+    // Without vectors, BLAS does the large one.
+    const bool has_vectors = instruction_set().starts_with("AVX") || instruction_set() == "NEON";
     for (const DType dtype : {DType::f32, DType::f64}) {
       for (const auto& [in, out] : {std::pair(64, 48), {301, 75}, {530, 131}}) {
         const Tensor x = randn({300, in}, dtype), w = randn({out, in}, dtype),
                      b = randn({out}, dtype);
         const Tensor all = linear(x, w, b);
-        for (const int rows : {2, 7, 16, 21, 33})
-          CHECK(same(linear(x[Slice{0, rows}], w, b), all[Slice{0, rows}]));
+        for (const int rows : {2, 7, 16, 21, 33}) {
+          const Tensor few = linear(x[Slice{0, rows}], w, b), wanted = all[Slice{0, rows}];
+          CHECK((has_vectors ? same(few, wanted) : near(few, wanted, 1e-3)));
+        }
       }
     }
   });
