@@ -47,12 +47,13 @@ struct Grid {
   Floats cells[Rows][width] = {};
 };
 
-// out = finish(a b), in blocks of up to eight sums. A single row's sum is taken in two halves.
+// out = finish(a b), in blocks that fill half the registers. A single row's sum is taken in two
+// halves.
 template <int Rows, int Depth, int Columns>
 [[gnu::always_inline]] inline void multiply(Grid<Rows, Columns>& out, auto a,
                                             const Grid<Depth, Columns>& b, auto finish) {
-  constexpr int across = std::min(Grid<Rows, Columns>::width, Rows == 1 ? 4 : 2),
-                down = std::min(Rows, 8 / across);
+  constexpr int across = std::min(Grid<Rows, Columns>::width, 4),
+                down = std::min(Rows, lanes / across);
   constexpr int parts = down * across <= 4 && Depth % 2 == 0 ? 2 : 1;
   for (int top = 0; top < Rows; top += down) {
     for (int left = 0; left < out.width; left += across) {
@@ -64,7 +65,7 @@ template <int Rows, int Depth, int Columns>
           sums[i] += a(top + i / across % down, term) * b.cells[term][left + i % across];
         }
       }
-#pragma GCC unroll 8
+#pragma GCC unroll 16
       for (int i = 0; i < down * across; ++i) {
         const int row = top + i / across, column = left + i % across;
         out.cells[row][column] = finish(

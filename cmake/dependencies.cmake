@@ -14,6 +14,7 @@ endif()
 string(COMPARE EQUAL "${CMAKE_SYSTEM_NAME}" Linux is_linux)
 option(SPOOL_LINUX "Use Linux's own system calls, and not only those of POSIX" ${is_linux})
 option(SPOOL_LIBDW "Name the lines of a program in messages, if libdw is found" ON)
+option(SPOOL_MACHINE_CODE "Have compile() make machine code for fused arithmetic on x86-64" ON)
 find_package(PkgConfig REQUIRED)
 set(has_libdw FALSE)
 if(SPOOL_LINUX AND SPOOL_LIBDW)
@@ -38,4 +39,5 @@ target_include_directories(spool_settings SYSTEM INTERFACE ${spool_openblas_INCL
 target_link_libraries(spool_settings INTERFACE
   fmt::fmt nlohmann_json::nlohmann_json Eigen3::Eigen ${private_libraries})
 target_compile_definitions(spool_settings INTERFACE
-  SPOOL_LINUX=$<BOOL:${SPOOL_LINUX}> SPOOL_WITH_LIBDW=$<BOOL:${has_libdw}>)
+  SPOOL_LINUX=$<BOOL:${SPOOL_LINUX}> SPOOL_WITH_LIBDW=$<BOOL:${has_libdw}>
+  SPOOL_MACHINE_CODE=$<BOOL:${SPOOL_MACHINE_CODE}>)

@@ -4,8 +4,10 @@ spool_part(core WARM core/*.cpp EXCEPT "kernels/(cpu/|gpu/|built_in)")
 spool_part(cpu HOT core/kernels/cpu/*.cpp EXCEPT vector_kernels)
 spool_part(tape WARM autograd/*.cpp transforms/*.cpp)
 spool_part(ops WARM ops/*.cpp)
-spool_part(nn WARM nn/layers/*.cpp nn/optim/*.cpp nn/data/*.cpp io/csv/*.cpp)
-spool_part(tools COLD nn/*.cpp debug/*.cpp io/*.cpp train/*.cpp EXCEPT "layers/|optim/|data/|csv/|mpi/")
+spool_part(nn WARM nn/layers/*.cpp nn/optim/*.cpp nn/data/*.cpp nn/module_calls.cpp nn/sequential.cpp
+  io/csv/*.cpp)
+spool_part(tools COLD nn/*.cpp debug/*.cpp io/*.cpp train/*.cpp
+  EXCEPT "layers/|optim/|data/|module_calls|sequential|csv/|mpi/")
 set(common_parts core cpu tape ops nn tools)
 
 # The gdb printer needs the layout of a Tensor. In a library that has no other debug information, that

@@ -27,6 +27,14 @@ class Storage : public Counted {
   /// The same, but without memory until it adopts some: the result of work that has been put off.
   static Ref<Storage> make_late(Device device, size_t bytes, DType dtype);
 
+  /// A late one on the CPU that has its memory ahead of its values, for a small result.
+  static Ref<Storage> make_ahead(size_t bytes) {
+    Ref<Storage> storage = make(bytes);
+    storage->late_ = true;
+    return storage;
+  }
+  static constexpr size_t most_bytes_ahead = 4096;
+
   /// Stands for memory that belongs to the caller, who may change it unseen.
   static Ref<Storage> make_borrowed(std::byte* data, bool read_only) {
     return Ref(::new (allocate(block_alignment)) Storage(data, 0, true, read_only));
@@ -48,8 +56,8 @@ class Storage : public Counted {
     return borrowed_ || touches_.load(std::memory_order_relaxed) >= writes;
   }
 
-  /// Takes the memory of a block of the same size and device. For what make_late() has made.
-  virtual void adopt(Storage& /*block*/) {}
+  /// For a late one: takes the memory of a block of the same size and device, unless it has some.
+  virtual void adopt(Storage& /*block*/) { late_ = false; }
   bool is_late() const { return late_; }
   void require_memory() const {
     if (late_) refuse_as_late();

@@ -86,7 +86,9 @@ class Pow final : public BroadcastOperator {
   Tensor forward(Inputs in) override {
     save(in[0]);
     save(in[1]);
-    return combine("pow", Formula::pow, in);
+    // As a product, a square can share a fused kernel.
+    return plain_exponent_ == 2 ? combine("pow", Formula::multiply, {in[0], in[0]})
+                                : combine("pow", Formula::pow, in);
   }
 
   // At a = 0 the formulas meet 0 * infinity where the true derivatives are 0.
@@ -95,9 +97,8 @@ class Pow final : public BroadcastOperator {
     const Tensor b = saved(1);
     if (plain_exponent_) {
       const double power = *plain_exponent_;
-      return {
-          unbroadcast(0, power == 0 ? zeros_like(grad) : chain(grad, power * pow(a, power - 1))),
-          {}};
+      if (power == 0) return {unbroadcast(0, zeros_like(grad)), {}};
+      return {unbroadcast(0, chain(grad, power * (power == 2 ? a : pow(a, power - 1)))), {}};
     }
     const Tensor at_zero = equal(a, 0);
     return {unbroadcast(0,

@@ -36,7 +36,11 @@ void Compilation::make_new(Tensor& result) {
     const GradMode mode(is_grad_enabled() && !is_spent(edge_to(in[0])));
     return Inputs{clone(in[0])};
   };
-  if (result.defined() && listening()) result = std::move(as_one_call({result}, copy).front());
+  Listener* own = result.defined() ? listening() : nullptr;
+  if (!own) return;
+  Tensor known =
+      own->follow(&address_of_kind<std::remove_const_t<decltype(copy)>>, &result.impl(), nullptr);
+  result = known.defined() ? std::move(known) : std::move(as_one_call({result}, copy).front());
 }
 
 CompileStats Compilation::stats() const {

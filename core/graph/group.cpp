@@ -1,4 +1,5 @@
 #include <spool/core/graph/group.h>
+#include <spool/core/kernels/cpu/fused/interpreter.h>
 
 #include <algorithm>
 
@@ -202,6 +203,28 @@ void Group::shorten() {
   }
 }
 
+// On the CPU, other nodes give way to the arithmetic on the whole matrix, so that long runs of that
+// can stay in registers. Those have the odd phases.
+std::vector<uint32_t> Group::order_of_nodes(const std::vector<bool>& needed) const {
+  std::vector<uint32_t> order, phases(values_.size());
+  uint32_t current = 1;
+  for (uint32_t i = 0; i < values_.size(); ++i) {
+    if (!needed[i] || !values_[i].node) continue;
+    order.push_back(i);
+    const Fused::Node& node = *values_[i].node;
+    uint32_t ready = 0;
+    for (const uint32_t argument : node.arguments) ready = std::max(ready, phases[argument]);
+    const bool is_arithmetic = node.over == grid_.whole() &&
+                               kernels::cpu::may_share_kernel(
+                                   grid_, node, values_[node.arguments[0]].window.array->dtype());
+    phases[i] = is_arithmetic ? current = std::max(current, ready | 1)
+                              : std::max(current - 1, ready + ready % 2);
+  }
+  if (device_.is_cpu() && !overwrites_)
+    std::ranges::sort(order, {}, [&](uint32_t i) { return std::pair(phases[i], i); });
+  return order;
+}
+
 Step Group::finish(FunctionRef<bool(const Slot&)> is_wanted) {
   shorten();
   std::vector<bool> stored(values_.size());
@@ -226,8 +249,7 @@ Step Group::finish(FunctionRef<bool(const Slot&)> is_wanted) {
     fused.inputs.push_back(values_[i].window.extent);
     step.inputs.push_back(matrix_of(values_[i].window));
   }
-  for (size_t i = 0; i < values_.size(); ++i) {
-    if (!needed[i] || !values_[i].node) continue;
+  for (const uint32_t i : order_of_nodes(needed)) {
     numbers[i] = count++;
     Fused::Node& node = fused.nodes.emplace_back(std::move(*values_[i].node));
     for (uint32_t& argument : node.arguments) argument = numbers[argument];

@@ -59,6 +59,7 @@ class Group {
   void add(const Form& form, const Fit& fit);
   void touch(uint32_t value);
   void shorten();
+  std::vector<uint32_t> order_of_nodes(const std::vector<bool>& needed) const;
 
   Device device_;
   Grid grid_;

@@ -1,8 +1,6 @@
-#include <spool/core/detail/offset_allocator.h>
 #include <spool/core/graph/attributes.h>
-#include <spool/core/graph/program.h>
+#include <spool/core/graph/task.h>
 #include <spool/core/kernels/attachment.h>
-#include <spool/core/kernels/cpu/fused/interpreter.h>
 #include <spool/core/kernels/launch.h>
 
 #include <fmt/format.h>
@@ -11,59 +9,7 @@
 
 namespace spool::detail::graph {
 
-struct Program::Task {
-  // A slot's first use. It may take over the block of an input that it is the last to need.
-  struct FirstUse {
-    Slot* slot;
-    Slot* donor;
-  };
-
-  Step step;
-  SmallVector<const Array*, 6> operands = {};
-  SmallVector<FirstUse, 2> first_uses = {};
-  SmallVector<uint32_t, 4> deaths = {};
-  std::unique_ptr<kernels::cpu::Interpreter> interpreter = {};
-  bool writes_outside = false;
-  bool on_cpu = true;
-
-  Operands inputs() const { return {operands.data(), step.inputs.size()}; }
-  Operands outputs() const { return {operands.data() + step.inputs.size(), step.outputs.size()}; }
-};
-
 namespace {
-
-// For each output of a step, the inputs that it may be written over, element for element.
-std::vector<std::vector<size_t>> overwritable_inputs(const Step& step) {
-  std::vector<std::vector<size_t>> choices(step.outputs.size());
-  const auto offer = [&](size_t output, size_t input) {
-    const Array& x = step.inputs[input];
-    const auto shares_slot = [&](const Array& other) { return &other.storage() == &x.storage(); };
-    if (slot_of(x).role == Role::local && lie_alike(x, step.outputs[output]) && fills_slot(x) &&
-        x.device() == step.outputs[output].device() && fills_slot(step.outputs[output]) &&
-        std::ranges::count_if(step.inputs, shares_slot) == 1)
-      choices[output].push_back(input);
-  };
-  if (std::holds_alternative<kernels::Map>(step.instruction)) {
-    for (size_t input = 0; input < step.inputs.size(); ++input) offer(0, input);
-  }
-  const auto* fused = std::get_if<kernels::Fused>(&step.instruction);
-  // A group of many operands is a long chain on small ones, where memory is no concern.
-  if (!fused || step.inputs.size() > kernels::most_values_on_gpu) return choices;
-  std::vector<size_t> last_reader(fused->inputs.size() + fused->nodes.size());
-  for (size_t i = 0; i < fused->nodes.size(); ++i) {
-    for (const uint32_t value : fused->nodes[i].arguments) last_reader[value] = i;
-  }
-  for (size_t i = 0; i < fused->nodes.size(); ++i) {
-    const kernels::Fused::Node& node = fused->nodes[i];
-    if (node.output < 0 || node.extent != fused->grid.whole()) continue;
-    const size_t end = i + (std::holds_alternative<kernels::Map>(node.work) ? 1 : 0);
-    for (size_t input = 0; input < fused->inputs.size(); ++input) {
-      if (fused->inputs[input] == node.extent && last_reader[input] < end)
-        offer(node.output, input);
-    }
-  }
-  return choices;
-}
 
 std::string describe_operands(const auto& arrays) {
   std::string text;
@@ -106,78 +52,12 @@ Program::Program(Draft draft, bool optimizes, bool ends_call) {
   }
   plan();
   if (device_.is_cpu()) plan_arena();
+  if (device_.is_cpu() && optimizes) bind();
 }
 
 Program::~Program() = default;
 
 size_t Program::kernels() const { return tasks_.size(); }
-
-void Program::plan() {
-  std::vector<const Task*> last(slots_.size());
-  for (const Task& task : tasks_) {
-    for (const Array* operand : task.operands) last[slot_of(*operand).index] = &task;
-  }
-  enum class State : uint8_t { unused, alive, taken_over, dead };
-  std::vector<State> states(slots_.size(), State::unused);
-  for (Task& task : tasks_) {
-    const auto choices = overwritable_inputs(task.step);
-    const auto donor_for = [&](size_t operand) -> Slot* {
-      if (operand < task.step.inputs.size()) return nullptr;
-      for (const size_t input : choices[operand - task.step.inputs.size()]) {
-        Slot& slot = slot_of(task.step.inputs[input]);
-        const auto is_written = [&](const Array& x) { return &slot_of(x) == &slot; };
-        if (last[slot.index] != &task || states[slot.index] != State::alive ||
-            std::ranges::any_of(task.step.outputs, is_written))
-          continue;
-        states[slot.index] = State::taken_over;
-        return &slot;
-      }
-      return nullptr;
-    };
-    for (size_t i = 0; i < task.operands.size(); ++i) {
-      Slot& slot = slot_of(*task.operands[i]);
-      if (states[slot.index] != State::unused) continue;
-      states[slot.index] = State::alive;
-      if (slot.role == Role::kept) kept_.push_back(&slot);
-      slot.is_outside() ? outside_.push_back(&slot)
-                        : task.first_uses.push_back({&slot, donor_for(i)});
-    }
-    for (const Array* operand : task.operands) {
-      const Slot& slot = slot_of(*operand);
-      if (slot.role == Role::local && last[slot.index] == &task &&
-          std::exchange(states[slot.index], State::dead) != State::dead)
-        task.deaths.push_back(slot.index);
-    }
-  }
-}
-
-void Program::plan_arena() {
-  constexpr int64_t largest_slot = 16 << 10, largest_arena = 224 << 10, outside_it = -1;
-  OffsetAllocator arena;
-  std::vector<int64_t> offsets(slots_.size(), outside_it);
-  for (Task& task : tasks_) {
-    for (auto [slot, donor] : std::exchange(task.first_uses, {})) {
-      const auto bytes = static_cast<int64_t>(slot->bytes());
-      const bool is_in_arena = donor && offsets[donor->index] != outside_it;
-      if (slot->role != Role::local || (donor && !is_in_arena) ||
-          (!donor && (bytes > largest_slot || !arena.has_room(bytes, largest_arena)))) {
-        task.first_uses.push_back({slot, is_in_arena ? nullptr : donor});
-        continue;
-      }
-      offsets[slot->index] =
-          donor ? std::exchange(offsets[donor->index], outside_it) : arena.take(bytes);
-      in_arena_.emplace_back(slot, offsets[slot->index]);
-    }
-    for (const uint32_t index : std::exchange(task.deaths, {})) {
-      if (offsets[index] == outside_it) {
-        task.deaths.push_back(index);
-      } else {
-        arena.give_back(offsets[index], static_cast<int64_t>(slots_[index]->bytes()));
-      }
-    }
-  }
-  arena_bytes_ = arena.bytes();
-}
 
 void Program::for_each_live(FunctionRef<void(size_t, Instruction&)> visit) {
   for (Task& task : tasks_) {
@@ -185,7 +65,7 @@ void Program::for_each_live(FunctionRef<void(size_t, Instruction&)> visit) {
   }
 }
 
-void Program::run(std::span<Home> homes, Backup& backup, bool is_last, Watcher watcher) {
+void Program::take_memory(std::span<Home> homes) {
   for (Slot* slot : outside_) {
     auto& [storage, shift] = homes[slot->home];
     if (!storage || storage->is_late()) {  // it was made before these steps, and is still empty
@@ -195,24 +75,43 @@ void Program::run(std::span<Home> homes, Backup& backup, bool is_last, Watcher w
     }
     if (slot->device.is_cpu()) slot->point_at(storage->data() + shift);
   }
+  for (Slot* slot : small_kept_) {
+    const Ref<Storage>& home = homes[slot->home].storage;
+    Ref<Storage>& block = blocks_[slot->index];
+    block = home && home->data() ? home : Storage::make(slot->bytes());
+    slot->point_at(block->data());
+  }
+}
+
+void Program::run_tasks(std::span<const Home> homes, Backup& backup, bool is_last, Watcher watcher,
+                        size_t& done) {
+  const size_t safe = tasks_.size() - (is_last ? last_writes_ : 0);
+  const bool may_hurry = !watcher && (is_last || last_writes_ == 0);
+  while (done < tasks_.size()) {
+    const Task& task = tasks_[done];
+    if (may_hurry && task.plain_until > done) {
+      const auto* end = binder_.calls.data() + tasks_[task.plain_until - 1].end_call;
+      for (const auto* call = &binder_.calls[task.first_call]; call != end; ++call) call->run();
+      done = task.plain_until;
+      continue;
+    }
+    const auto run_it = [&] {
+      run_task(task, homes, task.writes_outside && done < safe ? &backup : nullptr);
+    };
+    watcher ? watcher(name_of(task.step.instruction), run_it) : run_it();
+    ++done;
+  }
+}
+
+void Program::run(std::span<Home> homes, Backup& backup, bool is_last, Watcher watcher) {
   const Ref<Storage> arena = in_arena_.empty() ? Ref<Storage>() : Storage::make(arena_bytes_);
   if (arena && std::exchange(last_arena_, arena->data()) != arena->data()) {
     for (const auto& [slot, offset] : in_arena_) slot->point_at(arena->data() + offset);
   }
   size_t done = 0;
-  const auto run_all = [&] {
-    const Task* safe = tasks_.data() + tasks_.size() - (is_last ? last_writes_ : 0);
-    for (const Task& task : tasks_) {
-      Backup* own = task.writes_outside && &task < safe ? &backup : nullptr;
-      if (!watcher) {
-        run_task(task, homes, own);
-      } else {
-        watcher(name_of(task.step.instruction), [&] { run_task(task, homes, own); });
-      }
-      ++done;
-    }
-  };
+  const auto run_all = [&] { run_tasks(homes, backup, is_last, watcher, done); };
   try {
+    take_memory(homes);
     // Making a device's graph pays only for a program that runs again and again.
     const bool as_one = std::exchange(has_run_, true) && !device_.is_cpu() && !watcher;
     as_one ? kernels::attachment_of(device_).run_as_one(run_all) : run_all();
@@ -256,7 +155,9 @@ void Program::run_task(const Task& task, std::span<const Home> homes, Backup* ba
     const Array first = at_home(*task.operands[0], homes);
     backup->keep(step.instruction, &first, at_home(step.outputs[i], homes));
   }
-  if (task.interpreter) {
+  if (task.is_bound()) {
+    for (size_t call = task.first_call; call < task.end_call; ++call) binder_.calls[call].run();
+  } else if (task.interpreter) {
     task.interpreter->run(task.inputs(), task.outputs());
   } else if (task.on_cpu) {
     step.instruction.visit(

@@ -3,6 +3,7 @@
 #include <spool/core/base/function_ref.h>
 #include <spool/core/graph/backup.h>
 #include <spool/core/graph/draft.h>
+#include <spool/core/kernels/cpu/loop/binder.h>
 
 namespace spool::detail::graph {
 
@@ -11,6 +12,8 @@ using Watcher = void (*)(std::string_view name, FunctionRef<void()> run);
 
 /// Some steps, simplified and fused, with a plan of when each slot takes a block from the pool and
 /// gives it back. Between its runs it holds no memory for them. One thread may run it.
+///
+/// Its small steps on the CPU are *bound*: each is some calls of kernels, with their arguments.
 class Program {
  public:
   /// Unless it `optimizes`, the steps run as they are. Unless it `ends_call`, its caller may catch
@@ -33,13 +36,19 @@ class Program {
 
   void plan();
   void plan_arena();
+  void bind();
+  void take_memory(std::span<Home> homes);
+  void run_tasks(std::span<const Home> homes, Backup& backup, bool is_last, Watcher watcher,
+                 size_t& done);
   void hand_over(const Slot& kept, std::span<Home> homes);
   Array at_home(const Array& operand, std::span<const Home> homes) const;
   void run_task(const Task& task, std::span<const Home> homes, Backup* backup);
 
   std::vector<Ref<Slot>> slots_;
   std::vector<Slot*> outside_, kept_;
+  std::vector<Slot*> small_kept_;  // which have their memory from the start
   std::vector<Task> tasks_;
+  kernels::cpu::Binder binder_;
   size_t last_writes_ = 0;
   std::vector<Ref<Storage>> blocks_;  // of the slots that are not outside, during a run
   // The small temporaries lie in one block. They still point into it where the next lies there too.

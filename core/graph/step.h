@@ -31,7 +31,11 @@ class Slot final : public Storage {
         device(its_device),
         dtype(its_dtype) {}
 
-  using Storage::point_at;
+  void point_at(std::byte* memory) {
+    if (memory == data()) return;
+    Storage::point_at(memory);
+    for (const auto& [address, offset] : addresses) *address = memory + offset;
+  }
   bool is_outside() const { return role == Role::outside; }
 
   uint32_t index;  ///< in its own list
@@ -39,6 +43,8 @@ class Slot final : public Storage {
   Role role;
   Device device;
   DType dtype;
+  /// The arguments of bound calls that point into it, each with its offset.
+  SmallVector<std::pair<std::byte**, int64_t>, 1> addresses;
 
  private:
   void dispose() override { delete this; }

@@ -55,6 +55,15 @@ Inputs sweep_all(const Inputs& in, Cell cell, int64_t directions, double dropout
   return {x, parts[0], cell == Cell::lstm ? parts[1] : Tensor()};
 }
 
+// The same for an x of [batch, features].
+Inputs step_all(Inputs in, Cell cell, int64_t directions, double dropout_rate) {
+  const Lod lod = in[0].lod();
+  in[0] = expand_dims(with_lod(in[0], {}), 0);
+  Inputs out = sweep_all(in, cell, directions, dropout_rate);
+  out[0] = with_lod(squeeze(out[0], 0), lod);
+  return out;
+}
+
 }  // namespace
 
 Recurrent::Recurrent(Cell cell, int64_t in, int64_t hidden, RecurrentOptions options)
@@ -99,8 +108,7 @@ RecurrentResult Recurrent::step(const Tensor& x, const RecurrentState& state) {
   }
   if (x.rank() != 2 || x.size(1) != in_)
     throw ShapeError("{}: the input of a step is {}, not [batch, {}]", name(), x.shape(), in_);
-  const auto [output, next] = run_layers(expand_dims(with_lod(x, {}), 0), state);
-  return {with_lod(squeeze(output, 0), x.lod()), next};
+  return run_layers(x, state, true);
 }
 
 void Recurrent::check_input(const Tensor& x) const {
@@ -118,11 +126,12 @@ void Recurrent::check_input(const Tensor& x) const {
   }
 }
 
-RecurrentResult Recurrent::run_layers(Tensor x, const RecurrentState& initial) const {
+RecurrentResult Recurrent::run_layers(Tensor x, const RecurrentState& initial, bool is_step) const {
   require_not_moved();
   const UseDevice here(weights_[0].hidden.device());
   const DType dtype = weights_[0].hidden.dtype();
-  const Shape shape = {weights_.size(), x.lod().empty() ? x.size(1) : x.lod().sequences(), hidden_};
+  const int64_t batch = is_step ? x.size(0) : x.lod().empty() ? x.size(1) : x.lod().sequences();
+  const Shape shape = {weights_.size(), batch, hidden_};
   const auto checked = [&](std::string_view what, const Tensor& part) {
     if (!part.defined()) return zeros(shape, dtype);
     if (part.shape() != shape) {
@@ -142,8 +151,11 @@ RecurrentResult Recurrent::run_layers(Tensor x, const RecurrentState& initial) c
       in.push_back(each->defined() ? value_of(*each) : no_bias);
   }
   Inputs out = detail::as_one_call(
-      in, [](const auto&... all) { return sweep_all(all...); }, cell_, directions(),
-      is_training() ? options_.dropout : 0);
+      in,
+      [](const Inputs& own, bool one, auto... rest) {
+        return one ? step_all(own, rest...) : sweep_all(own, rest...);
+      },
+      is_step, cell_, directions(), is_training() ? options_.dropout : 0);
   return {std::move(out[0]), {std::move(out[1]), std::move(out[2])}};
 }
 

@@ -52,7 +52,7 @@ class Recurrent : public Layer {
   std::string_view name() const;
   int64_t directions() const { return options_.bidirectional ? 2 : 1; }
   void check_input(const Tensor& x) const;
-  RecurrentResult run_layers(Tensor x, const RecurrentState& initial) const;
+  RecurrentResult run_layers(Tensor x, const RecurrentState& initial, bool is_step = false) const;
 
   struct Weights {
     Tensor input, hidden, input_bias, hidden_bias;

@@ -39,7 +39,7 @@ double thread_milliseconds() {
 
 TEST_CASE("real models agree with onnxruntime, and their gradients pass", "[.][onnx-models]") {
   const std::filesystem::path root = folder_named_by("SPOOL_ONNX_MODELS");
-  for (const char* name : {"minilm", "resnet18", "lstm"}) {
+  for (const char* name : {"minilm", "resnet18", "mobilenet", "lstm"}) {
     INFO(name);
     onnx::Model model = onnx::load(root / name / "model.onnx");
     const auto compiled = compiled_for_inference(model);

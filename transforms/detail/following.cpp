@@ -33,9 +33,10 @@ Ref<Node> make_stub(std::string_view op) {
 
 }  // namespace
 
-// Returns the next entry, if key_ is its key. If not, the run has stopped following.
-Entry* Tracer::step() {
-  Entry* next = trace_.find(*at_, key_);
+// Returns the next entry, which is the likeliest or has key_. With none, the run has stopped
+// following.
+Entry* Tracer::step(bool is_likeliest) {
+  Entry* next = is_likeliest ? at_->likely : trace_.find(*at_, key_);
   if (!next) {
     const bool learns = trace_.should_learn(*at_, key_);
     if (learns || at_ != &trace_.root()) action_.clear();
@@ -51,14 +52,20 @@ Entry* Tracer::step() {
   return at_ = next;
 }
 
-Tensor Tracer::make_placeholder(const Entry::Result& result, const Inputs& inputs) {
+[[gnu::noinline]] Tensor Tracer::make_placeholder(Entry::Result& result,
+                                                  const Tensor* first_input) {
   const Array& form = result.place->array;
   const bool is_new = result.birth != no_id;
-  Tensor tensor(is_new ? form.on(*Storage::make_late(form.device(), result.bytes, form.dtype()))
-                       : on_storage(*result.place),
+  // Where the last one has not come back, f keeps it, and so it will need memory.
+  const bool will_be_kept = std::exchange(result.was_made, true) && form.device().is_cpu() &&
+                            result.bytes <= Storage::most_bytes_ahead;
+  Tensor tensor(!is_new ? on_storage(*result.place)
+                        : form.on(*(will_be_kept ? Storage::make_ahead(result.bytes)
+                                                 : Storage::make_late(form.device(), result.bytes,
+                                                                      form.dtype()))),
                 result.lod);
   if (is_new) tensor.array().storage().set_version(result.version);
-  if (result.is_view) make_view_of(inputs[0], tensor);
+  if (result.is_view) make_view_of(*first_input, tensor);
   if (!result.op.empty()) {
     if (!stub_) stub_ = make_stub("");
     tensor.impl().edge.node = stub_;
@@ -90,7 +97,7 @@ inline Tensor Tracer::hand_out(Entry::Result& result, Tensor&& tensor) {
       values_[next->inputs[0]].impl != a || (b && values_[next->inputs[1]].impl != b))
     return {};
   Entry::Result& result = next->results[0];
-  if (!result.spare.defined()) return {};
+  if (!result.spare.defined()) result.spare = make_placeholder(result, nullptr);
   at_ = next;
   if (const Entry* ahead = next->likely ? next->likely->likely : nullptr) {
     __builtin_prefetch(ahead);
@@ -127,7 +134,7 @@ TensorList Tracer::hand_out(Entry& entry, const Inputs& inputs) {
       results.emplace_back(result.leaf != no_id ? Tensor(leaves_[result.leaf]) : Tensor());
       continue;
     }
-    if (!result.spare.defined()) result.spare = make_placeholder(result, inputs);
+    if (!result.spare.defined()) result.spare = make_placeholder(result, inputs.data());
     results.emplace_back(hand_out(result, std::move(result.spare)));
   }
   return results;

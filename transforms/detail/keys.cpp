@@ -1,8 +1,18 @@
 // Numbers what a compiled function uses, and describes what it does in those numbers.
+#include <spool/core/graph/attributes.h>
 #include <spool/core/system/processor.h>
 #include <spool/transforms/detail/tracer.h>
 
 namespace spool::detail {
+namespace {
+
+[[gnu::noinline]] Words words_of(const Lod& lod) {
+  Words words;
+  put_words(words, lod);
+  return words;
+}
+
+}  // namespace
 
 uint32_t Tracer::find_storage(const Storage& storage) const {
   if (has_made(storage)) return storage.traced_as;
@@ -26,7 +36,45 @@ bool Tracer::forget(TensorImpl& impl) {
   return true;
 }
 
-[[gnu::flatten]] void Tracer::describe(const Array& array) {
+// Takes the words of a key. For as long as they are the expected ones, it only compares them.
+class Tracer::Key {
+ public:
+  Key(Tracer& tracer, Entry::Kind kind, int64_t word) : words_(tracer.key_) {
+    if (const Entry* likely = tracer.is_following_ ? tracer.at_->likely : nullptr) {
+      next_ = first_ = likely->key.begin();
+      end_ = likely->key.end();
+    } else {
+      words_.clear();
+    }
+    push_back(word << 3 | static_cast<int64_t>(kind));
+  }
+
+  void push_back(int64_t word) {
+    if (next_ != end_ && *next_ == word) [[likely]] {
+      ++next_;
+      return;
+    }
+    write(words_, std::exchange(first_, nullptr), std::exchange(next_, end_), word);
+  }
+
+  /// Returns whether it is the expected key.
+  bool finish() {
+    if (first_ && next_ != end_) write(words_, std::exchange(first_, nullptr), next_, {});
+    return first_ != nullptr;
+  }
+
+ private:
+  [[gnu::noinline]] static void write(Words& words, const int64_t* first, const int64_t* end,
+                                      std::optional<int64_t> more) {
+    if (first) words.clear(), words.append(std::span(first, end));
+    if (more) words.push_back(*more);
+  }
+
+  Words& words_;
+  const int64_t *first_ = nullptr, *next_ = nullptr, *end_ = nullptr;
+};
+
+inline void Tracer::describe(Key& key, const Array& array) {
   Storage& storage = array.storage();
   const auto next = static_cast<uint32_t>(storages_.size());
   const uint32_t id =
@@ -40,17 +88,14 @@ bool Tracer::forget(TensorImpl& impl) {
     sharing = (storage.is_exposed() ? 1 : 0) + (storage.may_change_unseen() ? 2 : 0);
   }
   const int rank = array.rank();
-  int64_t* word = key_.extend(2 + 2 * rank);
-  *word++ = int64_t{id} << 32 | sharing << 30 | rank << 22 | static_cast<int>(array.dtype()) << 16 |
-            static_cast<int64_t>(array.device().id());
-  *word++ = array.offset() - storages_[id].shift;
-  for (int axis = 0; axis < rank; ++axis) {
-    *word++ = array.size(axis);
-    *word++ = array.stride(axis);
-  }
+  key.push_back(int64_t{id} << 32 | sharing << 30 | rank << 22 |
+                static_cast<int>(array.dtype()) << 16 | static_cast<int64_t>(array.device().id()));
+  if (id != next) key.push_back(array.offset() - storages_[id].shift);
+  const int64_t *sizes = array.shape().begin(), *strides = array.strides().begin();
+  for (int axis = 0; axis < rank; ++axis) key.push_back(sizes[axis]), key.push_back(strides[axis]);
 }
 
-inline uint32_t Tracer::describe(const Tensor& tensor) {
+inline uint32_t Tracer::describe(Key& key, const Tensor& tensor) {
   if (!tensor.defined()) return no_id;
   TensorImpl& impl = tensor.on_tape();
   if (!is_tracing()) return no_id;
@@ -59,17 +104,19 @@ inline uint32_t Tracer::describe(const Tensor& tensor) {
   const uint32_t id = is_new ? known = static_cast<uint32_t>(values_.size()) : known;
   if (is_new) {
     values_.emplace_back(tensor, &impl, nullptr, false, static_cast<bool>(impl.edge.node));
-    describe(impl.array);
-    if (!impl.lod.empty()) put_words(key_, impl.lod);
+    describe(key, impl.array);
+    if (!impl.lod.empty()) {
+      for (const int64_t word : words_of(impl.lod)) key.push_back(word);
+    }
     if (impl.base && impl.array.storage().is_late()) leave_trace("makes a view that it cannot see");
-    key_.push_back(impl.edge.node ? -1 : impl.requires_grad ? -2 : -3);
+    key.push_back(impl.edge.node ? -1 : impl.requires_grad ? -2 : -3);
     if (impl.requires_grad && !impl.edge.node) {
       TensorImpl& leaf = impl.edge.leaf ? *impl.edge.leaf : impl;
       const uint32_t number = leaf_ids_.find_or_add(&leaf, static_cast<uint32_t>(leaves_.size()));
       if (number == leaves_.size()) leaves_.push_back(Ref<TensorImpl>::share(leaf));
       const Notes& notes = *leaf.notes;
-      key_.push_back(int64_t{number} << 3 | (itself(leaf).requires_grad ? 4 : 0) |
-                     (notes.hooks.empty() && !notes.sink ? 2 : 0) | (notes.is_table ? 1 : 0));
+      key.push_back(int64_t{number} << 3 | (itself(leaf).requires_grad ? 4 : 0) |
+                    (notes.hooks.empty() && !notes.sink ? 2 : 0) | (notes.is_table ? 1 : 0));
     }
   }
   if (values_[id].has_history && tape_state().recording)
@@ -79,16 +126,30 @@ inline uint32_t Tracer::describe(const Tensor& tensor) {
   return id;
 }
 
-[[gnu::flatten]] void Tracer::describe_call(const Heard& heard, const Inputs& inputs,
-                                            SmallVector<uint32_t, 4>& ids) {
-  begin_key(Entry::Kind::call, std::ssize(inputs) << 2 | (tape_state().recording ? 2 : 0) |
-                                   (tape_state().in_operator ? 1 : 0));
-  key_.push_back(reinterpret_cast<intptr_t>(heard.kind));
-  if (heard.has_attributes) heard.attributes(key_);
-  for (const Tensor& input : inputs) {
-    ids.push_back(describe(input));
-    key_.push_back(ids.back());
+[[gnu::flatten]] bool Tracer::describe_call(const Heard& heard, const Inputs& inputs) {
+  Key key(*this, Entry::Kind::call,
+          std::ssize(inputs) << 2 | (tape_state().recording ? 2 : 0) |
+              (tape_state().in_operator ? 1 : 0));
+  key.push_back(reinterpret_cast<intptr_t>(heard.kind));
+  if (heard.has_attributes) {
+    attributes_.clear();
+    heard.attributes(attributes_);
+    for (const int64_t word : attributes_) key.push_back(word);
   }
+  for (const Tensor& input : inputs) key.push_back(describe(key, input));
+  return key.finish();
+}
+
+[[gnu::flatten]] bool Tracer::describe_launch(const Instruction& instruction, Operands inputs,
+                                              Operands outputs) {
+  attributes_.clear();
+  graph::put_instruction(attributes_, instruction);
+  Key key(*this, Entry::Kind::launch, std::ssize(inputs));
+  for (const int64_t word : attributes_) key.push_back(word);
+  for (const Operands& operands : {inputs, outputs}) {
+    for (const Array* operand : operands) describe(key, *operand);
+  }
+  return key.finish();
 }
 
 // It lets go of what only the run holds, and names the rest: that has to be computed.

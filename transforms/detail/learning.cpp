@@ -11,10 +11,9 @@ Entry& Tracer::add_entry(Entry::Kind kind) {
   return *learnt_.emplace_back(std::make_unique<Entry>(kind, key_));
 }
 
-TensorList Tracer::learn_call(const Heard& heard, const Inputs& inputs,
-                              SmallVector<uint32_t, 4> ids, size_t first_newcomer) {
+TensorList Tracer::learn_call(const Heard& heard, const Inputs& inputs, size_t first_newcomer) {
   Entry& entry = add_entry(Entry::Kind::call);
-  entry.inputs = std::move(ids);
+  for (const Tensor& x : inputs) entry.inputs.push_back(x.defined() ? find_value(x.impl()) : no_id);
   entry.mode = {.recording = tape_state().recording, .in_operator = tape_state().in_operator};
   entry.work = heard.keep();
   for (size_t id = first_newcomer; id < values_.size(); ++id) {

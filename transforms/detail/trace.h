@@ -37,8 +37,9 @@ struct alignas(64) Entry {
     Lod lod = {};
     uint32_t leaf = no_id;
     size_t bytes = 0;
-    std::string op = {};   ///< if it is on the tape
-    bool is_view = false;  ///< of the first input
+    std::string op = {};    ///< if it is on the tape
+    bool is_view = false;   ///< of the first input
+    bool was_made = false;  ///< it has had a placeholder before
   };
 
   /// An instruction of the end's programs, and the entry that its live attributes come from.

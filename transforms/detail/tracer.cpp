@@ -157,7 +157,7 @@ void Tracer::run_recording(const std::shared_ptr<graph::Recording>& recording, b
   recording->run(backup_, is_last, tape_state().observers ? show_to_tools : nullptr);
 }
 
-void Tracer::leave_trace(std::string_view action) {
+[[gnu::noinline]] void Tracer::leave_trace(std::string_view action) {
   if (!is_tracing()) return;
   has_learnt_ = false;
   if (is_learning_ || action_ != action) action_ = action, action_stack_ = call_stack();
@@ -184,12 +184,11 @@ TensorList Tracer::hear(const Heard& heard, const Inputs& inputs) {
 }
 
 TensorList Tracer::hear_steady(const Heard& heard, const Inputs& inputs) {
-  SmallVector<uint32_t, 4> ids;
   const size_t first_newcomer = values_.size();
   if (is_tracing() && values_are_watched()) leave_trace("is watched by a tool");
-  if (is_tracing()) describe_call(heard, inputs, ids);
-  if (Entry* entry = is_following_ ? step() : nullptr) return hand_out(*entry, inputs);
-  if (is_learning_) return learn_call(heard, inputs, std::move(ids), first_newcomer);
+  const bool is_likeliest = is_tracing() && describe_call(heard, inputs);
+  if (Entry* entry = is_following_ ? step(is_likeliest) : nullptr) return hand_out(*entry, inputs);
+  if (is_learning_) return learn_call(heard, inputs, first_newcomer);
   const Inside inside(depth);
   return heard.run(inputs);
 }
@@ -280,13 +279,8 @@ void Tracer::launch_steady(const Instruction& instruction, Operands inputs, Oper
       graph::Recorder().takes_apart(instruction, inputs, outputs, true))
     return;
 
-  if (is_tracing()) {
-    begin_key(Entry::Kind::launch, std::ssize(inputs));
-    graph::put_instruction(key_, instruction);
-    for (const Array* input : inputs) describe(*input);
-    for (const Array* output : outputs) describe(*output);
-  }
-  Entry* entry = is_following_ ? step() : nullptr;
+  const bool is_likeliest = is_tracing() && describe_launch(instruction, inputs, outputs);
+  Entry* entry = is_following_ ? step(is_likeliest) : nullptr;
   if (!entry) {
     if (is_learning_) learn_launch(instruction, inputs, outputs);
     return pass_on(instruction, inputs, outputs);

@@ -124,21 +124,24 @@ class Tracer final : public Listener {
   }
   uint32_t find_storage(const Storage& storage) const;
   uint32_t find_value(const TensorImpl& impl) const;
+  class Key;
   void begin_key(Entry::Kind kind, int64_t word) {
     key_.clear();
     *key_.extend(1) = word << 3 | static_cast<int64_t>(kind);
   }
-  void describe(const Array& array);
-  uint32_t describe(const Tensor& tensor);
-  void describe_call(const Heard& heard, const Inputs& inputs, SmallVector<uint32_t, 4>& ids);
+  void describe(Key& key, const Array& array);
+  uint32_t describe(Key& key, const Tensor& tensor);
+  // These return whether the key is the likeliest next entry's. If not, it is in key_.
+  bool describe_call(const Heard& heard, const Inputs& inputs);
+  bool describe_launch(const Instruction& instruction, Operands inputs, Operands outputs);
   void describe_end(bool is_last);
   Entry::Placed placed(const Array& array);
   Array on_storage(const Entry::Placed& place) const;
 
   // following.cpp
-  Entry* step();
+  Entry* step(bool is_likeliest = false);
   TensorList hand_out(Entry& entry, const Inputs& inputs);
-  Tensor make_placeholder(const Entry::Result& result, const Inputs& inputs);
+  Tensor make_placeholder(Entry::Result& result, const Tensor* first_input);
   Tensor hand_out(Entry::Result& result, Tensor&& tensor);
   void follow_to_end(const Entry::End& end, bool is_last);
   void retire_stubs();
@@ -147,8 +150,7 @@ class Tracer final : public Listener {
 
   // learning.cpp
   Entry& add_entry(Entry::Kind kind);
-  TensorList learn_call(const Heard& heard, const Inputs& inputs, SmallVector<uint32_t, 4> ids,
-                        size_t first_newcomer);
+  TensorList learn_call(const Heard& heard, const Inputs& inputs, size_t first_newcomer);
   void learn_result(Entry& entry, const Tensor& result, const Inputs& inputs);
   void learn_launch(const Instruction& instruction, Operands inputs, Operands outputs);
   std::unique_ptr<Entry::End> prepare_end();
@@ -177,7 +179,7 @@ class Tracer final : public Listener {
   std::optional<graph::Recorder> recorder_;
   Entry* at_ = nullptr;
   Entry* first_ = nullptr;
-  Words key_;
+  Words key_, attributes_;
   std::vector<Held> storages_;
   std::vector<Value> values_;
   std::vector<Ref<TensorImpl>> leaves_;

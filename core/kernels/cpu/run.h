@@ -1,6 +1,7 @@
 #pragma once
 
 // The CPU's back end. It is called directly, so it is a set of functions and no Backend.
+#include <spool/core/kernels/cpu/loop/binder.h>
 #include <spool/core/kernels/cpu/vectors.h>
 
 namespace spool::detail::kernels::cpu {
@@ -48,9 +49,28 @@ void run(const I& instruction, Operands inputs, Operands outputs) {
   vectors().run(&instruction, inputs, outputs);
 }
 
+template <class Step>
+concept OptimizerStep = std::constructible_from<StepRule, const Step*>;
+
+void run_step(StepRule rule, const Array& grad, Operands updated);
+void run(const OptimizerStep auto& step, Operands inputs, Operands outputs) {
+  run_step(&step, *inputs[0], outputs);
+}
+
 template <class I>
 concept Runs =
     requires(const I& instruction, Operands operands) { run(instruction, operands, operands); };
+
+// These list the calls of kernels that give run()'s bits, where the work is so small that planning
+// it would show. Otherwise they list nothing, and return false. The instruction has to stay.
+bool bind_calls(const Reduce& instruction, Operands inputs, Operands outputs, Binder& binder);
+bool bind_calls(const Matmul& instruction, Operands inputs, Operands outputs, Binder& binder);
+bool bind_calls(const Finished& instruction, Operands inputs, Operands outputs, Binder& binder);
+bool bind_calls(const Recurrence& instruction, Operands inputs, Operands outputs, Binder& binder);
+bool bind_step(StepRule rule, const Array& grad, Operands updated, Binder& binder);
+bool bind_calls(const OptimizerStep auto& step, Operands inputs, Operands outputs, Binder& binder) {
+  return bind_step(&step, *inputs[0], outputs, binder);
+}
 
 /// Whether a Matmul of these matrices that adds gives the bits of a product and then a sum.
 bool adds_as_a_whole(const Array& a, const Array& b);

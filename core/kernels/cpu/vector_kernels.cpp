@@ -12,6 +12,7 @@
 #include <spool/core/kernels/cpu/elementwise/formulas-inl.h>
 #include <spool/core/kernels/cpu/layers/attention-inl.h>
 #include <spool/core/kernels/cpu/layers/cells-inl.h>
+#include <spool/core/kernels/cpu/layers/depthwise-inl.h>
 #include <spool/core/kernels/cpu/layers/optimizer_steps-inl.h>
 #include <spool/core/kernels/cpu/layers/pooling-inl.h>
 #include <spool/core/kernels/cpu/layers/row_norm-inl.h>
@@ -43,6 +44,13 @@ class Kernels final : public VectorKernels {
     return find_reducer(reducer, dtype);
   }
   CellKernels cell_kernels(Cell cell, DType dtype) const override { return find_cell(cell, dtype); }
+  SlabKernel step_kernel(StepRule rule, size_t states, DType dtype) const override {
+    return dispatch_floating(dtype, [&]<class T>() { return find_step<T>(rule, states); });
+  }
+  SlabKernel product_kernel(bool is_one_row, DType dtype) const override {
+    return dispatch_floating(
+        dtype, [&]<class T>() { return is_one_row ? one_small_row<T> : multiply_small<T>; });
+  }
 
   void multiply_in_registers(const Product<float>& p) const override { multiply_blocks(p); }
   void multiply_in_registers(const Product<double>& p) const override { multiply_blocks(p); }
@@ -60,6 +68,9 @@ class Kernels final : public VectorKernels {
                         const Array* bias, bool depthwise,
                         const Finisher* finisher) const override {
     run_patch_product(out, patches, factors, bias, depthwise, finisher);
+  }
+  void convolve_depthwise(const DepthwiseRow& row, DType dtype) const override {
+    dispatch_floating(dtype, [&]<class T>() { convolve_row<T>(row); });
   }
   void convolve_by_winograd(const Array& y, const Array& x, const Array& w, const Array* bias,
                             Padding padding) const override {

@@ -11,11 +11,19 @@
 
 namespace spool::detail::kernels::cpu {
 
-using VectorInstruction =
-    std::variant<const Attention*, const AttentionBackward*, const Pooling*, const Unpooling*,
-                 const RowNorm*, const RowNormBackward*, const ProductGradients*, const SgdStep*,
-                 const AdamStep*, const RmspropStep*, const AdagradStep*, const Random*,
-                 const Shuffle*>;
+using VectorInstruction = std::variant<const Attention*, const AttentionBackward*, const Pooling*,
+                                       const Unpooling*, const RowNorm*, const RowNormBackward*,
+                                       const ProductGradients*, const Random*, const Shuffle*>;
+using StepRule =
+    std::variant<const SgdStep*, const AdamStep*, const RmspropStep*, const AdagradStep*>;
+
+/// One row of one image of a depthwise convolution. All are dense, with the channels last.
+struct DepthwiseRow {
+  const ConvGeometry& geometry;
+  int64_t index;
+  void* out;
+  const void *image, *weights, *bias;  ///< the last may be null
+};
 
 /// Unless it says otherwise, a kernel takes float32 and float64.
 class VectorKernels {
@@ -38,6 +46,12 @@ class VectorKernels {
   /// Combines a slab's inputs into the values that its output already has.
   virtual SlabKernel reduce_kernel(Reducer reducer, DType dtype) const = 0;
   virtual CellKernels cell_kernels(Cell cell, DType dtype) const = 0;
+  /// Its planes are dense rows: the gradient, the parameter, and so many states. `more` is the
+  /// rule.
+  virtual SlabKernel step_kernel(StepRule rule, size_t states, DType dtype) const = 0;
+  /// For what product_of_call() reads, of one block at most. With one row, b has dense columns or a
+  /// single row.
+  virtual SlabKernel product_kernel(bool is_one_row, DType dtype) const = 0;
 
   /// In register blocks, on the calling thread. An element's bits depend on its row of `a` and its
   /// column of `b` alone, so a product may be cut into parts in any way.
@@ -70,6 +84,8 @@ class VectorKernels {
   virtual void multiply_patches(const Array& out, const Array& patches, const Array& factors,
                                 const Array* bias, bool depthwise,
                                 const Finisher* finisher = nullptr) const = 0;
+
+  virtual void convolve_depthwise(const DepthwiseRow& row, DType dtype) const = 0;
 
   /// Fills y with a 3x3 convolution that has no stride, dilation or groups. Images are row-major,
   /// as [batch, rows, columns, channels]. w is [3, 3, in, out], and the bias is dense, or null.

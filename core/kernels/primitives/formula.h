@@ -59,7 +59,7 @@ constexpr bool is_in_table(Formula formula) { return formula < Formula::equal; }
 
 // The table, on floating numbers. A back end defines this macro and includes the file again, inside
 // a namespace of its own. There it has defined the words used here for its type V: vectors on the
-// CPU, the text of an expression for a GPU, and a tensor of the graph for ONNX.
+// CPU, a Term for whatever makes code, and a tensor of the graph for ONNX.
 #ifdef SPOOL_FORMULA_TABLE
 #undef SPOOL_FORMULA_TABLE
 

@@ -1,5 +1,8 @@
-// RNN, GRU and LSTM, unrolled in ops: ONNX's cells have settings that spool's fused ones lack.
+// RNN, GRU and LSTM: on spool's fused cells, or unrolled in ops for the settings that those lack.
+#include <spool/autograd/detail/listener.h>
 #include <spool/onnx/detail/import/rules.h>
+#include <spool/ops/sequences/detail/recurrent.h>
+#include <spool/ops/sequences/detail/timeline.h>
 
 namespace spool::detail::onnx::importing {
 namespace {
@@ -60,6 +63,8 @@ class RecurrentLayer {
     for (int64_t i = names.empty() ? 0 : directions(); i < directions(); ++i)
       names.insert(names.end(), usual.begin(), usual.end());
     if (names.size() < directions() * usual.size()) node.refuse("with too few activations");
+    is_usual_ = std::isinf(clip_) && !couples_gates_ && resets_last_ == (kind_ == CellKind::gru);
+    for (size_t i = 0; i < names.size(); ++i) is_usual_ &= names[i] == usual[i % usual.size()];
     const std::map<std::string, Activation> known = {
         {"Relu", relu}, {"Sigmoid", sigmoid}, {"Softplus", softplus}, {"Tanh", tanh}};
     for (const std::string& name : names) {
@@ -95,6 +100,9 @@ class RecurrentLayer {
   // The hidden state at every step, and then the final states. A sequence that has ended, or from
   // its far end has not yet begun, keeps its state and gives zeros.
   std::vector<Tensor> sweep(const Arguments& in, const Tensor& x, int64_t direction) const {
+    const bool is_reversed = direction == 1 || direction_ == "reverse";
+    if (is_usual_ && !in.has(4) && !in.has(7) && x.numel() > 0 && !transcribing())
+      return sweep_fused(in, x, direction, is_reversed);
     const auto own = [&](size_t i) { return in.has(i) ? select(in[i], 0, direction) : Tensor(); };
     const int64_t steps = x.size(0), hidden = in[2].size(2);
     const std::vector<Tensor> biases = in.has(3) ? chunk(own(3), 2) : std::vector<Tensor>(2);
@@ -109,7 +117,6 @@ class RecurrentLayer {
                                 : zeros({x.size(1), hidden}, from_input.dtype()));
     }
     std::vector<Tensor> rows = unbind(from_input);
-    const bool is_reversed = direction == 1 || direction_ == "reverse";
     for (int64_t i = 0; i < steps; ++i) {
       const int64_t t = is_reversed ? steps - 1 - i : i;
       const CellState next = step(rows[t], state, weights);
@@ -123,6 +130,36 @@ class RecurrentLayer {
     }
     state.insert(state.begin(), steps > 0 ? stack(rows) : slice(from_input, 2, 0, hidden));
     return state;
+  }
+
+  std::vector<Tensor> sweep_fused(const Arguments& in, const Tensor& x, int64_t direction,
+                                  bool is_reversed) const {
+    const int64_t hidden = in[2].size(2);
+    const auto in_own_order = [&](const Tensor& all) {
+      const std::vector<Tensor> gate = split(all, hidden);
+      return kind_ == CellKind::rnn
+                 ? all
+                 : concat(kind_ == CellKind::gru ? Inputs{gate[1], gate[0], gate[2]}
+                                                 : Inputs{gate[0], gate[2], gate[3], gate[1]});
+    };
+    const auto own = [&](size_t i) { return select(in[i], 0, direction); };
+    const std::vector<Tensor> biases =
+        chunk(in.has(3) ? own(3) : zeros({2 * gates() * hidden}, x.dtype()), 2);
+    Inputs state;
+    for (size_t i = 5; i < 5 + state_count(); ++i)
+      state.push_back(in.has(i) ? select(time_first(in[i]), 0, direction)
+                                : zeros({x.size(1), hidden}, x.dtype()));
+    const Timeline timeline(x, true);
+    const Inputs result =
+        recur(kind_ == CellKind::lstm  ? Cell::lstm
+              : kind_ == CellKind::gru ? Cell::gru
+                                       : Cell::tanh,
+              timeline.steps(), timeline.to_steps(x, is_reversed), concat(state, 1),
+              {in_own_order(own(1)), in_own_order(own(2)), in_own_order(biases[0]),
+               in_own_order(biases[1])});
+    std::vector<Tensor> all = split(result[1], hidden, 1);
+    all.insert(all.begin(), timeline.from_steps(result[0], is_reversed));
+    return all;
   }
 
   Tensor activate(const Direction& weights, int which, const Tensor& x) const {
@@ -173,6 +210,7 @@ class RecurrentLayer {
   int64_t hidden_;  // 0 if the weights alone say it
   double clip_;
   bool batch_first_, resets_last_, couples_gates_;
+  bool is_usual_ = false;  // its settings are those of spool's own cell
   std::vector<Activation> activations_;
   size_t activations_each_ = 0;
 };

@@ -98,6 +98,17 @@ TEST_CASE("3x3 convolutions of many channels match the definition at any padding
   matches_the_definition({3, 17, 11, 14}, {23, 17, 3, 3}, {});
   matches_the_definition({5, 33, 3, 9}, {16, 33, 3, 3}, {.padding = {3, 2}});
   matches_the_definition({2, 16, 20, 19}, {70, 16, 3, 3}, {.padding = {0, 1}});
+  matches_the_definition({2, 12, 9, 8}, {15, 12, 3, 3}, {.padding = 1});
+}
+
+TEST_CASE("a depthwise convolution matches the definition, also where a window is all padding") {
+  for (const int64_t channels : {2, 13, 37, 72}) {
+    matches_the_definition({2, channels, 5, 6}, {channels, 1, 3, 2},
+                           {.stride = {2, 1}, .padding = {4, 3}, .groups = channels});
+    matches_the_definition(
+        {1, channels, 2, 7}, {channels, 1, 3, 3},
+        {.stride = {1, 3}, .padding = {5, 2}, .dilation = {3, 2}, .groups = channels});
+  }
 }
 
 TEST_CASE("3x3 convolutions of many channels keep infinities, and let nothing through a mask") {

@@ -1,89 +1,17 @@
-#include <spool/core/detail/offset_allocator.h>
 #include <spool/core/kernels/cpu/elementwise/slab_kernels.h>
 #include <spool/core/kernels/cpu/fused/interpreter.h>
 #include <spool/core/kernels/cpu/loop/feed.h>
 #include <spool/core/kernels/cpu/run.h>
 #include <spool/core/parallel.h>
 
-#include <cstring>
-
 namespace spool::detail::kernels::cpu {
 namespace {
 
 constexpr int64_t block_elements = 2048;
+constexpr int64_t most_bound_blocks = 4;
 constexpr int64_t blocks_in_task = chunk_elements / block_elements;
 
-constexpr size_t at(Level level) { return static_cast<size_t>(level); }
-
-// For each value, the last node that reads it. What all blocks share is needed to the end.
-std::vector<size_t> last_readers(const Fused& fused) {
-  std::vector<size_t> last(fused.inputs.size() + fused.nodes.size(), 0);
-  for (size_t i = 0; i < fused.nodes.size(); ++i) {
-    for (const uint32_t value : fused.nodes[i].arguments) {
-      const bool shared =
-          fused.extent_of(value).level == Level::one && fused.nodes[i].over.level != Level::one;
-      last[value] = std::max(last[value], shared ? fused.nodes.size() : i);
-    }
-  }
-  return last;
-}
-
 }  // namespace
-
-Interpreter::Interpreter(const Fused& fused, Operands inputs, Operands outputs)
-    : grid_(fused.grid), operands_(inputs.size() + outputs.size()) {
-  cut_into_blocks();
-  const auto in_operand = [&](size_t index, const Array& array, Extent extent) {
-    const int64_t stride = extent.level == Level::one ? 0 : array.stride(0);
-    operands_[index] = {extent.level, stride * size_of(array.dtype())};
-    return Place{static_cast<uint32_t>(in_operands + index), 0, stride, extent, array.dtype()};
-  };
-  const auto bytes_of = [&](const Place& place) {
-    return most_[at(place.extent.level)] * grid_.width(place.extent) * size_of(place.dtype);
-  };
-
-  std::vector<Place> places;
-  places.reserve(inputs.size() + fused.nodes.size());
-  each_block_.reserve(fused.nodes.size());
-  for (size_t i = 0; i < inputs.size(); ++i)
-    places.push_back(in_operand(i, *inputs[i], fused.inputs[i]));
-
-  std::vector<size_t> last = last_readers(fused);
-  OffsetAllocator shared;
-  OffsetAllocator scratch;
-  for (size_t i = 0; i < fused.nodes.size(); ++i) {
-    const Fused::Node& node = fused.nodes[i];
-    const auto release_arguments = [&](const auto& wanted) {
-      for (const uint32_t value : node.arguments) {
-        const Place& place = places[value];
-        if (place.base >= in_operands || last[value] != i || !wanted(place)) continue;
-        last[value] = SIZE_MAX;
-        (place.base == in_shared ? shared : scratch).give_back(place.offset, bytes_of(place));
-      }
-    };
-    // A map may overwrite an argument that lies as its result does.
-    release_arguments([&](const Place& place) {
-      return std::holds_alternative<Map>(node.work) && place.extent == node.extent &&
-             place.dtype == node.dtype;
-    });
-    const bool is_shared = node.extent.level == Level::one;
-    Place result{is_shared ? in_shared : in_scratch, 0, is_shared ? 0 : grid_.width(node.extent),
-                 node.extent, node.dtype};
-    if (node.output >= 0) {
-      result = in_operand(inputs.size() + node.output, *outputs[node.output], node.extent);
-    } else {
-      result.offset = (is_shared ? shared : scratch).take(bytes_of(result));
-    }
-    release_arguments([](const Place& /*place*/) { return true; });
-
-    SmallVector<Place, 4> used = {result};
-    for (const uint32_t value : node.arguments) used.push_back(places[value]);
-    add_node(node, {used.data(), used.size()});
-    places.push_back(result);
-  }
-  shared_bytes_ = shared.bytes();
-  scratch_bytes_ = scratch.bytes();
-}
 
 void Interpreter::cut_into_blocks() {
   const int64_t wanted = aligned_count(std::max<int64_t>(block_elements / grid_.columns, 1));
@@ -111,61 +39,26 @@ Interpreter::Counts Interpreter::start_of(int64_t block) const {
   return {0, first_segments_[block], grid_.offsets[first_segments_[block]]};
 }
 
-Interpreter::Call Interpreter::make_call(SlabKernel kernel, bool takes_vectors, Extent over,
-                                         std::span<const Place> places) const {
-  Call call{.kernel = kernel,
-            .columns = grid_.width(over),
-            .level = over.level,
-            .walk = Call::Walk::line,
-            .by_segment = false,
-            .width = static_cast<uint8_t>(size_of(places[0].dtype)),
-            .count = static_cast<uint8_t>(places.size()),
-            .lanes = {}};
-  for (size_t i = 0; i < places.size(); ++i) {
-    const auto& [base, offset, row_stride, extent, dtype] = places[i];
-    const int64_t down = extent.level == over.level ? row_stride : 0;
-    const int64_t along = over.wide ? (extent.wide ? 1 : 0) : (down != 0 ? 1 : 0);
-    call.lanes.at(i) = {base, extent.level, offset, row_stride * size_of(dtype), down, along};
-    call.by_segment |= extent.level == Level::segments && over.level == Level::rows;
-    if (over.level != Level::one && down != along * call.columns) call.walk = Call::Walk::rows;
-  }
-  if (call.walk == Call::Walk::rows && takes_vectors && is_narrow(call.columns))
-    call.walk = Call::Walk::narrow_rows;
-  return call;
+Interpreter::Bases Interpreter::bases_of(Operands inputs, Operands outputs,
+                                         std::byte* shared) const {
+  Bases bases = {identity_in_memory(Reducer::sum, DType::f32), shared, nullptr};
+  for (const Array* input : inputs) bases.push_back(input->bytes());
+  for (const Array* output : outputs) bases.push_back(output->bytes());
+  return bases;
 }
 
-void Interpreter::add_node(const Fused::Node& node, std::span<const Place> places) {
-  std::vector<Call>& calls = node.over.level == Level::one ? once_ : each_block_;
-  const DType from = places[1].dtype;
-  if (const auto* reducer = std::get_if<Reducer>(&node.work)) {
-    const int64_t offset = std::ssize(constants_) * 8;
-    dispatch_floating(from, [&]<class T>() {
-      const T start = identity<T>(*reducer);
-      std::memcpy(constants_.emplace_back().data(), &start, sizeof(T));
-    });
-    const std::array start = {places[0], Place{in_constants, offset, 0, {}, from}};
-    (node.sums_up_rows() ? each_task_ : calls)
-        .push_back(make_call(copy_kernel(from, from), false, node.extent, start));
-    calls.push_back(make_call(vectors().reduce_kernel(*reducer, from), true, node.over, places));
-    if (node.sums_up_rows()) totals_.push_back({static_cast<size_t>(node.output), *reducer});
-  } else if (const auto* map = std::get_if<Map>(&node.work)) {
-    const bool in_vectors = is_floating(node.dtype) && is_in_table(map->formula);
-    const SlabKernel kernel =
-        in_vectors ? vectors().map_kernel(map->formula, from) : plain_kernel(map->formula, from);
-    calls.push_back(make_call(kernel, in_vectors, node.over, places));
-  } else {
-    calls.push_back(make_call(copy_kernel(node.dtype, from), false, node.over, places));
-  }
+bool Interpreter::bind(Operands inputs, Operands outputs, Binder& binder) const {
+  if (blocks_ > most_bound_blocks || !grid_.offsets.empty()) return false;
+  const Bases starts = bases_of(inputs, outputs, binder.take(shared_bytes_));
+  run_calls(once_, starts, {}, {1, 0, 0}, &binder);
+  run_task(0, starts, &binder);
+  return true;
 }
 
 void Interpreter::run(Operands inputs, Operands outputs) const {
   const Ref<Storage> shared = shared_bytes_ > 0 ? Storage::make(shared_bytes_) : Ref<Storage>();
-  Bases starts = {
-      reinterpret_cast<std::byte*>(const_cast<std::array<std::byte, 8>*>(constants_.data())),
-      shared ? shared->data() : nullptr, nullptr};
-  for (const Array* input : inputs) starts.push_back(input->bytes());
-  for (const Array* output : outputs) starts.push_back(output->bytes());
-  run_calls(once_, starts, {}, {1, 0, 0});
+  const Bases starts = bases_of(inputs, outputs, shared ? shared->data() : nullptr);
+  run_calls(once_, starts, {}, {1, 0, 0}, nullptr);
   if (each_block_.empty()) return;
   const int64_t tasks = divide_up(blocks_, blocks_in_task);
   if (tasks == 1) return run_task(0, starts);
@@ -188,11 +81,11 @@ void Interpreter::run(Operands inputs, Operands outputs) const {
   }
 }
 
-void Interpreter::run_task(int64_t task, const Bases& starts) const {
-  const Ref<Storage> scratch = scratch_bytes_ > 0 ? Storage::make(scratch_bytes_) : Ref<Storage>();
+void Interpreter::run_task(int64_t task, const Bases& starts, Binder* binder) const {
+  const Ref<Storage> scratch = binder ? Ref<Storage>() : Storage::make(scratch_bytes_);
   Bases bases = starts;
-  if (scratch) bases[in_scratch] = scratch->data();
-  run_calls(each_task_, bases, {}, {1, 0, 0});
+  bases[in_scratch] = binder ? binder->take(scratch_bytes_) : scratch->data();
+  run_calls(each_task_, bases, {}, {1, 0, 0}, binder);
   const int64_t end = std::min(blocks_, (task + 1) * blocks_in_task);
   for (int64_t block = task * blocks_in_task; block < end; ++block) {
     const Counts first = start_of(block);
@@ -201,26 +94,30 @@ void Interpreter::run_task(int64_t task, const Bases& starts) const {
       bases[in_operands + i] =
           starts[in_operands + i] + first[at(operands_[i].level)] * operands_[i].row_bytes;
     }
-    run_calls(each_block_, bases, first, {1, next[1] - first[1], next[2] - first[2]});
+    run_calls(each_block_, bases, first, {1, next[1] - first[1], next[2] - first[2]}, binder);
   }
 }
 
 void Interpreter::run_calls(const std::vector<Call>& calls, const Bases& bases, const Counts& first,
-                            const Counts& counts) const {
-  Slab slab;
+                            const Counts& counts, Binder* binder) const {
+  KernelCall slab;
+  std::array<Plane, most_planes> more;
+  slab.more = more.data();
   for (const Call& call : calls) {
+    const std::span planes(call.is_machine_code ? more.data() : slab.planes.data(),
+                           call.lanes.size());
     const auto run_on = [&](int64_t rows) {
       if (rows == 0) return;
       const bool is_line = call.walk == Call::Walk::line;
       slab.rows = is_line ? 1 : rows;
       slab.columns = is_line ? rows * call.columns : call.columns;
-      if (call.walk != Call::Walk::narrow_rows) return call.kernel(slab);
-      feed(Loop(slab, call.count, call.width), call.kernel);
+      if (call.walk == Call::Walk::narrow_rows)
+        return feed(Loop(slab, planes.size(), call.width), call.kernel, binder);
+      if (binder && call.is_machine_code) return binder->add(call.kernel, slab, planes);
+      call_or_bind(binder, call.kernel, slab, planes.size());
     };
-    for (size_t i = 0; i < call.count; ++i) {
-      const Call::Lane& lane = call.lanes[i];
-      slab.planes[i] = {bases[lane.base] + lane.offset, lane.row_stride, lane.column_stride};
-    }
+    for (size_t i = 0; const Call::Lane& lane : call.lanes)
+      planes[i++] = {bases[lane.base] + lane.offset, lane.row_stride, lane.column_stride};
     if (!call.by_segment) {
       run_on(counts[at(call.level)]);
       continue;
@@ -230,8 +127,8 @@ void Interpreter::run_calls(const std::vector<Call>& calls, const Bases& bases, 
       const Counts taken = {0, 1, offset[1] - offset[0]};
       run_on(taken[at(Level::rows)]);
       if (--left == 0) break;
-      for (size_t i = 0; i < call.count; ++i)
-        slab.planes[i].data += taken[at(call.lanes[i].level)] * call.lanes[i].row_bytes;
+      for (size_t i = 0; i < planes.size(); ++i)
+        planes[i].data += taken[at(call.lanes[i].level)] * call.lanes[i].row_bytes;
     }
   }
 }

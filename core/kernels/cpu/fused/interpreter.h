@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/core/kernels/cpu/loop/slab.h>
+#include <spool/core/kernels/cpu/loop/binder.h>
 #include <spool/core/kernels/fast_paths/fused.h>
 
 #include <vector>
@@ -9,6 +9,8 @@ namespace spool::detail::kernels::cpu {
 
 /// Runs a Fused on the kernels that single instructions use, over one *block* of rows at a time. A
 /// block is so small that the values which are not stored stay in the first-level cache.
+/// Neighbouring nodes of plain arithmetic share one kernel of machine code, where there is such a
+/// thing.
 ///
 /// Blocks and their sharing among threads follow from the grid alone, and so do the bits of a sum.
 class Interpreter {
@@ -16,6 +18,8 @@ class Interpreter {
   /// It serves for operands with these strides, wherever they lie, on the instruction set in use.
   Interpreter(const Fused& fused, Operands inputs, Operands outputs);
   void run(Operands inputs, Operands outputs) const;
+  /// As cpu::bind_calls() does.
+  bool bind(Operands inputs, Operands outputs, Binder& binder) const;
 
  private:
   // Where a value's rows lie: in an operand, or in one of the three blocks below.
@@ -41,10 +45,9 @@ class Interpreter {
     int64_t columns;
     Level level;
     Walk walk;
-    bool by_segment;
+    bool by_segment = false, is_machine_code = false;
     uint8_t width;  // of an element
-    uint8_t count;
-    std::array<Lane, 4> lanes;
+    SmallVector<Lane, 4> lanes = {};
   };
 
   struct Operand {
@@ -59,14 +62,17 @@ class Interpreter {
   using Counts = std::array<int64_t, 3>;  // by Level
   using Bases = SmallVector<std::byte*, 24>;
 
+  class Layout;
+  static constexpr size_t most_planes = 32;
+
+  static constexpr size_t at(Level level) { return static_cast<size_t>(level); }
+
   void cut_into_blocks();
   Counts start_of(int64_t block) const;
-  Call make_call(SlabKernel kernel, bool takes_vectors, Extent over,
-                 std::span<const Place> places) const;
-  void add_node(const Fused::Node& node, std::span<const Place> places);
-  void run_task(int64_t task, const Bases& starts) const;
+  Bases bases_of(Operands inputs, Operands outputs, std::byte* shared) const;
+  void run_task(int64_t task, const Bases& starts, Binder* binder = nullptr) const;
   void run_calls(const std::vector<Call>& calls, const Bases& bases, const Counts& first,
-                 const Counts& counts) const;
+                 const Counts& counts, Binder* binder) const;
 
   Grid grid_;
   int64_t blocks_ = 0;
@@ -75,8 +81,11 @@ class Interpreter {
   std::vector<Operand> operands_;
   std::vector<Total> totals_;
   std::vector<Call> once_, each_task_, each_block_;
-  std::vector<std::array<std::byte, 8>> constants_;
   int64_t shared_bytes_ = 0, scratch_bytes_ = 0;
 };
+
+/// Whether the node may share a kernel of machine code with its neighbours over the same extent.
+/// `from` is its first argument's dtype.
+bool may_share_kernel(const Grid& grid, const Fused::Node& node, DType from);
 
 }  // namespace spool::detail::kernels::cpu

@@ -123,6 +123,13 @@ struct Columns {
   }
 };
 
+struct CellStep {
+  Plane from_input;
+  Plane from_hidden;  // its gradient differs from the input's only in a GRU
+  Plane state;        // its gradient leaves out what comes through from_hidden
+  Plane output, trace;
+};
+
 template <Cell Kind, class T, bool Forward>
 HWY_INLINE void run_columns(const CellStep& step, const Columns<T>& at) {
   Vectors<Kind, Vector<T>> v;
@@ -143,18 +150,20 @@ HWY_INLINE void run_columns(const CellStep& step, const Columns<T>& at) {
 }
 
 template <Cell Kind, class T, bool Forward>
-void run_step(const CellStep& shared) {
-  const CellStep step = shared;  // a copy, which no store can change
-  for (int64_t row = 0; row < step.rows; ++row) {
-    for (int64_t i = 0; i < step.size; i += lanes<T>)
-      run_columns<Kind, T, Forward>(step, {row, i, std::min(lanes<T>, step.size - i), step.size});
+void run_cells(const Slab& slab) {
+  // Copies, which no store can change.
+  const CellStep step{slab.plane(0), slab.plane(1), slab.plane(2), slab.plane(3), slab.plane(4)};
+  const int64_t rows = slab.rows, size = slab.columns;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t i = 0; i < size; i += lanes<T>)
+      run_columns<Kind, T, Forward>(step, {row, i, std::min(lanes<T>, size - i), size});
   }
 }
 
 template <Cell Kind>
 CellKernels kernels_of(DType dtype) {
   return dispatch_floating(dtype, []<class T>() {
-    return CellKernels{run_step<Kind, T, true>, run_step<Kind, T, false>};
+    return CellKernels{run_cells<Kind, T, true>, run_cells<Kind, T, false>};
   });
 }
 

@@ -5,22 +5,10 @@
 
 namespace spool::detail::kernels::cpu {
 
-/// One step of some sequences. Forward reads the first two planes, updates the state, and writes
-/// the output and the trace. Backward reads the trace, and has the others' gradients in their
-/// places: it reads the output's, updates the state's, and writes the first two.
-struct CellStep {
-  int64_t rows;
-  int64_t size;
-  Plane from_input;   ///< the input's share of the gates
-  Plane from_hidden;  ///< the hidden state's; its gradient differs from that only in a GRU
-  Plane state;        ///< its gradient leaves out what comes through from_hidden
-  Plane output;
-  Plane trace;  ///< forward skips it if it has no data
-};
-
+/// Each takes one step of some sequences, whose hidden size is the slab's count of columns. The
+/// planes are those of StepArrays. Forward skips a trace that has no data.
 struct CellKernels {
-  void (*forward)(const CellStep&);
-  void (*backward)(const CellStep&);
+  SlabKernel forward, backward;
 };
 
 }  // namespace spool::detail::kernels::cpu

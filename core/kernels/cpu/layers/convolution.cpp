@@ -146,8 +146,7 @@ Array input_patches(const Array& x, const ConvGeometry& geometry, const Grouping
 
 // Whether there are channels and pixels enough to repay its transforms.
 bool suits_winograd(int64_t in, int64_t out, int64_t pixels) {
-  constexpr int64_t widest_vector = 16;
-  return std::min(in, out) >= widest_vector && pixels >= 4 * std::max(in, out);
+  return std::min(in, out) >= 12 && pixels >= 4 * std::max(in, out);
 }
 
 bool takes_winograd(const Array& x, const Array& y, const ConvGeometry& geometry) {
@@ -185,15 +184,34 @@ void redo_where_not_finite(const Array& results, const Array& images, const auto
 
 Array dense_pixels(const Array& images) { return contiguous(channels_last(images)); }
 
+void convolve_each_channel(const Array& y, const Array& x, const Array& w, const Array* bias,
+                           const ConvGeometry& geometry, const Finisher* finisher) {
+  const Array images = dense_pixels(x), weights = contiguous(w.permute({2, 3, 1, 0}));
+  const int64_t height = y.size(2), row = y.size(3) * y.size(1), width = size_of(y.dtype());
+  share_out(y.size(0) * height, row * divide_up(w.size(2) * w.size(3), 4),
+            [&](int64_t begin, int64_t end) {
+              for (int64_t i = begin; i < end; ++i) {
+                std::byte* out = y.bytes() + i * row * width;
+                vectors().convolve_depthwise(
+                    {geometry, i % height, out,
+                     images.bytes() + i / height * (x.numel() / x.size(0)) * width, weights.bytes(),
+                     bias ? bias->bytes() : nullptr},
+                    y.dtype());
+                if (finisher) finisher->finish(out, y.size(3), y.size(1));
+              }
+            });
+}
+
 void convolve_plainly(const Array& y, const Array& x, const Array& w, const Array* bias,
                       const ConvGeometry& geometry, const Finisher* finisher) {
   const Grouping grouping(x.size(1), y.size(1), geometry.groups);
+  if (grouping.depthwise) return convolve_each_channel(y, x, w, bias, geometry, finisher);
   const std::optional<Array> biases = grouping.split_bias(bias);
   // The sum runs in the order in which a weight lies, so that packing it is a plain transposition.
   vectors().multiply_patches(grouping.split(channels_last(y)),
                              input_patches(x, geometry, grouping).permute({0, 1, 2, 3, 6, 4, 5}),
                              grouping.split_weight(w).permute({0, 3, 1, 2, 4}),
-                             biases ? &*biases : nullptr, grouping.depthwise, finisher);
+                             biases ? &*biases : nullptr, false, finisher);
 }
 
 void convolve_transposed_plainly(const Array& x, const Array& y, const Array& w, const Array* bias,

@@ -2,7 +2,6 @@
 
 #include <spool/core/kernels/cpu/loop/simd-inl.h>
 #include <spool/core/kernels/cpu/vectors.h>
-#include <spool/core/parallel.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace spool::detail::kernels::cpu::HWY_NAMESPACE {
@@ -103,10 +102,13 @@ HWY_INLINE void decay_and_step(const Rule& rule, V grad, V& weight, State&... st
   rule(grad, weight, state...);
 }
 
-template <class T, class Rule, size_t... I>
-void apply_to(Rule rule, const T* grad, std::array<T*, sizeof...(I)> updated, int64_t begin,
-              int64_t end, std::index_sequence<I...> /*indices*/) {
-  int64_t i = begin;
+template <class T, class Rule, class Step, size_t... I>
+void step_row(const Slab& slab) {
+  const Rule rule{*static_cast<const Step*>(static_cast<const KernelCall&>(slab).more)};
+  const T* grad = slab.planes[0].row<T>(0);
+  const std::array updated = {slab.planes[I + 1].template row<T>(0)...};
+  const int64_t end = slab.columns;
+  int64_t i = 0;
   for (; i + lanes<T> <= end; i += lanes<T>) {
     std::array values = {load(updated[I] + i)...};
     decay_and_step(rule, load(grad + i), values[I]...);
@@ -118,45 +120,18 @@ void apply_to(Rule rule, const T* grad, std::array<T*, sizeof...(I)> updated, in
   (store_first(values[I], updated[I] + i, end - i), ...);
 }
 
-template <size_t States, class Rule>
-void apply(const Rule& rule, const Array& grad, Operands arrays) {
-  const Array& weights = *arrays[0];
-  if (!weights.is_row_major() || !grad.is_row_major()) {
-    const Array dense = contiguous(weights);
-    std::array<const Array*, States + 1> others = {&dense};
-    std::copy(arrays.begin() + 1, arrays.end(), others.begin() + 1);
-    apply<States>(rule, contiguous(grad), others);
-    if (!weights.is_row_major()) copy(weights, dense);
-    return;
-  }
-  share_out(weights.numel(), 2, [&](int64_t begin, int64_t end) {
-    dispatch_floating(weights.dtype(), [&]<class T>() {
-      std::array<T*, States + 1> updated = {weights.data<T>()};
-      for (size_t i = 1; i < updated.size(); ++i) updated[i] = arrays[i]->data<T>();
-      apply_to<T>(rule, grad.data<T>(), updated, begin, end,
-                  std::make_index_sequence<States + 1>());
-    });
-  });
-}
-
-void run_in_vectors(const SgdStep& step, Operands inputs, Operands arrays) {
-  if (arrays.size() == 2) return apply<1>(Sgd{step}, *inputs[0], arrays);
-  apply<0>(Sgd{step}, *inputs[0], arrays);
-}
-
-void run_in_vectors(const AdamStep& step, Operands inputs, Operands arrays) {
-  if (arrays.size() == 4) return apply<3>(Adam{step}, *inputs[0], arrays);
-  apply<2>(Adam{step}, *inputs[0], arrays);
-}
-
-void run_in_vectors(const RmspropStep& step, Operands inputs, Operands arrays) {
-  if (arrays.size() == 4) return apply<3>(Rmsprop{step}, *inputs[0], arrays);
-  if (arrays.size() == 3) return apply<2>(Rmsprop{step}, *inputs[0], arrays);
-  apply<1>(Rmsprop{step}, *inputs[0], arrays);
-}
-
-void run_in_vectors(const AdagradStep& step, Operands inputs, Operands arrays) {
-  apply<1>(Adagrad{step}, *inputs[0], arrays);
+template <class T>
+SlabKernel find_step(StepRule rule, size_t states) {
+  if (std::holds_alternative<const SgdStep*>(rule))
+    return states == 0 ? step_row<T, Sgd, SgdStep, 0> : step_row<T, Sgd, SgdStep, 0, 1>;
+  if (std::holds_alternative<const AdamStep*>(rule))
+    return states == 2 ? step_row<T, Adam, AdamStep, 0, 1, 2>
+                       : step_row<T, Adam, AdamStep, 0, 1, 2, 3>;
+  if (std::holds_alternative<const AdagradStep*>(rule))
+    return step_row<T, Adagrad, AdagradStep, 0, 1>;
+  return states == 1   ? step_row<T, Rmsprop, RmspropStep, 0, 1>
+         : states == 2 ? step_row<T, Rmsprop, RmspropStep, 0, 1, 2>
+                       : step_row<T, Rmsprop, RmspropStep, 0, 1, 2, 3>;
 }
 
 }  // namespace

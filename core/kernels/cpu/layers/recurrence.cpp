@@ -10,11 +10,22 @@ Plane plane_at(const Array& matrix, int64_t row) {
   return {matrix.bytes() + row * matrix.size(1) * size_of(matrix.dtype()), matrix.size(1), 1};
 }
 
-// The right side of each step's product: packed once, unless the steps are too few to repay that.
+// Some rows of a Recurrence's operands, which are those of the sequences from `first` on.
+Slab cells_at(Operands inputs, Operands outputs, const Array& from_hidden, int64_t row,
+              int64_t rows, int64_t first) {
+  const Array* trace = outputs.optional(2);
+  return {rows,
+          inputs[1]->size(1),
+          {plane_at(*inputs[0], row), plane_at(from_hidden, 0), plane_at(*outputs[1], first),
+           plane_at(*outputs[0], row), trace ? plane_at(*trace, row) : Plane{}}};
+}
+
+// The right side of each step's product: packed once, unless the steps are too few to repay that,
+// or there is one sequence, whose products read the weight as it lies.
 class PackedWeight {
  public:
-  PackedWeight(const Array& matrix, int64_t uses)
-      : values_(uses < 4 ? matrix : vectors().pack_panels(matrix)) {}
+  PackedWeight(const Array& matrix, std::span<const int64_t> steps)
+      : values_(steps.size() < 5 || steps[1] == 1 ? matrix : vectors().pack_panels(matrix)) {}
 
   bool packed() const { return values_.rank() == 3; }
 
@@ -78,15 +89,12 @@ void for_each_convoy(const Recurrence& recurrence, const Array& matrix, const Pa
 }  // namespace
 
 void run(const Recurrence& instruction, Operands inputs, Operands outputs) {
-  const Array& from_input = *inputs[0];
   const Array& weight = *inputs[1];
   const Array& bias = *inputs[2];
-  const Array& output = *outputs[0];
   const Array& state = *outputs[1];
-  const Array* trace = outputs.optional(2);
   const auto& [cell, steps] = instruction;
   const int64_t size = weight.size(1);
-  const PackedWeight panels(weight.transpose(0, 1), std::ssize(steps) - 1);
+  const PackedWeight panels(weight.transpose(0, 1), steps);
   const auto kernel = vectors().cell_kernels(cell, weight.dtype()).forward;
   for_each_convoy(instruction, weight, panels, [&](const SequenceGroup& group) {
     const Array from_hidden({group.count, weight.size(0)}, weight.dtype());
@@ -95,11 +103,24 @@ void run(const Recurrence& instruction, Operands inputs, Operands outputs) {
       const int64_t row = group.row(t);
       const int64_t rows = group.rows(t);
       panels.multiply(from_hidden.slice(0, 0, rows), hidden.slice(0, group.first, rows), &bias);
-      kernel({rows, size, plane_at(from_input, row), plane_at(from_hidden, 0),
-              plane_at(state, group.first), plane_at(output, row),
-              trace ? plane_at(*trace, row) : Plane{}});
+      kernel(cells_at(inputs, outputs, from_hidden, row, rows, group.first));
     }
   });
+}
+
+bool bind_calls(const Recurrence& instruction, Operands inputs, Operands outputs, Binder& binder) {
+  const auto& [cell, steps] = instruction;
+  if (steps.size() != 2 || steps[1] == 0 || steps[1] > 64) return false;
+  const Array weight = inputs[1]->transpose(0, 1);
+  const Shape gates = {steps[1], weight.size(1)};
+  const Array from_hidden = Array::borrow(binder.take(gates.numel() * size_of(weight.dtype())),
+                                          gates, weight.dtype(), false);
+  const Array hidden = outputs[1]->slice(0, 0, steps[1]).slice(1, 0, weight.size(0));
+  if (!bind_calls(Matmul{false}, {&hidden, &weight, inputs[2]}, {&from_hidden}, binder))
+    return false;
+  binder.add(vectors().cell_kernels(cell, weight.dtype()).forward,
+             cells_at(inputs, outputs, from_hidden, 0, steps[1], 0), max_operands);
+  return true;
 }
 
 void run(const RecurrenceBackward& instruction, Operands inputs, Operands outputs) {
@@ -111,14 +132,17 @@ void run(const RecurrenceBackward& instruction, Operands inputs, Operands output
   const Array& state_grad = *outputs[2];
   const auto& [cell, steps] = instruction.forward;
   const int64_t size = weight.size(1);
-  const PackedWeight panels(weight, std::ssize(steps) - 1);
+  const PackedWeight panels(weight, steps);
   const auto kernel = vectors().cell_kernels(cell, weight.dtype()).backward;
   for_each_convoy(instruction.forward, weight, panels, [&](const SequenceGroup& group) {
     for (int64_t t = group.length(); t-- > 0;) {
       const int64_t row = group.row(t);
       const int64_t rows = group.rows(t);
-      kernel({rows, size, plane_at(from_input, row), plane_at(from_hidden, row),
-              plane_at(state_grad, group.first), plane_at(output_grad, row), plane_at(trace, row)});
+      kernel(
+          {rows,
+           size,
+           {plane_at(from_input, row), plane_at(from_hidden, row),
+            plane_at(state_grad, group.first), plane_at(output_grad, row), plane_at(trace, row)}});
       const Array hidden_grad = state_grad.slice(0, group.first, rows).slice(1, 0, size);
       panels.multiply(hidden_grad, from_hidden.slice(0, row, rows), nullptr);
     }

@@ -18,9 +18,11 @@ bool is_flat(const Loop& loop, size_t operand) {
 // for every part, and is laid out once.
 class Buffer {
  public:
-  Plane pack(const Plane& source, int64_t rows, int64_t columns, int64_t width) {
-    const Plane dense{bytes_.data(), columns, 1};
-    if (source.data != source_ || columns != columns_ || rows > rows_) {
+  Plane pack(const Plane& source, int64_t rows, int64_t columns, int64_t width, Binder* binder) {
+    const Plane dense{binder ? binder->take(rows * columns * width) : bytes_.data(), columns, 1};
+    if (binder) {
+      binder->add(vectors().copy_kernel(width), {rows, columns, {dense, source}}, 2);
+    } else if (source.data != source_ || columns != columns_ || rows > rows_) {
       // Rows that are all the same are doubled from the first.
       const int64_t distinct = source.row_stride == 0 ? 1 : rows;
       vectors().copy_kernel(width)({distinct, columns, {dense, source}});
@@ -43,7 +45,8 @@ class Buffer {
 
 using Flags = std::array<bool, max_operands>;
 
-void feed_packed(const Loop& loop, const Flags& packed, FunctionRef<void(const Slab&)> kernel) {
+void feed_packed(const Loop& loop, const Flags& packed, FunctionRef<void(const Slab&)> kernel,
+                 Binder* binder) {
   // With many rows a squarer piece uses every cache line of a transposed input.
   const int64_t most_columns = buffer_elements / std::min<int64_t>(loop.rows().size, 16);
   const int64_t column_step = std::min(loop.columns().size, most_columns);
@@ -60,7 +63,7 @@ void feed_packed(const Loop& loop, const Flags& packed, FunctionRef<void(const S
           Plane& plane = piece.planes[i];
           plane.data += (row * plane.row_stride + column * plane.column_stride) * loop.widths[i];
           if (packed[i])
-            plane = buffers[i - 1].pack(plane, piece.rows, piece.columns, loop.widths[i]);
+            plane = buffers[i - 1].pack(plane, piece.rows, piece.columns, loop.widths[i], binder);
         }
         kernel(piece);
       }
@@ -70,14 +73,14 @@ void feed_packed(const Loop& loop, const Flags& packed, FunctionRef<void(const S
 
 }  // namespace
 
-void feed(const Loop& loop, SlabKernel kernel) {
+void feed(const Loop& loop, SlabKernel kernel, Binder* binder) {
   const int64_t columns = loop.columns().size;
   const int64_t rows = loop.rows().size;
   // A vector that runs down the rows beats adding up a few lanes in each of them.
   if (loop.columns().is_reduced() && columns < 8 && rows > columns) {
     Loop turned = loop;
     std::swap(turned.axes.back(), turned.axes[turned.axes.size() - 2]);
-    return feed(turned, kernel);
+    return feed(turned, kernel, binder);
   }
 
   // Narrow rows are laid end to end, so that each vector spans several. Unless they are shorter
@@ -89,7 +92,8 @@ void feed(const Loop& loop, SlabKernel kernel) {
       rows > 1 && is_narrow(columns) && !loop.columns().is_reduced() && (columns < 4 || periodic);
   const bool flatten = join && is_flat(loop, 0);
   const auto run = [&](const Slab& slab) {
-    kernel(flatten ? Slab{1, slab.rows * slab.columns, slab.planes} : slab);
+    call_or_bind(binder, kernel, flatten ? Slab{1, slab.rows * slab.columns, slab.planes} : slab,
+                 loop.count);
   };
 
   Flags packed{};
@@ -97,8 +101,9 @@ void feed(const Loop& loop, SlabKernel kernel) {
     const int64_t stride = loop.columns().strides[i];
     packed[i] = (stride != 0 && stride != 1) || (join && !is_flat(loop, i));
   }
-  if (packed == Flags{}) return flatten ? loop.for_each_slab(run) : loop.for_each_slab(kernel);
-  feed_packed(loop, packed, run);
+  if (packed == Flags{})
+    return flatten || binder ? loop.for_each_slab(run) : loop.for_each_slab(kernel);
+  feed_packed(loop, packed, run, binder);
 }
 
 }  // namespace spool::detail::kernels::cpu

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spool/core/kernels/cpu/loop/binder.h>
 #include <spool/core/kernels/cpu/loop/loop.h>
 
 namespace spool::detail::kernels::cpu {
@@ -8,6 +9,6 @@ namespace spool::detail::kernels::cpu {
 ///
 /// A vector kernel takes only column strides of 1 (dense) and 0 (constant along the row). This
 /// brings every other layout into that form, through buffers that stay in the first-level cache.
-void feed(const Loop& loop, SlabKernel kernel);
+void feed(const Loop& loop, SlabKernel kernel, Binder* binder = nullptr);
 
 }  // namespace spool::detail::kernels::cpu

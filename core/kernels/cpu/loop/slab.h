@@ -42,6 +42,15 @@ struct Slab {
 
 using SlabKernel = void (*)(const Slab&);
 
+/// A slab with its kernel. A kernel that needs more than a slab is only ever given one of these.
+struct KernelCall : Slab {
+  SlabKernel kernel;
+  int64_t depth;     ///< of a product's sums
+  const void* more;  ///< an optimizer's settings, or all the planes of machine code
+
+  void run() const { kernel(*this); }
+};
+
 /// About `count` rows, but so many that the next ones start on a cache line.
 constexpr int64_t aligned_count(int64_t count) { return count < 64 ? count : count - count % 16; }
 

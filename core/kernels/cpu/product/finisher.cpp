@@ -1,3 +1,4 @@
+#include <spool/core/kernels/cpu/fused/machine_code.h>
 #include <spool/core/kernels/cpu/product/finisher.h>
 #include <spool/core/kernels/cpu/run.h>
 #include <spool/core/parallel.h>
@@ -18,9 +19,39 @@ Finisher::Finisher(const Finished& instruction, Operands inputs, const Array& ou
         : stage.planes.emplace_back(data_, columns_, 1);
     }
   }
+  if (stages_.size() > 1 && out.numel() > chunk_elements) join_stages(instruction, out.dtype());
 }
 
-void Finisher::finish(const void* first, int64_t rows, int64_t columns) const {
+// Into one kernel of machine code, if there is one.
+void Finisher::join_stages(const Finished& instruction, DType dtype) {
+  using Lie = Arithmetic::Lie;
+  Stage joined(nullptr);
+  joined.planes.push_back(stages_[0].planes[0]);
+  Arithmetic arithmetic{dtype, 1, {Lie::dense}};
+  for (const Finished::Stage& stage : instruction.stages)
+    arithmetic.inputs +=
+        stage.arguments.size() - std::ranges::count(stage.arguments, Finished::Stage::result);
+  for (size_t i = 0; i < stages_.size(); ++i) {
+    const auto& [formula, arguments] = instruction.stages[i];
+    if (!is_arithmetic(formula) || arithmetic.inputs >= max_operands) return;
+    arithmetic.steps.push_back({formula, {}, i + 1 == stages_.size()});
+    for (size_t j = 0; j < arguments.size(); ++j) {
+      const bool is_result = arguments[j] == Finished::Stage::result;
+      arithmetic.steps[i].arguments.push_back(!is_result ? joined.planes.size()
+                                              : i == 0   ? 0
+                                                         : arithmetic.inputs + i - 1);
+      if (is_result) continue;
+      const Plane& plane = joined.planes.emplace_back(stages_[i].planes[j + 1]);
+      arithmetic.planes.push_back(plane.column_stride == 0 ? Lie::constant : Lie::dense);
+    }
+  }
+  joined.planes.push_back(joined.planes[0]);
+  arithmetic.planes.push_back(Lie::dense);
+  joined.kernel = machine_code_for(arithmetic);
+  if (joined.kernel) stages_ = {joined};
+}
+
+void Finisher::finish(const void* first, int64_t rows, int64_t columns, Binder* binder) const {
   constexpr int64_t cached_elements = 4096;
   const int64_t width = width_;
   const int64_t start = static_cast<const std::byte*>(first) - data_;
@@ -30,7 +61,8 @@ void Finisher::finish(const void* first, int64_t rows, int64_t columns) const {
       rows * columns <= cached_elements ? rows : divide_up(cached_elements, columns);
   for (int64_t row = top, end = top + rows; row < end; row += band) {
     for (const auto& [kernel, planes] : stages_) {
-      Slab slab;
+      KernelCall slab;
+      slab.more = slab.planes.data();
       slab.rows = std::min(band, end - row);
       slab.columns = columns;
       bool is_line = true;
@@ -39,7 +71,7 @@ void Finisher::finish(const void* first, int64_t rows, int64_t columns) const {
         is_line &= down == along * columns;
       }
       if (is_line) slab.columns *= std::exchange(slab.rows, 1);
-      kernel(slab);
+      call_or_bind(binder, kernel, slab, planes.size());
     }
   }
 }
@@ -56,6 +88,15 @@ void run(const Finished& instruction, Operands inputs, Operands outputs) {
   const Operands own = inputs.first(instruction.product_inputs);
   std::visit([&](const auto& product) { run(product, own, *outputs[0], &finisher); },
              instruction.product);
+}
+
+bool bind_calls(const Finished& instruction, Operands inputs, Operands outputs, Binder& binder) {
+  const auto* product = std::get_if<Matmul>(&instruction.product);
+  if (!product || !bind_calls(*product, inputs.first(instruction.product_inputs), outputs, binder))
+    return false;
+  const Array& out = *outputs[0];
+  Finisher(instruction, inputs, out).finish(out.bytes(), out.size(0), out.size(1), &binder);
+  return true;
 }
 
 }  // namespace spool::detail::kernels::cpu

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/core/kernels/cpu/loop/slab.h>
+#include <spool/core/kernels/cpu/loop/binder.h>
 #include <spool/core/kernels/fast_paths/finished.h>
 
 namespace spool::detail::kernels::cpu {
@@ -11,7 +11,7 @@ class Finisher {
   Finisher(const Finished& instruction, Operands inputs, const Array& out);
 
   /// On the block that starts at the element `first`, on the calling thread.
-  void finish(const void* first, int64_t rows, int64_t columns) const;
+  void finish(const void* first, int64_t rows, int64_t columns, Binder* binder = nullptr) const;
   /// For a kernel that has no part ready before its end.
   void finish_all() const;
 
@@ -22,6 +22,8 @@ class Finisher {
     SlabKernel kernel;
     SmallVector<Plane, 4> planes;
   };
+
+  void join_stages(const Finished& instruction, DType dtype);
 
   std::byte* data_;
   int64_t rows_, columns_, width_;

@@ -143,8 +143,41 @@ void multiply_stacks(const Array& out, const Array& a, const Array& b, const T* 
   });
 }
 
-// Up to so many elements in each, one thread does a product whole.
-constexpr int64_t most_of_a_small_matrix = 4096;
+// Whether they lie in the cache, and one thread does their product whole.
+bool are_small(const Array& out, const Array& a, const Array& b) {
+  constexpr int64_t most = 8192;
+  return out.rank() == 2 && std::max(a.numel(), out.numel()) <= most &&
+         b.numel() <= (a.size(0) == 1 ? 8 * most : most) && !is_16_bit(b.dtype());
+}
+
+template <class T>
+void multiply_small_product(const Slab& slab) {
+  const Product<T> product = product_of_call<T>(slab);
+  multiply_here(product, way_for(product));
+}
+
+KernelCall call_of_product(const Matmul& instruction, Operands inputs, const Array& out) {
+  const auto plane = [](const Array& x) { return Plane{x.bytes(), x.stride(0), x.stride(1)}; };
+  const Array &a = *inputs[0], &b = *inputs[1];
+  KernelCall call;
+  call.rows = a.size(0);
+  call.columns = b.size(1);
+  call.depth = a.size(1);
+  call.planes[0] = plane(out);
+  call.planes[1] = plane(a);
+  call.planes[2] = plane(b);
+  call.planes[3] = {inputs.size() == 3 ? inputs[2]->bytes() : nullptr, 0, 1};
+  call.more = instruction.adds ? &out : nullptr;
+  call.kernel = dispatch_floating(out.dtype(), [&]<class T>() {
+    const Way way = way_for(product_of_call<T>(call));
+    const bool is_plain =
+        way == Way::registers || (way == Way::one_row && (b.stride(0) == 1 || call.depth == 1));
+    return is_plain && call.depth <= block_depth
+               ? vectors().product_kernel(way == Way::one_row, out.dtype())
+               : multiply_small_product<T>;
+  });
+  return call;
+}
 
 }  // namespace
 
@@ -165,18 +198,24 @@ void run(const Matmul& instruction, Operands inputs, const Array& out, const Fin
     if (finisher) finisher->finish_all();
     return;
   }
+  if (are_small(out, *inputs[0], *inputs[1])) {
+    call_of_product(instruction, inputs, out).run();
+    if (finisher) finisher->finish(out.bytes(), out.size(0), out.size(1));
+    return;
+  }
   dispatch_floating(out.dtype(), [&]<class T>() {
     const T* bias = inputs.size() == 3 ? inputs[2]->data<T>() : nullptr;
-    const Array &a = *inputs[0], &b = *inputs[1];
-    if (out.rank() > 2 || std::max({a.numel(), b.numel(), out.numel()}) > most_of_a_small_matrix)
-      return multiply_stacks(out, a, b, bias, instruction.adds, finisher);
-    const auto matrix = [](const Array& x) {
-      return Matrix<T>{x.data<T>(), x.stride(0), x.stride(1)};
-    };
-    const Product<T> product{a.size(0), b.size(1), a.size(1),        matrix(out), matrix(a),
-                             matrix(b), bias,      instruction.adds, 0,           finisher};
-    multiply_here(product, way_for(product));
+    multiply_stacks(out, *inputs[0], *inputs[1], bias, instruction.adds, finisher);
   });
+}
+
+bool bind_calls(const Matmul& instruction, Operands inputs, Operands outputs, Binder& binder) {
+  if (!are_small(*outputs[0], *inputs[0], *inputs[1])) return false;
+  const KernelCall call = call_of_product(instruction, inputs, *outputs[0]);
+  KernelCall& bound = binder.add(call.kernel, call, 4);
+  bound.depth = call.depth;
+  bound.more = call.more;
+  return true;
 }
 
 }  // namespace spool::detail::kernels::cpu

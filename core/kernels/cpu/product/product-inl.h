@@ -133,6 +133,14 @@ void multiply_blocks(const Product<T>& product) {
   }
 }
 
+template <class T>
+HWY_FLATTEN void multiply_small(const Slab& slab) {
+  const Product<T> product = product_of_call<T>(slab);
+  Scratch<T> scratch;
+  multiply_strip(product,
+                 as_panels(product.b, product.depth, product.columns, product.rows, scratch));
+}
+
 int64_t count_panel_columns(DType dtype) {
   if (HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128) return 0;
   return dispatch_floating(dtype, []<class T>() { return panel_width<T>; });

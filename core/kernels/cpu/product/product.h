@@ -40,6 +40,19 @@ struct Product {
   }
 };
 
+/// A KernelCall of a product has the planes out, a, b and the bias, which may be null. Its `more`
+/// is null unless it adds.
+template <class T>
+Product<T> product_of_call(const Slab& slab) {
+  const auto& call = static_cast<const KernelCall&>(slab);
+  const auto matrix = [&](size_t i) {
+    const Plane plane = slab.plane(i);
+    return Matrix<T>{plane.row<T>(0), plane.row_stride, plane.column_stride};
+  };
+  return {slab.rows, slab.columns, call.depth,     matrix(0),
+          matrix(1), matrix(2),    matrix(3).data, call.more != nullptr};
+}
+
 /// Whether a is one dense row, and b has dense rows or columns. So b is read once, in its order.
 template <class T, class B>
 bool is_one_row(const Product<T, B>& p) {

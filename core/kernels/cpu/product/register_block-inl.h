@@ -164,7 +164,7 @@ HWY_INLINE void multiply_panels(PanelProduct<T, Offsets>&& product, int64_t pane
 
 /// Lays [depth, columns] out as [panels, depth, Width], with zeros up to a whole vector.
 template <int64_t Width, class T>
-void pack_columns(T* to, Matrix<T> from, int64_t depth, int64_t columns) {
+HWY_NOINLINE void pack_columns(T* to, Matrix<T> from, int64_t depth, int64_t columns) {
   const int64_t whole = from.column_stride == 1 ? columns - columns % Width : 0;
   // A few rows at a time go across all the panels, so that they are read in order.
   for (int64_t first = 0; first < depth; first += 8) {
@@ -192,12 +192,14 @@ class Scratch {
  public:
   T* take(int64_t elements) {
     const size_t bytes = elements * sizeof(T);
+    if (bytes <= sizeof(near_)) return near_;
     if (!storage_ || storage_->bytes() < bytes) storage_ = Storage::make(bytes);
     return reinterpret_cast<T*>(storage_->data());
   }
 
  private:
   Ref<Storage> storage_;
+  alignas(block_alignment) T near_[4096 / sizeof(T)];
 };
 
 /// Whether the rows of a matrix are so close that the first-level cache holds them all.

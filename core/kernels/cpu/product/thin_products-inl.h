@@ -41,12 +41,12 @@ HWY_INLINE Vector<T> load_first_as(const B* from, int64_t count) {
   }
 }
 
-// Adds the sum of each vector's lanes to its total. They are turned as they are added, which takes
+// totals = starts + the sum of each vector's lanes. They are turned as they are added, which takes
 // a third of the shuffles that each would take alone.
 template <class T>
-HWY_INLINE void add_sums_of_lanes(T* totals, const Vector<T>* sums) {
+HWY_INLINE void add_sums_of_lanes(T* totals, const T* starts, const Vector<T>* sums) {
 #if HWY_TARGET == HWY_SCALAR
-  for (int i = 0; i < lines_at_once; ++i) totals[i] += hn::GetLane(sums[i]);
+  for (int i = 0; i < lines_at_once; ++i) totals[i] = starts[i] + hn::GetLane(sums[i]);
 #else
   constexpr int in_block = 16 / sizeof(T);
   const auto zip = [](auto a, auto b) HWY_ATTR {
@@ -68,7 +68,7 @@ HWY_INLINE void add_sums_of_lanes(T* totals, const Vector<T>* sums) {
         fold, in_block == 2 ? zip(own[0], own[1])
                             : zip(zip(own[0], own[in_block / 2]), zip(own[1], own[in_block - 1])));
     const hn::DFromV<std::remove_const_t<decltype(block)>> tag;
-    hn::StoreU(block + hn::LoadU(tag, totals + i), tag, totals + i);
+    hn::StoreU(block + hn::LoadU(tag, starts + i), tag, totals + i);
   }
 #endif
 }
@@ -95,7 +95,7 @@ HWY_INLINE void add_dots(T* totals, const B* const* lines, int64_t ahead, const 
       sums[i] = hn::MulAdd(load_first_as<T>(lines[i] + k, end - k), load_first(vector + k, end - k),
                            sums[i]);
   }
-  add_sums_of_lanes(totals, sums);
+  add_sums_of_lanes(totals, totals, sums);
 }
 
 template <class T, class B>
@@ -174,6 +174,51 @@ template <class T, class B>
 void one_row(const Product<T, B>& p) {
   p.b.row_stride == 1 && (p.depth > 1 || p.b.column_stride != 1) ? dot_with_columns(p)
                                                                  : add_up_rows(p);
+}
+
+// The same into a dense row, for a matrix that lies in the cache and has dense columns or one row.
+template <class T>
+HWY_FLATTEN void one_small_row(const Slab& slab) {
+  static constexpr T zeros[lines_at_once] = {};
+  const Product<T> p = product_of_call<T>(slab);
+  const T* const starts = p.adds ? p.out.data : p.bias;
+  if (p.depth == 1 && p.b.column_stride == 1) {
+    for (int64_t i = 0; i < p.columns; i += lanes<T>) {
+      const int64_t count = p.columns - i;
+      const Vector<T> start = starts ? load_up_to(starts + i, count) : hn::Zero(Tag<T>());
+      store_up_to(hn::MulAdd(hn::Set(Tag<T>(), *p.a.data), load_up_to(p.b.data + i, count), start),
+                  p.out.data + i, count);
+    }
+    return;
+  }
+  for (int64_t first = 0; first < p.columns; first += lines_at_once) {
+    const int64_t count = std::min<int64_t>(lines_at_once, p.columns - first);
+    const T* const block = p.b.at(0, first);
+    Vector<T> sums[lines_at_once];
+    const auto add_terms = [&](int64_t k, const auto& read) HWY_ATTR {
+      const Vector<T> factor = read(p.a.data + k);
+#pragma GCC unroll 8
+      for (int i = 0; i < lines_at_once; ++i) {
+        if (i < count)
+          sums[i] = hn::MulAdd(read(block + i * p.b.column_stride + k), factor, sums[i]);
+      }
+    };
+#pragma GCC unroll 8
+    for (Vector<T>& sum : sums) sum = hn::Zero(Tag<T>());
+    int64_t k = 0;
+    for (; k + lanes<T> <= p.depth; k += lanes<T>)
+      add_terms(k, [](const T* from) HWY_ATTR { return load(from); });
+    if (k < p.depth)
+      add_terms(k, [&](const T* from) HWY_ATTR { return load_first(from, p.depth - k); });
+    if (count == lines_at_once) {
+      add_sums_of_lanes(p.out.data + first, starts ? starts + first : zeros, sums);
+      continue;
+    }
+    T totals[lines_at_once];
+    add_sums_of_lanes(totals, zeros, sums);
+    for (int64_t i = 0; i < count; ++i)
+      p.out.data[first + i] = totals[i] + (starts ? starts[first + i] : 0);
+  }
 }
 
 // A strip of b's columns is copied into vectors, so it may have any strides.

@@ -59,12 +59,20 @@ Array weight_transform() {
 }
 
 // Applies a rule along both axes of a square, whose cells' channels are at from(i) and to(i). The
-// last vector of channels may overlap the one before it.
+// last vector of channels may overlap the one before it, and only one of AVX-512's may be too long.
 template <class Rule, class T, class From, class To, size_t... I>
 HWY_INLINE void transform(const From& from, const To& to, int64_t channels,
                           std::index_sequence<I...> /*inputs*/) {
+  constexpr bool is_masked = lanes<T> > 8;
+  const int64_t count = is_masked ? std::min(channels, lanes<T>) : lanes<T>;
+  const auto load = [&](const T* at) HWY_ATTR {
+    return is_masked ? load_first(at, count) : HWY_NAMESPACE::load(at);
+  };
+  const auto store = [&](Vector<T> x, T* at) HWY_ATTR {
+    is_masked ? store_first(x, at, count) : HWY_NAMESPACE::store(x, at);
+  };
   for (int64_t next = 0; next < channels; next += lanes<T>) {
-    const int64_t channel = std::min(next, channels - lanes<T>);
+    const int64_t channel = std::min(next, channels - count);
     std::array<std::array<Vector<T>, Rule::out>, Rule::in> rows;
 #pragma GCC unroll 4
     for (int row = 0; row < Rule::in; ++row)

@@ -1,3 +1,4 @@
+#include <spool/core/kernels/cpu/elementwise/slab_kernels.h>
 #include <spool/core/kernels/cpu/loop/feed.h>
 #include <spool/core/kernels/cpu/loop/plain.h>
 #include <spool/core/kernels/cpu/run.h>
@@ -84,6 +85,15 @@ Extents choose_box(const Loop& loop) {
   return box;
 }
 
+template <class T>
+constexpr std::array identities = {identity<T>(Reducer::sum),   identity<T>(Reducer::dot),
+                                   identity<T>(Reducer::chain), identity<T>(Reducer::product),
+                                   identity<T>(Reducer::max),   identity<T>(Reducer::min)};
+
+bool is_one_box(const Loop& loop) {
+  return std::ranges::equal(choose_box(loop), loop.axes, {}, {}, &Loop::Axis::size);
+}
+
 void fill_identity(const Array& dense, Reducer reducer) {
   dispatch(dense.dtype(),
            [&]<class T>() { std::ranges::fill(dense.elements<T>(), identity<T>(reducer)); });
@@ -93,10 +103,8 @@ void fill_identity(const Array& dense, Reducer reducer) {
 void reduce_into(const Array& out, Reducer reducer, const Shape& shape, const AxisOrder& order,
                  Operands inputs) {
   Loop loop(shape, order, out, inputs);
-  if (shape.numel() <= 256) return accumulate(reducer, out.dtype(), loop);
+  if (shape.numel() <= 256 || is_one_box(loop)) return accumulate(reducer, out.dtype(), loop);
   const Extents box = choose_box(loop);
-  if (std::ranges::equal(box, loop.axes, {}, {}, &Loop::Axis::size))
-    return accumulate(reducer, out.dtype(), loop);
   const int64_t parts = loop.parts(box, 0);
   const auto accumulate_boxes = [&] {
     loop.for_each_box(box, [&](const Loop& piece) { accumulate(reducer, out.dtype(), piece); });
@@ -118,6 +126,29 @@ void run(const Reduce& instruction, Operands inputs, Operands outputs) {
   const auto& [reducer, shape, order] = instruction;
   fill_identity(*outputs[0], reducer);
   if (shape.numel() > 0) reduce_into(*outputs[0], reducer, shape, order, inputs);
+}
+
+bool bind_calls(const Reduce& instruction, Operands inputs, Operands outputs, Binder& binder) {
+  const auto& [reducer, shape, order] = instruction;
+  const Array& out = *outputs[0];
+  if (!is_floating(out.dtype()) || shape.numel() == 0 || shape.numel() > chunk_elements / 4)
+    return false;
+  const Loop loop(shape, order, out, inputs);
+  if (loop.axes.size() > 2 || !is_one_box(loop)) return false;
+  binder.add(copy_kernel(out.dtype(), out.dtype()),
+             {1,
+              out.numel(),
+              {Plane{out.bytes(), 0, 1}, {identity_in_memory(reducer, out.dtype()), 0, 0}}},
+             2);
+  feed(loop, vectors().reduce_kernel(reducer, out.dtype()), &binder);
+  return true;
+}
+
+std::byte* identity_in_memory(Reducer reducer, DType dtype) {
+  static constinit std::pair all = {identities<float>, identities<double>};
+  const auto place = static_cast<size_t>(reducer);
+  return dtype == DType::f32 ? reinterpret_cast<std::byte*>(&all.first.at(place))
+                             : reinterpret_cast<std::byte*>(&all.second.at(place));
 }
 
 void run(const ArgReduce& instruction, Operands inputs, Operands outputs) {

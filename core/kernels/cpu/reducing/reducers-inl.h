@@ -82,9 +82,11 @@ class Reduction {
   // afresh from time to time, so that narrow vectors round no worse than wide ones.
   static void along_rows(const Slab& slab) {
     constexpr int64_t longest_chain = 64;
-    const int64_t length = slab.columns;
-    for (int64_t row = 0; row < slab.rows; ++row) {
-      const std::tuple in = {Input<I>(slab.planes[I + 1], row)...};
+    const int64_t rows = slab.rows, length = slab.columns;
+    const Plane totals = slab.plane(0);
+    const Planes planes = {slab.plane(I + 1)...};
+    for (int64_t row = 0; row < rows; ++row) {
+      const std::tuple in = {Input<I>(planes[I], row)...};
       V total = neutral();
       int64_t i = 0;
       while (i + 4 * lanes<T> <= length) {
@@ -107,7 +109,7 @@ class Reduction {
       if (i < length)
         total = combine(
             total, leftover_lanes(product(std::get<I>(in).last(length)...), neutral(), length));
-      T& out = *slab.planes[0].row<T>(row);
+      T& out = *totals.row<T>(row);
       out = combine(out, fold(total));
     }
   }
