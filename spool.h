@@ -24,5 +24,6 @@
 #include <spool/transforms/compile.h>
 #include <spool/transforms/derivatives.h>
 #include <spool/transforms/recompute.h>
+#include <spool/transforms/save_c.h>
 #include <spool/transforms/vmap.h>
 #include <spool/version.h>

@@ -26,6 +26,11 @@ void note_raw_read(const Tensor& tensor) {
   if (frame && tensor.requires_grad()) frame->left_the_tape = true;
 }
 
+void replace_grad(detail::Notes& notes, Tensor grad) {
+  if (detail::Listener* own = detail::c_saver()) own->restore_on_failure(notes);
+  notes.replace_grad(std::move(grad));
+}
+
 void require_tape(std::string_view op, const Tensor& tensor) {
   if (!tensor.requires_grad()) {
     throw TapeError("{}: the tensor does not require a gradient, so it will never get one", op);
@@ -139,11 +144,11 @@ void Tensor::set_grad(const Tensor& grad) {
   }
   Tensor own(Array(shape(), wide, device()), lod());
   kernels::copy(own.array(), grad.array());
-  notes_of(*this).replace_grad(std::move(own));
+  replace_grad(notes_of(*this), std::move(own));
 }
 
 void Tensor::zero_grad() {
-  if (const auto& notes = notes_slot(*this)) notes->replace_grad({});
+  if (const auto& notes = notes_slot(*this)) replace_grad(*notes, {});
 }
 
 Tensor Tensor::set_name(std::string name) const {

@@ -2,13 +2,18 @@
 
 spool_part(core WARM core/*.cpp EXCEPT "kernels/(cpu/|gpu/|built_in)")
 spool_part(cpu HOT core/kernels/cpu/*.cpp EXCEPT vector_kernels)
-spool_part(tape WARM autograd/*.cpp transforms/*.cpp)
+spool_part(tape WARM autograd/*.cpp transforms/*.cpp EXCEPT "/c/")
 spool_part(ops WARM ops/*.cpp)
 spool_part(nn WARM nn/layers/*.cpp nn/optim/*.cpp nn/data/*.cpp nn/module_calls.cpp nn/sequential.cpp
   io/csv/*.cpp)
-spool_part(tools COLD nn/*.cpp debug/*.cpp io/*.cpp train/*.cpp
+spool_part(tools COLD nn/*.cpp debug/*.cpp io/*.cpp train/*.cpp transforms/detail/c/*.cpp
   EXCEPT "layers/|optim/|data/|module_calls|sequential|csv/|mpi/")
 set(common_parts core cpu tape ops nn tools)
+
+# The C that saved headers take their functions from, as one string.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS transforms/detail/c/runtime.txt)
+file(READ transforms/detail/c/runtime.txt runtime)
+file(CONFIGURE OUTPUT ${SPOOL_INCLUDE_DIR}/spool_c_runtime.inc CONTENT [[R"c(@runtime@)c"]] @ONLY)
 
 # The gdb printer needs the layout of a Tensor. In a library that has no other debug information, that
 # is kept small, and names no local folder.

@@ -19,12 +19,13 @@ double accuracy(nn::Layer& net, const LabelledImages& images) {
 int main(int argc, char** argv) try {
   std::string data = fashion_mnist_folder;
   int epochs = 5;
-  std::string onnx_file;
+  std::string onnx_file, c_file;
   Run run(argc, argv,
           CommandLine("Trains a multilayer perceptron on Fashion-MNIST.")
               .option("--data", data, "the folder with the four IDX files")
               .option("--epochs", epochs, "passes over the training images")
-              .option("--onnx", onnx_file, "save the trained network to this file"));
+              .option("--onnx", onnx_file, "save the trained network to this file")
+              .option("--c", c_file, "save it as a header of plain C, for one image of bytes"));
 #ifndef SPOOL_HAS_ONNX
   if (!onnx_file.empty())
     throw ValueError("--onnx needs the component spool::onnx. See docs/installing.md");
@@ -53,6 +54,12 @@ int main(int argc, char** argv) try {
     }
   }
   fmt::print("test accuracy {:.1f}%\n", accuracy(net, test));
+
+  if (!c_file.empty()) {
+    save_c(c_file, [&](const Inputs& pixels) { return net(pixels[0] / 255); },
+           {slice(test.pixels, 0, 0, 1)});
+    fmt::print("wrote {:?}\n", c_file);
+  }
 
 #ifdef SPOOL_HAS_ONNX
   if (!onnx_file.empty()) {

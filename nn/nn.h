@@ -27,5 +27,6 @@
 #include <spool/nn/optim/rmsprop.h>
 #include <spool/nn/optim/schedules.h>
 #include <spool/nn/optim/sgd.h>
+#include <spool/nn/save_c.h>
 #include <spool/nn/sequential.h>
 #include <spool/nn/weight_norms.h>

@@ -5,6 +5,7 @@ set(SPOOL_TESTS "." CACHE STRING "Build only the test files whose paths match th
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
 list(FILTER sources INCLUDE REGEX "${SPOOL_TESTS}")
 list(FILTER sources EXCLUDE REGEX "/nn/mpi/[^/]*$")  # they are for programs/mpi.cmake
+list(FILTER sources EXCLUDE REGEX c_programs_test)
 
 if(NOT SPOOL_DRIVERS)
   list(FILTER sources EXCLUDE REGEX "/core/kernels/gpu/")
@@ -44,6 +45,10 @@ add_executable(spool_tests ${sources})
 target_link_libraries(spool_tests PRIVATE spool_test_support
   $<TARGET_NAME_IF_EXISTS:spool::models> $<TARGET_NAME_IF_EXISTS:spool::onnx>)
 target_precompile_headers(spool_tests PRIVATE support/testing.h)
+
+# For scripts/check-c.sh.
+add_executable(c_programs EXCLUDE_FROM_ALL transforms/c_programs_test.cpp)
+target_link_libraries(c_programs PRIVATE spool_test_support)
 
 # What the tests with the label "library" need. The others run whole programs.
 add_custom_target(library_tests)

@@ -1,7 +1,7 @@
 #pragma once
 
-// The seam through which compile() and an exporter hear calls: what a program asks of the library,
-// above the tape.
+// The seam through which compile(), save_c() and an exporter hear calls: what a program asks of the
+// library, above the tape.
 
 #include <spool/autograd/detail/settings.h>
 #include <spool/autograd/operator.h>
@@ -30,7 +30,9 @@ struct Heard {
 /// Hears the calls of its thread, and as an Interceptor the launches that are in no call.
 class Listener : public kernels::Interceptor {
  public:
-  explicit Listener(bool is_exporter) : exports(is_exporter) {}
+  enum class Purpose : uint8_t { compiling, exporting, saving_as_c };
+  explicit Listener(Purpose purpose)
+      : exports(purpose == Purpose::exporting), saves_c(purpose == Purpose::saving_as_c) {}
 
   virtual TensorList hear(const Heard& call, const Inputs& inputs) = 0;
   /// A quick way for a call of one or two inputs and no attributes: its result, if it is the one
@@ -50,9 +52,13 @@ class Listener : public kernels::Interceptor {
   virtual void restore_on_failure(Notes& /*notes*/) {}
   /// For anything else.
   virtual void on_failure(const std::function<void()>& /*undo*/) {}
+  /// What a tensor from outside the function is known as, where it has no name of its own.
+  virtual void note_name(const Tensor& /*x*/, std::string_view /*name*/) {}
 
   /// An exporter also hears all views, the ops of a backward pass, and what is transcribed.
   const bool exports;
+  /// One that saves C undoes every call, even its zero_grad(), and wants the names of state.
+  const bool saves_c;
   int depth = 0;  ///< of the calls that are running
   int aside = 0;  ///< while this is above 0, ops run at once and stay if the function fails
   int exact = 0;  ///< while this is above 0, ops give the bits that they give alone
@@ -71,6 +77,11 @@ inline Listener* listening() {
                  (!tape_state().frame || own->exports)
              ? own
              : nullptr;
+}
+
+/// The calling thread's, if it saves C.
+inline Listener* c_saver() {
+  return listener() && threads_listener->saves_c ? threads_listener : nullptr;
 }
 
 inline bool transcribing() { return listening() && threads_listener->exports; }

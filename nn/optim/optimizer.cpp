@@ -2,6 +2,7 @@
 #include <spool/autograd/guards.h>
 #include <spool/autograd/observer.h>
 #include <spool/core/kernels/primitives/copy.h>
+#include <spool/core/system/detail/call_site.h>
 #include <spool/nn/detail/options.h>
 #include <spool/nn/detail/state_reader.h>
 #include <spool/nn/optim/detail/table_step.h>
@@ -136,7 +137,8 @@ void Optimizer::zero_grad() {
   for (Slot& slot : slots_) slot.parameter.zero_grad();
 }
 
-void Optimizer::prepare_state(Slot& slot) const {
+void Optimizer::prepare_state(Slot& slot) {
+  if (slot.count == 0) on_failure([&slot] { slot.state.clear(), slot.master = {}; });
   const detail::Aside once;
   const Tensor& parameter = slot.parameter;
   const DType dtype = detail::arithmetic_dtype(parameter.dtype());
@@ -156,6 +158,19 @@ void Optimizer::prepare_state(Slot& slot) const {
   }
 }
 
+void Optimizer::tell_names(detail::Listener& saver, const Slot& slot) const {
+  if (schedule_) {
+    throw ValueError(
+        "save_c: {}'s step{} follows a schedule, which is C++. Remove it with set_schedule({{}}).",
+        name_, detail::at_site(detail::find_call_site()));
+  }
+  const size_t number = &slot - slots_.data();
+  saver.note_name(slot.parameter, fmt::format("parameter.{}", number));
+  if (slot.master.defined()) saver.note_name(slot.master, state_key(number, "master"));
+  for (size_t i = 0; i < slot.state.size(); ++i)
+    saver.note_name(slot.state[i], state_key(number, groups_[slot.group].state_names[i]));
+}
+
 void Optimizer::step() {
   require_may_change();
   const double factor = schedule_factor();
@@ -170,6 +185,7 @@ void Optimizer::step() {
     if (!grad.defined() || !parameter.requires_grad()) continue;
     parameter.array().storage().begin_write();
     prepare_state(slot);
+    if (detail::Listener* saver = detail::c_saver()) tell_names(*saver, slot);
     Tensor& stepped = slot.master.defined() ? slot.master : parameter;
     if (slot.master.defined()) {  // it yields to whatever else has written to the parameter
       stepped.assign(where(equal(cast(stepped, parameter.dtype()), parameter), stepped, parameter));

@@ -12,6 +12,8 @@
 
 namespace spool::detail {
 
+class Listener;
+
 /// What spool's own optimizers say of a group.
 struct GroupTraits {
   /// What becomes of a table's rows whose gradient is zero.
@@ -116,7 +118,8 @@ class Optimizer {
   void count_up(int64_t& count);
   size_t checked_group(size_t group) const;
   double schedule_factor() const;
-  void prepare_state(Slot& slot) const;
+  void prepare_state(Slot& slot);
+  void tell_names(detail::Listener& saver, const Slot& slot) const;
 
   std::string name_;
   detail::SmallVector<Group, 1> groups_;

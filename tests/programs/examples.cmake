@@ -25,6 +25,8 @@ endif()
 
 example_refusal(unwritable_picture "cannot write \"nowhere/picture\"" diffusion --picture nowhere/picture)
 if(CMAKE_BUILD_TYPE STREQUAL Release)
+  example_test(c "has 0\\.[0-9]+% of.* 0\\.7[0-9]+\nC classifies as spool does" sh ${CMAKE_CURRENT_LIST_DIR}/c/examples.sh
+    ${CMAKE_CXX_COMPILER} ${PROJECT_SOURCE_DIR}/examples/c $<TARGET_FILE:effect> $<TARGET_FILE:fashion_mlp>)
   example_test(physics "spread  0\\.1(79|80|81) .*cooling 0\\.020 " physics)
   example_test(ppo "\n(9[0-9]|100) of 100 poles stood for all 500 ticks" ppo)
   example_test(graph "other nodes (8[5-9]|9[0-9])\\.[0-9]% .by their own features alone: [345][0-9]" graph)

@@ -60,46 +60,19 @@ bool Tracer::call(FunctionRef<void()> f) {
     throw;
   }
   backup_.clear();
-  old_numbers_.clear();
-  old_grads_.clear();
-  undos_.clear();
+  keep_changes();
   trace_.after_call(has_followed_);
   return has_followed_;
 }
 
 // What f has made and kept needs its values, so the rest runs first.
 void Tracer::roll_back() noexcept {
-  const auto try_to = [](FunctionRef<void()> work) {
-    try {
-      work();
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): another is on its way
-    }
-  };
   try_to([&] { leave_trace("throws"), end_run(false); });
   clear_run();
   const Interception none(nullptr);
   try_to([&] { backup_.restore(); });
   backup_.clear();
-  for (; !undos_.empty(); undos_.pop_back()) try_to(undos_.back());
-  for (; !old_numbers_.empty(); old_numbers_.pop_back()) {
-    const auto& [number, value, owner] = old_numbers_.back();
-    if (!owner.expired()) *number = value;
-  }
-  for (; !old_grads_.empty(); old_grads_.pop_back()) {
-    auto& [notes, grad, rows] = old_grads_.back();
-    notes->replace_grad(grad);
-    for (const GradRows& some : rows) notes->listed_rows += some.ids.numel();
-    notes->grad_rows = std::move(rows);
-  }
-}
-
-void Tracer::restore_on_failure(int64_t& number, std::weak_ptr<const void>&& owner) {
-  old_numbers_.emplace_back(&number, number, std::move(owner));
-}
-
-void Tracer::restore_on_failure(Notes& notes) {
-  const std::scoped_lock lock(notes.grad_mutex);
-  old_grads_.push_back({Ref<Notes>::share(notes), notes.grad, notes.grad_rows});
+  undo_changes();
 }
 
 std::string Tracer::obstacle() const {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <spool/autograd/detail/notes.h>
 #include <spool/core/system/detail/call_site.h>
 #include <spool/transforms/detail/trace.h>
+#include <spool/transforms/detail/undoer.h>
 
 namespace spool::detail {
 
@@ -17,10 +17,10 @@ namespace spool::detail {
 /// - If not, launches run at once, until a large one starts a Recorder.
 ///
 /// The steps before the first large one are exact in either case, so all ways give the same bits.
-class Tracer final : public Listener {
+class Tracer final : public Undoer {
  public:
   /// One that is not `for_reuse` never learns.
-  explicit Tracer(bool for_reuse) : Listener(false), for_reuse_(for_reuse) {}
+  explicit Tracer(bool for_reuse) : Undoer(Purpose::compiling), for_reuse_(for_reuse) {}
 
   /// Returns whether all of f followed the trace.
   bool call(FunctionRef<void()> f);
@@ -37,9 +37,6 @@ class Tracer final : public Listener {
     return impl.traced_as < values_.size() && values_[impl.traced_as].impl == &impl;
   }
   bool forget(TensorImpl& impl) override;
-  void restore_on_failure(int64_t& number, std::weak_ptr<const void>&& owner) override;
-  void restore_on_failure(Notes& notes) override;
-  void on_failure(const std::function<void()>& undo) override { undos_.push_back(undo); }
 
   Ref<Storage> make_storage(Device device, size_t bytes, DType dtype, bool is_for_host) override;
   void launch(const kernels::Instruction& instruction, kernels::Operands inputs,
@@ -81,16 +78,6 @@ class Tracer final : public Listener {
     Entry::Result* result = nullptr;  ///< whose placeholder it is
     bool may_be_spare = false;        ///< and it alone holds its storage for the run
     bool has_history = false;         ///< from before the run
-  };
-  struct OldNumber {
-    int64_t* number;
-    int64_t value;
-    std::weak_ptr<const void> owner;
-  };
-  struct OldGrad {
-    Ref<Notes> notes;
-    Tensor grad;
-    SmallVector<GradRows, 1> rows;
   };
   /// Counts a number up for as long as it lives.
   struct Inside : detail::Pinned {
@@ -166,9 +153,6 @@ class Tracer final : public Listener {
 
   // Of the call.
   graph::Backup backup_;
-  std::vector<OldNumber> old_numbers_;
-  std::vector<OldGrad> old_grads_;
-  std::vector<std::function<void()>> undos_;
   std::vector<std::shared_ptr<graph::Recording>> recordings_;
   bool has_followed_ = true;
   bool has_learnt_ = true;  // all that it has not followed

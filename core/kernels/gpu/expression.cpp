@@ -24,40 +24,10 @@ std::string print_term(const Term& term) {
   return fmt::format("{}({})", term.word, fmt::join(x, ", "));
 }
 
-// What the table lacks: formulas for any dtype, and those on integers, which wrap around.
-PrintedFormula print_plain(Formula formula, DType dtype) {
-  switch (formula) {
-    case Formula::equal: return {"x0 == x1", 2};
-    case Formula::not_equal: return {"x0 != x1", 2};
-    case Formula::less: return {"x0 < x1", 2};
-    case Formula::less_equal: return {"x0 <= x1", 2};
-    case Formula::where: return {"x2 != 0 ? x0 : x1", 3};
-    case Formula::floor:
-    case Formula::ceil:
-    case Formula::round: return {"x0", 1};
-    case Formula::negate: return {"minus(0, x0)", 1};
-    case Formula::abs: return {"times(x0, (x0 > 0) - (x0 < 0))", 1};
-    case Formula::sign: return {"(x0 > 0) - (x0 < 0)", 1};
-    case Formula::relu: return {"maximum(x0, 0)", 1};
-    case Formula::add: return {"plus(x0, x1)", 2};
-    case Formula::subtract: return {"minus(x0, x1)", 2};
-    case Formula::multiply: return {"times(x0, x1)", 2};
-    case Formula::add_product: return {"plus(x0, times(x1, x2))", 3};
-    case Formula::pow: return {"power(x0, x1)", 2};
-    case Formula::maximum: return {"maximum(x0, x1)", 2};
-    case Formula::minimum: return {"minimum(x0, x1)", 2};
-    case Formula::floor_divide: return {"floored_quotient(x0, x1)", 2};
-    case Formula::remainder: return {"minus(x0, times(floored_quotient(x0, x1), x1))", 2};
-    case Formula::clamp: return {"minimum(maximum(x0, x1), x2)", 3};
-    default: refuse_as_not_floating(dtype);
-  }
-}
-
 }  // namespace
 
 PrintedFormula print_formula(Formula formula, DType dtype) {
-  if (!is_floating(dtype) || !is_in_table(formula)) return print_plain(formula, dtype);
-  const auto [result, inputs] = terms_of(formula);
+  const auto [result, inputs] = terms_of(formula, dtype);
   return {print_term(*result), inputs};
 }
 

@@ -89,12 +89,49 @@ Terms spell(Entry<Name, Function> /*entry*/, std::index_sequence<I...> /*inputs*
   return {Function(add_term("input", {}, I)...).term, sizeof...(I)};
 }
 
-[[gnu::cold]] std::array<Terms, table_size> spell_all() {
-  std::array<Terms, table_size> all{};
-  for (size_t i = 0; i < table_size; ++i) {
-    all[i] = visit_formula<Value>(static_cast<Formula>(i), []<class E>(E entry) {
-      return spell(entry, typename E::Indices());
-    });
+// What the table lacks: formulas for any dtype, and those on integers.
+Terms spell_plain(Formula formula) {
+  const Value a = add_term("input", {}, 0), b = add_term("input", {}, 1),
+              c = add_term("input", {}, 2);
+  const Value zero = splat<Value>(0), sign = (a > zero) - (zero > a);
+  const auto of = [](size_t inputs, Value result) { return Terms{result.term, inputs}; };
+  switch (formula) {
+    case Formula::equal: return of(2, a == b);
+    case Formula::not_equal: return of(2, call("!=", a, b));
+    case Formula::less: return of(2, b > a);
+    case Formula::less_equal: return of(2, a <= b);
+    case Formula::where: return of(3, choose(call("!=", c, zero), a, b));
+    case Formula::floor:
+    case Formula::ceil:
+    case Formula::round: return of(1, a);
+    case Formula::negate: return of(1, call("minus", zero, a));
+    case Formula::abs: return of(1, call("times", a, sign));
+    case Formula::sign: return of(1, sign);
+    case Formula::relu: return of(1, maximum(a, zero));
+    case Formula::add: return of(2, call("plus", a, b));
+    case Formula::subtract: return of(2, call("minus", a, b));
+    case Formula::multiply: return of(2, call("times", a, b));
+    case Formula::add_product: return of(3, call("plus", a, call("times", b, c)));
+    case Formula::pow: return of(2, pow(a, b));
+    case Formula::maximum: return of(2, maximum(a, b));
+    case Formula::minimum: return of(2, minimum(a, b));
+    case Formula::floor_divide: return of(2, call("floored_quotient", a, b));
+    case Formula::remainder:
+      return of(2, call("minus", a, call("times", call("floored_quotient", a, b), b)));
+    case Formula::clamp: return of(3, minimum(maximum(a, b), c));
+    default: return {};
+  }
+}
+
+// For each formula: on integers, and on floating numbers.
+[[gnu::cold]] auto spell_all() {
+  std::array<std::array<Terms, 2>, static_cast<size_t>(Formula::where) + 1> all{};
+  for (size_t i = 0; i < all.size(); ++i) {
+    const auto formula = static_cast<Formula>(i);
+    all[i].fill(spell_plain(formula));
+    if (is_in_table(formula))
+      all[i][1] = visit_formula<Value>(
+          formula, []<class E>(E entry) { return spell(entry, typename E::Indices()); });
   }
   return all;
 }
@@ -102,9 +139,11 @@ Terms spell(Entry<Name, Function> /*entry*/, std::index_sequence<I...> /*inputs*
 }  // namespace spelling
 }  // namespace
 
-Terms terms_of(Formula formula) {
-  static const std::array all = spelling::spell_all();
-  return all.at(static_cast<size_t>(formula));
+Terms terms_of(Formula formula, DType dtype) {
+  static const auto all = spelling::spell_all();
+  const Terms terms = all.at(static_cast<size_t>(formula)).at(is_floating(dtype) ? 1 : 0);
+  if (!terms.result) refuse_as_not_floating(dtype);
+  return terms;
 }
 
 }  // namespace spool::detail::kernels

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spool/core/dtype.h>
 #include <spool/core/kernels/primitives/formula.h>
 #include <spool/core/small_vector.h>
 
@@ -7,7 +8,7 @@
 
 namespace spool::detail::kernels {
 
-/// A part of a formula of the table, for those that print it or make machine code of it.
+/// A part of a formula, for those that print it or make machine code of it.
 struct Term {
   /// "input" or "number"; one of C's operators, with "?" for a choice and "negate" for a sign; or a
   /// function, such as "exp", "fma" or "sigmoid".
@@ -23,6 +24,8 @@ struct Terms {
   size_t inputs;
 };
 
-Terms terms_of(Formula formula);
+/// Integers are computed in 64 bits, where "plus", "minus" and "times" wrap around. Refuses a
+/// formula that does not take the dtype.
+Terms terms_of(Formula formula, DType dtype = DType::f32);
 
 }  // namespace spool::detail::kernels

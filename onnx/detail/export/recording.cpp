@@ -84,7 +84,7 @@ bool run_alike(const Recording& a, const Step& first, const Recording& b, const 
 class CallRecorder::Exporter final : public Listener {
  public:
   Exporter(CallRecorder& owner, const Tracing& options)
-      : Listener(true), owner_(owner), options_(options) {}
+      : Listener(Purpose::exporting), owner_(owner), options_(options) {}
 
   ~Exporter() override { pending_.clear(); }
 

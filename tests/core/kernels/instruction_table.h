@@ -227,7 +227,6 @@ inline Results rows(DType dtype) {
   const CrossEntropyOptions options = {
       .ignore_index = 1, .label_smoothing = 0.1, .weight = rand({5}, dtype)};
   append(results, with_gradients(cross_entropy(logits, randint(0, 5, {300}), options), {logits}));
-  results.emplace_back(kernels::checksum(logits.array()));
   return results;
 }
 
@@ -381,6 +380,9 @@ inline std::vector<Case> cases(const std::vector<DType>& dtypes) {
     add_case("draws", draws);
     add_case("broadcast products", broadcast_products);
     add_case("rows", rows);
+    add_case("a checksum", [](DType type) {
+      return Results{Tensor(kernels::checksum(numbers({300, 5}, type).array()))};
+    });
     add_case("fused groups", fused_groups);
     add_case("a finished product", finished_product);
     add_case("images", images);
