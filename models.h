@@ -6,6 +6,7 @@
 #include <spool/models/images/image_files.h>
 #include <spool/models/images/image_folder.h>
 #include <spool/models/language_model.h>
+#include <spool/models/sound.h>
 #include <spool/models/text/text_file.h>
 #include <spool/models/text/tokenizer.h>
 #include <spool/models/text_encoder.h>

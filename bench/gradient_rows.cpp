@@ -165,6 +165,36 @@ Maker heat(int64_t steps, int64_t side) {
   };
 }
 
+// Real signals of two lengths. Each part of a spectrum has a seed of its own.
+Maker transforms(int64_t count, int64_t first, int64_t second) {
+  return [=](DType dtype) {
+    Workload workload{.step = [](const Inputs& in) {
+      std::vector<Tensor> all;
+      for (size_t i = 0; i < in.size(); i += 3) {
+        const Complex z = rfft(in[i]);
+        const Tensor met = sum(z.real * in[i + 1]) + sum(z.imag * in[i + 2]);
+        all.insert(all.end(), {z.real, z.imag, grad(met, {in[i]})[0]});
+      }
+      return all;
+    }};
+    for (const auto& [name, length] :
+         {std::pair<std::string, int64_t>("a", first), {"b", second}}) {
+      workload.arguments.push_back(workload.inputs[name] = random_leaf({count, length}, dtype));
+      for (const char* part : {".real", ".imag"})
+        workload.arguments.push_back(workload.inputs[name + part] =
+                                         randn({count, length / 2 + 1}, dtype));
+      workload.work += count * length * std::log2(length);
+    }
+    workload.results = [](const Workload& own) {
+      for (size_t i = 1; i < checked_steps; ++i) own.run();
+      const std::vector<Tensor> all = own.step(own.arguments);
+      return TensorMap{{"a.real", all[0]}, {"a.imag", all[1]}, {"grad.a", all[2]},
+                       {"b.real", all[3]}, {"b.imag", all[4]}, {"grad.b", all[5]}};
+    };
+    return workload;
+  };
+}
+
 Row ragged_row(const std::string& name, Maker (*sized)(int64_t, int64_t, int64_t)) {
   return {name,
           sized(512, 64, 128),
@@ -231,6 +261,11 @@ std::vector<Row> gradient_rows() {
         {"width 10,000", block(200, 10000)},
         {"batch 100", block(100, 512)},
         {"10x the batch", block(40960, 512)}}},
+      {"fft/batch",
+       transforms(256, 1024, 1000),
+       {{"lengths 960 and 1001", transforms(256, 960, 1001)},
+        {"100 signals", transforms(100, 1024, 1000)},
+        {"10x the batch", transforms(2560, 1024, 1000)}}},
       {"train/heat",
        heat(200, 64),
        {{"63x63", heat(200, 63)}, {"20x20", heat(200, 20)}, {"10x the steps", heat(2000, 64)}}},

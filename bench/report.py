@@ -30,6 +30,8 @@ TARGETS = {
     "train/cnn": 2.3,
     "train/lstm": 1.7,
     "train/gpt": 1.5,
+    "fft/batch": 1,
+    "train/fno": 1.5,
     "train/heat": 1.2,
     "train/table": 1.5,
 }

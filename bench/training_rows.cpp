@@ -67,6 +67,45 @@ Maker pinn(int64_t points, int64_t width) {
   };
 }
 
+// Four layers, on [batch, channels, points].
+struct FourierOperator : nn::Layer {
+  FourierOperator(int64_t width, int64_t modes)
+      : lift(parameter("lift", randn({width, 2}))),
+        project(parameter("project", randn({1, width}))) {
+    for (const char* i : {"0", "1", "2", "3"}) {
+      const auto drawn = [&](const std::string& name, const Shape& shape) {
+        return parameter(name + i, randn(shape) / std::sqrt(width));
+      };
+      layers.emplace_back(
+          Complex{drawn("real", {width, width, modes}), drawn("imag", {width, width, modes})},
+          drawn("local", {width, width}));
+    }
+  }
+
+  Tensor forward(const Tensor& x) override {
+    Tensor h = matmul(lift, x);
+    for (const auto& [weight, local] : layers) {
+      const Complex low = rfft(h)[{ellipsis, Slice{0, weight.size(2)}}];
+      h = gelu(irfft(einsum("bim,iom->bom", {low, weight}), {.size = h.size(2)}) +
+               matmul(local, h));
+    }
+    return matmul(project, h);
+  }
+
+  Tensor lift, project;
+  std::vector<std::pair<Complex, Tensor>> layers;
+};
+
+Maker fno(int64_t batch, int64_t points, int64_t width) {
+  return [=](DType dtype) {
+    const Network net = std::make_shared<FourierOperator>(width, 16);
+    net->to(dtype);
+    const auto loss = [net](const Inputs& in) { return mean(square((*net)(in[0]))); };
+    return descend(net, {{"x", randn({batch, 2, points}, dtype)}}, loss,
+                   24.0 * batch * width * width * (points + 4 * 16));
+  };
+}
+
 Maker samples(int64_t count, int64_t in, int64_t width) {
   return [=](DType dtype) {
     const Network net =
@@ -162,6 +201,11 @@ std::vector<Row> training_rows() {
        {{"width 33", pinn(128, 33)},
         {"100 points", pinn(100, 32)},
         {"10x the points", pinn(1280, 32)}}},
+      {"train/fno",
+       fno(16, 256, 32),
+       {{"250 points", fno(16, 250, 32)},
+        {"width 31", fno(16, 256, 31)},
+        {"10x the batch", fno(160, 256, 32)}}},
       {"train/mlp",
        mlp({}),
        {{"783-255-129", mlp({.in = 783, .first = 255, .second = 129})},

@@ -11,7 +11,7 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 
 set(depends "libfmt-dev (>= ${fmt_major})" "libfmt-dev (<< ${next_fmt_major})")
 if(is_static)
-  list(APPEND depends "libhwy-dev (>= 1.0)" pkg-config zlib1g-dev)
+  list(APPEND depends "libhwy-dev (>= 1.0)" libminizip-dev libutf8proc-dev pkg-config zlib1g-dev)
   if(has_libdw)
     list(APPEND depends libdw-dev)
   endif()

@@ -9,10 +9,13 @@ function(spool_find_private_libraries targets_variable missing_variable with_lib
   if(PKG_CONFIG_FOUND)
     pkg_check_modules(spool_libhwy ${ARGN} IMPORTED_TARGET libhwy>=1.0)
     pkg_check_modules(spool_libutf8proc ${ARGN} IMPORTED_TARGET libutf8proc)
+    pkg_check_modules(spool_minizip ${ARGN} IMPORTED_TARGET minizip)
   endif()
 
-  set(targets PkgConfig::spool_libhwy Threads::Threads ZLIB::ZLIB PkgConfig::spool_libutf8proc)
-  set(names "Highway 1.0 or newer (by pkg-config)" threads zlib "utf8proc (by pkg-config)")
+  set(targets PkgConfig::spool_libhwy Threads::Threads PkgConfig::spool_minizip ZLIB::ZLIB
+    PkgConfig::spool_libutf8proc)
+  set(names "Highway 1.0 or newer (by pkg-config)" threads "minizip (by pkg-config)" zlib
+    "utf8proc (by pkg-config)")
   if(with_libdw)
     if(PKG_CONFIG_FOUND)
       pkg_check_modules(spool_libdw ${ARGN} IMPORTED_TARGET libdw)

@@ -1,7 +1,6 @@
 #include <spool/core/kernels/primitives/copy.h>
 #include <spool/core/system/detail/atomic_file.h>
-#include <spool/io/detail/encoding.h>
-#include <spool/io/detail/input_file.h>
+#include <spool/io/detail/npy_format.h>
 #include <spool/io/npy.h>
 
 #include <fmt/format.h>
@@ -119,8 +118,7 @@ std::string read_npy_header(detail::InputFile& file) {
   std::array<char, 8> bytes{};
   file.read(std::as_writable_bytes(std::span(bytes)), "header");
   const std::string_view start(bytes.data(), bytes.size());
-  if (start.starts_with("PK"))
-    file.refuse("this is a zip archive, such as an .npz. Unzip it, and load the .npy files in it");
+  if (start.starts_with("PK")) file.refuse("this is a zip archive, such as an .npz. Use load_npz");
   if (!start.starts_with(npy_magic))
     file.refuse_format("this is no .npy file: it does not start with \\x93NUMPY");
   const auto major = static_cast<uint8_t>(start[6]);
@@ -135,8 +133,6 @@ std::string_view foreign_npy_name(std::string_view code) {
   using Name = std::pair<std::string_view, std::string_view>;
   for (const auto& [prefix, name] : {Name{"u8", "uint64"},
                                      {"f16", "float128"},
-                                     {"c8", "complex64"},
-                                     {"c16", "complex128"},
                                      {"c32", "complex256"},
                                      {"O", "object"},
                                      {"U", "str"},
@@ -149,15 +145,24 @@ std::string_view foreign_npy_name(std::string_view code) {
   return "unknown";
 }
 
+void save_npy_file(const std::string& path, const Tensor& tensor, bool is_complex) {
+  detail::AtomicFile file("save_npy", path);
+  detail::write_npy("save_npy", path, tensor, is_complex, [&](auto bytes) { file.write(bytes); });
+  file.commit();
+}
+
 }  // namespace
 
-Tensor load_npy(const std::string& path) try {
-  detail::InputFile file("load_npy", path);
+Tensor detail::read_npy(InputFile& file) {
   const std::string text = read_npy_header(file);
-  const auto [descr, fortran_order, shape] = NpyHeaderParser(file, text).parse();
+  auto [descr, fortran_order, shape] = NpyHeaderParser(file, text).parse();
 
   const std::string_view code = descr->substr(descr->find_first_of("<>|=") == 0 ? 1 : 0);
-  const detail::Encoding* encoding = detail::npy_encoding(code);
+  const bool is_complex = code == "c8" || code == "c16";
+  const Encoding* encoding = npy_encoding(!is_complex ? code : code == "c8" ? "f4" : "f8");
+  if (is_complex && shape->rank() == max_rank)
+    file.refuse("the rank is over the limit of {}", max_rank);
+  if (is_complex) shape->push_back(2);
   if (!encoding)
     file.refuse("the dtype is {:?} ({}), which spool cannot hold", *descr, foreign_npy_name(code));
   const std::optional<int64_t> data_bytes = encoding->bytes(*shape);
@@ -165,48 +170,60 @@ Tensor load_npy(const std::string& path) try {
   file.expect_data(*data_bytes);
 
   detail::AxisOrder order = detail::row_major_order(shape->rank());
-  if (*fortran_order) std::reverse(order.begin(), order.end());  // NOLINT(modernize-use-ranges)
+  if (*fortran_order) std::reverse(order.begin(), order.end() - (is_complex ? 1 : 0));
   const detail::Array values(*shape, detail::arithmetic_dtype(encoding->dtype), order);
   detail::read_elements(values, *encoding,
                         descr->starts_with('>') ? std::endian::big : std::endian::little,
                         [&](std::span<std::byte> bytes) { file.read(bytes, "data"); });
   return detail::loaded(values);
-} catch (const std::bad_alloc&) {
-  detail::refuse_for_memory("load_npy");
 }
 
-void save_npy(const std::string& path, const Tensor& tensor) {
+void detail::write_npy(std::string_view op, const std::string& path, const Tensor& tensor,
+                       bool is_complex, ByteSink write) {
   if (!tensor.defined())
-    throw ValueError("save_npy: cannot write {:?}: the tensor is undefined", path);
+    throw ValueError("{}: cannot write {:?}: the tensor is undefined", op, path);
   if (!tensor.lod().empty()) {
     throw LodError(
-        "save_npy: cannot write {:?}: the format has no place for the LoD {}. Use "
+        "{}: cannot write {:?}: the format has no place for the LoD {}. Use "
         "save_safetensors, or drop the LoD with with_lod(x, {{}}).",
-        path, tensor.lod());
+        op, path, tensor.lod());
   }
-  if (tensor.dtype() == DType::bf16)  // which NumPy lacks
-    return save_npy(path, Tensor(detail::kernels::cast(tensor.array(), DType::f32)));
+  if (tensor.dtype() == DType::bf16 ||
+      (is_complex && tensor.dtype() == DType::f16))  // which NumPy lacks
+    return write_npy(op, path, Tensor(kernels::cast(tensor.array(), DType::f32)), is_complex,
+                     write);
   const detail::Encoding& encoding = detail::encoding_of(tensor.dtype());
   if (!encoding.bytes(tensor.shape()))
-    throw ValueError("save_npy: cannot write {:?}: the shape {} is too large", path,
-                     tensor.shape());
+    throw ValueError("{}: cannot write {:?}: the shape {} is too large", op, path, tensor.shape());
 
-  const std::string list = to_string(tensor.shape());
+  const Shape shape = is_complex ? tensor.shape().without_axis(-1) : tensor.shape();
+  const std::string list = to_string(shape);
+  const std::string_view code = !is_complex ? encoding.npy : encoding.width == 4 ? "c8" : "c16";
   std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                                   encoding.width == 1 ? '|' : '<', encoding.npy,
-                                   list.substr(1, list.size() - 2), tensor.rank() == 1 ? "," : "");
+                                   encoding.width == 1 ? '|' : '<', code,
+                                   list.substr(1, list.size() - 2), shape.rank() == 1 ? "," : "");
   // Ten bytes come before it, and the data starts at a multiple of 64.
   header.append(63 - (10 + header.size()) % 64, ' ');
   header += '\n';
   const std::array<uint8_t, 4> version_and_length = {1, 0, static_cast<uint8_t>(header.size()),
                                                      static_cast<uint8_t>(header.size() >> 8)};
 
-  detail::AtomicFile file("save_npy", path);
-  file.write(npy_magic);
-  file.write(std::as_bytes(std::span(version_and_length)));
-  file.write(header);
-  detail::write_elements(file, tensor.array());
-  file.commit();
+  write(std::as_bytes(std::span(npy_magic)));
+  write(std::as_bytes(std::span(version_and_length)));
+  write(std::as_bytes(std::span(header)));
+  write_elements(write, tensor.array());
+}
+
+Tensor load_npy(const std::string& path) try {
+  detail::InputFile file("load_npy", path);
+  return detail::read_npy(file);
+} catch (const std::bad_alloc&) {
+  detail::refuse_for_memory("load_npy");
+}
+
+void save_npy(const std::string& path, const Tensor& tensor) { save_npy_file(path, tensor, false); }
+void save_npy(const std::string& path, const Complex& z) {
+  save_npy_file(path, view_as_real(z), true);
 }
 
 }  // namespace spool

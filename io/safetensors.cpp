@@ -74,7 +74,7 @@ void save_safetensors(const std::string& path, const TensorMap& tensors, const M
   detail::AtomicFile file("save_safetensors", path);
   file.write(start);
   for (const auto& entry : header.entries)
-    detail::write_elements(file, tensors.at(entry.name).array());
+    detail::write_elements([&](auto bytes) { file.write(bytes); }, tensors.at(entry.name).array());
   file.commit();
 }
 

@@ -5,6 +5,7 @@
 #include <spool/ops/elementwise/activations.h>
 #include <spool/ops/elementwise/blends.h>
 #include <spool/ops/elementwise/compare.h>
+#include <spool/ops/elementwise/special.h>
 #include <spool/ops/elementwise/unary.h>
 #include <spool/ops/expand.h>
 #include <spool/ops/layers/attention.h>
@@ -15,10 +16,12 @@
 #include <spool/ops/layers/pooling.h>
 #include <spool/ops/layers/resampling.h>
 #include <spool/ops/layers/rope.h>
+#include <spool/ops/layers/volumes.h>
 #include <spool/ops/linalg/distances.h>
 #include <spool/ops/linalg/einsum.h>
 #include <spool/ops/linalg/linalg.h>
 #include <spool/ops/linalg/matmul.h>
+#include <spool/ops/linalg/ode.h>
 #include <spool/ops/losses/losses.h>
 #include <spool/ops/random/distributions.h>
 #include <spool/ops/random/random.h>
@@ -41,3 +44,6 @@
 #include <spool/ops/shapes/subscripts.h>
 #include <spool/ops/shapes/triangles.h>
 #include <spool/ops/shapes/views.h>
+#include <spool/ops/signals/complex.h>
+#include <spool/ops/signals/fourier.h>
+#include <spool/ops/signals/stft.h>

@@ -38,7 +38,8 @@ Entries built_in_ops() {
                          pooling_ops,   recompute_ops,     recurrent_ops, reduction_ops,
                          scan_ops,      sequence_edit_ops, sequence_ops,  sequence_pool_ops,
                          softmax_ops,   sorting_ops,       subscript_ops, triangle_ops,
-                         unary_ops,     view_ops,          vmap_ops,      write_ops}) {
+                         unary_ops,     view_ops,          vmap_ops,      write_ops,
+                         fourier_ops,   special_ops,       triangular_ops}) {
     std::ranges::move(family(), std::back_inserter(all));
   }
   std::ranges::sort(all, {}, &OpEntry::name);

@@ -18,7 +18,7 @@ if [[ ! -f $sysroot/complete ]]; then
     -o Debug::NoLocking=1 -o APT::Sandbox::User="$(id -un)")
   "${apt[@]}" update
   "${apt[@]}" install --download-only catch2 libdw-dev libeigen3-dev libfmt-dev libhwy-dev \
-    libopenblas-dev nlohmann-json3-dev zlib1g-dev
+    libminizip-dev libopenblas-dev libutf8proc-dev nlohmann-json3-dev zlib1g-dev
   for package in "$work"/apt/archives/*.deb; do dpkg-deb --extract "$package" "$sysroot"; done
   find "$sysroot" -lname '/*' -print0 | while read -rd '' link; do
     ln -sfn "$sysroot$(readlink "$link")" "$link"

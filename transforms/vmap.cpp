@@ -256,6 +256,12 @@ struct Batch {
   std::vector<Lod> lods = {};  // of a sample's results
 };
 
+struct Mapping : detail::Pinned {
+  Mapping() = default;
+  ~Mapping() { detail::is_mapping = outer; }
+  bool outer = std::exchange(detail::is_mapping, true);
+};
+
 Tensor with_axis_moved(Tensor x, int from, int to) {
   for (const int step = from < to ? 1 : -1; from != to; from += step)
     x = transpose(x, from, from + step);
@@ -302,6 +308,7 @@ Batch batch_of(const Inputs& inputs, const std::vector<std::optional<int>>& axes
 
 TensorList detail::map_samples(OnSamples f, const Inputs& inputs, const VmapOptions& options) {
   Batch batch = batch_of(inputs, options.in_axes);
+  const Mapping mapping;
   TensorList results;
   try {
     // An exporter has to hear ops, which a batch of instructions would hide.

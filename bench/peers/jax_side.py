@@ -89,6 +89,18 @@ def pinn(p: Arrays, data: Arrays, way: str) -> Any:
     return derivative(derivative(u))(data["x"]) + u(data["x"])
 
 
+def fno(p: Arrays, data: Arrays, way: str) -> Any:
+    def mix(name: str, h: Any) -> Any:
+        return jnp.einsum("bin,io->bon", h, p[name])
+
+    h = mix("lift", data["x"])
+    for i in "0123":
+        weight = lax.complex(p[f"real{i}"], p[f"imag{i}"])
+        low = jnp.einsum("bim,iom->bom", jnp.fft.rfft(h)[..., : weight.shape[2]], weight)
+        h = jax.nn.gelu(jnp.fft.irfft(low, h.shape[2]) + mix(f"local{i}", h), approximate=False)
+    return mix("project", h)
+
+
 def one_layer(p: Arrays, data: Arrays, way: str) -> Any:
     return linear(p, "2", jnp.tanh(linear(p, "0", data["x"])))
 
@@ -194,7 +206,7 @@ def own_axes(name: str, rank: int) -> tuple[int, ...]:
     """From PyTorch's layout of a parameter to the one that is usual in JAX."""
     if name in ("tokens.weight", "positions.weight"):
         return (0, 1)
-    return {1: (0,), 2: (1, 0), 4: (2, 3, 1, 0)}[rank]
+    return {1: (0,), 2: (1, 0), 3: (0, 1, 2), 4: (2, 3, 1, 0)}[rank]
 
 
 def loss(outputs: Any, data: Arrays) -> Any:
@@ -281,6 +293,31 @@ class Training:
         return results | {"losses": np.array(losses, np.float32)}
 
 
+class Transforms:
+    def __init__(self, inputs: Arrays) -> None:
+        def both(signals: Arrays, seeds: Arrays) -> Arrays:
+            results = {}
+            for name, x in signals.items():
+                results[name], pull = jax.vjp(jnp.fft.rfft, x)
+                results[f"grad.{name}"] = pull(seeds[name])[0]
+            return results
+
+        # JAX's cotangent is the conjugate.
+        seeds = {name: inputs[f"{name}.real"] - 1j * inputs[f"{name}.imag"] for name in "ab"}
+        self.arguments = jax.device_put(({name: inputs[name] for name in "ab"}, seeds))
+        self.step = jax.jit(both)
+
+    def run(self) -> None:
+        jax.block_until_ready(self.step(*self.arguments))
+
+    def results(self) -> Arrays:
+        results = {name: np.array(x) for name, x in self.step(*self.arguments).items()}
+        for name in "ab":
+            z = results.pop(name)
+            results |= {f"{name}.real": z.real.copy(), f"{name}.imag": z.imag.copy()}
+        return results
+
+
 def pair_loss(centres: Any, contexts: Any) -> Any:
     return jax.nn.softplus(-np.array([1, -1, -1, -1, -1, -1]) * (centres * contexts).sum(-1)).sum()
 
@@ -328,6 +365,7 @@ ROWS: dict[str, tuple[Forward, list[str]]] = {
     "train/heat": (heat, ["in_place", "padded"]),
     "train/tiny": (tiny, ["plain", "one_buffer"]),
     "train/pinn": (pinn, ["grad", "grad_one_buffer", "jvp", "jvp_one_buffer"]),
+    "train/fno": (fno, ["plain"]),
     "train/mlp": (mlp, ["plain"]),
     "train/cnn": (cnn, ["reduce_window", "reshaped_max"]),
     "train/lstm": (lstm, ["scan", "unrolled"]),
@@ -338,6 +376,8 @@ ROWS: dict[str, tuple[Forward, list[str]]] = {
 def load(row: str, inputs: Arrays, way: str) -> Workload:
     if row == "train/table":
         return Table(inputs)
+    if row == "fft/batch":
+        return Transforms(inputs)
     forward = ROWS[row][0]
     if row.startswith("grad/"):
         return Samples(forward, inputs, way)

@@ -139,6 +139,25 @@ Workload heat(const Tensors& in, const std::string&) {
   });
 }
 
+Workload transforms(const Tensors& in, const std::string&) {
+  Tensors seeds;
+  for (const std::string name : {"a", "b"}) {
+    in.at(name).requires_grad_();
+    seeds[name] = at::complex(in.at(name + ".real"), in.at(name + ".imag"));
+  }
+  const auto run = [=] {
+    Tensors results;
+    for (const auto& [name, seed] : seeds) {
+      const Tensor z = at::fft_rfft(in.at(name));
+      results["grad." + name] = torch::autograd::grad({z}, {in.at(name)}, {seed})[0];
+      results[name + ".real"] = at::real(z.detach());
+      results[name + ".imag"] = at::imag(z.detach());
+    }
+    return results;
+  };
+  return {run, run};
+}
+
 // With sparse gradients.
 Workload table(const Tensors& in, const std::string&) {
   const Tensor centres = in.at("centres").requires_grad_(), x = in.at("x");
@@ -207,6 +226,24 @@ Tensor linear(const Tensors& p, const std::string& name, const Tensor& x) {
 Workload tiny(const Tensors& in, const std::string&) {
   return train(in, [](const Tensors& p, const Tensor& x) {
     return linear(p, "4", linear(p, "2", linear(p, "0", x).tanh_()).tanh_());
+  });
+}
+
+Workload fno(const Tensors& in, const std::string& way) {
+  return train(in, [way](const Tensors& p, const Tensor& x) {
+    const auto mix = [&](const std::string& name, const Tensor& h) {
+      const Tensor& weight = p.at(name);
+      if (way == "conv1d") return at::conv1d(h, weight.unsqueeze(2));
+      return at::bmm(weight.expand({h.size(0), -1, -1}), h);
+    };
+    Tensor h = mix("lift", x);
+    for (const std::string i : {"0", "1", "2", "3"}) {
+      const Tensor weight = at::complex(p.at("real" + i), p.at("imag" + i));
+      const Tensor low = at::fft_rfft(h).narrow(2, 0, weight.size(2));
+      h = at::gelu(at::fft_irfft(at::einsum("bim,iom->bom", {low, weight}), h.size(2)) +
+                   mix("local" + i, h));
+    }
+    return mix("project", h).square().mean();
   });
 }
 
@@ -316,6 +353,8 @@ const std::map<std::string, Row> rows = {
     {"seq/attention", {ragged_attention, {"index_add", "embedding_bag"}}},
     {"fuse/block", {block}},
     {"grad/samples", {samples}},
+    {"fft/batch", {transforms}},
+    {"train/fno", {fno, {"bmm", "conv1d"}}},
     {"train/heat", {heat}},
     {"train/table", {table}},
     {"train/tiny", {tiny}},

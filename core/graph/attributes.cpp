@@ -32,6 +32,7 @@ static auto attributes(const T& x) {
     return std::tie(x.causal, x.scale, x.spans, x.dropout, x.from_end);
   else if constexpr (OneOf<T, AttentionBackward, RecurrenceBackward>) return std::tie(x.forward);
   else if constexpr (OneOf<T, Convolution>) return std::tie(x.form, x.geometry);
+  else if constexpr (OneOf<T, Fourier>) return std::tie(x.scale, x.doubles);
   else if constexpr (OneOf<T, Pooling, Unpooling>) return std::tie(x.rows, x.columns);
   else if constexpr (OneOf<T, Recurrence>) return std::tie(x.cell, x.steps);
   else if constexpr (OneOf<T, RowNorm>) return std::tie(x.centred, x.eps);

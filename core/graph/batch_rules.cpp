@@ -73,10 +73,10 @@ bool batch(I instruction, Ins in, Outs out) {
 }
 
 template <AnyOf<Sort, Search, Cholesky, LogDeterminant, SingularValues, Orthogonalize, Eigenvalues,
-                Check, Triangle>
+                Check, Triangle, Fourier>
               I>
 bool batch(const I& instruction, Ins in, Outs out) {
-  launch_prepared(instruction, in, out, AnyOf<I, Sort, Search> ? contiguous : as_it_is);
+  launch_prepared(instruction, in, out, AnyOf<I, Sort, Search, Fourier> ? contiguous : as_it_is);
   return true;
 }
 

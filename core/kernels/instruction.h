@@ -2,6 +2,7 @@
 
 #include <spool/core/kernels/fast_paths/checksum.h>
 #include <spool/core/kernels/fast_paths/finished.h>
+#include <spool/core/kernels/fast_paths/fourier.h>
 #include <spool/core/kernels/fast_paths/fused.h>
 #include <spool/core/kernels/fast_paths/layers/attention.h>
 #include <spool/core/kernels/fast_paths/layers/convolution.h>
@@ -41,8 +42,8 @@ using InstructionKinds = std::variant<
     Copy, Map, Reduce, ArgReduce, SegmentReduce, Scan, Sort, Search, Gather, Scatter, Check, Matmul,
     Ramp, Random, DropoutFactors,
     // Fast paths, which a back end may leave to their decompose().
-    Attention, AttentionBackward, Checksum, Convolution, Finished, Fused, LinkedScan, Pooling,
-    Unpooling, ProductGradients, Recurrence, RecurrenceBackward, RowNorm, RowNormBackward,
+    Attention, AttentionBackward, Checksum, Convolution, Finished, Fourier, Fused, LinkedScan,
+    Pooling, Unpooling, ProductGradients, Recurrence, RecurrenceBackward, RowNorm, RowNormBackward,
     RepeatRows, PickRows, SegmentPeaks, GroupPeaks, Softmax, Squares, WeighTargets, Triangle,
     SgdStep, AdamStep, RmspropStep, AdagradStep,
     // Those that always run on the CPU, with a copy each way.

@@ -1,5 +1,4 @@
 #include <spool/core/kernels/primitives/copy.h>
-#include <spool/core/system/detail/atomic_file.h>
 #include <spool/core/system/detail/process.h>
 #include <spool/io/detail/encoding.h>
 
@@ -105,17 +104,17 @@ Tensor loaded(const Array& values, const Lod& lod) {
   return Tensor(fits ? kernels::move_to(values, default_device()) : values, lod);
 }
 
-void write_elements(AtomicFile& file, const Array& array) {
+void write_elements(ByteSink write, const Array& array) {
   constexpr int64_t piece = int64_t{1} << 18;
   if ((array.is_row_major() && array.device().is_cpu()) || array.numel() <= piece) {
     const Array packed = kernels::move_to(kernels::contiguous(array), Device());
-    file.write(
+    write(
         std::span(packed.reached(Access::read).bytes(), packed.numel() * size_of(packed.dtype())));
   } else if (const int64_t rows = array.size(0); rows == 1) {
-    write_elements(file, array.select(0, 0));
+    write_elements(write, array.select(0, 0));
   } else {
-    write_elements(file, array.slice(0, 0, rows / 2));
-    write_elements(file, array.slice(0, rows / 2, rows - rows / 2));
+    write_elements(write, array.slice(0, 0, rows / 2));
+    write_elements(write, array.slice(0, rows / 2, rows - rows / 2));
   }
 }
 

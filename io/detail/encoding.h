@@ -11,8 +11,6 @@
 
 namespace spool::detail {
 
-class AtomicFile;
-
 static_assert(std::endian::native == std::endian::little, "files are written as memory lies");
 
 /// A type of element that a file may hold, with each format's name for it.
@@ -42,8 +40,10 @@ const Encoding& encoding_of(DType dtype);
 void read_elements(const Array& array, const Encoding& encoding, std::endian order,
                    FunctionRef<void(std::span<std::byte>)> read);
 
+using ByteSink = FunctionRef<void(std::span<const std::byte>)>;
+
 /// Writes the values in row-major order. A view is copied a piece at a time.
-void write_elements(AtomicFile& file, const Array& array);
+void write_elements(ByteSink write, const Array& array);
 
 /// What was read, on the default device. float64 stays on the CPU where that has none, since a
 /// checkpoint holds its rates so.

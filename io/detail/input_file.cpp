@@ -11,8 +11,8 @@ constexpr auto known_files = std::to_array<std::pair<std::string_view, std::stri
     {"version https://git-lfs",
      "a Git LFS pointer, not the file itself. Fetch that with `git lfs pull`"},
     {"PK\x03\x04",
-     "a zip archive, as torch.save and numpy.savez write. Save the tensors with safetensors' "
-     "save_file or numpy.save"},
+     "a zip archive. load_npz opens those of numpy.savez. For one from torch.save, save the "
+     "tensors with safetensors' save_file"},
     {"\x80\x02\x8a\x0a",
      "a pickle, as an old torch.save writes. Save the tensors with safetensors' save_file"},
     {"\x80\x04\x95", "a pickle. Save the tensors with safetensors' save_file or numpy.save"},
@@ -34,8 +34,16 @@ InputFile::InputFile(std::string_view op, std::string path)
   remaining_ = size;
 }
 
+InputFile::InputFile(const InputFile& archive, std::string_view name, int64_t size,
+                     std::function<int64_t(std::span<std::byte>)> source)
+    : op_(archive.op_),
+      path_(archive.path_),
+      member_(fmt::format(", member {:?}", name)),
+      source_(std::move(source)),
+      remaining_(size) {}
+
 void InputFile::fail(const std::string& cause) const {
-  throw FileError("{}: {:?}: {}", op_, path_, cause);
+  throw FileError("{}: {:?}{}: {}", op_, path_, member_, cause);
 }
 
 void InputFile::refuse_format(const std::string& cause) const {
@@ -56,7 +64,7 @@ void InputFile::refuse_format(const std::string& cause) const {
 
 void InputFile::read(std::span<std::byte> bytes, std::string_view part) {
   while (!bytes.empty()) {
-    const int64_t count = file_.read(bytes);
+    const int64_t count = source_ ? source_(bytes) : file_.read(bytes);
     if (count < 0) fail(system_cause());
     if (count == 0 || count > remaining_) refuse("the file ends inside its {}", part);
     bytes = bytes.subspan(count);

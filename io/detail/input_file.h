@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -16,6 +17,9 @@ namespace spool::detail {
 class InputFile {
  public:
   InputFile(std::string_view op, std::string path);
+  /// A member of an archive. `source` fills some of the bytes, and returns their count.
+  InputFile(const InputFile& archive, std::string_view name, int64_t size,
+            std::function<int64_t(std::span<std::byte>)> source);
 
   /// Throws a FileError that names the op, the file and the cause.
   template <class... Args>
@@ -48,6 +52,8 @@ class InputFile {
   std::string_view op_;
   std::string path_;
   Descriptor file_;
+  std::string member_;  // for messages
+  std::function<int64_t(std::span<std::byte>)> source_;
   int64_t remaining_ = 0;
 };
 

@@ -49,6 +49,13 @@ Tensor Conv2d::forward(const Tensor& x) {
   return y + cast(conv2d(few * update->scale, expand_dims(update->b, {2, 3})), y.dtype());
 }
 
+Conv3d::Conv3d(int64_t in, int64_t out, Triple kernel, Conv3dLayerOptions options)
+    : Convolution("Conv3d", in, out, {kernel.depth, kernel.height, kernel.width},
+                  {.groups = options.groups}, options.bias, false),
+      options_{options.stride, options.padding, options.dilation, options.groups} {
+  spool::detail::check_conv3d("Conv3d", kernel, options_);
+}
+
 ConvTranspose1d::ConvTranspose1d(int64_t in, int64_t out, int64_t kernel,
                                  ConvTranspose1dLayerOptions options)
     : Convolution("ConvTranspose1d", in, out, {kernel},

@@ -2,13 +2,14 @@
 
 #include <spool/nn/module.h>
 #include <spool/ops/layers/convolution.h>
+#include <spool/ops/layers/volumes.h>
 
 namespace spool::nn {
 
 // The weights and the biases start uniform within 1 / sqrt(the elements in one weight[i]). Each
 // layer takes its op's options, or a list of them that may end in `.bias = false`.
 
-/// What the four layers share.
+/// What the five layers share.
 class Convolution : public Layer {
  public:
   /// [out, in / groups, kernel...]; a transposed layer's is [in, out / groups, ...]
@@ -63,6 +64,29 @@ class Conv2d : public Convolution {
 
  private:
   Conv2dOptions options_;
+};
+
+struct Conv3dLayerOptions {
+  Triple stride = 1, padding = 0, dilation = 1;
+  int64_t groups = 1;
+  bool bias = true;
+};
+
+/// [batch, in, depth, height, width] to [batch, out, depth', height', width'].
+class Conv3d : public Convolution {
+ public:
+  Conv3d(int64_t in, int64_t out, Triple kernel, Conv3dLayerOptions options = {});
+  Conv3d(int64_t in, int64_t out, Triple kernel, const std::same_as<Conv3dOptions> auto& options)
+      : Conv3d(in, out, kernel,
+               {options.stride, options.padding, options.dilation, options.groups}) {}
+
+  Tensor forward(const Tensor& x) override {
+    require_not_moved();
+    return conv3d(x, value_of(weight), value_of(bias), options_);
+  }
+
+ private:
+  Conv3dOptions options_;
 };
 
 struct ConvTranspose1dLayerOptions {

@@ -3,6 +3,7 @@
 #include <spool/nn/layers/activations.h>
 #include <spool/ops/layers/pooling.h>
 #include <spool/ops/layers/resampling.h>
+#include <spool/ops/layers/volumes.h>
 
 namespace spool::detail {
 
@@ -31,12 +32,20 @@ struct MaxPool2d : detail::PoolLayer<Pair, Pool2dOptions, max_pool2d> {
   MaxPool2d(Pair kernel, Pool2dOptions options = {}) : PoolLayer(kernel, options) {}
 };
 
+struct MaxPool3d : detail::PoolLayer<Triple, Pool3dOptions, max_pool3d> {
+  explicit MaxPool3d(Triple kernel, Pool3dOptions options = {}) : PoolLayer(kernel, options) {}
+};
+
 struct AvgPool1d : detail::PoolLayer<int64_t, Pool1dOptions, avg_pool1d> {
   explicit AvgPool1d(int64_t kernel, Pool1dOptions options = {}) : PoolLayer(kernel, options) {}
 };
 
 struct AvgPool2d : detail::PoolLayer<Pair, Pool2dOptions, avg_pool2d> {
   explicit AvgPool2d(Pair kernel, Pool2dOptions options = {}) : PoolLayer(kernel, options) {}
+};
+
+struct AvgPool3d : detail::PoolLayer<Triple, Pool3dOptions, avg_pool3d> {
+  explicit AvgPool3d(Triple kernel, Pool3dOptions options = {}) : PoolLayer(kernel, options) {}
 };
 
 struct AdaptiveAvgPool1d : detail::OpLayerWith<int64_t, adaptive_avg_pool1d> {

@@ -6,6 +6,8 @@
 #include <spool/ops/reducing/reductions.h>
 #include <spool/ops/shapes/copies.h>
 
+#include <limits>
+
 namespace spool::detail {
 namespace {
 
@@ -94,6 +96,12 @@ void require_floating(std::string_view op, const Tensor& x) {
   if (!is_floating(x.dtype())) {
     throw DTypeError("{}: the tensor is {}, not floating. Use cast(x, DType::f32).", op, x.dtype());
   }
+}
+
+Tensor checked_where(const Tensor& is_valid, const Tensor& x, std::string_view message) {
+  if (is_mapping) return where(is_valid, x, std::numeric_limits<double>::quiet_NaN());
+  refuse_any(!is_valid, message);
+  return x;
 }
 
 void refuse_any(const Tensor& is_wrong, std::string_view message) {

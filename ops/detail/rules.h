@@ -49,6 +49,11 @@ Tensor chain_divide(const Tensor& grad, const Tensor& by);
 /// Throws a ValueError with this literal if any element is true, and reads none on the host.
 void refuse_any(const Tensor& is_wrong, std::string_view message);
 
+/// Set while vmap() runs a function. A wrong value then spoils its own sample, and stops no other.
+inline constinit thread_local bool is_mapping = false;
+/// x, after refuse_any() for where it is not valid. Under vmap(), x with NaN there instead.
+Tensor checked_where(const Tensor& is_valid, const Tensor& x, std::string_view message);
+
 /// The LoD for a result whose rows pair up rows with the LoDs `a` and `b`. Either may be empty.
 Lod paired_lod(std::string_view op, const Lod& a, const Lod& b);
 

@@ -87,6 +87,14 @@ Tensor clamp_max(const Tensor& x, const Operand& high) {
                         [](const Inputs& in) { return perform<Bound<Formula::minimum>>(in); });
 }
 
+Tensor clamp(const Tensor& x, Scalar low, const Tensor& high) {
+  return clamp_max(clamp_min(x, low), high);
+}
+
+Tensor clamp(const Tensor& x, const Tensor& low, Scalar high) {
+  return clamp_max(clamp_min(x, low), high);
+}
+
 Tensor clamp(const Tensor& x, const Tensor& low, const Tensor& high) {
   return clamp_max(clamp_min(x, low), high);
 }

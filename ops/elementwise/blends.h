@@ -12,6 +12,8 @@ namespace spool {
 [[nodiscard]] Tensor clamp_max(const Tensor& x, const Operand& high);
 /// Both at once. Where the bounds cross, `high` wins.
 [[nodiscard]] Tensor clamp(const Tensor& x, const Tensor& low, const Tensor& high);
+[[nodiscard]] Tensor clamp(const Tensor& x, Scalar low, const Tensor& high);
+[[nodiscard]] Tensor clamp(const Tensor& x, const Tensor& low, Scalar high);
 
 /// `nan` in place of each NaN, and the largest finite numbers in place of the infinities.
 [[nodiscard]] Tensor nan_to_num(const Tensor& x, double nan = 0);

@@ -1,5 +1,7 @@
 #include <spool/core/kernels/host/linalg.h>
+#include <spool/ops/elementwise/blends.h>
 #include <spool/ops/linalg/detail/matrices.h>
+#include <spool/ops/shapes/triangles.h>
 
 #include <algorithm>
 
@@ -51,25 +53,6 @@ class Inverse final : public Operator {
   std::string_view op_;
 };
 
-struct Cholesky final : Operator {
-  std::string_view name() const override { return "Cholesky"; }
-
-  Tensor forward(Inputs in) override {
-    Tensor lower(kernels::cholesky("cholesky", in[0].array()), stack_lod(in[0]));
-    save(lower);
-    return lower;
-  }
-
-  Gradients backward(const Tensor& grad) override {
-    const Tensor upper = adjoint(saved(0));
-    const Tensor index = arange(upper.size(-1));
-    const Tensor product = matmul(upper, grad);
-    const Tensor mirrored = where(expand_dims(index, 1) >= index, product, adjoint(product));
-    const Tensor half = perform<Solve>({upper, mirrored / 2});
-    return {perform<Solve>({upper, adjoint(half)})};
-  }
-};
-
 struct LogDet final : Operator {
   std::string_view name() const override { return "LogDet"; }
 
@@ -84,19 +67,6 @@ struct LogDet final : Operator {
   }
 };
 
-void check_system(const Shape& a, const Shape& b, bool holds_vectors) {
-  const Shape sides = holds_vectors ? b.with_axis(-1, 1) : b;
-  bool fits = sides.rank() >= 2 && sides[-2] == a[-1];
-  for (int axis = -3; fits && axis >= -std::min(a.rank(), sides.rank()); --axis)
-    fits = a[axis] == sides[axis] || a[axis] == 1 || sides[axis] == 1;
-  if (!fits) {
-    throw ShapeError(
-        "solve: the matrix {0} and the right side {1} do not fit: that must be [{2}], or "
-        "[..., {2}, k] with leading axes that broadcast",
-        a, b, a[-1]);
-  }
-}
-
 }  // namespace
 
 Tensor detail::checked_square(std::string_view op, const Tensor& a) {
@@ -108,22 +78,71 @@ Tensor detail::checked_square(std::string_view op, const Tensor& a) {
   return a;
 }
 
-Tensor solve(const Tensor& a, const Tensor& b) {
-  const Inputs in = detail::promote_all("solve", {a, b});
-  checked_square("solve", in[0]);
+Tensor detail::solve_system(std::string_view op, const Tensor& a, const Tensor& b,
+                            FunctionRef<Tensor(const Inputs&)> solve) {
+  const Inputs in = promote_all(op, {a, b});
+  checked_square(op, in[0]);
   const bool holds_vectors = b.rank() == 1 || b.shape() == a.shape().without_axis(-1);
-  check_system(a.shape(), b.shape(), holds_vectors);
-  if (holds_vectors) return squeeze(perform<Solve>({in[0], expand_dims(in[1], -1)}), -1);
-  return perform<Solve>(in);
+  const Shape sides = holds_vectors ? b.shape().with_axis(-1, 1) : b.shape();
+  bool fits = sides.rank() >= 2 && sides[-2] == a.size(-1);
+  for (int axis = -3; fits && axis >= -std::min(a.rank(), sides.rank()); --axis)
+    fits = a.size(axis) == sides[axis] || a.size(axis) == 1 || sides[axis] == 1;
+  if (!fits) {
+    throw ShapeError(
+        "{3}: the matrix {0} and the right side {1} do not fit: that must be [{2}], or "
+        "[..., {2}, k] with leading axes that broadcast",
+        a.shape(), b.shape(), a.size(-1), op);
+  }
+  return holds_vectors ? squeeze(solve({in[0], expand_dims(in[1], -1)}), -1) : solve(in);
+}
+
+Tensor solve(const Tensor& a, const Tensor& b) {
+  return detail::solve_system("solve", a, b, [](const Inputs& in) { return perform<Solve>(in); });
 }
 
 Tensor inverse(const Tensor& a) {
   return perform<Inverse>({checked_square("inverse", a)}, "inverse");
 }
 
-Tensor cholesky(const Tensor& a) { return perform<Cholesky>({checked_square("cholesky", a)}); }
-
 Tensor logdet(const Tensor& a) { return perform<LogDet>({checked_square("logdet", a)}); }
+
+// A Taylor series of a / 2^s, which is then squared s times.
+Tensor matrix_exp(const Tensor& a) {
+  checked_square("matrix_exp", a);
+  if (detail::has_16_bits(a))
+    return detail::in_float32(a, [](const Tensor& x) { return matrix_exp(x); });
+  if (a.numel() == 0) return clone(a);
+  constexpr int most_halvings = 40;
+  const UseDevice here(a.device());
+  Tensor halvings = ceil(log2(clamp_min(max(sum(abs(a.detach()), -1, true), -2, true), 1)));
+  halvings = detail::checked_where(!(halvings > most_halvings), halvings,
+                                   "matrix_exp: the sizes in a row add up to more than 2^40");
+  const Tensor x = a * pow(0.5, halvings), squared = matmul(x, x), one = eye(a.size(-1), a.dtype());
+  Tensor y;
+  for (int power = a.dtype() == DType::f64 ? 18 : 10; power >= 0; power -= 2) {
+    const Tensor pair = one + x / (power + 1);
+    y = y.defined() ? pair + matmul(squared, y) / ((power + 1) * (power + 2)) : pair;
+  }
+  // Where nothing may be read, each matrix sits out the rounds that it does not need.
+  const bool reads = a.device().is_cpu() && !detail::interceptor() && !detail::listener();
+  const int rounds = reads ? max(nan_to_num(halvings)).item<int>() : most_halvings;
+  for (int round = 0; round < rounds; ++round) y = where(halvings > round, matmul(y, y), y);
+  return y;
+}
+
+Tensor trace(const Tensor& a) {
+  if (a.rank() < 2)
+    throw ShapeError("trace: the tensor is {}; it must be a matrix, or a stack of them", a.shape());
+  return sum(diagonal(a), -1);
+}
+
+Tensor dot(const Tensor& a, const Tensor& b) {
+  if (a.rank() != 1 || a.shape() != b.shape())
+    throw ShapeError(
+        "dot: the operands are {} and {}; they must be lists of one length. See matmul.", a.shape(),
+        b.shape());
+  return sum(a * b);
+}
 
 detail::Entries detail::linalg_ops() {
   // A heavy diagonal keeps random matrices far from singular.
@@ -135,8 +154,6 @@ detail::Entries detail::linalg_ops() {
   };
   const auto solved = [](const Tensor& a, const Tensor& b) { return solve(regular(a), b); };
   return {
-      {"Cholesky", "da = y^-T @ s @ y^-1 / 2, where s mirrors the lower triangle of y^T @ g",
-       samples([](const Tensor& a) { return cholesky(regular(a) + adjoint(regular(a))); })},
       {"Inverse", "da = -y^T @ g @ y^T",
        samples([](const Tensor& a) { return inverse(regular(a)); })},
       {"LogDet", "da = g * inverse(a)^T",

@@ -4,7 +4,12 @@
 
 namespace spool {
 
-// Each takes a floating square matrix, or a stack of them: [..., n, n].
+/// The sum of the products of two lists of one length.
+Tensor dot(const Tensor& a, const Tensor& b);
+/// The sum of the main diagonal: [..., m, n] to [...].
+Tensor trace(const Tensor& a);
+
+// Each of the rest takes a floating square matrix, or a stack of them: [..., n, n].
 
 /// The x with matmul(a, x) = b, where b is [..., n, k] and the leading axes broadcast. A b of [n],
 /// or of a's shape without its last axis, holds vectors. Refuses a singular matrix.
@@ -16,6 +21,24 @@ Tensor inverse(const Tensor& a);
 /// The lower triangular L with L times its transpose = a. It takes a to be symmetric: it reads the
 /// lower triangle, and its gradient is symmetric. Refuses a matrix that is not positive definite.
 Tensor cholesky(const Tensor& a);
+
+struct Cholesky {
+  Tensor lower;  ///< all NaN for a matrix that is not positive definite, which gets no gradient
+  Tensor ok;     ///< boolean, [...]
+};
+/// The same, but a bad matrix does not stop the others. It reads nothing on the host.
+Cholesky try_cholesky(const Tensor& a);
+
+struct TriangularOptions {
+  bool upper = false;  ///< the other triangle is not read
+};
+/// solve() for a triangular a. Refuses a zero on its diagonal; under vmap that gives NaN or inf.
+Tensor solve_triangular(const Tensor& a, const Tensor& b, TriangularOptions options = {});
+/// solve() for the matrix whose Cholesky factor is given.
+Tensor cholesky_solve(const Tensor& b, const Tensor& lower);
+
+/// The sum of a^k / k!. Refuses a row whose sizes add up to more than 2^40.
+Tensor matrix_exp(const Tensor& a);
 
 /// The logarithm of the determinant: [...]. It is NaN where that is negative. For a singular matrix
 /// it is minus infinity, and the backward pass throws.

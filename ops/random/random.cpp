@@ -1,7 +1,10 @@
 #include <spool/autograd/detail/listener.h>
+#include <spool/core/broadcast.h>
 #include <spool/core/kernels/host/shuffle.h>
 #include <spool/core/kernels/primitives/generate.h>
 #include <spool/ops/binary.h>
+#include <spool/ops/detail/rules.h>
+#include <spool/ops/elementwise/compare.h>
 #include <spool/ops/elementwise/unary.h>
 #include <spool/ops/random/random.h>
 #include <spool/ops/shapes/copies.h>
@@ -55,6 +58,22 @@ Tensor randint(int64_t low, int64_t high, const Shape& shape) {
   if (low >= high) throw ValueError("randint: there is no integer from {} up to {}", low, high);
   return Tensor(kernels::draw(current_generator(), Distribution::integers, shape, DType::i64,
                               default_device(), low, high));
+}
+
+Tensor randint(const Operand& low, const Operand& high, const Shape& shape) {
+  if (is_floating(low.dtype()) || is_floating(high.dtype()))
+    throw DTypeError("randint: the bounds are {} and {}; they must be integers", low.dtype(),
+                     high.dtype());
+  const Tensor first = detail::to_tensor(low, DType::i64),
+               count = detail::to_tensor(high, DType::i64) - first;
+  if (!detail::broadcasts_to(count.shape(), shape))
+    throw ShapeError("randint: the bounds {} do not broadcast to {}", count.shape(), shape);
+  // Up to there, a remainder of 63 bits is even to one part in a million.
+  detail::refuse_any((count < 1) | (count > (int64_t{1} << 43)),
+                     "randint: there must be 1 to 2^43 integers from low up to high");
+  const UseDevice here(count.rank() == 0 && count.device().is_cpu() ? default_device()
+                                                                    : count.device());
+  return first + randint(0, INT64_MAX, shape) % count;
 }
 
 Tensor randperm(int64_t count) {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <spool/autograd/tensor.h>
 #include <spool/core/random.h>
+#include <spool/ops/elementwise/operand.h>
 
 namespace spool {
 
@@ -17,6 +17,9 @@ Tensor randn_like(const Tensor& x);
 
 /// int64, from `low` up to `high` and without it.
 Tensor randint(int64_t low, int64_t high, const Shape& shape);
+/// The same where a bound is an integer tensor that broadcasts to `shape`. It is not read on the
+/// host.
+Tensor randint(const Operand& low, const Operand& high, const Shape& shape);
 /// The int64 numbers from 0 up to `count`, shuffled.
 Tensor randperm(int64_t count);
 

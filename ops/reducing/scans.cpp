@@ -74,6 +74,17 @@ Tensor cumsum(const Tensor& x, int axis) {
                          detail::resolve_axis("cumsum", axis, std::max(x.rank(), 1)), false);
 }
 
+Tensor diff(const Tensor& x, int axis) {
+  axis = detail::resolve_axis("diff", axis, x.rank());
+  if (axis == 0 && !x.lod().empty())
+    throw LodError(
+        "diff: axis 0 holds several sequences, with the LoD {}. Use with_lod(x, {{}}) to go across "
+        "them.",
+        x.lod());
+  const Tensor later = slice(x, axis, 1, x.size(axis)), earlier = slice(x, axis, 0, -1);
+  return x.dtype() == DType::boolean ? not_equal(later, earlier) : later - earlier;
+}
+
 detail::Entries detail::scan_ops() {
   const auto last = [](const Tensor& x) { return cumsum(x, -1); };
   const auto middle = [](const Tensor& x) { return cumsum(x, 1); };

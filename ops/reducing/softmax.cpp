@@ -79,6 +79,8 @@ Tensor log_softmax(const Tensor& x, int axis) {
   return perform<LogSoftmax>({detail::to_floating(x)}, "log_softmax", x.shape(), Axes(axis), true);
 }
 
+Tensor logsumexp(const Tensor& x) { return logsumexp(x, Axes::all(x.rank())); }
+
 Tensor logsumexp(const Tensor& x, const Axes& axes, bool keepdims) {
   return perform<LogSumExp>({detail::to_floating(x)}, "logsumexp", x.shape(), Axes(axes), keepdims);
 }

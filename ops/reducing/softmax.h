@@ -12,6 +12,8 @@ Tensor softmax(const Tensor& x, int axis);
 /// A row that is all masked gives -inf.
 Tensor log_softmax(const Tensor& x, int axis);
 
+/// Without axes, over all of them.
+Tensor logsumexp(const Tensor& x);
 Tensor logsumexp(const Tensor& x, const Axes& axes, bool keepdims = false);
 
 }  // namespace spool

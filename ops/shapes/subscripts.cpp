@@ -173,7 +173,7 @@ Tensor Tensor::operator[](const Subscripts& subscripts) && {
   if (selection.reversed().empty() && selection.pickers().empty())
     return window.is_same(*this) ? reshape(window, shape()) : window;
   auto* pick = new PickedCopy(std::move(window), std::move(selection));
-  subscripts.pick_ = detail::Ref<detail::Pick>(pick);
+  subscripts.earlier_pick_ = std::exchange(subscripts.pick_, detail::Ref<detail::Pick>(pick));
   return pick->copy();
 }
 

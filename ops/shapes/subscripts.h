@@ -69,7 +69,8 @@ class Subscripts {
 
   std::optional<Subscript> one_;
   std::span<const Subscript> list_;
-  mutable detail::Ref<detail::Pick> pick_;  // it lives for the statement, and so does this
+  // They live for the statement, and so does this. A Complex picks twice.
+  mutable detail::Ref<detail::Pick> pick_, earlier_pick_;
 };
 
 /// A new tensor: x with those places replaced, as `x[places] = values` would leave it. The

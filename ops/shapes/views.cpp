@@ -219,6 +219,13 @@ Tensor permute(const Tensor& x, const Axes& order) {
   return perform_view<Permute>(x, resolved);
 }
 
+Tensor transpose(const Tensor& x) {
+  if (x.rank() != 2)
+    throw ShapeError("transpose: {} is no matrix. Name two axes, as in transpose(x, -1, -2).",
+                     x.shape());
+  return transpose(x, 0, 1);
+}
+
 Tensor transpose(const Tensor& x, int first, int second) {
   const int rank = std::max(x.rank(), 1);
   AxisOrder order = detail::row_major_order(rank);

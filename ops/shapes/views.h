@@ -23,6 +23,8 @@ namespace spool {
 /// Axis i of the result is axis order[i] of x.
 [[nodiscard]] Tensor permute(const Tensor& x, const Axes& order);
 [[nodiscard]] Tensor transpose(const Tensor& x, int first, int second);
+/// Of a matrix, and of nothing else.
+[[nodiscard]] Tensor transpose(const Tensor& x);
 
 /// Python's x[start:stop:step] on one axis: the bounds are clipped, and the step is positive.
 Tensor slice(const Tensor& x, int axis, int64_t start, int64_t stop, int64_t step = 1);

@@ -92,7 +92,7 @@ TEST_CASE("load_npy reads each version, and headers as other writers spell them"
 
 TEST_CASE("load_npy refuses a dtype by name") {
   const std::map<std::string, std::string> names = {
-      {"<u8", "uint64"}, {"<c8", "complex64"},      {"<f16", "float128"}, {"|O", "object"},
+      {"<u8", "uint64"}, {"<c32", "complex256"},    {"<f16", "float128"}, {"|O", "object"},
       {"<U3", "str"},    {"<M8[ns]", "datetime64"}, {"<", "unknown"},     {"", "unknown"}};
   for (const auto& [descr, name] : names)
     CHECK(refuses_file(load_npy, npy_bytes(npy_dictionary(descr, "0,")), {descr, name}));
@@ -132,4 +132,43 @@ TEST_CASE("a malformed npy header is refused by its cause") {
   std::string axes;
   for (int axis = 0; axis <= max_rank; ++axis) axes += "1,";
   CHECK(refused(npy_dictionary("<f4", axes), "limit of 32"));
+}
+
+TEST_CASE("complex arrays come as pairs, in either order") {
+  const std::string data = raw_bytes(std::vector<float>{1, 2, 3, 4, 5, 6, 7, 8}, std::endian::big);
+  const std::string by_columns = "{'descr': '>c8', 'fortran_order': True, 'shape': (2, 2)}";
+  const Complex z = view_as_complex(load_npy_bytes(npy_bytes(by_columns, data)));
+  CHECK(same(z.imag, tensor({{2, 6}, {4, 8}})));
+  const TemporaryFolder folder;
+  save_npy(folder.path("z.npy"), z);
+  CHECK(
+      contains(read_file(folder.path("z.npy")), "'<c8', 'fortran_order': False, 'shape': (2, 2)"));
+  CHECK(same(load_npy(folder.path("z.npy")), view_as_real(z)));
+}
+
+TEST_CASE("npz files keep their tensors, and a damaged one is refused") {
+  const TemporaryFolder folder;
+  const std::string path = folder.path("a.npz");
+  const TensorMap all = {
+      {"größe/x", transpose(randn({3, 5}))}, {"ids", arange(700)}, {"none", zeros({0})}};
+  for (const bool compressed : {false, true}) {
+    save_npz(path, all, {.compressed = compressed});
+    CHECK(std::ranges::equal(load_npz(path), all, [](const auto& a, const auto& b) {
+      return a.first == b.first && same(a.second, b.second);
+    }));
+    std::string bytes = read_file(path);
+    CHECK((bytes.size() < 5600) == compressed);
+    CHECK(refuses<FileError>([&] { load_npz(path, {.max_bytes = 5000}); }, {"max_bytes"}));
+    CHECK(refuses<FileError>([&] { load_npz(path, {.max_members = 2}); }, {"max_members"}));
+    CHECK(refuses<LodError>([&] { save_npz(path, {{"x", from_sequences({ones({2})})}}); }));
+    CHECK(read_file(path) == bytes);
+    CHECK(refuses<FileError>([&] { load_npz(folder.write("cut", bytes.substr(0, 900))); },
+                             {"cut short"}));
+    bytes[900] ^= 1;
+    CHECK(refuses<FileError>([&] { load_npz(folder.write("bad", bytes)); }, {"ids.npy"}));
+  }
+  save_npz(path, {});
+  CHECK(load_npz(path).empty());
+  save_npy(path, ones({2}));
+  CHECK(refuses<FileError>([&] { load_npz(path); }, {"load_npy reads"}));
 }

@@ -75,10 +75,24 @@ void check_on_sequences(const std::string& name, FunctionRef<Tensor(const Tensor
 
 }  // namespace
 
+TEST_CASE("spectrograms and volumes are exported", "[onnx-exports]") {
+  const auto spectrogram = [](const Inputs& in) {
+    return abs(stft(in[0], 8, {.hop = 3, .window = hann_window(8)}));
+  };
+  check_export("spectrogram", spectrogram, {{randn({2, 40})}, {randn({2, 40})}}, {});
+  const auto boxes = [weight = randn({2, 2, 2, 3, 3})](const Inputs& in) {
+    return max_pool3d(conv3d(in[0], weight), 2);
+  };
+  check_export("volumes", boxes, {{randn({1, 2, 5, 6, 6})}, {randn({1, 2, 5, 6, 6})}}, {});
+}
+
 TEST_CASE("each registered Operator is exported, or refused by name", "[onnx-exports]") {
-  // ONNX has no factorisations. AvgUnpool and Correlation occur only in backward passes.
+  // ONNX has no factorisations, and few special functions. AvgUnpool and Correlation occur only in
+  // backward passes.
   const std::set<std::string> without_form = {
-      "AvgUnpool", "Cholesky", "Correlation", "Eigh", "Inverse", "LinkedSum", "Qr", "Solve", "Svd"};
+      "AvgUnpool", "Cholesky",        "Correlation", "Eigh",      "Erfc",
+      "Erfinv",    "Inverse",         "Lgamma",      "LinkedSum", "Qr",
+      "Solve",     "SolveTriangular", "Svd"};
   int samples = 0, freed = 0;
   for (const OpEntry& entry : registered_ops()) {
     INFO(entry.name);

@@ -28,6 +28,8 @@ if(CMAKE_BUILD_TYPE STREQUAL Release)
   example_test(c "has 0\\.[0-9]+% of.* 0\\.7[0-9]+\nC classifies as spool does" sh ${CMAKE_CURRENT_LIST_DIR}/c/examples.sh
     ${CMAKE_CXX_COMPILER} ${PROJECT_SOURCE_DIR}/examples/c $<TARGET_FILE:effect> $<TARGET_FILE:fashion_mlp>)
   example_test(physics "spread  0\\.1(79|80|81) .*cooling 0\\.020 " physics)
+  example_test(fourier "the error is [0-4]\\.[0-9]%\nwrote" fourier --steps 500)
+  example_test(bayes "centre [12]\\.[0-9]+ .*R-hat 1\\.0.*spread 0\\.[3-7].*R-hat 1\\.0.*wrote" bayes)
   example_test(ppo "\n(9[0-9]|100) of 100 poles stood for all 500 ticks" ppo)
   example_test(graph "other nodes (8[5-9]|9[0-9])\\.[0-9]% .by their own features alone: [345][0-9]" graph)
   example_test(diffusion "loss 0\\.[0-5].*wrote 10 samples" diffusion --steps 40 --rows 1)

@@ -24,6 +24,7 @@ void run(const DropoutFactors& instruction, Operands inputs, Operands outputs);
 void run(const Checksum& instruction, Operands inputs, Operands outputs);
 void run(const Convolution& instruction, Operands inputs, Operands outputs);
 void run(const Finished& instruction, Operands inputs, Operands outputs);
+void run(const Fourier& instruction, Operands inputs, Operands outputs);
 void run(const Fused& instruction, Operands inputs, Operands outputs);
 void run(const LinkedScan& instruction, Operands inputs, Operands outputs);
 void run(const Recurrence& instruction, Operands inputs, Operands outputs);

@@ -10,6 +10,7 @@
 #include <spool/core/kernels/cpu/elementwise/copiers-inl.h>
 #include <spool/core/kernels/cpu/elementwise/draw-inl.h>
 #include <spool/core/kernels/cpu/elementwise/formulas-inl.h>
+#include <spool/core/kernels/cpu/fourier/fourier-inl.h>
 #include <spool/core/kernels/cpu/layers/attention-inl.h>
 #include <spool/core/kernels/cpu/layers/cells-inl.h>
 #include <spool/core/kernels/cpu/layers/depthwise-inl.h>
@@ -80,6 +81,10 @@ class Kernels final : public VectorKernels {
                                              Padding padding) const override {
     return dispatch_floating(x.dtype(),
                              [&]<class T>() { return correlate_squares<T>(x, y, padding); });
+  }
+
+  void transform(const FourierWork& work) const override {
+    dispatch_floating(work.inputs[0]->dtype(), [&]<class T>() { transform_signals<T>(work); });
   }
 
   double dot(const double* a, const double* b, int64_t count) const override {

@@ -3,6 +3,7 @@
 // The kernels that are written in vectors. vector_kernels.cpp is compiled once for each
 // instruction set, and vectors() is the one in use.
 #include <spool/core/detail/float16.h>
+#include <spool/core/kernels/cpu/fourier/plan.h>
 #include <spool/core/kernels/cpu/layers/cells.h>
 #include <spool/core/kernels/cpu/product/product.h>
 #include <spool/core/kernels/instruction.h>
@@ -95,6 +96,8 @@ class VectorKernels {
   /// There is none where that takes too many plain sums, or where a value is not finite.
   virtual std::optional<Array> correlate_by_winograd(const Array& x, const Array& y,
                                                      Padding padding) const = 0;
+
+  virtual void transform(const FourierWork& work) const = 0;
 
   /// The steps of the decompositions, on dense rows of `count` numbers.
   virtual double dot(const double* a, const double* b, int64_t count) const = 0;

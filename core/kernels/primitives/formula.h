@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <numbers>
 
 namespace spool::detail::kernels {
@@ -18,6 +19,7 @@ namespace spool::detail::kernels {
   WORD(sigmoid) TABLE(relu) TABLE(gelu) TABLE(silu) TABLE(softplus) WORD(log2) WORD(log10)        \
   TABLE(tan) WORD(asin) WORD(acos) WORD(atan) TABLE(sinh) TABLE(cosh) TABLE(asinh) TABLE(acosh)   \
   TABLE(atanh) TABLE(log_sigmoid) TABLE(gelu_tanh) TABLE(hardsigmoid) TABLE(hardswish)            \
+  WORD(erfc) WORD(lgamma) TABLE(digamma)                                                          \
   TABLE(add) TABLE(subtract) TABLE(multiply) TABLE(divide) WORD(pow) WORD(atan2) WORD(maximum)    \
   WORD(minimum) TABLE(floor_divide) TABLE(remainder) TABLE(logaddexp)                             \
   TABLE(elu) TABLE(leaky_relu) TABLE(huber) TABLE(clamp) TABLE(lerp) TABLE(add_product)           \
@@ -59,7 +61,7 @@ constexpr bool is_in_table(Formula formula) { return formula < Formula::equal; }
 
 // The table, on floating numbers. A back end defines this macro and includes the file again, inside
 // a namespace of its own. There it has defined the words used here for its type V: vectors on the
-// CPU, a Term for whatever makes code, and a tensor of the graph for ONNX.
+// CPU, and a Term for whatever makes code or a graph.
 #ifdef SPOOL_FORMULA_TABLE
 #undef SPOOL_FORMULA_TABLE
 
@@ -138,6 +140,30 @@ struct Formulas {
   }
   static V atanh(V x) {
     return copy_sign(number(0.5) * log1p(number(2) * abs(x) / (number(1) - abs(x))), x);
+  }
+
+  // For x >= 0, as the difference from its value at its zero, so that it has its digits there too.
+  // Ten steps of psi(x) = psi(x + 1) - 1 / x lead to where Stirling's series is exact.
+  static V right_digamma(V x) {
+    constexpr double zero = 1.4616321325302124, zeros_rest = 1.2438149938918909e-8;
+    constexpr double far = zero + zeros_rest + 10, series_there = -4.811364318455316e-7;
+    const V near = minimum(x, number(1e15)), u = number(1) / (near + number(10)), v = u * u;
+    V slope = u * (number(0.5 / far) + (u + number(1 / far)) * number(1 / (12 * far)));
+    for (int k = 9; k >= 0; --k) slope = slope + number(1 / (far - 10 + k)) / (near + number(k));
+    V series = number(-3617.0 / 8160);
+    for (const double term :
+         {1.0 / 12, -691.0 / 32760, 1.0 / 132, -1.0 / 240, 1.0 / 252, -1.0 / 120})
+      series = mul_add(series, v, number(term));
+    return mul_add((near - number(zero) - number(zeros_rest)), slope,
+                   log1p((x - number(zero) - number(zeros_rest)) / number(far)) +
+                       neg_mul_add(series * v, v, number(series_there)));
+  }
+  static V digamma(V x) {
+    const auto is_left = number(0) > x;
+    const V part = x - round(x);
+    const V mirror =
+        number(std::numbers::pi) / tan(number(std::numbers::pi) * part) * (part / part);
+    return right_digamma(choose(is_left, number(1) - x, x)) - only_where(is_left, mirror);
   }
 
   static V relu(V x) { return zero_where(x <= number(0), x); }

@@ -58,6 +58,8 @@ template <class V> V acos(V x) { return call("acos", x); }
 template <class V> V atan(V x) { return call("atan", x); }
 template <class V> V tanh(V x) { return call("tanh", x); }
 template <class V> V erf(V x) { return call("erf", x); }
+template <class V> V erfc(V x) { return call("erfc", x); }
+template <class V> V lgamma(V x) { return call("lgamma", x); }
 template <class V> V sigmoid(V x) { return call("sigmoid", x); }
 template <class V> V pow(V a, V b) { return call("power", a, b); }
 template <class V> V atan2(V a, V b) { return call("atan2", a, b); }

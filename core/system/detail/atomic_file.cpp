@@ -158,6 +158,8 @@ void AtomicFile::write(std::span<const std::byte> bytes) {
   }
 }
 
+void AtomicFile::seek(int64_t offset) { check(::lseek(file_.get(), offset, SEEK_SET) >= 0); }
+
 void AtomicFile::commit() {
   const auto sync = [](const Descriptor& file) {
     return uninterrupted([&] { return ::fsync(file.get()); }) == 0;

@@ -26,6 +26,10 @@ class AtomicFile : Pinned {
 
   void write(std::span<const std::byte> bytes);
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+  /// For a library that writes by itself.
+  const Descriptor& descriptor() const { return file_; }
+  /// The next bytes go there.
+  void seek(int64_t offset);
 
   /// Returns once the new file is on the disk, under its name.
   void commit();

@@ -13,7 +13,7 @@ const Form* find_form(const Settings& settings) {
   static const std::map<std::string_view, Form> forms = [] {
     std::map<std::string_view, Form> all;
     for (const auto family : {elementwise_forms, shape_forms, reduction_forms, layer_forms,
-                              recurrent_forms, sequence_forms}) {
+                              recurrent_forms, sequence_forms, signal_forms}) {
       for (const Form& form : family()) {
         for (const std::string_view name : form.ops) all.emplace(name, form);
       }
@@ -22,7 +22,10 @@ const Form* find_form(const Settings& settings) {
   }();
   static const Form of_formula(
       {}, [](Call& call) { return by_formula(call.formula(), operands(call)); });
-  if (!settings.is_built_in) return nullptr;
+  // 1 - Erf would lose the tail that erfc is for.
+  using enum kernels::Formula;
+  if (!settings.is_built_in || settings.formula == erfc || settings.formula == lgamma)
+    return nullptr;
   if (const auto found = forms.find(settings.op); found != forms.end()) return &found->second;
   return settings.formula ? &of_formula : nullptr;
 }

@@ -34,6 +34,7 @@ std::vector<Form> reduction_forms();
 std::vector<Form> layer_forms();
 std::vector<Form> recurrent_forms();
 std::vector<Form> sequence_forms();
+std::vector<Form> signal_forms();
 
 /// The inputs in the dtype of the result, or in the nearest that ONNX has arithmetic for.
 std::vector<Part> operands(Call& call);

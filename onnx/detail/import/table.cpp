@@ -26,6 +26,7 @@ const std::vector<Family>& families() {
       {"Recurrence", recurrent_entries()},
       {"Attention", attention_entries()},
       {"Losses", loss_entries()},
+      {"Signals", signal_entries()},
   };
   return all;
 }

@@ -58,6 +58,7 @@ Entries normalization_entries();
 Entries recurrent_entries();
 Entries attention_entries();
 Entries loss_entries();
+Entries signal_entries();
 
 struct Family {
   std::string_view title;

@@ -63,7 +63,7 @@ void MessageBuilder::append(const Array& values) {
 void MessageBuilder::write(AtomicFile& file) const {
   for (const Piece& piece : pieces_) {
     file.write(piece.bytes);
-    write_elements(file, piece.values);
+    write_elements([&](auto bytes) { file.write(bytes); }, piece.values);
   }
   file.write(tail_);
 }

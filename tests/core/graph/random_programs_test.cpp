@@ -107,8 +107,9 @@ TEST_CASE("every registered Operator runs compiled, with its gradients") {
           std::ranges::any_of(sample.shapes, [](const Shape& x) { return x.numel() == 0; });
       const std::set<std::string> factorising = {"Cholesky", "Eigh",  "Inverse", "LogDet",
                                                  "Qr",       "Solve", "Svd"};
+      const bool is_try_cholesky = entry.name == "Cholesky" && &sample == &entry.samples[1];
       const bool is_ordinary = entry.name == "Recompute" || entry.name == "Vmap" ||
-                               (factorising.contains(entry.name) && !is_empty);
+                               (factorising.contains(entry.name) && !is_empty && !is_try_cholesky);
       CHECK(compiled.stats().replays == (is_ordinary ? 0 : 3));
     }
   }

@@ -348,6 +348,18 @@ inline Results finished_product(DType dtype) {
   return {out};
 }
 
+inline Results transforms(DType dtype) {
+  Results all;
+  for (const int64_t length : {12, 67, 80}) {
+    const Tensor x = numbers({3, length}, dtype);
+    const Complex bins = rfft(x);
+    all.push_back(view_as_real(bins));
+    all.push_back(irfft(bins * bins, {.size = length}));
+    all.push_back(view_as_real(ifft(Complex(x, sin(x)))));
+  }
+  return all;
+}
+
 /// The cases for the dtypes, each of which adds kernels to compile.
 inline std::vector<Case> cases(const std::vector<DType>& dtypes) {
   using enum Formula;
@@ -385,6 +397,7 @@ inline std::vector<Case> cases(const std::vector<DType>& dtypes) {
     });
     add_case("fused groups", fused_groups);
     add_case("a finished product", finished_product);
+    add_case("Fourier transforms", transforms);
     add_case("images", images);
     add_case("attention", attentions);
     add_case("recurrences", recurrences);

@@ -92,8 +92,9 @@ class FormulaPrinter {
  private:
   std::string spell_out(const Term& term) {
     static const std::set<std::string_view> in_math_h = {
-        "acos",  "asin", "atan", "atan2", "ceil",  "copysign", "cos",  "erf", "expm1", "fabs",
-        "floor", "fmod", "log",  "log10", "log1p", "log2",     "rint", "sin", "sqrt"};
+        "acos", "asin",  "atan",   "atan2", "ceil", "copysign", "cos",
+        "erf",  "erfc",  "lgamma", "expm1", "fabs", "floor",    "fmod",
+        "log",  "log10", "log1p",  "log2",  "rint", "sin",      "sqrt"};
     std::vector<std::string> x;
     for (const Term* argument : term.arguments) x.push_back(print(*argument));
     if (term.word == "negate") return fmt::format("(-{})", x[0]);

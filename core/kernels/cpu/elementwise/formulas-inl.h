@@ -32,6 +32,19 @@ V round(V x) {
 }
 
 template <class V>
+V erfc(V x) {
+  return lane_by_lane([](auto value, auto) { return std::erfc(value); }, x, x);
+}
+
+// std::lgamma writes to a global.
+template <class V>
+V lgamma(V x) {
+  int sign = 0;
+  return lane_by_lane(
+      [&](auto value, auto) { return static_cast<Lane<V>>(::lgamma_r(value, &sign)); }, x, x);
+}
+
+template <class V>
 V atan2(V a, V b) {
   return lane_by_lane([](auto y, auto x) { return std::atan2(y, x); }, a, b);
 }

@@ -2,25 +2,20 @@
 #include <spool/ops/detail/family.h>
 #include <spool/ops/detail/indices.h>
 #include <spool/ops/elementwise/activations.h>
-#include <spool/ops/random/distributions.h>
+#include <spool/ops/elementwise/blends.h>
+#include <spool/ops/elementwise/special.h>
+#include <spool/ops/random/discrete.h>
 #include <spool/ops/random/random.h>
 #include <spool/ops/reducing/softmax.h>
 #include <spool/ops/reducing/sorting.h>
 #include <spool/ops/shapes/indexing.h>
 
-#include <cmath>
 #include <limits>
-#include <numbers>
 
 namespace spool::distributions {
 namespace {
 
-const double log_root_two_pi = std::log(2 * std::numbers::pi) / 2;
-
-Shape before(Shape draws, const Shape& batch) {
-  for (const int64_t size : batch) draws.push_back(size);
-  return draws;
-}
+using detail::before;
 
 // p * log(p / q), from the logarithms, or without q p * log(p). Where p is 0, so are it and its
 // gradient.
@@ -92,29 +87,35 @@ Tensor Bernoulli::entropy() const {
   return -divergence_terms(log_sigmoid(logits_)) - divergence_terms(log_sigmoid(-logits_));
 }
 
-Normal::Normal(Tensor mean, Tensor stddev) : mean_(std::move(mean)), stddev_(std::move(stddev)) {
-  detail::require_floating("Normal", mean_);
-  detail::require_floating("Normal", stddev_);
-  shape_ = detail::broadcast_shapes("Normal", mean_.shape(), stddev_.shape());
-  detail::refuse_any(!(stddev_ > 0), "Normal: a stddev is not above 0");
+Poisson::Poisson(const Operand& rate) : Parameters("Poisson", {rate}) {
+  require(0, this->rate() >= 0, "Poisson: a rate is negative or NaN");
 }
 
-Tensor Normal::sample(const Shape& draws) const {
-  const NoGrad untracked;
-  return rsample(draws);
+// The inverse of the distribution function, with the same work for any rate. Below 24 its terms are
+// added up. From there on Giles's expansion is off by less than 1e-5 in probability.
+Tensor Poisson::sample(const Shape& draws) const {
+  const UseDevice here(device());
+  const DType wide = detail::widest_on(device());
+  const Tensor mean = cast(rate().detach(), wide), point = rand(before(draws, batch()), wide);
+  Tensor term = exp(-mean), total = term, count = zeros_like(point);
+  for (int k = 1; k < 76; ++k) {
+    count = count + ((point > total) & (term > 1e-17 * total));
+    term = term * mean / k;
+    total = total + term;
+  }
+  const Tensor w = randn(point.shape(), wide), w2 = square(w), root = sqrt(mean);
+  const Tensor large = mean + root * w + (w2 + 2) * (1.0 / 6 - w / (72 * root)) +
+                       (w2 * (w2 / 270 + 7.0 / 810) - 8.0 / 405) / mean;
+  return cast(where(mean < 24, count, clamp_min(floor(large), 0)), dtype());
 }
 
-Tensor Normal::rsample(const Shape& draws) const {
-  const UseDevice here(detail::common_device("Normal", mean_, stddev_));
-  return mean_ + stddev_ * randn(before(draws, shape_), promote(mean_.dtype(), stddev_.dtype()));
-}
-
-Tensor Normal::log_prob(const Tensor& value) const {
-  return -0.5 * square((value - mean_) / stddev_) - (log(stddev_) + log_root_two_pi);
-}
-
-Tensor Normal::entropy() const {
-  return broadcast_to(log(stddev_), shape_) + (0.5 + log_root_two_pi);
+Tensor Poisson::log_prob(const Tensor& value) const {
+  const auto [x, mean] = with<1>(value);
+  // The three terms are large and their sum is not.
+  const DType wide = detail::widest_on(detail::common_device("Poisson::log_prob", x, mean));
+  const Tensor k = cast(x, wide), m = cast(mean, wide);
+  return detail::ruled_out((x < 0) | (x > floor(x)),
+                           cast(xlogy(k, m) - m - lgamma(k + 1), detail::common_dtype(x, mean)));
 }
 
 Tensor kl_divergence(const Categorical& p, const Categorical& q) {
@@ -130,9 +131,9 @@ Tensor kl_divergence(const Bernoulli& p, const Bernoulli& q) {
          divergence_terms(log_sigmoid(-p.logits()), log_sigmoid(-q.logits()));
 }
 
-Tensor kl_divergence(const Normal& p, const Normal& q) {
-  const Tensor ratio = p.stddev() / q.stddev();
-  return (square(ratio) + square((p.mean() - q.mean()) / q.stddev()) - 1) / 2 - log(ratio);
+Tensor kl_divergence(const Poisson& p, const Poisson& q) {
+  const auto [a, b] = p.beside<1>(q);
+  return xlogy(a, a) - xlogy(a, b) + b - a;
 }
 
 }  // namespace spool::distributions
