@@ -48,10 +48,34 @@ Tensor random_texts(const std::vector<int64_t>& lengths) {
   return with_lod(randint(0, 1000, {lod.rows()}), lod);
 }
 
+// From 64 texts of 8 to 100 words, with the tokenizing.
+Iteration text_task(const std::string& row, const std::string& folder) {
+  const std::array<std::string, 7> words = {"the", "keeper", "climbed",   "stairs",
+                                            "at",  "dusk,",  "lighthouse"};
+  std::vector<std::string> texts(64);
+  for (size_t i = 0; i < texts.size(); ++i) {
+    for (size_t j = 0; j < 600 / (6 + i * 37 % 64); ++j)
+      texts[i] += words[(i + j * j) % words.size()] + " ";
+  }
+  if (row == "embed/minilm") {
+    const auto model = std::make_shared<models::TextEmbedder>(models::load_text_embedder(folder));
+    model->freeze();
+    return [=] { model->embed(texts); };
+  }
+  const auto model = std::make_shared<models::TextClassifier>(models::load_text_classifier(folder));
+  model->freeze();
+  if (row == "classify/distilbert") return [=] { model->logits(texts); };
+  return [=, asked = std::vector<std::string>(texts.size(), "who climbed the stairs?")] {
+    model->logits(asked, texts);
+  };
+}
+
 Iteration make_row(const std::string& row, const std::string& folder) {
   if (row.starts_with("decode/"))
     return decoding(folder, row.starts_with("decode/smol16") ? DType::bf16 : DType::f32,
                     row.ends_with("900") ? 900 : 16);
+  if (row.starts_with("embed/") || row.starts_with("rerank/") || row.starts_with("classify/"))
+    return text_task(row, folder);
   if (row == "infer/resnet18") return inference(folder);
   if (row == "tune/gpt2") {
     const auto model = std::make_shared<models::LanguageModel>(models::load_language_model(folder));

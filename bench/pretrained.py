@@ -1,6 +1,7 @@
 """Times published models in spool and in their fastest peer, in turns on one thread.
 
-pretrained.py SPOOL_BENCH_PRETRAINED GPT2 SMOL MINILM RESNET [REGEX]. README.md has the method.
+pretrained.py SPOOL_BENCH_PRETRAINED GPT2 SMOL MINILM RESNET RERANKER CLASSIFIER [REGEX].
+README.md has the method.
 """
 
 import re
@@ -17,7 +18,7 @@ ROUNDS = 5
 PEER = [sys.executable, "-B", "-s", "-W", "ignore"]
 PEER.append(str(Path(__file__).parent / "peers/pretrained_side.py"))
 
-program, gpt2, smol, minilm, resnet = sys.argv[1:6]
+program, gpt2, smol, minilm, resnet, reranker, classifier = sys.argv[1:8]
 # Each row's model, the bytes of weights that a token reads, and its target.
 ROWS = {
     "load/smol": (smol, 0, "2"),
@@ -29,6 +30,9 @@ ROWS = {
     "infer/resnet18": (resnet, 0, "1.1"),
     "tune/gpt2": (gpt2, 0, "1.4"),
     "tune/minilm": (minilm, 0, "1.7"),
+    "embed/minilm": (minilm, 0, "2"),
+    "rerank/minilm": (reranker, 0, "2"),
+    "classify/distilbert": (classifier, 0, "2"),
 }
 
 
@@ -64,7 +68,7 @@ def main() -> None:
     print("| Row | spool, ms | Peer, ms | Peer | Ratio | Target | Of that speed | Peak MiB |")
     print("| --- | ---: | ---: | --- | ---: | ---: | ---: | ---: |")
     for row, (folder, read, target) in ROWS.items():
-        if not re.search(sys.argv[6] if len(sys.argv) > 6 else "", row):
+        if not re.search(sys.argv[8] if len(sys.argv) > 8 else "", row):
             continue
         times, peaks, peer = race(row, folder)
         own, other = map(statistics.median, times)

@@ -69,23 +69,32 @@ if(has_onnx)
     FILES_MATCHING PATTERN *.h PATTERN detail EXCLUDE)
 endif()
 
-# A tenth of an archive is the names of its local functions. The gdb printer reads what is kept. A
-# twentieth of the main one is inline functions that several parts have, so those are linked into one.
+# A tenth of an archive is the names of its local functions, and as much is the sections that inline
+# functions have to themselves. So each is linked into one object, where the linker can, and stripped.
+# The gdb printer reads what is kept.
 if(is_static AND CMAKE_STRIP)
+  set(script ${PROJECT_BINARY_DIR}/package/one_object.ld)
+  file(CONFIGURE OUTPUT ${script} CONTENT [[SECTIONS {
+  .text 0 : { *(.text .text.*) }
+  .rodata 0 : { *(.rodata .rodata._Z*) }
+  .data.rel.ro 0 : { *(.data.rel.ro*) }
+  .gcc_except_table 0 : { *(.gcc_except_table*) }
+}
+]])
   install(CODE "
     set(archives \${CMAKE_INSTALL_MANIFEST_FILES})
     list(FILTER archives INCLUDE REGEX libspool[a-z_]*[.]a$)
     list(TRANSFORM archives PREPEND \"\$ENV{DESTDIR}\")
     if(CMAKE_INSTALL_CONFIG_NAME STREQUAL Release)
-      set(main \${archives})
-      list(FILTER main INCLUDE REGEX libspool[.]a$)
-      execute_process(COMMAND \"${CMAKE_LINKER}\" -r --whole-archive \"\${main}\" -o \"\${main}.o\"
-        RESULT_VARIABLE failed ERROR_QUIET)
-      if(NOT failed)
-        file(REMOVE \"\${main}\")
-        execute_process(COMMAND \"${CMAKE_AR}\" rcs \"\${main}\" \"\${main}.o\" COMMAND_ERROR_IS_FATAL ANY)
-      endif()
-      file(REMOVE \"\${main}.o\")
+      foreach(archive \${archives})
+        execute_process(COMMAND \"${CMAKE_LINKER}\" -r --force-group-allocation -T \"${script}\"
+          --whole-archive \"\${archive}\" -o \"\${archive}.o\" RESULT_VARIABLE failed ERROR_QUIET)
+        if(NOT failed)
+          file(REMOVE \"\${archive}\")
+          execute_process(COMMAND \"${CMAKE_AR}\" rcs \"\${archive}\" \"\${archive}.o\" COMMAND_ERROR_IS_FATAL ANY)
+        endif()
+        file(REMOVE \"\${archive}.o\")
+      endforeach()
       execute_process(COMMAND \"${CMAKE_STRIP}\" --discard-all --keep-section=*.debug_*
         --wildcard --keep-symbol=_ZTV* \${archives})
     endif()")

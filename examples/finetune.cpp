@@ -54,12 +54,13 @@ int main(int argc, char** argv) try {
           .option("--batch", batch_size, "sequences in a step", 1)
           .option("--rank", rank, "of the updates", 1)
           .option("--lr", rate, "the highest learning rate")
-          .option("--adapter", adapter, "save the updates alone to this file")
+          .option("--adapter", adapter,
+                  "save the updates alone: to a .safetensors file, or a folder for PEFT")
           .option("--save", merged, "save the whole tuned model to this folder"));
 
   const std::string text = models::read_text(data);
   auto model = models::load_language_model(folder);
-  const auto tokenizer = models::Tokenizer::load(folder + "/tokenizer.json");
+  const auto tokenizer = models::Tokenizer::load(folder);
   const Tensor ids = from_vector(tokenizer.encode(text, {.plain_text = true}));
   const int64_t window = std::min<int64_t>(length, model.context()) + 1;
   const int64_t count = ids.numel() / window;
@@ -105,7 +106,11 @@ int main(int argc, char** argv) try {
     }
   }
 
-  if (!adapter.empty()) save_safetensors(adapter, nn::lora_state_dict(model));
+  if (adapter.ends_with(".safetensors")) {
+    save_safetensors(adapter, nn::lora_state_dict(model));
+  } else if (!adapter.empty()) {
+    models::save_adapter(adapter, model);
+  }
   nn::merge_lora(model);
   if (!merged.empty()) model.save(merged);
   report("after", model, tokenizer, held_out, start);

@@ -72,6 +72,8 @@ int main(int argc, char** argv) try {
           .option("--temperature", options.temperature, "0 always takes the likeliest token")
           .option("--top-k", options.top_k, "unless 0, draw among so many tokens")
           .option("--top-p", options.top_p, "draw among the likeliest with this probability in all")
+          .option("--beams", options.beams,
+                  "texts to follow at once, of which the likeliest is shown")
           .option("--seed", seed, "for the draws")
           .flag("--bf16", halves, "keep the weights in bfloat16, in half the memory")
           .option("--device", device, "cpu, gpu, cuda or opencl")
@@ -82,7 +84,7 @@ int main(int argc, char** argv) try {
   manual_seed(seed);
   const UseDevice there(device.empty() ? default_device() : Device(device));
   auto model = models::load_language_model(folder, {halves ? DType::bf16 : DType::f32});
-  const auto tokenizer = models::Tokenizer::load(folder + "/tokenizer.json");
+  const auto tokenizer = models::Tokenizer::load(folder);
   if (!chats) {
     if (text.empty()) text = "Once upon a time";
     std::cout << printable(text);

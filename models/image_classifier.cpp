@@ -8,12 +8,12 @@
 namespace spool::models {
 namespace {
 
-ImagePreparation read_preparation(const detail::JsonValue& config) {
+ImagePreparation read_preparation(const JsonValue& config) {
   // An older config has these at its top level.
-  const detail::JsonValue settings = config["pretrained_cfg"] ? config["pretrained_cfg"] : config;
+  const JsonValue settings = config["pretrained_cfg"] ? config["pretrained_cfg"] : config;
   ImagePreparation own;
   settings["crop_mode"].expect("center");
-  if (const std::vector<detail::JsonValue> shape = settings["input_size"].list(); !shape.empty()) {
+  if (const std::vector<JsonValue> shape = settings["input_size"].list(); !shape.empty()) {
     if (shape.size() != 3 || shape[0].integer() != 3 || shape[1].integer() != shape[2].integer())
       settings["input_size"].refuse_as_not_built();
     own.size = shape[1].integer();
@@ -25,7 +25,7 @@ ImagePreparation read_preparation(const detail::JsonValue& config) {
   }
   for (const auto& [key, values] : {std::pair("mean", &own.mean), std::pair("std", &own.stddev)}) {
     if (settings[key]) values->clear();
-    for (const detail::JsonValue& value : settings[key].list()) values->push_back(value.number());
+    for (const JsonValue& value : settings[key].list()) values->push_back(value.number());
   }
   if (config["pretrained_cfg"]) settings.refuse_unread(detail::harmless::in_preparation);
   return own;
@@ -110,9 +110,9 @@ Tensor ImageClassifier::forward(const Tensor& images) {
 
 ImageClassifier load_image_classifier(const std::filesystem::path& folder, ModelOptions options) {
   ImageClassifier model;
-  detail::Assembly assembly("load_image_classifier", folder, options, model, {""});
+  Assembly assembly("load_image_classifier", folder, options, model, "", {""});
   model.prepare = read_preparation(assembly.config());
-  model.architecture_ = make_resnet(assembly);
+  model.architecture_ = detail::make_resnet(assembly);
   assembly.finish();
   return model;
 }

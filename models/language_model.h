@@ -6,11 +6,9 @@
 #include <functional>
 #include <span>
 
-namespace spool::detail {
-struct LanguageArchitecture;
-}
-
 namespace spool::models {
+
+struct LanguageArchitecture;
 
 struct GenerateOptions {
   int64_t max_tokens = 50;  ///< it also stops after an end token, and where the context is full
@@ -18,6 +16,10 @@ struct GenerateOptions {
   int64_t top_k = 0;
   double top_p = 1;
   std::function<bool(int64_t)> on_token = {};  ///< sees each at once; false stops
+  /// Above 1, it follows so many texts at once, and draws nothing. on_token then comes at the end.
+  int64_t beams = 1;
+  double length_penalty = 1;    ///< a finished beam scores its log probability / length^this
+  bool early_stopping = false;  ///< the search ends as soon as `beams` have finished
 };
 
 /// What generate() keeps to, whatever its options are. The names are those of transformers.
@@ -30,8 +32,8 @@ struct TokenRules {
   std::vector<int64_t> never_first = {};
 };
 
-/// GPT-2 or Llama. It takes ids, [rows], with a LoD or as one sequence, and gives the logits of
-/// each row's next token, [rows, vocabulary]. It refuses a sequence that is longer than its
+/// GPT-2, Llama or Qwen2. It takes ids, [rows], with a LoD or as one sequence, and gives the logits
+/// of each row's next token, [rows, vocabulary]. It refuses a sequence that is longer than its
 /// context.
 class LanguageModel : public Pretrained {
  public:
@@ -66,10 +68,10 @@ class LanguageModel : public Pretrained {
   friend LanguageModel load_language_model(const std::filesystem::path& folder,
                                            ModelOptions options);
   LanguageModel() = default;
-  detail::LanguageArchitecture& architecture() const;
+  LanguageArchitecture& architecture() const;
   Tensor hidden_states(const Tensor& ids, Cache& cache);
 
-  std::shared_ptr<detail::LanguageArchitecture> architecture_;
+  std::shared_ptr<LanguageArchitecture> architecture_;
 };
 
 /// From a folder with a config.json, and a model.safetensors or an index of shards. A setting that

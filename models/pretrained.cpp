@@ -1,8 +1,6 @@
-#include <spool/core/system/detail/atomic_file.h>
 #include <spool/io/safetensors.h>
+#include <spool/models/detail/json.h>
 #include <spool/models/pretrained.h>
-
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 
@@ -18,11 +16,7 @@ void Pretrained::save(const std::filesystem::path& folder) const {
           key);
     }
   }
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error)
-    throw FileError("save: cannot make the folder {:?}: {}", folder.string(), error.message());
-
+  detail::make_folder("save", folder);
   save_safetensors(folder / "model.safetensors", state, {{"format", "pt"}});
   for (auto [name, text] : files_) {
     if (name == "config.json") {
@@ -32,9 +26,7 @@ void Pretrained::save(const std::filesystem::path& folder) const {
       }
       text = config.dump(2) + "\n";
     }
-    detail::AtomicFile file("save", folder / name);
-    file.write(text);
-    file.commit();
+    detail::write_file("save", folder / name, text);
   }
 }
 

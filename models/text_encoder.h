@@ -2,15 +2,14 @@
 
 #include <spool/models/pretrained.h>
 
-namespace spool::detail {
-struct TextArchitecture;
-}
-
 namespace spool::models {
 
-/// BERT. It takes ids, [rows], with a LoD or as one sequence, and gives their last hidden states,
-/// [rows, width]. All tokens count as of the first segment. It refuses a sequence that is longer
-/// than its context. The file's pooler and heads are kept as buffers, and not used.
+struct TextArchitecture;
+
+/// BERT, DistilBERT or RoBERTa. It takes ids, [rows], with a LoD or as one sequence, and gives
+/// their last hidden states, [rows, width]. All tokens count as of the first segment. It refuses a
+/// sequence that is longer than its context. The file's pooler and heads are kept as buffers, and
+/// not used.
 class TextEncoder : public Pretrained {
  public:
   Tensor forward(const Tensor& ids) override;
@@ -22,9 +21,9 @@ class TextEncoder : public Pretrained {
  private:
   friend TextEncoder load_text_encoder(const std::filesystem::path& folder, ModelOptions options);
   TextEncoder() = default;
-  detail::TextArchitecture& architecture() const;
+  TextArchitecture& architecture() const;
 
-  std::shared_ptr<detail::TextArchitecture> architecture_;
+  std::shared_ptr<TextArchitecture> architecture_;
 };
 
 /// From a folder, as for load_language_model.

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Holds published models and their tokenizers against transformers, timm and tokenizers:
+# Holds published models and their tokenizers against transformers, sentence-transformers, PEFT,
+# timm and tokenizers:
 # scripts/check-models.sh [NAME OR FOLDER]...
 set -euo pipefail
 # shellcheck source=scripts/common.sh
@@ -22,4 +23,10 @@ rm -rf "$out"
 record=("$peers/models/bin/python" -B -E -s "$root/tests/fixtures/record_models.py" "$out")
 "${record[@]}" "${folders[@]}"
 SPOOL_RECORDED_MODELS=$out "$root/build/release/tests/spool_tests" '[recorded]'
+"${record[@]}"
+
+# The tiny models too, since only here do the peers load what spool saves.
+record=("$peers/models/bin/python" -B -E -s -W ignore "$root/tests/fixtures/record_text_tasks.py" "$out-tasks")
+"${record[@]}" "${folders[@]}" "$root"/tests/fixtures/text_tasks/*
+SPOOL_RECORDED_MODELS=$out-tasks "$root/build/release/tests/spool_tests" '[recorded-tasks]'
 "${record[@]}"

@@ -50,7 +50,8 @@ build() {
 peers=$(realpath -m "${SPOOL_BENCH_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/spool-bench}")
 # shellcheck disable=SC2034
 usual_models=(distilbert/distilgpt2 HuggingFaceTB/SmolLM2-135M-Instruct
-  sentence-transformers/all-MiniLM-L6-v2 timm/resnet18.a1_in1k)
+  sentence-transformers/all-MiniLM-L6-v2 timm/resnet18.a1_in1k cross-encoder/ms-marco-MiniLM-L6-v2
+  distilbert/distilbert-base-uncased-finetuned-sst-2-english)
 
 # install_peer NAME PACKAGE...
 install_peer() {
@@ -68,5 +69,5 @@ install_peer() {
 }
 
 install_models_peer() {
-  install_peer models pytorch-cpu transformers timm onnxruntime onnx pillow peft
+  install_peer models pytorch-cpu transformers timm onnxruntime onnx pillow peft sentence-transformers
 }

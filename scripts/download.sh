@@ -19,11 +19,13 @@ models=${SPOOL_MODELS_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/spool/models}
 folder=$models/${name/\//--}
 # The folder gets its name only once it is whole. One process at a time fills it.
 partial=$models/.partial/${name/\//--}
-[[ ! -d $folder ]] || exec printf '%s\n' "$folder"
+# This file says that the folder has been asked for all the files of the list below.
+asked=$partial.asked
+[[ ! -d $folder || ! -f $asked ]] || exec printf '%s\n' "$folder"
 mkdir -p "$models/.partial"
 exec 9>"$partial.lock"
 flock 9
-[[ ! -d $folder ]] || exec printf '%s\n' "$folder"
+[[ ! -d $folder || ! -f $asked ]] || exec printf '%s\n' "$folder"
 mkdir -p "$partial"
 
 header() { sed -n "s/^$1: *//Ip" <<<"$headers" | tr -cd 'A-Za-z0-9\n' | tail -n 1; }
@@ -36,7 +38,7 @@ fetch() {
   status=${headers##*$'\n'}
   [[ $status != 404 ]] || return 1
   [[ $status == 200 ]] || fail "$url answers $status. Is the name right, and the model public?"
-  piece=$partial/.$1.$(header etag)
+  piece=$partial/.${1//\//-}.$(header etag)
   if [[ ! -f $piece || $(stat -c %s "$piece") != "$(header content-length)" ]]; then
     echo "$name: $1" >&2
     curl --fail --location --progress-bar --continue-at - --output "$piece" "$url" || {
@@ -45,18 +47,46 @@ fetch() {
       fail "the download of $1 broke off. The same command goes on from there."
     }
   fi
-  ln -f "$piece" "$partial/$1"
+  mkdir -p "$(dirname "$target/$1")"
+  ln -f "$piece" "$target/$1"
 }
 
-fetch config.json || fail "there is no model $name, or it has no config.json"
-for file in generation_config.json tokenizer.json tokenizer_config.json special_tokens_map.json; do
-  fetch $file || true
-done
-if ! fetch model.safetensors; then
+# All that the loaders read besides the config and the weights.
+fetch_settings() {
+  local file inner
+  for file in generation_config.json tokenizer.json tokenizer_config.json special_tokens_map.json added_tokens.json \
+    vocab.txt modules.json sentence_bert_config.json config_sentence_transformers.json; do
+    [[ -f $target/$file ]] || fetch $file || true
+  done
+  [[ ! -f $target/modules.json ]] || for inner in $(grep -oE "\"path\": *\"$part\"" "$target/modules.json" | cut -d '"' -f 4); do
+    [[ $inner == *Normalize ]] || fetch "$inner/config.json" || fail "$name lacks $inner/config.json, which its modules.json needs"
+  done
+  if grep -qs '"vocab_size"' "$target/config.json" && [[ ! -f $target/tokenizer.json && ! -f $target/vocab.txt ]]; then
+    echo "download.sh: $name has no tokenizer.json and no vocab.txt, so spool has no tokenizer for it" >&2
+  fi
+}
+
+# A folder that is there may lack some of them. Without a network it serves as it is.
+if [[ -d $folder ]]; then
+  target=$folder
+  (fetch_settings) && touch "$asked"
+  rm -rf "$partial"
+  exec printf '%s\n' "$folder"
+fi
+
+target=$partial
+if ! fetch config.json; then
+  fetch adapter_config.json || fail "there is no model $name, or it has no config.json"
+  fetch adapter_model.safetensors || fail "$name has no adapter in the safetensors format"
+else
+  fetch_settings
+fi
+if [[ -f $partial/config.json ]] && ! fetch model.safetensors; then
   fetch model.safetensors.index.json || fail "$name has no weights in the safetensors format"
   grep -oE ": *\"$part\\.safetensors\"" "$partial/model.safetensors.index.json" | cut -d '"' -f 2 | sort -u |
     while read -r shard; do fetch "$shard" || fail "$name lacks its shard $shard"; done
 fi
 rm -f "$partial"/.[!.]*
 mv "$partial" "$folder"
+touch "$asked"
 printf '%s\n' "$folder"

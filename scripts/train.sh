@@ -18,7 +18,7 @@ fi
 case $example in
   generate) model=HuggingFaceTB/SmolLM2-135M-Instruct ;;
   finetune) model=distilbert/distilgpt2 ;;
-  embed) model=sentence-transformers/all-MiniLM-L6-v2 ;;
+  classify | embed) model=sentence-transformers/all-MiniLM-L6-v2 ;;
   transfer) model=timm/resnet18.a1_in1k ;;
   *) unset model ;;
 esac
@@ -29,6 +29,9 @@ while (($#)); do
     --ranks=*) ranks=${1#*=} ;;
     --model=*) model=${1#*=} ;;
     --model) model=${2-} && (($# > 1)) && shift ;;
+    --reranker=*) reranker=${1#*=} ;;
+    --reranker) reranker=${2-} && (($# > 1)) && shift ;;
+    --rerank) reranker=${reranker-cross-encoder/ms-marco-MiniLM-L6-v2} ;;
     --ranks) ranks=${2-} && (($# > 1)) && shift ;;
     *) arguments+=("$1") ;;
   esac
@@ -75,6 +78,10 @@ install_packages "${groups[@]}"
 if [[ -v model && " ${arguments[*]} " != *" --help "* && " ${arguments[*]} " != *" -h "* ]]; then
   folder=$("$root/scripts/download.sh" "$model")
   arguments=(--model "$folder" "${arguments[@]}")
+  if [[ -v reranker ]]; then
+    folder=$("$root/scripts/download.sh" "$reranker")
+    arguments=(--rerank --reranker "$folder" "${arguments[@]}")
+  fi
 fi
 
 [[ -f $root/build/release/build.ninja ]] || configure release -DBUILD_TESTING=OFF

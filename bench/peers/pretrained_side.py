@@ -56,7 +56,31 @@ def tuning(model: Any, loss: Callable[[], torch.Tensor]) -> Iteration:
     return run
 
 
+def text_task(row: str, folder: str) -> Iteration:
+    words = ["the", "keeper", "climbed", "stairs", "at", "dusk,", "lighthouse"]
+    texts = [
+        " ".join(words[(i + j * j) % 7] for j in range(600 // (6 + i * 37 % 64))) for i in range(64)
+    ]
+    embeds = row.startswith("embed/")
+    kind = transformers.AutoModel if embeds else transformers.AutoModelForSequenceClassification
+    model = kind.from_pretrained(folder).eval()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    asked = [["who climbed the stairs?"] * 32] if row.startswith("rerank/") else []
+
+    def run() -> None:
+        with torch.inference_mode():
+            for some in (texts[:32], texts[32:]):
+                batch = tokenizer(*asked, some, padding=True, truncation=True, return_tensors="pt")
+                outputs, mask = model(**batch)[0], batch["attention_mask"][..., None]
+                if embeds:
+                    functional.normalize((outputs * mask).sum(1) / mask.sum(1))
+
+    return run
+
+
 def make_row(row: str, folder: str) -> Iteration:
+    if row.startswith(("embed/", "rerank/", "classify/")):
+        return text_task(row, folder)
     if row.startswith("decode/"):
         dtype = torch.bfloat16 if row.startswith("decode/smol16") else torch.float32
         return decoding(folder, dtype, 900 if row.endswith("900") else 16)

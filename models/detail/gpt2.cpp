@@ -21,7 +21,7 @@ class Gpt2 final : public LanguageArchitecture {
     const double scale = config["scale_attn_weights"].flag(true) ? 1 / std::sqrt(features_) : 1;
     const bool scales_by_depth = config["scale_attn_by_inverse_layer_idx"].flag(false);
 
-    const std::string root = assembly.prefix_if_used("transformer.");
+    const std::string root = assembly.root("transformer.");
     const auto norm = [&](const std::string& path) -> nn::LayerNorm& {
       return assembly.put(path,
                           nn::LayerNorm(width, {.eps = config["layer_norm_epsilon"].number(1e-5)}));

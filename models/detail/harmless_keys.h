@@ -21,6 +21,7 @@ inline constexpr std::string_view in_config =
     "summary_type summary_use_proj summary_activation summary_proj_to_labels summary_first_dropout "
     "pooler_fc_size pooler_num_attention_heads pooler_num_fc_layers pooler_size_per_head "
     "pooler_type sbert_ce_default_activation_function sentence_transformers "
+    "qa_dropout seq_classif_dropout sinusoidal_pos_embds tie_weights_ "
     "num_features label_names label_descriptions ";
 
 /// Settings of generation. Older configs list them all, also for a model that does not generate.
@@ -30,7 +31,7 @@ inline constexpr std::string_view of_generation =
     "bad_words_ids num_return_sequences forced_bos_token_id forced_eos_token_id suppress_tokens "
     "begin_suppress_tokens exponential_decay_length_penalty ";
 
-/// Beside those: what only beams or other ways of running use.
+/// Beside those: what only other ways of running use.
 inline constexpr std::string_view in_generation =
     "transformers_version bos_token_id pad_token_id decoder_start_token_id use_cache output_scores "
     "output_attentions output_hidden_states output_logits return_dict_in_generate length_penalty "

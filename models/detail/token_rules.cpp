@@ -8,7 +8,7 @@ namespace {
 
 std::vector<int64_t> ids_in(const JsonValue& value) {
   std::vector<int64_t> ids;
-  for (const JsonValue& id : value.json().is_number() ? std::vector{value} : value.list())
+  for (const JsonValue& id : json_of(value).is_number() ? std::vector{value} : value.list())
     ids.push_back(id.integer({}, 0));
   return ids;
 }
@@ -34,6 +34,13 @@ void read_generation(const JsonValue& settings, models::LanguageModel& model) {
                                          .top_p = settings["top_p"].number(1)};
   if (samples) usual = drawn;
   usual.max_tokens = settings["max_new_tokens"].integer(usual.max_tokens, 0);
+  usual.beams = settings["num_beams"].integer(1);
+  usual.length_penalty = settings["length_penalty"].number(1);
+  if (usual.beams > 1) {
+    settings["do_sample"].expect(false);
+    settings["renormalize_logits"].expect(false);
+    usual.early_stopping = settings["early_stopping"].flag(false);
+  }
 
   models::TokenRules& rules = model.rules;
   rules.repetition_penalty = settings["repetition_penalty"].number(1);
@@ -45,8 +52,8 @@ void read_generation(const JsonValue& settings, models::LanguageModel& model) {
   for (const JsonValue& words : settings["bad_words_ids"].list())
     rules.banned.push_back(ids_in(words));
 
-  for (const char* key : {"num_beams", "num_beam_groups", "num_return_sequences", "typical_p",
-                          "encoder_repetition_penalty"})
+  for (const char* key :
+       {"num_beam_groups", "num_return_sequences", "typical_p", "encoder_repetition_penalty"})
     settings[key].expect(1);
   for (const char* key : {"diversity_penalty", "encoder_no_repeat_ngram_size", "min_p",
                           "epsilon_cutoff", "eta_cutoff"})

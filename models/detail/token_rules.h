@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/models/detail/json_value.h>
+#include <spool/models/detail/json.h>
 #include <spool/models/language_model.h>
 
 namespace spool::detail {

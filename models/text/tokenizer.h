@@ -19,16 +19,26 @@ struct EncodeOptions {
   bool plain_text = false;
 };
 
+struct EncodedPairs {
+  Tensor ids, segments;  ///< int64, with a LoD of one sequence for each pair
+};
+
 /// Turns text into a model's ids, and back. Copies share their tables, and threads may share one.
 class Tokenizer {
  public:
-  /// Reads byte-level BPE or WordPiece. A part that it does not know is a FileError with its name.
-  static Tokenizer load(const std::filesystem::path& tokenizer_json);
+  /// Reads byte-level BPE or WordPiece: from a tokenizer.json, or from a model's folder with that
+  /// or a vocab.txt, and with its settings. A part that it does not know is a FileError with its
+  /// name.
+  static Tokenizer load(const std::filesystem::path& path);
 
   /// It never pads or truncates unasked, whatever the file says. Refuses text that is not UTF-8.
   std::vector<int64_t> encode(std::string_view text, const EncodeOptions& options = {}) const;
   /// int64 [ids], with a LoD of one sequence for each text.
   Tensor encode_batch(std::span<const std::string> texts, const EncodeOptions& options = {}) const;
+  /// The same for pairs, in the file's template for them. The longer text of a pair is cut first.
+  EncodedPairs encode_pairs(std::span<const std::string> firsts,
+                            std::span<const std::string> seconds,
+                            const EncodeOptions& options = {}) const;
 
   /// With the special tokens, and with U+FFFD for bytes that are no whole character. Refuses an id
   /// that has no token.
@@ -36,6 +46,8 @@ class Tokenizer {
 
   /// One more than the largest id.
   int64_t size() const;
+  /// The most ids that its folder allows a text, if it says.
+  std::optional<int64_t> max_length() const;
   /// The id of a token, such as "<|im_end|>", if there is one.
   std::optional<int64_t> find(std::string_view token) const;
 

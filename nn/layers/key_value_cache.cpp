@@ -10,10 +10,52 @@
 #include <spool/ops/shapes/joins.h>
 #include <spool/ops/shapes/views.h>
 
+#include <numeric>
+
 namespace spool::nn {
+namespace {
+
+// It is left as the system gives it, so the CPU spends no memory on steps that never come.
+Tensor unfilled(const Shape& shape, const Tensor& model) {
+  const detail::Aside once;
+  return Tensor(detail::Array(shape, model.dtype(), model.device()));
+}
+
+}  // namespace
 
 KeyValueCache::KeyValueCache(int64_t capacity) : capacity_(capacity) {
   detail::check_count("KeyValueCache", "capacity", capacity, 0);
+}
+
+KeyValueCache::KeyValueCache(const KeyValueCache& other)
+    : capacity_(other.capacity_),
+      lengths_(other.lengths_),
+      keys_(other.keys_),
+      values_(other.values_) {
+  std::vector<int64_t> all(lengths_.size());
+  std::iota(all.begin(), all.end(), 0);
+  if (!all.empty()) reorder(all);
+}
+
+void KeyValueCache::reorder(const std::vector<int64_t>& order) {
+  if (order.empty()) throw ValueError("KeyValueCache: the new order is empty");
+  std::vector<int64_t> lengths;
+  for (const int64_t i : order) {
+    if (i < 0 || i >= std::ssize(lengths_))
+      throw IndexError("KeyValueCache: it holds {} sequences, so there is no sequence {}",
+                       lengths_.size(), i);
+    lengths.push_back(lengths_[i]);
+  }
+  const auto reordered = [&](const Tensor& old) {
+    Tensor kept = unfilled(old.shape().with_size(0, std::ssize(order)), old);
+    for (int64_t i = 0; i < std::ssize(order); ++i)
+      slice(select(kept, 0, i), 1, 0, lengths[i])
+          .assign(slice(select(old, 0, order[i]), 1, 0, lengths[i]));
+    return kept;
+  };
+  std::tie(keys_, values_) = std::pair(reordered(keys_), reordered(values_));
+  lease_.end();
+  lengths_ = std::move(lengths);
 }
 
 std::vector<int64_t> KeyValueCache::lengths_after(const std::vector<int64_t>& steps) const {
@@ -43,12 +85,10 @@ Tensor KeyValueCache::positions(const Tensor& x) const {
   return own + sequence_expand(from_vector(lengths_), x);
 }
 
-// It is left as the system gives it, so the CPU spends no memory on steps that never come.
 void KeyValueCache::make_room(const Tensor& k, const Tensor& v, int64_t sequences) {
-  const detail::Aside once;
   for (const auto& [kept, given] : {std::pair(&keys_, &k), std::pair(&values_, &v)}) {
     const Shape shape = {sequences, given->size(1), capacity_, given->size(-1)};
-    if (lengths_.empty()) *kept = Tensor(detail::Array(shape, given->dtype(), given->device()));
+    if (lengths_.empty()) *kept = unfilled(shape, *given);
     if (kept->shape() != shape) {
       throw ShapeError("KeyValueCache: it holds {} heads of {} features, but is given {}",
                        kept->size(1), kept->size(3), given->shape());

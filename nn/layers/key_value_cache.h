@@ -17,6 +17,9 @@ class KeyValueCache {
  public:
   /// For sequences of up to `capacity` steps. The first call fixes the count of sequences.
   explicit KeyValueCache(int64_t capacity);
+  /// A copy has steps of its own, so one prompt can go on in several ways.
+  KeyValueCache(const KeyValueCache& other);
+  KeyValueCache& operator=(const KeyValueCache& other) { return *this = KeyValueCache(other); }
   KeyValueCache(KeyValueCache&&) = default;
   KeyValueCache& operator=(KeyValueCache&&) = default;
   ~KeyValueCache() = default;
@@ -28,6 +31,8 @@ class KeyValueCache {
   Tensor attend(const Tensor& q, const Tensor& k, const Tensor& v,
                 std::optional<double> scale = {});
 
+  /// Sequence i becomes what sequence order[i] was. Any may be repeated or left out, as beams are.
+  void reorder(const std::vector<int64_t>& order);
   /// Forgets each sequence's steps from this one on.
   void truncate(int64_t length);
 

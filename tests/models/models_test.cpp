@@ -154,7 +154,7 @@ TEST_CASE("generating stops at an end token, on request, and where the context i
 TEST_CASE("a setting that is not built, and a file that does not fit, are refused by name") {
   const TemporaryFolder folder;
   for (const auto& [file, old, replacement, cause] : std::vector<std::array<std::string, 4>>{
-           {"config.json", "{", R"({"rope_scaling": {"rope_type": "llama3"},)",
+           {"config.json", "{", R"({"rope_scaling": {"rope_type": "yarn"},)",
             "rope_scaling.rope_type"},
            {"config.json", "{", R"({"quantization_config": {},)", "quantization_config"},
            {"config.json", R"("silu")", R"("mish")", "hidden_act"},
@@ -214,7 +214,8 @@ TEST_CASE("the settings of generation are followed, or refused") {
     CHECK(std::set(made.begin(), made.end()).size() == 20);
   }
   CHECK(load(R"({"do_sample": true, "temperature": 0.6})").usual_options.temperature == 0.6);
-  CHECK(refuses<FileError>([&] { load(R"({"num_beams": 4})"); }, {"num_beams"}));
+  CHECK(refuses<FileError>([&] { load(R"({"num_beam_groups": 4})"); }, {"num_beam_groups"}));
+  CHECK(load(R"({"num_beams": 4})").usual_options.beams == 4);
   CHECK(refuses<FileError>([&] { load(R"({"new_trick": true})"); }, {"new_trick"}));
 }
 

@@ -15,10 +15,11 @@ inline const std::filesystem::path tiny_models = SPOOL_TESTS_DIR "/fixtures/mode
 inline bool checks_published() { return std::getenv("SPOOL_RECORDED_MODELS") != nullptr; }
 
 /// The folders that have this file of record_models.py's.
-inline std::set<std::filesystem::path> folders_with(const std::string& file) {
+inline std::set<std::filesystem::path> folders_with(
+    const std::string& file, const std::filesystem::path& usual = tiny_models) {
   std::set<std::filesystem::path> folders;
   const char* other = std::getenv("SPOOL_RECORDED_MODELS");
-  for (const auto& entry : std::filesystem::directory_iterator(other ? other : tiny_models)) {
+  for (const auto& entry : std::filesystem::directory_iterator(other ? other : usual)) {
     if (exists(entry.path() / file)) folders.insert(entry.path());
   }
   CHECK((other || !folders.empty()));

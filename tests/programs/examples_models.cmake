@@ -15,8 +15,18 @@ file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/to_learn.txt "${text}")
 example_test(finetune "before: held-out loss [7-9]\\.[0-9]+\n.*after: held-out loss [4-6]\\."
   finetune --model ${tiny}/llama --data ${CMAKE_CURRENT_BINARY_DIR}/to_learn.txt --length 8 --lr 0.05 --steps 40 --save tuned)
 example_refusal(finetune_no_text "not UTF-8" finetune --model ${tiny}/gpt2 --data ${tiny}/pictures/deep.png)
-example_test(embed "^1\\.00  line [0-9]+: ## Limits\n$"
-  embed --model ${tiny}/bert --data ${PROJECT_SOURCE_DIR}/README.md --top 1 "## Limits")
+set(tasks ${CMAKE_CURRENT_SOURCE_DIR}/fixtures/text_tasks)
+file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/lines.txt "a b\nthe keeper\n\nwhere is the cafe?\n")
+example_test(embed "^1\\.00  line 2: the keeper\n$" embed --model ${tasks}/embedder --data lines.txt --top 1 The Keeper)
+example_test(rerank "^(-?[0-9.]+  line [124]: [^\n]+\n)+$"
+  embed --model ${tasks}/embedder --rerank --reranker ${tasks}/reranker --data lines.txt cafe)
+set(reviews "review,mood\n")
+foreach(i RANGE 39)
+  string(APPEND reviews "\"a, a a ${i}\",good\nb b b ${i},bad\n")
+endforeach()
+file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/reviews.csv "${reviews}")
+example_test(classify "80 texts in \"review\".*accuracy 100\\.0% on 16 texts.*\"b b b\" is \"bad\""
+  classify --model ${tasks}/embedder --data reviews.csv --lr 0.03 --epochs 20 "b b b")
 
 file(GLOB jpegs ${tiny}/pictures/turned*.jpg)
 file(COPY ${jpegs} ${tiny}/pictures/mode_RGB.jpg DESTINATION classes/colour)

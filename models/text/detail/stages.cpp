@@ -162,6 +162,21 @@ Decoder word_piece_text(std::optional<std::string> prefix, bool cleans_up) {
   };
 }
 
+std::vector<Template::Piece> read_pieces(const JsonValue& part, const char* form) {
+  std::vector<Template::Piece> pieces;
+  for (const JsonValue& piece : part[form].list()) {
+    if (const JsonValue text = piece["Sequence"]) {
+      pieces.push_back({{}, text["type_id"].integer(0, 0), text["id"].text("A") == "A" ? 0 : 1});
+      continue;
+    }
+    const JsonValue token = part["special_tokens"][piece["SpecialToken"]["id"].text()];
+    if (!token) token.refuse("is missing");
+    pieces.push_back({{}, piece["SpecialToken"]["type_id"].integer(0, 0)});
+    for (const JsonValue& id : token["ids"].list()) pieces.back().ids.push_back(id.integer({}, 0));
+  }
+  return pieces;
+}
+
 }  // namespace
 
 Normalizer make_normalizer(const JsonValue& part) {
@@ -225,7 +240,8 @@ Template make_template(const JsonValue& part) {
   Template around;
   if (type == "Sequence") {
     for (const JsonValue& each : part["processors"].list()) {
-      const auto [before, after] = make_template(each);
+      const auto [before, after, pair] = make_template(each);
+      if (pair.size() != 2) around.pair = around.pair.size() == 2 ? pair : decltype(pair)();
       around.before.insert(around.before.begin(), before.begin(), before.end());
       around.after.insert(around.after.end(), after.begin(), after.end());
     }
@@ -234,20 +250,23 @@ Template make_template(const JsonValue& part) {
       if (pair.list().size() != 2) pair.refuse("must be a token and its id");
       return pair.list()[1].integer({}, 0);
     };
-    around = {{id_of(part["cls"])}, {id_of(part["sep"])}};
+    const int64_t first = id_of(part["cls"]), gap = id_of(part["sep"]),
+                  second = type == "BertProcessing" ? 1 : 0;
+    around = {{first},
+              {gap},
+              {{{first}, 0},
+               {{}, 0, 0},
+               {std::vector(2 - second, gap), 0},
+               {{}, second, 1},
+               {{gap}, second}}};
   } else if (type == "TemplateProcessing") {
     int texts = 0;
-    for (const JsonValue& piece : part["single"].list()) {
-      if (piece["Sequence"]) {
-        ++texts;
-        continue;
-      }
-      const JsonValue token = part["special_tokens"][piece["SpecialToken"]["id"].text()];
-      if (!token) token.refuse("is missing");
-      for (const JsonValue& id : token["ids"].list())
-        (texts == 0 ? around.before : around.after).push_back(id.integer({}, 0));
+    for (const Template::Piece& piece : read_pieces(part, "single")) {
+      texts += piece.text >= 0 ? 1 : 0;
+      std::ranges::copy(piece.ids, std::back_inserter(texts == 0 ? around.before : around.after));
     }
     if (texts != 1) part["single"].refuse("must have the text once");
+    around.pair = read_pieces(part, "pair");
   } else if (type != "ByteLevel") {  // which only moves offsets
     part["type"].refuse_as_not_built();
   }

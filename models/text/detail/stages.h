@@ -4,7 +4,7 @@
 // nothing, and one of a type that is not built is refused.
 
 #include <spool/core/base/function_ref.h>
-#include <spool/models/detail/json_value.h>
+#include <spool/models/detail/json.h>
 
 #include <functional>
 
@@ -20,7 +20,15 @@ PreTokenizer make_pre_tokenizer(const JsonValue& part);
 
 /// The ids that go around a text's own.
 struct Template {
+  /// Some ids, or the first or the second text.
+  struct Piece {
+    std::vector<int64_t> ids;
+    int64_t segment;
+    int text = -1;
+  };
+
   std::vector<int64_t> before, after;
+  std::vector<Piece> pair = {{{}, 0, 0}, {{}, 1, 1}};  ///< empty if the file has no form for pairs
 };
 Template make_template(const JsonValue& part);
 

@@ -58,7 +58,7 @@ int64_t Vocabulary::id_of(const JsonValue& place, std::string_view token) const 
 void Vocabulary::read_merges(const JsonValue& merges) {
   for (int64_t rank = 0; const JsonValue& merge : merges.list()) {
     std::vector<std::string> pair;
-    if (merge.json().is_string()) {
+    if (json_of(merge).is_string()) {
       const std::string both = merge.text();
       if (const size_t gap = both.find(' '); gap != std::string::npos)
         pair = {both.substr(0, gap), both.substr(gap + 1)};

@@ -1,6 +1,6 @@
-#include <spool/models/detail/architectures.h>
+#include <spool/models/architecture/architecture.h>
 
-namespace spool::detail {
+namespace spool::models {
 
 Tensor Tokens::attend(size_t layer, const Tensor& q, const Tensor& k, const Tensor& v,
                       int64_t features, const AttentionOptions& options) const {
@@ -33,6 +33,11 @@ Tokens TextArchitecture::prepare(std::string_view op, const Tensor& ids,
   return {all, caches.empty() ? sequence_positions(all) : caches[0].positions(all), caches};
 }
 
+TextArchitecture::Head TextArchitecture::add_classifier(Assembly& assembly, int64_t labels,
+                                                        bool /*tags_tokens*/) {
+  return std::ref(assembly.head_layer("classifier", width, labels, true));
+}
+
 void LanguageArchitecture::add_head(Assembly& assembly, nn::Embedding& table,
                                     bool is_usually_tied) {
   embedding = &table;
@@ -49,4 +54,4 @@ int64_t head_features(int64_t width, const JsonValue& heads) {
   return width / heads.integer();
 }
 
-}  // namespace spool::detail
+}  // namespace spool::models

@@ -1,12 +1,13 @@
 #include <spool/io/detail/input_file.h>
-#include <spool/models/detail/assembly.h>
+#include <spool/models/architecture/assembly.h>
 #include <spool/models/detail/harmless_keys.h>
+#include <spool/ops/ops.h>
 
 #include <fmt/ranges.h>
 
 #include <algorithm>
 
-namespace spool::detail {
+namespace spool::models {
 namespace {
 
 std::filesystem::path config_in(std::string_view op, const std::filesystem::path& folder) {
@@ -30,27 +31,31 @@ std::filesystem::path weights_in(std::string_view op, const std::filesystem::pat
 
 }  // namespace
 
-Assembly::Assembly(std::string_view op, const std::filesystem::path& folder,
-                   models::ModelOptions options, models::Pretrained& model,
-                   std::initializer_list<std::string_view> types)
+Assembly::Assembly(std::string_view op, const std::filesystem::path& folder, ModelOptions options,
+                   Pretrained& model, std::string_view task, const std::vector<std::string>& types)
     : op_(op), folder_(folder), model_(model), config_(op, config_in(op, folder)) {
-  if (arithmetic_dtype(options.weights) != DType::f32)
+  model.layout_.task = task;
+  if (detail::arithmetic_dtype(options.weights) != DType::f32)
     throw DTypeError("{}: the weights are to be float32, float16 or bfloat16, not {}", op,
                      options.weights);
   if (std::ranges::count(types, config_["model_type"].text("")) == 0) {
     config_["model_type"].refuse(
         fmt::format("is {:?}, but this takes {}", config_["model_type"].text(""),
-                    types.begin()->empty() ? "timm's ResNets, which have none"
-                                           : fmt::format("{}", fmt::join(types, " or "))));
+                    types.front().empty() ? "timm's ResNets, which have none"
+                                          : fmt::format("{}", fmt::join(types, " or "))));
   }
   config_["quantization_config"].expect(nullptr);
-  config_["pruned_heads"].expect(nlohmann::json::object());
+  if (!config_["pruned_heads"].keys().empty()) config_["pruned_heads"].refuse_as_not_built();
   state_ = load_safetensors_with(weights_in(op, folder), {.floating = options.weights});
 }
 
-std::string Assembly::prefix_if_used(const std::string& prefix) const {
+std::string Assembly::root(const std::string& prefix) {
   const auto next = state_.lower_bound(prefix);
-  return next != state_.end() && next->first.starts_with(prefix) ? prefix : "";
+  bool is_used = next != state_.end() && next->first.starts_with(prefix);
+  if (has_new_head_ && !std::exchange(is_used, true)) state_ = rename_prefix(state_, "", prefix);
+  model_.layout_.root = is_used ? prefix : "";
+  model_.layout_.peft_root = model_.layout_.task == "FEATURE_EXTRACTION" ? "" : prefix;
+  return model_.layout_.root;
 }
 
 int64_t Assembly::count_layers(const JsonValue& count) const {
@@ -82,21 +87,44 @@ Tensor (*Assembly::activation(const JsonValue& name, const std::string& usual))(
   name.refuse_as_not_built();
 }
 
-void Assembly::carry_along(std::string_view part) {
-  constexpr int most_levels = 32;
-  for (const auto& [key, tensor] : state_) {
-    if (("." + key + ".").find(fmt::format(".{}.", part)) == std::string::npos ||
-        std::ranges::count(key, '.') > most_levels)
-      continue;
-    const auto [branch, name] = branch_of(key);
-    if (branch) branch->keep(name, tensor);
+nn::Linear& Assembly::head_layer(const std::string& path, int64_t in, int64_t out, bool is_last) {
+  if (has_new_head_ && (is_last || !has(path + ".weight"))) {
+    state_[path + ".weight"] = randn({out, in}) * config_["initializer_range"].number(0.02);
+    state_[path + ".bias"] = zeros({out});
   }
+  model_.layout_.head.push_back(path);
+  return put(path, nn::Linear(in, out));
+}
+
+// A new head takes the place of the file's.
+void Assembly::take_carried() {
+  constexpr int most_levels = 32;
+  const TensorMap taken = model_.state_dict();
+  std::erase_if(state_, [&](const auto& entry) {
+    const std::string& key = entry.first;
+    const auto is_part = [&](const std::string& part) {
+      return ("." + key + ".").find("." + part + ".") != std::string::npos;
+    };
+    if (taken.contains(key) || std::ranges::none_of(carried_, is_part) ||
+        std::ranges::count(key, '.') > most_levels)
+      return false;
+    if (has_new_head_) return true;
+    if (const auto [branch, name] = branch_of(key); branch) branch->keep(name, entry.second);
+    return false;
+  });
+}
+
+void Assembly::keep_file(const std::string& name, const std::optional<std::string>& text) {
+  if (text || exists(folder_ / name))
+    model_.files_[name] = text ? *text : detail::InputFile(op_, folder_ / name).read_rest();
 }
 
 void Assembly::finish() {
   config_["is_encoder_decoder"].expect(false);
-  config_.refuse_unread(fmt::format("{}{}{}{}", harmless::in_config, harmless::of_generation,
-                                    harmless::in_generation, harmless::in_preparation));
+  config_.refuse_unread(
+      fmt::format("{}{}{}{}", detail::harmless::in_config, detail::harmless::of_generation,
+                  detail::harmless::in_generation, detail::harmless::in_preparation));
+  take_carried();
   try {
     model_.load_state_dict(state_, {.take_over = true});
   } catch (const ValueError& error) {
@@ -107,10 +135,8 @@ void Assembly::finish() {
   for (const auto& [key, tensor] : model_.state_dict()) model_.keys_.push_back(key);
   for (const char* name :
        {"config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json",
-        "special_tokens_map.json", "chat_template.jinja"}) {
-    if (std::filesystem::exists(folder_ / name))
-      model_.files_[name] = InputFile(op_, folder_ / name).read_rest();
-  }
+        "special_tokens_map.json", "added_tokens.json", "vocab.txt", "chat_template.jinja"})
+    keep_file(name);
 }
 
-}  // namespace spool::detail
+}  // namespace spool::models
