@@ -19,6 +19,7 @@ strict=(-Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wdouble-promotion -Werro
 
 if [[ ${1:-} != --targets ]]; then
   checked="-fsanitize=address,undefined -fno-sanitize-recover=all"
+  # shellcheck disable=SC2016
   {
     for program in *.c; do
       echo "$program clang clang-19 -std=c99 $checked"
@@ -29,7 +30,6 @@ if [[ ${1:-} != --targets ]]; then
       echo "$program clang++ clang++-19 -x c++ -std=c++17 -O3 -march=native"
     done
   } | sed "s|\$| ${strict[*]@Q}|" |
-    # shellcheck disable=SC2016
     xargs -L1 -P "$(nproc)" bash -c '"${@:2}" "$0" -lm -o "$0.$1" && "./$0.$1" || { echo "$0 fails with $1" >&2; exit 1; }'
   echo "All saved headers agree with spool."
   exit

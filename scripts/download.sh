@@ -58,9 +58,9 @@ fetch_settings() {
     vocab.txt modules.json sentence_bert_config.json config_sentence_transformers.json; do
     [[ -f $target/$file ]] || fetch $file || true
   done
-  [[ ! -f $target/modules.json ]] || for inner in $(grep -oE "\"path\": *\"$part\"" "$target/modules.json" | cut -d '"' -f 4); do
+  while read -r inner; do
     [[ $inner == *Normalize ]] || fetch "$inner/config.json" || fail "$name lacks $inner/config.json, which its modules.json needs"
-  done
+  done < <(grep -soE "\"path\": *\"$part\"" "$target/modules.json" | cut -d '"' -f 4)
   if grep -qs '"vocab_size"' "$target/config.json" && [[ ! -f $target/tokenizer.json && ! -f $target/vocab.txt ]]; then
     echo "download.sh: $name has no tokenizer.json and no vocab.txt, so spool has no tokenizer for it" >&2
   fi
