@@ -107,11 +107,10 @@ TensorMap load_npz(const std::string& path, NpzLimits limits) try {
   const detail::InputFile file("load_npz", path);
   const std::unique_ptr<void, int (*)(unzFile)> zip(unzOpen64(path.c_str()), unzClose);
   if (!zip) {
-    std::array<char, 2> start{};
+    std::string start(4, ' ');
     file.descriptor().read_at(0, std::as_writable_bytes(std::span(start)));
-    if (start != std::array{'P', 'K'})
-      file.refuse_format("this is no .npz file: it is no zip archive");
-    if (file.remaining() == 22) return {};  // the end record alone, which minizip does not open
+    if (!start.starts_with("PK")) file.refuse_format("this is no .npz file: it is no zip archive");
+    if (start == "PK\5\6") return {};  // the end record alone, which minizip does not open
     file.refuse("the archive has no directory at its end: it is cut short or corrupt");
   }
   check_members(file, zip.get(), limits);

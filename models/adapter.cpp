@@ -183,6 +183,12 @@ void load_adapter(const std::filesystem::path& folder, Pretrained& model) try {
   }
   nn::load_lora(model, updates);
   model.load_state_dict(whole, {.strict = false});
+  for (const auto& [path, earlier] : model.named_modules<nn::LowRank>()) {
+    if (!updates.contains(path + "_lora_b")) earlier->b.assign(0);
+  }
+  for (auto& [path, parameter] : model.named_parameters()) {
+    if (whole.contains(path)) parameter.set_requires_grad();
+  }
 } catch (const FileError&) {
   throw;
 } catch (const Error& error) {

@@ -28,6 +28,22 @@ void Pretrained::save(const std::filesystem::path& folder) const {
     }
     detail::write_file("save", folder / name, text);
   }
+
+  // What an earlier model has left there would count as this one's.
+  const auto remove_others = [&](std::initializer_list<const char*> names) {
+    for (const char* name : names) {
+      std::error_code error;
+      if (!files_.contains(name) && !remove(folder / name, error) && error)
+        throw FileError("save: cannot remove the old {:?}: {}", (folder / name).string(),
+                        error.message());
+    }
+  };
+  remove_others({"generation_config.json"});
+  if (files_.contains("tokenizer.json") || files_.contains("vocab.txt"))
+    remove_others({"tokenizer.json", "vocab.txt", "tokenizer_config.json",
+                   "special_tokens_map.json", "added_tokens.json"});
+  if (files_.contains("modules.json"))
+    remove_others({"sentence_bert_config.json", "config_sentence_transformers.json"});
 }
 
 }  // namespace spool::models

@@ -30,7 +30,8 @@ struct ModelOptions {
 class Pretrained : public nn::Layer {
  public:
   /// Writes a folder like the one that it came from, with the present weights, and with that one's
-  /// tokenizer. Refuses a model that has other keys now, as with a LoRA that is not merged.
+  /// tokenizer, in place of any model that was there. Refuses a model that has other keys now, as
+  /// with a LoRA that is not merged.
   void save(const std::filesystem::path& folder) const;
 
  protected:
@@ -49,8 +50,9 @@ class Pretrained : public nn::Layer {
 /// Writes the model's LoRA updates as a folder that PEFT loads. A classifier's head goes with them,
 /// and so does any other layer that is not frozen.
 void save_adapter(const std::filesystem::path& folder, Pretrained& model);
-/// Reads such a folder, or a file of nn::lora_state_dict(), as nn::load_lora does. An adapter that
-/// does not fit, or is no plain LoRA, is a FileError, and the model stays as it was.
+/// Reads such a folder, or a file of nn::lora_state_dict(), as nn::load_lora does. A folder's
+/// updates replace all earlier ones, and its whole layers are not frozen. An adapter that does not
+/// fit, or is no plain LoRA, is a FileError, and the model stays as it was.
 void load_adapter(const std::filesystem::path& folder, Pretrained& model);
 
 }  // namespace spool::models

@@ -79,10 +79,9 @@ Tensor detail::checked_square(std::string_view op, const Tensor& a) {
 }
 
 Tensor detail::solve_system(std::string_view op, const Tensor& a, const Tensor& b,
-                            FunctionRef<Tensor(const Inputs&)> solve) {
+                            bool holds_vectors, FunctionRef<Tensor(const Inputs&)> solve) {
   const Inputs in = promote_all(op, {a, b});
   checked_square(op, in[0]);
-  const bool holds_vectors = b.rank() == 1 || b.shape() == a.shape().without_axis(-1);
   const Shape sides = holds_vectors ? b.shape().with_axis(-1, 1) : b.shape();
   bool fits = sides.rank() >= 2 && sides[-2] == a.size(-1);
   for (int axis = -3; fits && axis >= -std::min(a.rank(), sides.rank()); --axis)
@@ -97,7 +96,12 @@ Tensor detail::solve_system(std::string_view op, const Tensor& a, const Tensor& 
 }
 
 Tensor solve(const Tensor& a, const Tensor& b) {
-  return detail::solve_system("solve", a, b, [](const Inputs& in) { return perform<Solve>(in); });
+  detail::require_defined("solve", a);
+  detail::require_defined("solve", b);
+  const bool holds_vectors =
+      b.rank() == 1 || (a.rank() > 0 && b.shape() == a.shape().without_axis(-1));
+  return detail::solve_system("solve", a, b, holds_vectors,
+                              [](const Inputs& in) { return perform<Solve>(in); });
 }
 
 Tensor inverse(const Tensor& a) {

@@ -32,7 +32,8 @@ Cholesky try_cholesky(const Tensor& a);
 struct TriangularOptions {
   bool upper = false;  ///< the other triangle is not read
 };
-/// solve() for a triangular a. Refuses a zero on its diagonal; under vmap that gives NaN or inf.
+/// solve() for a triangular a, and a b of [n] or [..., n, k]. Refuses a zero on its diagonal; under
+/// vmap that gives NaN or inf.
 Tensor solve_triangular(const Tensor& a, const Tensor& b, TriangularOptions options = {});
 /// solve() for the matrix whose Cholesky factor is given.
 Tensor cholesky_solve(const Tensor& b, const Tensor& lower);

@@ -23,6 +23,9 @@ constexpr std::array<double, 6> stage_times = {0.2, 0.3, 0.8, 8.0 / 9, 1, 1};
 constexpr std::array<double, 7> error_weights = {
     71.0 / 57600, 0, -71.0 / 16695, 71.0 / 1920, -17253.0 / 339200, 22.0 / 525, -1.0 / 40};
 
+// Of the time, below which a step is lost in its rounding.
+constexpr double least_share = 16 * std::numeric_limits<double>::epsilon();
+
 Tensor blend_slopes(const Inputs& slopes, const std::array<double, 7>& weights, double step) {
   Tensor total = slopes[0] * (step * weights[0]);
   for (size_t i = 1; i < slopes.size(); ++i) {
@@ -54,7 +57,7 @@ Tensor odeint(const std::function<Tensor(double, const Tensor&)>& f, const Tenso
     detail::require_defined("odeint", slope);
     if (slope.shape() != y.shape())
       throw ShapeError("odeint: f returns {} for a y of {}", slope.shape(), y.shape());
-    return cast(slope, y.dtype());
+    return clone(cast(slope, y.dtype()));  // f may write its next result to the same tensor
   };
   // As a multiple of what the tolerance allows between a and b. It is NaN if b is not finite.
   const auto size_of = [&](const Tensor& error, const Tensor& a, const Tensor& b) {
@@ -69,11 +72,11 @@ Tensor odeint(const std::function<Tensor(double, const Tensor&)>& f, const Tenso
   const double speed = size_of(slope, y, y), span = std::abs(times.back() - t);
   if (std::isnan(speed)) throw ValueError("odeint: the start, or f there, is not finite");
   double stride = std::clamp(0.01 * size_of(y, y, y) / (speed + 1e-300), 1e-6 * span, 0.01 * span);
+  stride = std::max(stride, 4 * least_share * std::abs(t));
   Inputs results;
   for (int64_t steps = 0; const double goal : times) {
     for (--steps; t != goal; ++steps) {
-      if (steps >= options.max_steps ||
-          stride <= 16 * std::numeric_limits<double>::epsilon() * std::abs(t)) {
+      if (steps >= options.max_steps || stride <= least_share * std::abs(t)) {
         throw ValueError(
             "odeint: {} at t = {:g}, where the largest size in y is {:g}. The solution blows up "
             "there, or the equation is stiff.",

@@ -137,14 +137,14 @@ Cholesky try_cholesky(const Tensor& a) {
 }
 
 Tensor solve_triangular(const Tensor& a, const Tensor& b, TriangularOptions options) {
-  return detail::solve_system("solve_triangular", a, b, [&](const Inputs& in) {
+  return detail::solve_system("solve_triangular", a, b, b.rank() == 1, [&](const Inputs& in) {
     require_regular(in[0], "solve_triangular: the matrix is singular: it has a 0 on its diagonal");
     return perform<SolveTriangular>(in, options.upper);
   });
 }
 
 Tensor cholesky_solve(const Tensor& b, const Tensor& lower) {
-  return detail::solve_system("cholesky_solve", lower, b, [](const Inputs& in) {
+  return detail::solve_system("cholesky_solve", lower, b, b.rank() == 1, [](const Inputs& in) {
     require_regular(in[0], "cholesky_solve: the factor is singular: it has a 0 on its diagonal");
     return perform<SolveTriangular>({adjoint(in[0]), perform<SolveTriangular>(in, false)}, true);
   });

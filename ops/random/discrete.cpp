@@ -41,10 +41,12 @@ Tensor Categorical::sample(const Shape& draws) const {
   const DType wide = detail::widest_on(weights.device());
   const Tensor ends(kernels::running_sum(weights.array(), weights.rank() - 1, false, wide));
   const Tensor totals = slice(ends, -1, -1, ends.size(-1));
-  detail::refuse_any(!(totals > 0), "Categorical: a row of the logits has a NaN, or is all -inf");
+  if (!detail::is_mapping)
+    detail::refuse_any(!(totals > 0), "Categorical: a row of the logits has a NaN, or is all -inf");
 
   const Tensor points = rand(totals.shape().with_size(-1, draws.numel()), wide) * totals;
-  const Tensor classes = searchsorted(ends, points, {.right = true});
+  Tensor classes = searchsorted(ends, points, {.right = true});
+  if (detail::is_mapping) classes = where(totals > 0, classes, 0);
   const Shape batch = weights.shape().without_axis(-1);
   const Array by_draw =
       kernels::reshape(classes.array(), {batch.numel(), draws.numel()}).transpose(0, 1);
@@ -69,18 +71,20 @@ Bernoulli::Bernoulli(Tensor logits) : logits_(std::move(logits)) {
 }
 
 Tensor Bernoulli::sample(const Shape& draws) const {
-  detail::refuse_any(isnan(logits_), "Bernoulli: a logit is NaN");
   const UseDevice here(logits_.device());
   const Tensor points = rand(before(draws, logits_.shape()), detail::widest_on(logits_.device()));
-  return cast(points < sigmoid(logits_.detach()), logits_.dtype());
+  return detail::checked_where(!isnan(logits_),
+                               cast(points < sigmoid(logits_.detach()), logits_.dtype()),
+                               "Bernoulli: a logit is NaN");
 }
 
 Tensor Bernoulli::log_prob(const Tensor& value) const {
   const Shape shape =
       detail::broadcast_shapes("Bernoulli::log_prob", logits_.shape(), value.shape());
-  detail::refuse_any(not_equal(value, 0) & not_equal(value, 1),
-                     "Bernoulli::log_prob: a value is neither 0 nor 1");
-  return log_sigmoid(where(broadcast_to(equal(value, 1), shape), logits_, -logits_));
+  return detail::checked_where(
+      equal(value, 0) | equal(value, 1),
+      log_sigmoid(where(broadcast_to(equal(value, 1), shape), logits_, -logits_)),
+      "Bernoulli::log_prob: a value is neither 0 nor 1");
 }
 
 Tensor Bernoulli::entropy() const {

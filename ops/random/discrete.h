@@ -16,7 +16,7 @@ class Categorical {
   /// Logits need not be normalized, and -inf rules a class out.
   explicit Categorical(Tensor logits);
 
-  /// int64. Refuses a row that has a NaN, or no possible class.
+  /// int64. Refuses a row that has a NaN, or no possible class. Under vmap that draws class 0.
   Tensor sample(const Shape& draws = {}) const;
   Tensor log_prob(const Tensor& value) const;
   Tensor entropy() const;

@@ -162,8 +162,9 @@ TEST_CASE("npz files keep their tensors, and a damaged one is refused") {
     CHECK(refuses<FileError>([&] { load_npz(path, {.max_members = 2}); }, {"max_members"}));
     CHECK(refuses<LodError>([&] { save_npz(path, {{"x", from_sequences({ones({2})})}}); }));
     CHECK(read_file(path) == bytes);
-    CHECK(refuses<FileError>([&] { load_npz(folder.write("cut", bytes.substr(0, 900))); },
-                             {"cut short"}));
+    CHECK(refuses<FileError>(
+        [&] { load_npz(folder.write("cut", bytes.substr(0, compressed ? 22 : 900))); },
+        {"cut short"}));
     bytes[900] ^= 1;
     CHECK(refuses<FileError>([&] { load_npz(folder.write("bad", bytes)); }, {"ids.npy"}));
   }

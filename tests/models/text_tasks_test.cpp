@@ -129,6 +129,19 @@ TEST_CASE("a new head trains through LoRA in a compiled step, and goes with the 
   models::load_adapter(spare.path("adapter"), other);
   CHECK(near(other.logits(texts), model.logits(texts)));
 
+  models::TextClassifier twice = models::load_text_classifier(tiny / "reranker");
+  nn::add_lora(twice, {"dense"});  // in the head too
+  twice.apply<nn::LowRank>([](nn::LowRank& update) { update.b.assign(0.3); });
+  const Tensor tuned = twice.logits(texts);
+  models::save_adapter(spare.path("again"), twice);
+  models::load_adapter(spare.path("again"), twice);
+  CHECK(near(twice.logits(texts), tuned));
+  CHECK(twice.get_parameter("classifier.weight").requires_grad());
+
+  models::load_text_classifier(tiny / "roberta").save(spare.path("model"));
+  load().save(spare.path("model"));
+  CHECK(same(models::load_text_classifier(spare.path("model")).encode(texts), model.encode(texts)));
+
   models::TextClassifier third = load();
   save_safetensors(spare.path("older.safetensors"), nn::lora_state_dict(model));
   models::load_adapter(spare.path("older.safetensors"), third);

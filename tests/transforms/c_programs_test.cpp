@@ -249,3 +249,29 @@ TEST_CASE("optimizers, caches and odd tensors are written as C") {
 }
 
 }  // namespace
+
+TEST_CASE(
+    "signals, distributions, ragged attention and an Operator of one's own are written as C") {
+  struct Cube : Operator {
+    std::string_view name() const override { return "Cube"; }
+    Tensor forward(Inputs in) override { return save(in[0]), in[0] * square(in[0]); }
+    Gradients backward(const Tensor& grad) override { return {3 * grad * square(saved(0))}; }
+  };
+  nn::TransformerEncoderLayer block(8, 2);
+  block.eval();
+  const Tensor kernel = randn({2, 1, 2, 2, 2});
+  const auto mixed = [&](const Inputs& x) {
+    const Tensor rows = with_lod(x[0], Lod::from_lengths({{2, 0, 4}})),
+                 positive = square(x[0]) + 0.5;
+    const Tensor gram = matmul(x[0], transpose(x[0])) + eye(6);
+    const distributions::Gamma gamma(positive, 2);
+    const StftOptions frames = {.hop = 4, .window = hann_window(12)};
+    return std::vector{sequence_pool(block(record<Cube>({rows / 2})), Pool::mean),
+                       istft(stft(flatten(x[0]), 12, frames) * 2, 12, frames),
+                       gamma.log_prob(gamma.sample()) + erfinv(tanh(x[0] / 2)) + log_ndtr(x[0]),
+                       cholesky_solve(x[0], try_cholesky(gram).lower),
+                       matrix_exp(gram / 20),
+                       max_pool3d(conv3d(reshape(x[0], {1, 3, 4, 4}), kernel), 2)};
+  };
+  CProgram("science").add("all", mixed, drawn(2, [] { return Inputs{randn({6, 8})}; }), 2e-4);
+}

@@ -17,7 +17,7 @@ inline Lod stack_lod(const Tensor& a) { return lod_if(a.rank() > 2, a); }
 Tensor checked_square(std::string_view op, const Tensor& a);
 
 /// Checks a and b as solve() does, and has `solve` work on them as matrices.
-Tensor solve_system(std::string_view op, const Tensor& a, const Tensor& b,
+Tensor solve_system(std::string_view op, const Tensor& a, const Tensor& b, bool holds_vectors,
                     FunctionRef<Tensor(const Inputs&)> solve);
 
 }  // namespace spool::detail

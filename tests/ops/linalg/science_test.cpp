@@ -13,6 +13,7 @@ TEST_CASE("triangular solves read one triangle, and agree with solve", "[device]
     check_in_every_way([](const Inputs& in) { return try_cholesky(in[0]).lower; }, {both},
                        cholesky(both));
   }
+  CHECK(cholesky_solve(eye(3), broadcast_to(eye(3), {3, 3, 3})).shape() == Shape{3, 3, 3});
   CHECK(refuses<ValueError>([] { solve_triangular(zeros({2, 2}), ones({2})); }, {"singular"}));
   CHECK(refuses<ShapeError>([] { cholesky_solve(ones({3}), eye(2)); }, {"cholesky_solve"}));
 }
@@ -54,6 +55,11 @@ TEST_CASE("odeint follows a solution and its gradient, and reports one that blow
   CHECK(
       near(odeint([](double t, const Tensor& y) { return full_like(y, 2 * t); }, zeros({}), {0, 3}),
            tensor({0, 9})));
+  const Tensor reused = zeros({2});
+  const auto in_place = [&](double, const Tensor& y) -> const Tensor& {
+    return reused[0] = y[1], reused[1] = -y[0], reused;
+  };
+  CHECK(near(odeint(in_place, tensor({1, 0}), {2e9, 2e9 + 1})[{1, 0}], cos(ones({})), 1e-4));
   const auto growing = [](double, const Tensor& y) { return y * y; };
   CHECK(refuses<ValueError>([&] { odeint(growing, ones({}), {0, 2}); }, {"blows up", "t = 1"}));
   CHECK(refuses<ValueError>([&] { odeint(growing, ones({}), {0, 0.9}, {.max_steps = 2}); },

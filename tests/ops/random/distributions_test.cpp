@@ -91,6 +91,12 @@ TEST_CASE("a bad parameter is refused, but under vmap spoils only its own sample
   };
   const auto compiled = compile(vmap(density));
   for (int i = 0; i < 3; ++i) CHECK(same(isnan(compiled(scales)), scales < 0));
+  const auto surprise = [](const Tensor& logit) {
+    const Bernoulli coin(logit);
+    const Categorical die(logit + zeros({3}));
+    return stack({coin.log_prob(coin.sample()), die.log_prob(die.sample())});
+  };
+  CHECK(same(all(isnan(vmap(surprise)(log(scales))), 1), scales < 0));
   CHECK(refuses<ValueError>([&] { density(scales[1]); }, {"not", "above 0"}));
   CHECK(refuses<ValueError>([] { Uniform(1, 1); }, {"low"}));
   CHECK(refuses<ValueError>([] { Poisson(-1); }, {"rate"}));
