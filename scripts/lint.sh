@@ -23,7 +23,7 @@ scripts/reference.py | diff docs/reference.md - ||
 configure lint
 # Two types of one name link without a word, and then run each other's inline members. So all the
 # headers are compiled together, but for Highway's and the one that needs Eigen by its usual name.
-files '*.h' ':!tests' ':!bench' ':!*-inl.h' ':!ops/eigen.h' | xargs -0 printf '#include <spool/%s>\n' |
+files '*.h' ':!tests' ':!bench' ':!examples' ':!*-inl.h' ':!ops/eigen.h' | xargs -0 printf '#include <spool/%s>\n' |
   mpicxx -std=c++20 -fsyntax-only -Ibuild/lint/include -isystem /usr/include/eigen3 -x c++ -
 
 # Prints the source through which clang-tidy reads a file: the file, its twin, or one that includes it.
