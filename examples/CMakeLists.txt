@@ -14,6 +14,7 @@ foreach(source ${sources})
     add_executable(${name}_here EXCLUDE_FROM_ALL ${source})
     target_link_libraries(${name}_here PRIVATE spool::here)
     target_compile_options(${name}_here PRIVATE ${flags})
+    set_target_properties(${name}_here PROPERTIES EXPORT_COMPILE_COMMANDS OFF)  # or it is linted twice
   elseif((needs_models AND NOT TARGET spool::models) OR (uses_onnx AND NOT TARGET spool::onnx))
     continue()
   endif()

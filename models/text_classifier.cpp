@@ -16,6 +16,7 @@ std::vector<std::string> own_labels(const JsonValue& config) {
   const int64_t count = names ? std::ssize(names.keys()) : config["num_labels"].integer(2);
   if (count < 1 || count > most) names.refuse(fmt::format("must name 1 to {} labels", most));
   std::vector<std::string> labels;
+  labels.reserve(count);
   for (int64_t i = 0; i < count; ++i)
     labels.push_back(names ? names[std::to_string(i)].text() : fmt::format("LABEL_{}", i));
   return labels;

@@ -56,8 +56,9 @@ std::vector<JsonValue> read_modules(const std::filesystem::path& folder) {
   for (size_t i = 0; const JsonValue& module : all.list()) {
     const std::string type = module["type"].text();
     if (i == kinds.size() || !type.starts_with("sentence_transformers.") ||
-        !type.ends_with(kinds[i++]))
+        !type.ends_with(kinds[i]))
       module["type"].refuse_as_not_built();
+    ++i;
   }
   if (all.list().size() < 2) file.refuse("it lists no Pooling module");
   return all.list();

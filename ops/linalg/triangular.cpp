@@ -111,7 +111,7 @@ class CholeskyFactor final : public Operator {
 
  private:
   static Array factor_or_spoil(const Array& a) {
-    const Array upper = kernels::pack(kernels::turned(a));
+    Array upper = kernels::pack(kernels::turned(a));
     if (a.numel() == 0) return upper;
     factor_rows(upper, {0, a.shape()[-1]});
     const Tensor lower(kernels::triangle(kernels::turned(upper), 0, true));

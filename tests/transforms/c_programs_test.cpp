@@ -13,8 +13,8 @@ using Saved = std::function<std::vector<Tensor>(Inputs)>;
 
 class CProgram {
  public:
-  explicit CProgram(const std::string& name)
-      : folder_(std::getenv("SPOOL_C_PROGRAMS")), name_(name) {
+  explicit CProgram(std::string name)
+      : folder_(std::getenv("SPOOL_C_PROGRAMS")), name_(std::move(name)) {
     std::filesystem::create_directories(folder_);
   }
   CProgram(const CProgram&) = delete;

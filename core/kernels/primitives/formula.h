@@ -161,8 +161,8 @@ struct Formulas {
   static V digamma(V x) {
     const auto is_left = number(0) > x;
     const V part = x - round(x);
-    const V mirror =
-        number(std::numbers::pi) / tan(number(std::numbers::pi) * part) * (part / part);
+    const V mirror = number(std::numbers::pi) / tan(number(std::numbers::pi) * part) *
+                     (part / part);  // NOLINT(misc-redundant-expression): NaN at a pole
     return right_digamma(choose(is_left, number(1) - x, x)) - only_where(is_left, mirror);
   }
 

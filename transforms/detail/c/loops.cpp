@@ -365,6 +365,7 @@ class LoopPrinter {
   // Of the inputs, which follow the output in the nest.
   std::vector<std::string> values(const Nest& nest) {
     std::vector<std::string> all;
+    all.reserve(in_.size());
     for (size_t i = 0; i < in_.size(); ++i) all.push_back(value(in_[i], nest.index(i + 1)));
     return all;
   }
@@ -416,6 +417,7 @@ class LoopPrinter {
     const Nest outer(out().shape(), reduce.order, with_out(in_)),
         inner(summed, reduce.order, in_, 'j');
     std::vector<std::string> factors;
+    factors.reserve(in_.size());
     for (size_t i = 0; i < in_.size(); ++i)
       factors.push_back(value(in_[i], outer.index(i + 1) + " + " + inner.index(i)));
     return outer.around(fmt::format(

@@ -25,6 +25,7 @@ void spread_marks(const Snapshot& call, std::vector<bool>& marks) {
 // The regions whose values may differ from call to call.
 std::vector<bool> find_varying(const Snapshot& call) {
   std::vector<bool> varies;
+  varies.reserve(call.regions.size());
   for (const Region& region : call.regions)
     varies.push_back(region.kind == Kind::input || region.kind == Kind::state);
   spread_marks(call, varies);
