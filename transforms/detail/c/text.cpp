@@ -184,7 +184,7 @@ std::string print_formula(kernels::Formula formula, const std::vector<std::strin
   const Term& term = *kernels::terms_of(formula, dtype).result;
   std::vector<std::string> wide = inputs;
   for (std::string& input : wide)
-    input = is_floating(dtype) || dtype == DType::i64 ? input : fmt::format("$wide({})", input);
+    input = is_floating(dtype) ? input : fmt::format("$wide({})", input);
   FormulaPrinter printer(wide, dtype, before);
   printer.count_uses(term);
   const std::string text = printer.print(term);
