@@ -141,6 +141,9 @@ class Interpreter::Layout {
   bool add_together(size_t first, size_t end) {
     using Lie = Arithmetic::Lie;
     const std::span nodes(&fused_.nodes[first], end - first);
+    // Where every value goes out to memory, one stream at a time is quicker.
+    const auto goes_out = [](const Fused::Node& node) { return node.output >= 0; };
+    if (own_.blocks_ > 4 && std::ranges::all_of(nodes, goes_out)) return false;
     const size_t made = places_.size();  // the first node's value
     const Extent over = nodes[0].over;
     Arithmetic arithmetic{nodes[0].dtype};
